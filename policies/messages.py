@@ -1,0 +1,191 @@
+"""A read-only view of the client's own message dicts, each chained to the messages before it.
+
+A message knows the totals of the thread that ends with it, so nothing has to walk a long history twice.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from policies.jsontext import Json, deeper_than, digest, dumps
+from policies.tokens import CALL_FRAMING, MESSAGE_FRAMING, Count, part_tokens
+
+T = TypeVar("T")
+
+MAX_NESTING = 200
+SYSTEM_ROLES = ("system", "developer")
+RESULT_ROLES = ("tool", "function")
+_OTHER_TEXT = ("name", "reasoning_content", "reasoning", "refusal")
+
+
+class InvalidMessage(ValueError):
+    """Says which message is malformed, and how."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Message:
+    raw: Json
+    role: str
+    text: str
+    calls: tuple[Call, ...]
+    has_media: bool
+    tokens: int
+    id: str
+    """A hash of the parent's id and this message's meaning. All that is derived from a thread hangs on it."""
+    form: str
+    """The same over the exact fields, cache markers and all. The store's copy of a thread hangs on it."""
+    position: int
+    total: int
+    """Tokens in the thread up to and including this message."""
+    turn: int
+    """The number of this message's turn, from 1; 0 before the first user message."""
+    asked: int
+    """The position of the user message that began the turn; -1 before the first."""
+    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def opens_turn(self) -> bool:
+        return self.asked == self.position
+
+    @property
+    def is_result(self) -> bool:
+        return self.role in RESULT_ROLES
+
+    @property
+    def full_text(self) -> str:
+        """The text with the tool calls written out."""
+        return "\n".join(filter(None, [self.text, *(f"{call.name}({call.arguments})" for call in self.calls)]))
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Works something out once. It may depend on `key`, this message and those before it, and on nothing else."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        value: T = self._derived[key]
+        return value
+
+
+Thread = Sequence[Message]
+
+
+def extend(thread: Thread, raws: Iterable[Json], count: Count) -> list[Message]:
+    extended = list(thread)
+    for raw in raws:
+        extended.append(_follow(extended[-1] if extended else None, raw, count))
+    return extended
+
+
+def split_system(raws: list[Json]) -> tuple[list[Json], list[Json]]:
+    """Only the leading run is the system prompt. Later system messages keep their place in the thread."""
+    lead = next((n for n, raw in enumerate(raws) if raw.get("role") not in SYSTEM_ROLES), len(raws))
+    return raws[:lead], raws[lead:]
+
+
+def question(thread: Thread) -> Message | None:
+    """The user message that began the newest turn."""
+    return thread[thread[-1].asked] if thread and thread[-1].asked >= 0 else None
+
+
+def check(raw: Json) -> None:
+    """Refuses only what the gateway could not read. The rest is for the upstream to judge."""
+    content, calls = raw.get("content"), raw.get("tool_calls")
+    if not isinstance(raw.get("role"), str):
+        raise InvalidMessage('"role" must be a string')
+    if isinstance(content, list):
+        if not all(isinstance(part, dict) for part in content):
+            raise InvalidMessage('each part of "content" must be an object')
+        if not all(isinstance(part.get("text"), str) for part in content if is_text(part)):
+            raise InvalidMessage('a text part needs a "text" string')
+    elif content is not None and not isinstance(content, str):
+        raise InvalidMessage('"content" must be a string, a list of parts or null')
+    if calls is not None and not (isinstance(calls, list) and all(isinstance(call, dict) for call in calls)):
+        raise InvalidMessage('"tool_calls" must be a list of objects')
+    if deeper_than(raw, MAX_NESTING):
+        raise InvalidMessage(f"it is nested more than {MAX_NESTING} levels deep")
+
+
+def is_text(part: Json) -> bool:
+    return part.get("type") == "text"
+
+
+def text_of(raw: Json) -> str:
+    content = raw.get("content")
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if is_text(part))
+    return content or ""
+
+
+def media_of(raw: Json) -> list[Json]:
+    content = raw.get("content")
+    return [part for part in content if not is_text(part)] if isinstance(content, list) else []
+
+
+def calls_of(raw: Json) -> tuple[Call, ...]:
+    calls = raw.get("tool_calls") or ([{"function": raw["function_call"]}] if raw.get("function_call") else ())
+    return tuple(map(_call, calls))
+
+
+def tokens_of(raw: Json, count: Count) -> int:
+    return (
+        MESSAGE_FRAMING
+        + count(text_of(raw))
+        + sum(part_tokens(part, count) for part in media_of(raw))
+        + sum(CALL_FRAMING + count(call.name) + count(call.arguments) for call in calls_of(raw))
+        + sum(1 + count(raw[name]) for name in _OTHER_TEXT if isinstance(raw.get(name), str))
+    )
+
+
+def with_text(raw: Json, text: str, *, keep_media: bool = True) -> Json:
+    """A copy that says `text` instead, in the form that the client used and with all its other fields."""
+    content = raw.get("content")
+    if not isinstance(content, list):
+        return {**raw, "content": text}
+    last = next((part for part in reversed(content) if is_text(part)), {"type": "text"})
+    return {**raw, "content": [{**last, "text": text}, *(media_of(raw) if keep_media else ())]}
+
+
+def chain(parent_id: str, parent_form: str, raw: Json) -> tuple[str, str]:
+    """The id and the form of `raw` as the child of a message with these."""
+    media = [dumps({k: v for k, v in part.items() if k != "cache_control"}) for part in media_of(raw)]
+    calls = [dumps([call.name, call.arguments]) for call in calls_of(raw)]
+    return digest(parent_id, raw["role"], text_of(raw), *media, *calls), digest(parent_form, dumps(raw))
+
+
+def _call(call: Json) -> Call:
+    detail = call.get("function") or call.get("custom")
+    detail = detail if isinstance(detail, dict) else {}
+    arguments = detail.get("arguments", detail.get("input")) or ""
+    written = arguments if isinstance(arguments, str) else dumps(arguments).decode()
+    return Call(str(call.get("id") or ""), str(detail.get("name") or ""), written)
+
+
+def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
+    check(raw)
+    text, tokens = text_of(raw), tokens_of(raw, count)
+    position, total, turn, asked = (
+        (parent.position + 1, parent.total, parent.turn, parent.asked) if parent else (0, 0, 0, -1)
+    )
+    # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
+    if raw["role"] == "user" and (text.strip() or not (parent and parent.is_result)):
+        turn, asked = turn + 1, position
+    id, form = chain(parent.id, parent.form, raw) if parent else chain("", "", raw)
+    return Message(
+        raw,
+        raw["role"],
+        text,
+        calls_of(raw),
+        bool(media_of(raw)),
+        tokens,
+        id,
+        form,
+        position,
+        total + tokens,
+        turn,
+        asked,
+    )

@@ -1,0 +1,100 @@
+"""A policy: a budget, its layers, and optional request settings."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field
+
+from policies.jsontext import digest
+from policies.schema.search import KnowledgeSettings, RetrievalSettings
+from policies.schema.summary import ProfileSettings, SummarySettings
+from policies.schema.tool_results import ToolResultsSettings
+from policies.schema.values import Layer, Seconds, Settings, Share, Switch, Tokens
+
+History = Literal["auto", "client", "gateway"]
+
+
+class WindowSettings(Layer):
+    share: Share = 0.25
+    priority: int = 40
+    turns: int | None = Field(default=None, ge=1)
+    """Keep exactly this many turns, counting the newest: 1 sends no history."""
+    slack: int = Field(default=0, ge=0)
+    """Let the window grow by this many turns before it is cut back, so that the provider's cache holds meanwhile."""
+    tokens: Tokens | None = None
+    """Cut when the window has grown past this many tokens, even under the budget."""
+    low_water: Share = 0.5
+    """How full the window is just after a cut by tokens. Lower means rarer cuts."""
+
+
+class Instructions(Settings):
+    text: str = Field(min_length=1)
+    """Sent with every request, and never cut."""
+    repeat: bool = False
+    """Say it again just before the newest message."""
+
+
+class RequestSettings(Settings):
+    model: str | None = None
+    """The model to ask instead of the client's. The budget follows this model's window."""
+    temperature: float | None = None
+    """Replaces the client's."""
+    max_tokens: Tokens | None = None
+    """The output limit. Replaces the client's, under the name that the client or the model uses for it."""
+    timeout: Seconds | None = None
+    """How long the upstream may stay silent. Left out: the upstream's `timeout`."""
+    extra: dict[str, Any] = Field(default_factory=dict)
+    """Further request fields to set, such as `logprobs: true`. A null removes a field."""
+
+
+class Fallback(Settings):
+    policy: str
+    """The policy to run the request with again, once."""
+    on_error: bool = True
+    """On an upstream error or timeout before the first byte."""
+    on_empty: bool = True
+    """On a reply, not streamed, that has neither text nor a tool call."""
+    min_logprob: float | None = Field(default=None, le=0)
+    """On a reply, not streamed, whose mean log probability is lower. The request must ask for `logprobs`."""
+
+
+class Policy(Settings):
+    extends: str | None = None
+    """The policy to start from. Mappings are merged, except `fields`. Left out: `window`."""
+    budget: Tokens = 32_000
+    """The most tokens to send, all told. A small model window lowers it."""
+    history: History = "auto"
+    """Who holds the conversation: the `client`, the `gateway`, or `auto` to tell from the requests."""
+    idle_timeout: Seconds | None = None
+    """A conversation that the gateway holds starts afresh after a pause this long."""
+    placement: Literal["question", "system"] = "question"
+    """Where retrieved material goes: beside the `question`, which keeps the cache, or after the `system` prompt."""
+    instructions: Switch[Instructions] = None
+    """Fixed instructions."""
+    request: RequestSettings = Field(default_factory=RequestSettings)
+    """Changes to the request."""
+    fallback: Switch[Fallback] = None
+    """A second attempt under another policy."""
+    window: Switch[WindowSettings] = None
+    """The newest messages, word for word. Without it, nothing is ever cut."""
+    summary: Switch[SummarySettings] = None
+    """A structured record of what has left the window."""
+    retrieval: Switch[RetrievalSettings] = None
+    """Old messages that the new turn is about."""
+    tool_results: Switch[ToolResultsSettings] = None
+    """Stubs for old tool results and images, and rules by tool."""
+    knowledge: Switch[KnowledgeSettings] = None
+    """Passages from your documents."""
+    profile: Switch[ProfileSettings] = None
+    """What follows a user, or a project, into new sessions."""
+
+    @cached_property
+    def layers(self) -> dict[str, Layer]:
+        """The layers that are on, highest priority first."""
+        on = {name: value for name in type(self).model_fields if isinstance(value := getattr(self, name), Layer)}
+        return dict(sorted(on.items(), key=lambda pair: -pair[1].priority))
+
+    @cached_property
+    def shape(self) -> str:
+        """Names the settings that shape a cut. A checkpoint made under others is not used."""
+        return digest(self.model_dump_json(include={"budget", *self.layers}))

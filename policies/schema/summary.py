@@ -1,0 +1,53 @@
+"""Settings of the layers that keep a structured record: `summary` and `profile`."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from policies.schema.values import Layer, Pattern, Seconds, Share, Tokens
+
+FIELDS = {
+    "identity": "who the user is",
+    "preferences": "constraints and preferences that the user stated",
+    "tasks": "tasks that are still open",
+    "goal": "what the user is trying to achieve",
+    "decisions": "decisions that were made",
+    "facts": "confirmed facts, with their ids, amounts and dates",
+}
+
+
+class Record(Layer):
+    method: Literal["model", "rules"] = "model"
+    """`model` has a model write the record in the background, beside what rules lift. `rules` calls no model."""
+    model: str | None = None
+    """The model that writes it. Left out: the request's own."""
+    extra: dict[str, Any] = Field(default_factory=dict)
+    """Further fields for that model's requests, such as `enable_thinking: false`. A null removes a field."""
+    timeout: Seconds = 120
+    """How long one call to that model may take."""
+    prompt: str | None = None
+    """What the model is told about its task. The fields and the form of the reply are added to it."""
+    fields: dict[str, str] = Field(default=FIELDS, min_length=1)
+    """Each field's name and what belongs in it. When space is short, the first are the last to go."""
+    patterns: dict[str, Pattern] = Field(default_factory=dict)
+    """Named regular expressions. What they match is kept word for word."""
+    max_tokens: Tokens = 1500
+    """The most that the record may take, whatever its share."""
+
+
+class SummarySettings(Record):
+    share: Share = 0.15
+    priority: int = 50
+
+
+class ProfileSettings(Record):
+    share: Share = 0.1
+    priority: int = 60
+    method: Literal["model", "rules"] = "rules"
+    """`rules` lifts self-introductions and standing instructions. Fields of your own need `model`."""
+    scope: str = "x-user-id"
+    """The request header whose value the profile follows, within a tenant."""
+    fields: dict[str, str] = Field(default={name: FIELDS[name] for name in ("identity", "preferences")}, min_length=1)
+    """Each field's name and what belongs in it. When space is short, the first are the last to go."""
+    max_tokens: Tokens = 500
+    """The most that the profile may take, whatever its share."""

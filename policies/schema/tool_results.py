@@ -1,0 +1,25 @@
+"""Settings of the `tool_results` layer."""
+
+from pydantic import Field
+
+from policies.schema.values import Layer, Settings, Share, Texts, Tokens
+
+
+class ToolRule(Settings):
+    fields: Texts = ()
+    """The JSON fields to keep, as dotted paths. Applies on arrival, under the budget too."""
+    template: str | None = None
+    """One line that replaces a JSON result, with `{field}` for its values. Applies on arrival too."""
+    shorten: bool = True
+    """`false`: the result is sent whole for as long as its step is in the window."""
+
+
+class ToolResultsSettings(Layer):
+    share: Share = 0.15
+    priority: int = 45
+    keep: int = Field(default=3, ge=1)
+    """How many of the newest steps keep their results whole at a cut, where there is room."""
+    max_tokens: Tokens = 2000
+    """The most that the paths, ids and symbols of dropped steps may take, whatever the share."""
+    tools: dict[str, ToolRule] = Field(default_factory=dict)
+    """Rules by tool name or glob."""

@@ -1,0 +1,46 @@
+"""Everything that a plan depends on, gathered beforehand so that planning needs no I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from policies.checkpoint import Checkpoint, Entry, Summary
+from policies.items import Offer
+from policies.messages import Thread
+from policies.schema.policy import Policy
+from policies.search.history import Recall
+from policies.tokens import Count
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    policy: Policy
+    budget: int
+    """For the whole payload, in tokens as `count` gives them."""
+    count: Count
+    thread: Thread
+    system: Thread = ()
+    tools: int = 0
+    """Tokens of the tool list and the response format."""
+    checkpoint: Checkpoint | None = None
+    """The furthest stored cut of this thread under these settings."""
+    summary: Summary = field(default_factory=Summary)
+    """The furthest summary of this thread that a model has finished. It may reach past the cut."""
+    struck: frozenset[str] = frozenset()
+    """Keys of entries that an operator has struck."""
+    dates: Mapping[str, float] = field(default_factory=dict)
+    """When the gateway saw a message said, by its id."""
+    pins: Sequence[Pin] = ()
+    profile: Sequence[Entry] = ()
+    """What this user's, or project's, conversations have left in the profile, oldest first."""
+    recall: Recall | None = None
+    """The search of the messages before the newest turn."""
+    documents: Offer = field(default_factory=Offer)
+    """The search of the policy's collections."""
+    repeated: bool = False
+    """The user is asking an earlier question again."""
