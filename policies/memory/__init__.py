@@ -1,0 +1,1 @@
+"""How the record of a conversation is made: lifted by rule, written by a model, merged and ranked by code."""
