@@ -95,6 +95,14 @@ class Policy(Settings):
         return dict(sorted(on.items(), key=lambda pair: -pair[1].priority))
 
     @cached_property
+    def shares(self) -> dict[str, float]:
+        """Shares that were written hold as they are. Default ones shrink, in proportion, to fit what those leave."""
+        written = {name: layer.share for name, layer in self.layers.items() if "share" in layer.model_fields_set}
+        defaults = {name: layer.share for name, layer in self.layers.items() if name not in written}
+        scale = min(1.0, max(0.0, 1 - sum(written.values())) / (sum(defaults.values()) or 1))
+        return written | {name: share * scale for name, share in defaults.items()}
+
+    @cached_property
     def shape(self) -> str:
         """Names the settings that shape a cut. A checkpoint made under others is not used."""
-        return digest(self.model_dump_json(include={"budget", *self.layers}))
+        return digest(self.model_dump_json(include={"budget", *self.layers}), str(self.shares))

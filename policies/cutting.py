@@ -1,0 +1,71 @@
+"""Where to cut: between whole steps, never into the newest, and never back before an earlier cut."""
+
+from bisect import bisect_left
+
+from policies.checkpoint import Checkpoint
+from policies.layers.tool_results import shown
+from policies.messages import Message, Thread
+from policies.situation import Situation
+from policies.steps import may_cut_before, newest_step, opener
+
+
+def start_of_last_turns(thread: Thread, turns: int) -> int:
+    first = thread[-1].turn - turns + 1
+    return bisect_left(thread, first, key=lambda message: message.turn) if first > 1 else 0
+
+
+def cut_to(situation: Situation, previous: Checkpoint, target: int) -> tuple[int, int]:
+    """The cut and the end of the stubs that bring the window within `target` tokens, or as near as they can.
+
+    Old tool results become stubs before any step is dropped.
+    """
+    thread = situation.thread
+    whole = _earliest(situation, previous.cut, previous.stubbed, target)
+    if whole == previous.cut or situation.policy.tool_results is None:
+        return whole, previous.stubbed
+    stubbed = max(previous.stubbed, _recent_results(situation, previous.reach, target // 2))
+    cut = _earliest(situation, previous.cut, stubbed, target)
+    if not any(_size(situation, message, stubbed) < message.tokens for message in thread[cut:stubbed]):
+        return cut, previous.stubbed
+    return cut, stubbed
+
+
+def _size(situation: Situation, message: Message, stubbed: int) -> int:
+    if situation.policy.tool_results and (message.is_result or message.has_media):
+        asked = message.position == situation.thread[-1].asked
+        return message.tokens if asked else shown(situation, message, message.position < stubbed).tokens
+    return message.tokens
+
+
+def _earliest(situation: Situation, floor: int, stubbed: int, target: int) -> int:
+    """The earliest cut within `target`. One between turns is preferred while it keeps over half as much."""
+    thread = situation.thread
+    newest = newest_step(thread)
+    best, at_turn, tokens = newest, None, 0
+    for position in range(len(thread) - 1, floor - 1, -1):
+        message = thread[position]
+        tokens += _size(situation, message, stubbed)
+        if tokens > target:
+            break
+        if position == floor or (position <= newest and may_cut_before(message)):
+            first = opener(thread, position)
+            if tokens + (_size(situation, first, stubbed) if first else 0) <= target:
+                best = position
+                if message.opens_turn and tokens > target // 2:
+                    at_turn = position
+    return max(floor, at_turn if at_turn is not None and best != floor else best)
+
+
+def _recent_results(situation: Situation, floor: int, room: int) -> int:
+    """Where the newest steps begin whose results stay whole: at most `keep` of them, within `room`."""
+    thread, settings = situation.thread, situation.policy.tool_results
+    start, tokens, steps = newest_step(thread), 0, 0
+    for position in range(len(thread) - 1, floor - 1, -1):
+        message = thread[position]
+        tokens += _size(situation, message, 0)
+        steps += bool(message.calls)
+        if tokens > room or (settings and steps > settings.keep):
+            break
+        if may_cut_before(message):
+            start = min(start, position)
+    return start

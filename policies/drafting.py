@@ -1,0 +1,109 @@
+"""What would be sent under one checkpoint: its window, and what each layer gets of the rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from policies.budget import divide
+from policies.checkpoint import Checkpoint
+from policies.items import Offer
+from policies.layers import knowledge, profile, retrieval, summary, tool_results
+from policies.layers.window import Window, window_at
+from policies.messages import question
+from policies.selection import Selection, select, wanted
+from policies.situation import Situation
+from policies.space import FRESH_LAYERS, Space
+from policies.steps import newest_step
+
+OFFERS: dict[str, Callable[[Situation, Checkpoint], Offer]] = {
+    "profile": profile.offer,
+    "summary": summary.offer,
+    "tool_results": tool_results.offer,
+    "retrieval": retrieval.offer,
+    "knowledge": knowledge.offer,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    checkpoint: Checkpoint
+    window: Window
+    window_tokens: int
+    selections: dict[str, Selection]
+
+    @property
+    def added(self) -> int:
+        return sum(selection.tokens for selection in self.selections.values())
+
+    @property
+    def stable(self) -> int:
+        return sum(selection.tokens for name, selection in self.selections.items() if name not in FRESH_LAYERS)
+
+    @property
+    def tokens(self) -> int:
+        return self.window_tokens + self.added
+
+
+def draft(space: Space, checkpoint: Checkpoint) -> Draft:
+    """The window is taken whole, so a draft may be over the budget. That is the signal to cut."""
+    situation = space.situation
+    policy, count, asked = situation.policy, situation.count, question(situation.thread)
+    window = window_at(situation, checkpoint)
+    if asked is None:
+        return Draft(checkpoint, window, window.tokens(), {})
+    offers = {name: OFFERS[name](situation, checkpoint) for name in policy.layers if name in OFFERS}
+
+    # The stable block takes no more than its share: what it borrowed would change from turn to turn.
+    selections = {
+        name: select(offer, space.assured(name), count) for name, offer in offers.items() if name not in FRESH_LAYERS
+    }
+    room = space.free - asked.tokens - sum(selection.tokens for selection in selections.values())
+
+    # The fresh block is sized on the window as it stood when the turn began, so it is the same all through a tool
+    # loop. A loop that has already needed a cut keeps all the room that is not promised to others.
+    cut_in_loop = checkpoint.made_at > asked.position + 1
+    claims = {"window": space.free if cut_in_loop else window.tokens(end=asked.position)} | {
+        name: wanted(offers[name], space.cap(name), count) for name in FRESH_LAYERS if name in offers
+    }
+    order = [name for name in policy.layers if name in claims]
+    if policy.window is None:
+        room -= claims["window"]
+    given = divide(room, {name: claims[name] for name in order}, {name: space.share(name) for name in order})
+    selections |= {name: select(offers[name], given[name], count) for name in FRESH_LAYERS if name in offers}
+    return Draft(checkpoint, window, window.tokens(), selections)
+
+
+def squeezed(space: Space, full: Draft) -> Draft:
+    """For a window that cannot be cut further. The layers give way; the newest results only if that is not enough."""
+    situation, window = space.situation, full.window
+    room = space.free - full.window_tokens
+    newest = newest_step(situation.thread)
+    results = [message for message in window.messages if message.is_result and message.position >= newest]
+    if room >= 0 or not results:
+        return _with_layers_within(space, full, room)
+
+    room += sum(map(window.size, results))
+    # Past the budget whatever is done, an emptied result would only leave the model unable to go on.
+    left = situation.budget // 4 if room <= 0 else room
+    lean = _with_layers_within(space, full, room // 2)
+    left -= lean.added
+    changes = dict(window.changes)
+    for n, message in enumerate(sorted(results, key=window.size)):
+        size, allowed = window.size(message), left // (len(results) - n)
+        if size > allowed:
+            form = tool_results.shorten(situation, message, allowed)
+            if form.tokens < size:
+                changes[message.position], size = form, form.tokens
+        left -= size
+    window = Window(window.messages, changes)
+    shortened = replace(lean, window=window, window_tokens=window.tokens())
+    return _with_layers_within(space, shortened, space.free - shortened.window_tokens)
+
+
+def _with_layers_within(space: Space, full: Draft, room: int) -> Draft:
+    selections = dict(full.selections)
+    for name in space.situation.policy.layers:
+        if name in selections:
+            if selections[name].tokens > room:
+                selections[name] = select(selections[name].offer, max(room, 0), space.situation.count)
+            room -= selections[name].tokens
+    return replace(full, selections=selections)

@@ -1,0 +1,136 @@
+"""The one planner, for serving, preview, replay and evaluation. The same situation always gives the same plan.
+
+Under the budget it cuts nothing. Over it, it cuts once, deeply, and then only appends until the budget is reached
+again, so that the provider's cache holds in between.
+"""
+
+from dataclasses import dataclass, replace
+
+from policies.checkpoint import Checkpoint
+from policies.cutting import cut_to, start_of_last_turns
+from policies.drafting import Draft, draft, squeezed
+from policies.jsontext import Json
+from policies.layers import summary, tool_results
+from policies.layers.window import Window
+from policies.rendering import render
+from policies.selection import Selection
+from policies.situation import Situation
+from policies.space import Space, space_for
+from policies.tokens import REQUEST_FRAMING
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    situation: Situation
+    messages: list[Json]
+    """What to send: the system prompt, then the window with the blocks written into it."""
+    window: Window
+    selections: dict[str, Selection]
+    checkpoint: Checkpoint | None
+    """The cut in force, if any."""
+    tokens: dict[str, int]
+    """By source."""
+    high_water: int
+    low_water: int
+
+    @property
+    def total(self) -> int:
+        return sum(self.tokens.values())
+
+    @property
+    def made_cut(self) -> bool:
+        return self.checkpoint is not None and self.checkpoint is not self.situation.checkpoint
+
+
+def plan(situation: Situation) -> Plan:
+    space = space_for(situation)
+    chosen = _choose(space)
+    selections = space.standing | chosen.selections
+    items = (item for selection in selections.values() for item in selection.kept)
+    tokens = {
+        "system": situation.system[-1].total if situation.system else 0,
+        "tools": situation.tools,
+        "window": chosen.window_tokens + REQUEST_FRAMING,
+        **{source: selection.tokens for source, selection in selections.items()},
+    }
+    return Plan(
+        situation,
+        [*(message.raw for message in situation.system), *render(situation, chosen.window, items)],
+        chosen.window,
+        selections,
+        chosen.checkpoint if chosen.checkpoint.reach else None,
+        {source: spent for source, spent in tokens.items() if spent},
+        space.high_water(chosen.stable),
+        space.low_water(chosen.stable),
+    )
+
+
+def _choose(space: Space) -> Draft:
+    situation = space.situation
+    policy, thread, stored = situation.policy, situation.thread, situation.checkpoint
+    if policy.window is None or not thread:
+        return draft(space, Checkpoint())
+
+    # Documents come and go with the question, and a cut that came and went with them would break the cache.
+    if stored and not policy.knowledge and _might_fit_whole(space):
+        whole = draft(space, Checkpoint())
+        if not _excess(space, whole):
+            return whole
+
+    current = draft(space, stored or Checkpoint())
+    if policy.window.turns and current.window.turns > policy.window.turns + policy.window.slack:
+        cut = start_of_last_turns(thread, policy.window.turns)
+        current = _moved(space, current, cut, current.checkpoint.stubbed, f"window.turns is {policy.window.turns}")
+    if reason := _excess(space, current):
+        current = _moved(
+            space, current, *cut_to(situation, current.checkpoint, space.low_water(current.stable)), reason
+        )
+    elif current.checkpoint is stored and _summary_caught_up(situation, stored):
+        current = _redrafted(space, replace(stored, made_at=len(thread)))
+
+    # A cut adds to the summary and leaves more to retrieve, which can take the room that it made.
+    for leeway in (0.75, 0):
+        if reason := _excess(space, current):
+            target = int(leeway * (space.free - current.added))
+            current = _moved(space, current, *cut_to(situation, current.checkpoint, target), reason)
+    return squeezed(space, current) if current.tokens > space.free else current
+
+
+def _might_fit_whole(space: Space) -> bool:
+    policy, last = space.situation.policy, space.situation.thread[-1]
+    if policy.window and policy.window.turns and last.turn > policy.window.turns + policy.window.slack:
+        return False
+    return last.total <= space.free or bool(policy.tool_results and policy.tool_results.tools)
+
+
+def _excess(space: Space, candidate: Draft) -> str:
+    """Why the draft has too many tokens; empty if it has not."""
+    window = space.situation.policy.window
+    if candidate.tokens > space.free:
+        return "the budget was reached"
+    if window and window.tokens and candidate.window_tokens > window.tokens:
+        return f"window.tokens is {window.tokens}"
+    return ""
+
+
+def _summary_caught_up(situation: Situation, checkpoint: Checkpoint) -> bool:
+    """Rules alone stood in at the cut, and the model has since covered it. That is worth one cache miss."""
+    return checkpoint.summarised < checkpoint.cut <= situation.summary.covered and situation.thread[-1].opens_turn
+
+
+def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: str) -> Draft:
+    if (cut, stubbed) == (current.checkpoint.cut, current.checkpoint.stubbed):
+        return current
+    thread = space.situation.thread
+    return _redrafted(space, Checkpoint(thread[max(cut, stubbed) - 1].id, cut, stubbed, len(thread), reason))
+
+
+def _redrafted(space: Space, checkpoint: Checkpoint) -> Draft:
+    situation, cut = space.situation, checkpoint.cut
+    if situation.policy.summary:
+        entries = summary.freeze(situation, cut, space.assured("summary"))
+        checkpoint = replace(checkpoint, entries=entries, summarised=min(cut, situation.summary.covered))
+    if situation.policy.tool_results:
+        references = tool_results.references(situation, cut, space.assured("tool_results"))
+        checkpoint = replace(checkpoint, references=references)
+    return draft(space, checkpoint)

@@ -1,0 +1,4 @@
+# For tool loops: most of the budget goes to the newest steps. The default for requests that declare tools.
+extends: hybrid
+budget: 64000
+retrieval: {share: 15%}

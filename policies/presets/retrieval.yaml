@@ -1,0 +1,3 @@
+# The newest messages, and the old ones that the new turn is about.
+extends: window
+retrieval: {}

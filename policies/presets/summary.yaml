@@ -1,0 +1,3 @@
+# The newest messages, and a structured record of the rest.
+extends: window
+summary: {}

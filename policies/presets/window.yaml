@@ -1,0 +1,2 @@
+# The newest messages that fit. What leaves is forgotten.
+window: {}

@@ -1,0 +1,67 @@
+"""What is left of the budget once the part that is the same on every turn is paid for."""
+
+from dataclasses import dataclass
+
+from policies.items import Block, Item, Offer, quote
+from policies.messages import question
+from policies.selection import Selection, select
+from policies.situation import Situation
+from policies.tokens import REQUEST_FRAMING
+
+FRESH_LAYERS = ("retrieval", "knowledge")
+
+# Providers cache no prefix shorter than 1,024 tokens, so a cut below that pays the full price on every turn.
+_CACHED_PREFIX = 1200
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    situation: Situation
+    standing: dict[str, Selection]
+    """The policy's instructions and the application's pins, which are never cut."""
+    fixed: int
+    free: int
+
+    def share(self, layer: str) -> int:
+        return max(0, int(self.situation.policy.shares.get(layer, 0) * self.free))
+
+    def cap(self, layer: str) -> int:
+        return int(getattr(self.situation.policy.layers.get(layer), "max_tokens", self.free))
+
+    def assured(self, layer: str) -> int:
+        """What a layer can have whatever the others want."""
+        return min(self.share(layer), self.cap(layer))
+
+    def high_water(self, stable: int) -> int:
+        """How far the window can grow before another layer's claim may force a cut."""
+        window = self.situation.policy.window
+        room = self.free - stable - sum(map(self.assured, FRESH_LAYERS))
+        return max(0, min(room, window.tokens) if window and window.tokens else room)
+
+    def low_water(self, stable: int) -> int:
+        """What the window is cut back to."""
+        window, high = self.situation.policy.window, self.high_water(stable)
+        if window is None:
+            return high
+        chosen = int(window.low_water * high)
+        if "low_water" in window.model_fields_set:
+            return chosen
+        cached = _CACHED_PREFIX - self.fixed - stable
+        return cached if chosen < cached <= high * 3 // 4 else chosen
+
+
+def space_for(situation: Situation) -> Space:
+    count, instructions = situation.count, situation.policy.instructions
+    offered: dict[str, list[Item]] = {}
+    if question(situation.thread):
+        if instructions:
+            blocks = (Block.STANDING, Block.REMINDER) if instructions.repeat else (Block.STANDING,)
+            offered["instructions"] = [Item(block, *quote(instructions.text.strip(), count)) for block in blocks]
+        if situation.pins:
+            offered["pins"] = [
+                Item(Block.STANDING, *quote(f"- {pin.text}", count), origin=pin.id) for pin in situation.pins
+            ]
+    standing = {source: select(Offer(items), None, count) for source, items in offered.items()}
+    system = situation.system[-1].total if situation.system else 0
+    fixed = REQUEST_FRAMING + system + situation.tools + sum(chosen.tokens for chosen in standing.values())
+    return Space(situation, standing, fixed, situation.budget - fixed)
