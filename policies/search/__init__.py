@@ -1,0 +1,1 @@
+"""Lexical search in English and Chinese, with no model to download."""

@@ -1,0 +1,60 @@
+"""Splits text at the ends of sentences. Spans are in order, never overlap, and leave out only white space."""
+
+import re
+from collections.abc import Iterator
+
+Span = tuple[int, int]
+
+_CLOSERS = "[\"'”’」』）》)\\]]*+"
+_END = f"[。！？；…।؟]++{_CLOSERS}|[.!?]++{_CLOSERS}|\\n"
+_ABBREVIATION = r"(?<![\w'])(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|No|Fig|vs|approx)\Z|(?:\A|\n) *\d{1,2}\Z"
+_PAUSES = ("，", ", ", "、", " ", ",")
+
+
+def sentences(text: str, longest: int | None = None) -> list[Span]:
+    """A line break ends a sentence too. One of more than `longest` characters is broken at a comma or a space."""
+    spans: list[Span] = []
+    start = 0
+    for end in (*_ends(text), len(text)):
+        while longest and end - start > longest:
+            pause = _pause(text, start, start + longest)
+            spans += _trimmed(text, start, pause)
+            start = pause
+        spans += _trimmed(text, start, end)
+        start = end
+    return spans
+
+
+def passages(text: str, longest: int) -> list[Span]:
+    """Runs of whole sentences, each of at most `longest` characters."""
+    if len(text) <= longest:
+        return _trimmed(text, 0, len(text))
+    spans: list[Span] = []
+    for start, end in sentences(text, longest):
+        if spans and end - spans[-1][0] <= longest:
+            spans[-1] = (spans[-1][0], end)
+        else:
+            spans.append((start, end))
+    return spans
+
+
+def _ends(text: str) -> Iterator[int]:
+    for found in re.finditer(_END, text):
+        start, end = found.span()
+        if text[start] in ".!?":
+            # Inside a number, a file name or a URL. Chinese that follows needs no space.
+            if end < len(text) and not text[end].isspace() and text[end] < "\u2e80":
+                continue
+            if found[0] == "." and re.search(_ABBREVIATION, text[max(start - 8, 0) : start]):
+                continue
+        yield end
+
+
+def _pause(text: str, start: int, limit: int) -> int:
+    found = (text.rfind(mark, (start + limit) // 2, limit) for mark in _PAUSES)
+    return next((at + 1 for at in found if at >= 0), limit)
+
+
+def _trimmed(text: str, start: int, end: int) -> list[Span]:
+    piece = text[start:end].lstrip()
+    return [(end - len(piece), end - len(piece) + len(piece.rstrip()))] if piece else []

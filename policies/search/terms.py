@@ -1,0 +1,89 @@
+"""Text as the terms that it is searched by. Safe in any thread, linear in the text, and it keeps nothing."""
+
+import re
+import unicodedata
+
+import Stemmer
+
+HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+# Kana, Hangul, Thai, Lao, Burmese and Khmer: spaces, where there are any, do not mark off words.
+UNSPACED = HAN + "\u3041-\u3096\u30a1-\u30fa\u30fc\uac00-\ud7a3\u0e01-\u0eff\u1000-\u1049\u1780-\u17d3"
+# Indic vowel signs belong to their words, but are not in \w.
+_LETTER = f"(?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
+_TOKEN = f"[{UNSPACED}]+|{_LETTER}++(?:(?:[-_./@']++|(?<=\\d)[,:](?=\\d)){_LETTER}++)*+"
+_ASCII_TOKEN = r"[A-Za-z0-9]++(?:(?:[-_./@']++|(?<=\d)[,:](?=\d))[A-Za-z0-9]++)*+"
+_ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"
+_JOINTS = r"[-_.@':]+|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_]{2})(?=\d\d)"
+_LONGEST_WORD = 40
+
+_STOP_WORDS = """
+a about above after again against all also am an and any anything are aren't as at be because been before being below
+between both but by can can't cannot could couldn't did didn't do does doesn't doing don't down during each else few
+for from further had hadn't has hasn't have haven't having he her here hers herself him himself his how i if in into
+is isn't it its itself just let me might more most must my myself no nor not now of off on once only or other our ours
+ourselves out over own same shall she should shouldn't so some something such than that the their theirs them
+themselves then there these they this those through to too under until up us very was wasn't we were weren't what when
+where which while who whom whose why will with won't would wouldn't you your yours yourself yourselves
+"""
+_STOP = frozenset(_STOP_WORDS.split())
+_STOP_CHARACTERS = frozenset("的了是吗呢啊吧呀嘛哦嗯哈啦么什我你您他她它们这那哪也就都还很和与在有个把被给")
+
+# The stemmer knows only endings, and people ask "what did I buy" about "I bought".
+_IRREGULAR_FORMS = """
+ate:eat eaten:eat became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring built:build
+came:come caught:catch children:child chose:choose chosen:choose drank:drink drawn:draw drew:draw driven:drive
+drove:drive feet:foot fell:fall felt:feel flew:fly flown:fly forgot:forget forgotten:forget fought:fight found:find
+gave:give given:give gone:go goes:go got:get gotten:get grew:grow grown:grow heard:hear held:hold kept:keep knew:know
+known:know led:lead lent:lend lost:lose made:make meant:mean men:man met:meet mice:mouse paid:pay ran:run ridden:ride
+rode:ride said:say sang:sing sat:sit saw:see seen:see sent:send shot:shoot slept:sleep sold:sell spent:spend
+spoke:speak spoken:speak stole:steal stolen:steal swam:swim taken:take taught:teach teeth:tooth thought:think
+threw:throw told:tell took:take went:go wives:wife woke:wake women:woman won:win wore:wear written:write wrote:write
+"""
+_IRREGULAR = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
+
+
+def terms(text: str) -> list[str]:
+    """Stems without stop words; characters and pairs where a script has no spaces; ids whole and in their parts."""
+    words: list[str] = []
+    exact: list[str] = []
+    plain = text.isascii()
+    for token in re.findall(_ASCII_TOKEN, text) if plain else re.findall(_TOKEN, _fold(text)):
+        if not token.isascii() and re.match(f"[{UNSPACED}]", token):
+            exact += _characters_and_pairs(token)
+        elif token.isalpha() and (token.islower() or token.istitle()):
+            words.append(token.casefold())
+        else:
+            _take_apart(token, words, exact)
+    kept = [_IRREGULAR.get(word, word)[:_LONGEST_WORD] for word in words if word not in _STOP]
+    # A stemmer may not be shared between threads, and takes a microsecond to make without its cache.
+    stems: list[str] = Stemmer.Stemmer("english", 0).stemWords(kept)
+    return stems + exact
+
+
+def _fold(text: str) -> str:
+    # Normalising sorts each run of combining marks in quadratic time, so it is never given a long one.
+    slices = (text[start : start + 512] for start in range(0, len(text), 512))
+    bare = (re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", piece)) for piece in slices)
+    return "".join(unicodedata.normalize("NFC", piece) for piece in bare).replace("’", "'")
+
+
+def _characters_and_pairs(run: str) -> list[str]:
+    stop = _STOP_CHARACTERS
+    pairs = [a + b for a, b in zip(run, run[1:], strict=False) if a not in stop or b not in stop]
+    return [character for character in run if character not in stop] + pairs
+
+
+def _take_apart(token: str, words: list[str], exact: list[str]) -> None:
+    if "'" in token:
+        token = re.sub(r"(?i)'(?:s|d|m|ll|re|ve)$", "", token)
+        if token.casefold() in _STOP:
+            return
+    names = token.replace(",", "").split("/")
+    if len(names) > 1:
+        exact.append(token.casefold())
+    for name in filter(None, names):
+        parts = [part.casefold() for part in re.split(_JOINTS, name) if part]
+        words += parts
+        if len(parts) > 1:
+            # As a word, so that "GitHub" meets "github".
+            words.append(name.casefold())
