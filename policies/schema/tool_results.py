@@ -1,8 +1,12 @@
 """Settings of the `tool_results` layer."""
 
+import re
+
 from pydantic import Field
 
 from policies.schema.values import Layer, Settings, Share, Texts, Tokens
+
+PLACEHOLDER = re.compile(r"\{([\w*@$-][\w*@$. -]*)\}")
 
 
 class ToolRule(Settings):

@@ -1,0 +1,113 @@
+"""The `tool_results` layer: the form in which results and media are sent, and the names that outlive their steps.
+
+Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
+"""
+
+from dataclasses import dataclass
+
+from policies.checkpoint import Checkpoint
+from policies.items import Block, Item, Offer, quote
+from policies.jsontext import Json
+from policies.messages import Message, media_of, text_of, tokens_of, with_text
+from policies.results.fitting import by_kind, head_and_tail
+from policies.results.mentions import focus, has_tool_traffic, names_of, ranked
+from policies.results.names import pick
+from policies.results.reading import failure, parsed
+from policies.results.rules import applied, rule_for
+from policies.results.stubs import stub, without_media
+from policies.schema.tool_results import ToolRule
+from policies.situation import Situation
+from policies.steps import call_for
+
+_NAMES_A_LINE = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """The form in which a message is sent."""
+
+    raw: Json
+    tokens: int
+    reason: str = ""
+    """Why it differs from the client's; empty when it does not."""
+
+
+def shown(situation: Situation, message: Message, stubbed: bool) -> Shown:
+    """A message under its tool's rule; with `stubbed`, as an old one."""
+    if not (message.is_result or (stubbed and message.has_media)):
+        return Shown(message.raw, message.tokens)
+    rule = _rule(situation, message)
+    arrived = message.derived(("arrived", rule), lambda: _arrived(situation, message, rule))
+    if not stubbed or (rule and not rule.shorten):
+        return arrived
+    return message.derived(("stubbed", rule), lambda: _stubbed(situation, message, arrived))
+
+
+def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
+    """A newest result within `tokens`, or as small as it can be made."""
+    on, count = situation.policy.tool_results is not None, situation.count
+    whole = shown(situation, message, False) if on else Shown(message.raw, message.tokens)
+    rule = _rule(situation, message)
+    if whole.tokens <= tokens or (rule and not rule.shorten):
+        return whole
+    raw = whole.raw
+    # A picture is worth keeping only if the text beside it is not crowded out.
+    if media_of(raw) and tokens_of(with_text(raw, ""), count) > tokens - min(tokens // 4, count(text_of(raw)[:4000])):
+        raw = without_media(raw)
+    if raw is whole.raw or tokens_of(raw, count) > tokens:
+        text, room = text_of(raw), tokens - tokens_of(with_text(raw, ""), count)
+        text = by_kind(text, room, count, *focus(situation.thread, message)) if on else head_and_tail(text, room, count)
+        raw = with_text(raw, text)
+    size = tokens_of(raw, count)
+    return Shown(raw, size, "too large to fit") if size < whole.tokens else whole
+
+
+def references(situation: Situation, cut: int, room: int) -> tuple[str, ...]:
+    """The paths, ids and symbols of the messages before `cut`, the last to go first."""
+    settings, thread = situation.policy.tool_results, situation.thread
+    if settings is None or not has_tool_traffic(thread, cut):
+        return ()
+    room = min(room, settings.max_tokens)
+    # Each line costs a break, and its first name may cost more for want of a space before it.
+    return tuple(pick(ranked(thread, cut), room - 3 * (1 + room // _NAMES_A_LINE), situation.count))
+
+
+def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
+    names = checkpoint.references
+    if not names:
+        return Offer()
+
+    def make() -> Offer:
+        lines = (" ".join(names[n : n + _NAMES_A_LINE]) for n in range(0, len(names), _NAMES_A_LINE))
+        return Offer([Item(Block.REFERENCES, *quote(line, situation.count), (n,)) for n, line in enumerate(lines)])
+
+    return situation.thread[checkpoint.cut - 1].derived(("references", names), make)
+
+
+def _rule(situation: Situation, message: Message) -> ToolRule | None:
+    settings = situation.policy.tool_results
+    if not (settings and settings.tools and message.is_result):
+        return None
+    call = message.derived("call", lambda: call_for(situation.thread, message))
+    return rule_for(call.name if call else str(message.raw.get("name") or ""), settings.tools)
+
+
+def _arrived(situation: Situation, message: Message, rule: ToolRule | None) -> Shown:
+    text = applied(rule, message.text) if rule and (rule.fields or rule.template) else None
+    if text is None or message.raw.get("is_error"):
+        return Shown(message.raw, message.tokens)
+    raw = with_text(message.raw, text)
+    return Shown(raw, tokens_of(raw, situation.count), "the rule for this tool")
+
+
+def _stubbed(situation: Situation, message: Message, arrived: Shown) -> Shown:
+    count, best = situation.count, arrived
+    if message.has_media and (raw := without_media(arrived.raw)) is not arrived.raw:
+        best = Shown(raw, tokens_of(raw, count), "old media")
+    if not message.is_result:
+        return best
+    text = text_of(best.raw)
+    error = failure(text, parsed(text)) or (text[:200] if message.raw.get("is_error") else "")
+    raw = with_text(best.raw, stub(names_of(text), error, best.tokens, count))
+    size = tokens_of(raw, count)
+    return Shown(raw, size, "an old result") if size + 16 < best.tokens * 0.8 else best

@@ -1,0 +1,57 @@
+"""Which names of a thread are worth keeping: those that were used, often, lately, and by the user or in a call."""
+
+from collections import defaultdict
+
+from policies.messages import Message, Thread
+from policies.results.names import Names, best_first, names_in, names_in_json, words_in
+from policies.results.reading import parsed
+
+_A_MESSAGE = 400
+_SAID, _CALLED, _RETURNED = 2.0, 3.0, 1.0
+_SOUGHT = 24
+
+
+def names_of(text: str) -> dict[str, float]:
+    value = parsed(text)
+    return names_in(text) if value is None else names_in_json(value)
+
+
+def mentioned(message: Message) -> Names:
+    return message.derived("names", lambda: _mentioned(message))
+
+
+def has_tool_traffic(thread: Thread, cut: int) -> bool:
+    return any(thread[n].calls or thread[n].is_result for n in range(cut))
+
+
+def ranked(thread: Thread, cut: int) -> list[str]:
+    worth: dict[str, float] = defaultdict(float)
+    for message in thread[:cut]:
+        recency = 1 / (1 + (cut - message.position) / 16)
+        for name, weight in mentioned(message).items():
+            worth[name] += weight * recency
+    return best_first(worth)
+
+
+def focus(thread: Thread, result: Message) -> tuple[list[str], frozenset[str]]:
+    """The names and the words that the agent had in mind when it asked for a result."""
+    before = range(result.position - 1, -1, -1)
+    caller = next((thread[n] for n in before if not thread[n].is_result), None)
+    messages = [m for m in (caller, thread[result.asked] if result.asked >= 0 else None) if m]
+    names = {name: weight for message in messages for name, weight in mentioned(message).items()}
+    return best_first(names)[:_SOUGHT], frozenset(word for m in messages for word in words_in(m.full_text))
+
+
+def _mentioned(message: Message) -> Names:
+    weight = _RETURNED if message.is_result else _SAID
+    found = {name: weight * own for name, own in _diluted(names_of(message.text)).items()}
+    for call in message.calls:
+        for name, own in _diluted({**names_in(call.name), **names_of(call.arguments)}).items():
+            found[name] = _CALLED * own
+    return found if len(found) <= _A_MESSAGE else {name: found[name] for name in best_first(found)[:_A_MESSAGE]}
+
+
+def _diluted(names: Names) -> Names:
+    """One name among hundreds is less likely to be used than one among three."""
+    share = (1 + len(names) / 20) ** -0.5
+    return {name: weight * share for name, weight in names.items()}
