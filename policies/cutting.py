@@ -3,10 +3,16 @@
 from bisect import bisect_left
 
 from policies.checkpoint import Checkpoint
-from policies.layers.tool_results import shown
+from policies.layers.tool_results import may_shorten, offer, shown
 from policies.messages import Message, Thread
 from policies.situation import Situation
+from policies.space import space_for
 from policies.steps import may_cut_before, newest_step, opener
+
+_STUBS_SUFFICE = 0.3
+"""Stubs alone will do if older steps then fill no more than this of the room that the newest leaves."""
+_BESIDE_OVERSIZED = 0.5
+"""How much of the room older steps may keep beside results that are too large for all of it."""
 
 
 def start_of_last_turns(thread: Thread, turns: int) -> int:
@@ -17,17 +23,42 @@ def start_of_last_turns(thread: Thread, turns: int) -> int:
 def cut_to(situation: Situation, previous: Checkpoint, target: int) -> tuple[int, int]:
     """The cut and the end of the stubs that bring the window within `target` tokens, or as near as they can.
 
-    Old tool results become stubs before any step is dropped.
+    Old tool results become stubs before any step is dropped. Where that frees nearly as much, no step is.
     """
     thread = situation.thread
     whole = _earliest(situation, previous.cut, previous.stubbed, target)
     if whole == previous.cut or situation.policy.tool_results is None:
         return whole, previous.stubbed
     stubbed = max(previous.stubbed, _recent_results(situation, previous.reach, target // 2))
+    if any(message.is_result for message in thread[previous.cut :]):
+        target = _target_with_results(situation, previous, stubbed, target)
+        if _window(situation, previous.cut, previous.stubbed) <= target:
+            return previous.cut, previous.stubbed
     cut = _earliest(situation, previous.cut, stubbed, target)
     if not any(_size(situation, message, stubbed) < message.tokens for message in thread[cut:stubbed]):
         return cut, previous.stubbed
     return cut, stubbed
+
+
+def _target_with_results(situation: Situation, previous: Checkpoint, stubbed: int, target: int) -> int:
+    """Raises `target` where dropping steps would gain little: that rewrites the first message, and so all the cache."""
+    space, newest = space_for(situation), newest_step(situation.thread)
+    blocks = [entry.tokens for entry in previous.entries] + [item.tokens for item in offer(situation, previous).items]
+    high = space.high_water(sum(blocks))
+    least, with_stubs = _window(situation, newest, 0), _window(situation, previous.cut, stubbed)
+    uncut = least - sum(_size(situation, m, 0) for m in situation.thread[newest:] if may_shorten(situation, m))
+
+    if uncut < space.free < least:
+        # The newest results will be shortened whatever else goes, so the agent need not lose its history to them.
+        allowed = max(0, int(_BESIDE_OVERSIZED * (high - uncut)))
+        return least + (allowed if with_stubs - least <= allowed else max(0, min(target - uncut, allowed)))
+    frees_room = with_stubs < _window(situation, previous.cut, previous.stubbed)
+    return max(target, with_stubs) if frees_room and with_stubs - least <= _STUBS_SUFFICE * (high - least) else target
+
+
+def _window(situation: Situation, cut: int, stubbed: int) -> int:
+    first = opener(situation.thread, cut)
+    return sum(_size(situation, message, stubbed) for message in (*([first] if first else ()), *situation.thread[cut:]))
 
 
 def _size(situation: Situation, message: Message, stubbed: int) -> int:

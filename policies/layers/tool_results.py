@@ -10,12 +10,12 @@ from policies.items import Block, Item, Offer, quote
 from policies.jsontext import Json
 from policies.messages import Message, media_of, text_of, tokens_of, with_text
 from policies.results.fitting import by_kind, head_and_tail
-from policies.results.mentions import focus, has_tool_traffic, names_of, ranked
+from policies.results.mentions import focus, has_tool_traffic, ranked
 from policies.results.names import pick
-from policies.results.reading import failure, parsed
 from policies.results.rules import applied, rule_for
 from policies.results.stubs import stub, without_media
 from policies.schema.tool_results import ToolRule
+from policies.selection import frame_tokens
 from policies.situation import Situation
 from policies.steps import call_for
 
@@ -43,12 +43,16 @@ def shown(situation: Situation, message: Message, stubbed: bool) -> Shown:
     return message.derived(("stubbed", rule), lambda: _stubbed(situation, message, arrived))
 
 
+def may_shorten(situation: Situation, message: Message) -> bool:
+    rule = _rule(situation, message)
+    return message.is_result and (rule is None or rule.shorten)
+
+
 def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
     """A newest result within `tokens`, or as small as it can be made."""
-    on, count = situation.policy.tool_results is not None, situation.count
-    whole = shown(situation, message, False) if on else Shown(message.raw, message.tokens)
-    rule = _rule(situation, message)
-    if whole.tokens <= tokens or (rule and not rule.shorten):
+    settings, count = situation.policy.tool_results, situation.count
+    whole = shown(situation, message, False) if settings else Shown(message.raw, message.tokens)
+    if whole.tokens <= tokens or not may_shorten(situation, message):
         return whole
     raw = whole.raw
     # A picture is worth keeping only if the text beside it is not crowded out.
@@ -56,7 +60,11 @@ def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
         raw = without_media(raw)
     if raw is whole.raw or tokens_of(raw, count) > tokens:
         text, room = text_of(raw), tokens - tokens_of(with_text(raw, ""), count)
-        text = by_kind(text, room, count, *focus(situation.thread, message)) if on else head_and_tail(text, room, count)
+        text = (
+            by_kind(text, room, count, *focus(situation.thread, message))
+            if settings
+            else head_and_tail(text, room, count)
+        )
         raw = with_text(raw, text)
     size = tokens_of(raw, count)
     return Shown(raw, size, "too large to fit") if size < whole.tokens else whole
@@ -64,12 +72,20 @@ def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
 
 def references(situation: Situation, cut: int, room: int) -> tuple[str, ...]:
     """The paths, ids and symbols of the messages before `cut`, the last to go first."""
-    settings, thread = situation.policy.tool_results, situation.thread
-    if settings is None or not has_tool_traffic(thread, cut):
+    thread, count = situation.thread, situation.count
+    if not has_tool_traffic(thread, cut):
         return ()
-    room = min(room, settings.max_tokens)
+
+    def ruled(message: Message) -> str | None:
+        form = shown(situation, message, False) if _rule(situation, message) else None
+        return text_of(form.raw) if form and form.reason else None
+
     # Each line costs a break, and its first name may cost more for want of a space before it.
-    return tuple(pick(ranked(thread, cut), room - 3 * (1 + room // _NAMES_A_LINE), situation.count))
+    room -= frame_tokens(Block.REFERENCES, count) + 3 * (1 + room // _NAMES_A_LINE)
+    likely, others = ranked(thread, cut, ruled)
+    kept = pick(likely, room, count)
+    # Every name is paid for on every request, so long shots only top up a short list.
+    return (*kept, *pick(others, room // 2 - count(" ".join(kept)), count))
 
 
 def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
@@ -107,7 +123,7 @@ def _stubbed(situation: Situation, message: Message, arrived: Shown) -> Shown:
     if not message.is_result:
         return best
     text = text_of(best.raw)
-    error = failure(text, parsed(text)) or (text[:200] if message.raw.get("is_error") else "")
-    raw = with_text(best.raw, stub(names_of(text), error, best.tokens, count))
+    raw = with_text(best.raw, stub(text, best.tokens, count, failed=bool(message.raw.get("is_error"))))
     size = tokens_of(raw, count)
+    # A short result says more than its stub, for about the same price.
     return Shown(raw, size, "an old result") if size + 16 < best.tokens * 0.8 else best

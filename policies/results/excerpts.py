@@ -120,7 +120,8 @@ class Excerpts:
         """The lines that hold a sought name, the rarest name first. One that is everywhere points nowhere."""
         places = []
         for name in sought:
-            spans, at = [], 0
+            spans: list[Span] = []
+            at = 0
             while len(spans) <= 12 and (at := self._text.find(name, at)) >= 0:
                 spans.append(self._line(at))
                 at = spans[-1][1]

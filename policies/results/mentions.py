@@ -1,13 +1,16 @@
 """Which names of a thread are worth keeping: those that were used, often, lately, and by the user or in a call."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from policies.messages import Message, Thread
 from policies.results.names import Names, best_first, names_in, names_in_json, words_in
 from policies.results.reading import parsed
+from policies.steps import opener
 
 _A_MESSAGE = 400
 _SAID, _CALLED, _RETURNED = 2.0, 3.0, 1.0
+_LIKELY = 0.2
 _SOUGHT = 24
 
 
@@ -16,21 +19,27 @@ def names_of(text: str) -> dict[str, float]:
     return names_in(text) if value is None else names_in_json(value)
 
 
-def mentioned(message: Message) -> Names:
-    return message.derived("names", lambda: _mentioned(message))
+def mentioned(message: Message, text: str | None = None) -> Names:
+    """`text` is what a rule has made of the message's own."""
+    return message.derived(("names", text), lambda: _mentioned(message, message.text if text is None else text))
 
 
 def has_tool_traffic(thread: Thread, cut: int) -> bool:
     return any(thread[n].calls or thread[n].is_result for n in range(cut))
 
 
-def ranked(thread: Thread, cut: int) -> list[str]:
+def ranked(thread: Thread, cut: int, ruled: Callable[[Message], str | None]) -> tuple[list[str], list[str]]:
+    """The names before `cut` that are likely to be needed, and the rest, without those that stay in view."""
     worth: dict[str, float] = defaultdict(float)
     for message in thread[:cut]:
         recency = 1 / (1 + (cut - message.position) / 16)
-        for name, weight in mentioned(message).items():
+        for name, weight in mentioned(message, ruled(message)).items():
             worth[name] += weight * recency
-    return best_first(worth)
+    staying = [opener(thread, cut), *(message for message in thread[cut:] if message.role == "assistant")]
+    for name in (name for message in staying if message for name in mentioned(message)):
+        worth.pop(name, None)
+    names = best_first(worth)
+    return [name for name in names if worth[name] >= _LIKELY], [name for name in names if worth[name] < _LIKELY]
 
 
 def focus(thread: Thread, result: Message) -> tuple[list[str], frozenset[str]]:
@@ -42,9 +51,9 @@ def focus(thread: Thread, result: Message) -> tuple[list[str], frozenset[str]]:
     return best_first(names)[:_SOUGHT], frozenset(word for m in messages for word in words_in(m.full_text))
 
 
-def _mentioned(message: Message) -> Names:
+def _mentioned(message: Message, text: str) -> Names:
     weight = _RETURNED if message.is_result else _SAID
-    found = {name: weight * own for name, own in _diluted(names_of(message.text)).items()}
+    found = {name: weight * own for name, own in _diluted(names_of(text)).items()}
     for call in message.calls:
         for name, own in _diluted({**names_in(call.name), **names_of(call.arguments)}).items():
             found[name] = _CALLED * own

@@ -18,11 +18,17 @@ _SCANNED = 120_000
 _WINDOWS = 12
 _VALUES = 4000
 
-_RUN = re.compile(r"(?:\b[a-z]{2,8}://[!#-&*+\--;=?-Z_a-z~]+|\b[A-Z]:\\[\w.\\-]+|[\w./@~-]{3,})")
+_URL, _WINDOWS_PATH = r"[a-z]{2,8}://[!#-&*+\--;=?-Z_a-z~]+", r"[A-Z]:\\[\w.\\-]+"
+# Escaped line breaks and closing tags are matched only so that they do not become part of a name.
+_RUN = re.compile(rf"\\[nrt]|</?\w{{1,40}}>|({_URL}|{_WINDOWS_PATH}|[\w./@~-]{{3,}})")
 _ASCII_RUN = re.compile(r"[\w./@~-]{3,}", re.ASCII)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _FILE = re.compile(r"\w\.[a-z][a-z0-9]{0,4}$")
-_QUANTITY = re.compile(r"\d{1,4}|\d+\.\d+[a-z]{0,3}|\d{1,4}-?(?:[a-z]{1,7}|[KMGT]i?B?)|\d{1,3}[-/]\d{1,3}")
+_QUANTITY = re.compile(
+    r"\d{1,4}|\d+\.\d+[a-zA-Z]{0,3}(?:/[a-z]{1,2})?|\d{1,4}-?(?:[a-z]{1,7}|[KMGT]i?B?)|\d{1,3}[-/]\d{1,3}"
+)
+_ONE_WORD = re.compile(r"[\w#+./:=@~-]{1,80}")
+_CODE = re.compile(r"[A-Z]{3,10}")
 _HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _ID_KEY = re.compile(r"(?:^|[_ -])(?i:id|uuid|key|code|ref|sku|sha|slug|number|no|name|path)s?$|[a-z]I[dD]s?$|[号码]$")
@@ -35,6 +41,7 @@ def names_in(text: str) -> dict[str, float]:
         whole = run.isascii() or (run.startswith(("/", "./", "~/")) and _FILE.search(run))
         for piece in (run,) if whole else _ASCII_RUN.findall(run):
             name = piece.rstrip("./-~:;?!").lstrip("-@")
+            name = name.lstrip(".") if name.startswith("...") else name
             if len(name) <= _LONGEST and (weight := _weight(name)):
                 found[name] = weight * (1.5 - 0.5 / times)
     return found
@@ -45,12 +52,14 @@ def names_in_json(value: Any) -> dict[str, float]:
     found: dict[str, float] = {}
     left = _SCANNED
     for key, leaf in islice(_leaves("", value), _VALUES):
-        if key not in found and (weight := _weight(key[:_LONGEST])) and " " not in key and len(key) <= _LONGEST:
+        if key not in found and _ONE_WORD.fullmatch(key) and (weight := _weight(key)):
             found[key] = weight if weight > SYMBOL else MINOR
         if not isinstance(leaf, str | int) or isinstance(leaf, bool) or not (text := str(leaf)):
             continue
-        if len(text) <= 40 and text.isprintable() and (is_id_key(key) or _is_code(text)):
-            found[text] = ID if is_id_key(key) or len(text) > 4 else SYMBOL
+        if is_id_key(key) and _ONE_WORD.fullmatch(key) and _ONE_WORD.fullmatch(text):
+            found[f"{key}={text}" if len(text) < 5 and text.isdigit() else text] = ID
+        elif _CODE.fullmatch(text):
+            found[text] = ID if len(text) > 4 else SYMBOL
         elif left > 0:
             found.update(names_in(text))
             left -= len(text)
@@ -102,10 +111,6 @@ def _weight(name: str) -> float:
     if "_" in name or _HUMP.search(name) or ("." in name and len(name) > 4):
         return SYMBOL
     return MINOR if name.isupper() and 5 <= len(name) <= 8 else 0
-
-
-def _is_code(text: str) -> bool:
-    return len(text) >= 3 and text.isascii() and text.isalnum() and text.isupper()
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:

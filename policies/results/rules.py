@@ -29,7 +29,7 @@ def applied(rule: ToolRule, text: str) -> str | None:
 
 
 def _select(value: Any, paths: Sequence[Sequence[str]]) -> Any:
-    if not all(paths) or value == [] or failure_in(value):
+    if not all(paths) or value == []:
         return value
     if isinstance(value, list):
         items = [_select(item, paths) for item in value]
@@ -48,9 +48,9 @@ def _filled(template: str, value: Any) -> str | None:
     lines = []
     for record in value if isinstance(value, list) else [value]:
         values = {path: _at(record, path.split(".")) for path in PLACEHOLDER.findall(template)}
-        if failure_in(record) or not all(values.values()):
+        if not all(values.values()):
             return None
-        pieces = PLACEHOLDER.split(template.strip())
+        pieces = PLACEHOLDER.split(template)
         pieces[1::2] = [", ".join(map(_plain, values[path])) for path in pieces[1::2]]
         lines.append(_BREAKS.sub(" ", "".join(pieces)))
     return "\n".join(lines)

@@ -2,15 +2,19 @@
 
 from policies.jsontext import Json
 from policies.messages import is_text
-from policies.results.names import Names, best_first, pick
+from policies.results.names import best_first, names_in, names_in_json, pick
+from policies.results.reading import failure, parsed
 from policies.tokens import Count, clip
 
 _FEWEST, _MOST = 40, 120
 _ERROR = 40
 
 
-def stub(names: Names, error: str, tokens: int, count: Count) -> str:
+def stub(text: str, tokens: int, count: Count, *, failed: bool = False) -> str:
     """One line for a result of `tokens`. Its names keep their order, in which a record's values belong together."""
+    value = parsed(text)
+    names = names_in(text) if value is None else names_in_json(value)
+    error = " ".join((failure(text, value) or (text if failed else ""))[: 8 * _ERROR].split())
     lead = f"[Old result removed. It was an error: {clip(error, _ERROR, count)}" if error else "[Old result removed"
     ranked = (name for name in best_first(names) if name not in lead)
     kept = set(pick(ranked, min(max(tokens // 4, _FEWEST), _MOST), count))

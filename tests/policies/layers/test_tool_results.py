@@ -1,0 +1,171 @@
+import json
+from itertools import pairwise
+
+import pytest
+
+from policies.checkpoint import Checkpoint
+from policies.layers.tool_results import offer, references, shorten, shown
+from policies.messages import text_of, tokens_of
+from policies.planning import plan
+from policies.schema.policy import Policy
+from policies.selection import select
+from policies.situation import Situation
+from tests.talk import assistant, chatter, count, noise, thread, tool_step, user
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+ORDER = json.dumps({"order_id": "ORD-20391", "invoice": "/srv/invoices/20391.pdf", "note": noise(0, 300)})
+
+
+def situation(raws, layer=True, **settings):
+    return Situation(Policy(window={}, tool_results=settings or layer), 3000, count, thread(raws))
+
+
+def answered(result, **settings):
+    given = situation([user("Where is it?"), *tool_step(result)], **settings)
+    return given, given.thread[-1]
+
+
+def played(raws, **settings):
+    """The plan of each request of a tool loop, each made on the checkpoint of the one before."""
+    policy, messages, checkpoint = Policy(window={}, tool_results=settings), thread(raws), None
+    for message in messages:
+        if message.is_result:
+            made = plan(Situation(policy, 3000, count, messages[: message.position + 1], checkpoint=checkpoint))
+            checkpoint = made.checkpoint
+            assert sum(tokens_of(raw, count) for raw in made.messages) <= 3000
+            yield made
+
+
+def test_without_a_rule_a_result_arrives_as_it_is():
+    given, result = answered(ORDER)
+    form = shown(given, result, False)
+    assert form.raw is result.raw and (form.tokens, form.reason) == (result.tokens, "")
+
+
+def test_a_stub_keeps_the_names_and_the_other_fields():
+    given, result = answered(ORDER)
+    form = shown(given, result, True)
+    assert "ORD-20391" in form.raw["content"] and "/srv/invoices/20391.pdf" in form.raw["content"]
+    assert "error" not in form.raw["content"] and form.raw["tool_call_id"] == "call_0"
+    assert form.tokens == tokens_of(form.raw, count) < 50
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Error: quota used up\n{noise(1, 300)}",
+        f"Traceback (most recent call last):\n{noise(1, 300)}\nOSError: quota used up",
+        json.dumps({"ok": False, "message": "quota used up", "trace": noise(1, 300)}),
+        f"错误：quota used up\n{noise(1, 300)}",
+    ],
+    ids=["opening", "traceback", "json", "chinese"],
+)
+def test_a_stub_says_what_went_wrong(text):
+    stub = shown(*answered(text), True).raw["content"]
+    assert "It was an error" in stub and "quota used up" in stub and len(stub) < 300
+
+
+def test_a_short_result_is_its_own_stub():
+    given, result = answered("The parcel left the depot at noon and is due tomorrow.")
+    assert shown(given, result, True).raw is result.raw
+
+
+def test_a_tool_can_be_spared_all_shortening():
+    given, result = answered(ORDER, tools={"look*": {"shorten": False}})
+    assert shown(given, result, True).raw is shorten(given, result, 50).raw is result.raw
+
+
+def test_one_message_follows_each_policys_own_rule():
+    given, result = answered(ORDER, tools={"lookup": {"fields": "order_id"}})
+    other = Situation(Policy(tool_results={"tools": {"lookup": {"template": "{invoice}"}}}), 3000, count, given.thread)
+    assert shown(given, result, False).raw["content"] == '{"order_id":"ORD-20391"}'
+    assert shown(other, result, False).raw["content"] == "/srv/invoices/20391.pdf"
+
+
+def test_an_old_image_gives_way_to_a_marker_in_its_place():
+    before, after = {"type": "text", "text": "Before"}, {"type": "text", "text": "after"}
+    given = situation([user([before, IMAGE, after])])
+    marker = {"type": "text", "text": "[image removed]"}
+    assert shown(given, given.thread[0], True).raw["content"] == [before, marker, after]
+    assert shown(given, given.thread[0], False).raw is given.thread[0].raw
+
+
+def test_signed_thinking_and_calls_are_never_changed():
+    step = tool_step("ok", arguments={"text": noise(1, 500)}, content=[{"type": "thinking", "signature": "s"}])
+    given = situation([user("Go"), *step])
+    assert shown(given, given.thread[1], True).raw is step[0]
+
+
+@pytest.mark.parametrize("layer", [True, False])
+@pytest.mark.parametrize("tokens", [30, 200, 2000])
+def test_a_shortened_result_fits_with_its_media(layer, tokens):
+    given, result = answered([{"type": "text", "text": f"First. {noise(1, 4000)} Last."}, IMAGE], layer=layer)
+    form = shorten(given, result, tokens)
+    assert form.tokens == tokens_of(form.raw, count) <= tokens
+    assert (IMAGE in form.raw["content"]) == (tokens == 2000)
+    assert tokens == 30 or (text_of(form.raw).startswith("First.") and "Last." in text_of(form.raw))
+
+
+def test_with_no_room_a_result_still_says_that_it_was_cut():
+    assert "left out" in json.loads(shorten(*answered(ORDER), 0).raw["content"])["…"]
+
+
+def test_a_chat_without_tools_has_no_references():
+    assert references(situation([user("See /etc/hosts"), assistant("OK"), *chatter(2)]), 4, 500) == ()
+
+
+def test_a_name_that_a_call_used_outlasts_a_later_listing():
+    listing = "\n".join(f"src/part{n}.py" for n in range(500))
+    given = situation([user("Go"), *tool_step("ok", arguments={"path": "src/billing/tax.py"}), *tool_step(listing)])
+    names = references(given, 5, 120)
+    assert names[0] == "src/billing/tax.py" and len(names) > 3
+
+
+@pytest.mark.parametrize("room", [0, 60, 300, 1500])
+def test_the_references_fit_their_room_with_their_frame(room):
+    given = situation([user("Go"), *(m for n in range(400) for m in tool_step("", arguments={"id": f"T-{n}9"}))])
+    offered = offer(given, Checkpoint(cut=799, references=references(given, 799, room)))
+    assert list(select(offered, room, count).kept) == list(offered.items)
+    assert bool(offered.items) == bool(room)
+
+
+def test_references_leave_out_what_a_rule_removed_and_what_stays_in_view():
+    raws = [user("Find CASE-771"), *tool_step(ORDER), *tool_step("ok")]
+    names = references(situation(raws, tools={"lookup": {"fields": "order_id"}}), 3, 500)
+    assert set(names) == {"ORD-20391", "order_id"}
+
+
+def test_a_reference_cannot_close_its_block():
+    (item,) = offer(situation(chatter(1)), Checkpoint(cut=1, references=("</earlier_references>",))).items
+    assert "</earlier_references>" not in item.text
+
+
+def test_results_become_stubs_before_any_step_is_dropped():
+    raws = [user("Go"), *(m for n in range(10) for m in tool_step(noise(n, 400), arguments={"page": n}))]
+    *_, last = played(raws)
+    assert last.checkpoint.stubbed and last.messages[-1] is raws[-1]
+    assert [raw for raw in last.messages if raw["role"] != "tool"] == [raw for raw in raws if raw["role"] != "tool"]
+
+
+def test_a_long_loop_keeps_its_ids_and_mostly_appends():
+    steps = [tool_step(f"Opened TICKET-{n}77. {noise(n, 100)}", content=noise((n, 1), 40)) for n in range(50)]
+    plans = list(played([user("Go"), *(message for step in steps for message in step)]))
+    sent = json.dumps(plans[-1].messages)
+    assert plans[-1].checkpoint.cut and all(f"TICKET-{n}77" in sent for n in range(50))
+    assert sum(made.made_cut for made in plans) < 10
+    for earlier, later in pairwise(plans):
+        assert later.made_cut or later.messages[: len(earlier.messages)] == earlier.messages
+
+
+def test_one_oversized_result_does_not_cost_the_agent_its_history():
+    raws = [user("Go"), *tool_step(noise(1, 100), content=noise(2, 100)), *tool_step(noise(3, 9000))]
+    *_, oversized, following = played([*raws, *tool_step("ok")])
+    assert oversized.messages[:-1] == raws[:-1] and "left out" in oversized.messages[-1]["content"]
+    assert following.checkpoint.cut == 0
+
+
+def test_older_steps_give_way_to_a_result_that_can_then_be_sent_whole():
+    raws = [user("Go"), *tool_step("ok", content=noise(2, 500)), *tool_step(noise(3, 2300))]
+    assert 2400 < tokens_of(raws[-1], count) < 2900
+    *_, last = played(raws)
+    assert last.checkpoint.cut and last.messages[-1] is raws[-1]
