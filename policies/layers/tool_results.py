@@ -10,7 +10,7 @@ from policies.items import Block, Item, Offer, quote
 from policies.jsontext import Json
 from policies.messages import Message, media_of, text_of, tokens_of, with_text
 from policies.results.fitting import by_kind, head_and_tail
-from policies.results.mentions import focus, has_tool_traffic, ranked
+from policies.results.mentions import has_tool_traffic, ranked, sought_by, topic_of
 from policies.results.names import pick
 from policies.results.rules import applied, rule_for
 from policies.results.stubs import stub, without_media
@@ -50,7 +50,7 @@ def may_shorten(situation: Situation, message: Message) -> bool:
 
 def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
     """A newest result within `tokens`, or as small as it can be made."""
-    settings, count = situation.policy.tool_results, situation.count
+    settings, count, thread = situation.policy.tool_results, situation.count, situation.thread
     whole = shown(situation, message, False) if settings else Shown(message.raw, message.tokens)
     if whole.tokens <= tokens or not may_shorten(situation, message):
         return whole
@@ -60,12 +60,10 @@ def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
         raw = without_media(raw)
     if raw is whole.raw or tokens_of(raw, count) > tokens:
         text, room = text_of(raw), tokens - tokens_of(with_text(raw, ""), count)
-        text = (
-            by_kind(text, room, count, *focus(situation.thread, message))
-            if settings
-            else head_and_tail(text, room, count)
-        )
-        raw = with_text(raw, text)
+        if settings:
+            raw = with_text(raw, by_kind(text, room, count, sought_by(thread, message), topic_of(thread, message)))
+        else:
+            raw = with_text(raw, head_and_tail(text, room, count))
     size = tokens_of(raw, count)
     return Shown(raw, size, "too large to fit") if size < whole.tokens else whole
 
@@ -122,8 +120,8 @@ def _stubbed(situation: Situation, message: Message, arrived: Shown) -> Shown:
         best = Shown(raw, tokens_of(raw, count), "old media")
     if not message.is_result:
         return best
-    text = text_of(best.raw)
-    raw = with_text(best.raw, stub(text, best.tokens, count, failed=bool(message.raw.get("is_error"))))
+    text, topic = text_of(best.raw), topic_of(situation.thread, message)
+    raw = with_text(best.raw, stub(text, best.tokens, count, topic, failed=bool(message.raw.get("is_error"))))
     size = tokens_of(raw, count)
     # A short result says more than its stub, for about the same price.
     return Shown(raw, size, "an old result") if size + 16 < best.tokens * 0.8 else best

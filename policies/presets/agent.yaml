@@ -2,5 +2,7 @@
 extends: hybrid
 budget: 64000
 window: {low_water: 20%}
+summary: {share: 8%}
 tool_results: {share: 25%}
-retrieval: {share: 15%}
+# Recalled text is gone in the next turn, and the provider's cache of the whole tool loop behind it goes with it.
+retrieval: false

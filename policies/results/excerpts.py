@@ -22,7 +22,7 @@ _GRAVE = re.compile(
     r"\b(?:ERR|ERROR|FATAL|FAIL|FAILED|CRITICAL|PANIC|SEVERE|Traceback|Segmentation)\b|(?:Error|Exception):|^E  "
     r"|(?i:\b(?:error|fatal|panic)(?:\[\w+\]| \w+\d)?:|(?:level|severity)\W{1,4}(?:error|fatal))|错误|失败|异常"
 )
-_MILD = re.compile(r"(?i:\b(?:err|errors?|fail\w*|fatal|warn\w*|denied|refused|timed out|killed)\b|exception)|警告")
+_MILD = re.compile(r"(?i:\b(?:err|errors?|fail\w*|fatal|warn\w*|denied|refused|timed out|killed)\b|exception\b)|警告")
 _DEFINITION = re.compile(
     r"^[ \t]{0,12}(?:\d{1,7}[\t:|→][ \t]{0,12})?(?:(?:export|default|pub|public|private|protected|static|async) ){0,3}"
     r"(?:def|class|function|func|fn|interface|struct|enum|impl|trait|type) [\w(]",

@@ -42,13 +42,25 @@ def ranked(thread: Thread, cut: int, ruled: Callable[[Message], str | None]) -> 
     return [name for name in names if worth[name] >= _LIKELY], [name for name in names if worth[name] < _LIKELY]
 
 
-def focus(thread: Thread, result: Message) -> tuple[list[str], frozenset[str]]:
-    """The names and the words that the agent had in mind when it asked for a result."""
-    before = range(result.position - 1, -1, -1)
-    caller = next((thread[n] for n in before if not thread[n].is_result), None)
-    messages = [m for m in (caller, thread[result.asked] if result.asked >= 0 else None) if m]
-    names = {name: weight for message in messages for name, weight in mentioned(message).items()}
-    return best_first(names)[:_SOUGHT], frozenset(word for m in messages for word in words_in(m.full_text))
+def sought_by(thread: Thread, result: Message) -> list[str]:
+    """The names that the agent had in mind when it asked for a result."""
+    names = {name: weight for message in _prompts(thread, result) for name, weight in mentioned(message).items()}
+    return best_first(names)[:_SOUGHT]
+
+
+def topic_of(thread: Thread, result: Message) -> frozenset[str]:
+    """The words that it had in mind."""
+    return frozenset().union(*map(_words, _prompts(thread, result)))
+
+
+def _prompts(thread: Thread, result: Message) -> list[Message]:
+    """The user message that began the turn, and the message that made the call."""
+    caller = next((n for n in range(result.position - 1, -1, -1) if not thread[n].is_result), -1)
+    return [thread[position] for position in (result.asked, caller) if position >= 0]
+
+
+def _words(message: Message) -> set[str]:
+    return message.derived("name_words", lambda: words_in(message.full_text))
 
 
 def _mentioned(message: Message, text: str) -> Names:

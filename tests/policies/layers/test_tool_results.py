@@ -65,6 +65,13 @@ def test_a_stub_says_what_went_wrong(text):
     assert "It was an error" in stub and "quota used up" in stub and len(stub) < 300
 
 
+def test_a_stub_of_a_listing_keeps_the_path_that_the_task_is_about():
+    paths = [f"src/part{n}.py" for n in range(500)]
+    paths[300] = "src/billing/refund_rules.py"
+    given = situation([user("Fix the refund bug"), *tool_step("\n".join(paths))])
+    assert paths[300] in shown(given, given.thread[-1], True).raw["content"]
+
+
 def test_a_short_result_is_its_own_stub():
     given, result = answered("The parcel left the depot at noon and is due tomorrow.")
     assert shown(given, result, True).raw is result.raw
