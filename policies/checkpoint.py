@@ -24,6 +24,19 @@ class Entry:
     """How often the text has been compressed: 0 is word for word."""
     said_at: float | None = None
     tokens: int = 0
+    """What its line costs, label included."""
+    speaker: str = "user"
+    """Whose words it rests on: `user`, `assistant`, `tool`, or `document` for what the user pasted."""
+    weight: float = 0.6
+    """How likely it is to matter later, from 0 to 1."""
+    ids: tuple[str, ...] = ()
+    """The identifiers in it, which only a correction may remove."""
+    pattern: str = ""
+    """The name of the operator's pattern that matched it."""
+    tentative: bool = False
+    """It may be about something else than the entry before it on its topic, so it supersedes nothing."""
+    lasting: bool = False
+    """It holds for the user beyond this conversation."""
 
     @property
     def key(self) -> str:

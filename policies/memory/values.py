@@ -1,0 +1,167 @@
+"""Finds ids, contact details, amounts and dates, and weighs each by the words around it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from types import SimpleNamespace
+
+ESSENTIAL = 0.8
+"""From this weight on, a fact is kept as firmly as who the user is."""
+INCIDENTAL = 0.3
+"""Up to this weight, nothing but its form says that a value matters."""
+
+_PER_SENTENCE = 60
+_THING = (
+    r"(?<![a-z])(?:order|ticket|invoice|booking|reservation|confirmation|reference|ref|tracking|case|claim|account|"
+    r"policy|serial|member(?:ship)?|customer|employee|student|passport|licen[cs]e|contract|transaction|receipt|"
+    r"shipment|parcel|package|voucher|coupon|promo|rma|po|sku|vin|iban|pnr|id|code|pin|incident|"
+    r"subscription)s?(?![a-z])"
+    r"|订单|訂單|工单|单号|运单|快递|发票|合同|账[号户]|帐号|卡号|会员号|编号|编码|序列号|工号|学号|身份证|护照|保单|"
+    r"流水号|"
+    r"预[订约]号|确认[号码]|取件码|验证码|优惠码|车牌"
+)
+_LINK = r"(?:[ :：#=*\"'`“(（-]|number|num|no\.?|ids?|code|is|was|are|it's|'s|号码?|是|为|就是){0,8}"
+_DIGITS = r"\d{1,3}(?:[, ]\d{3}){1,4}(?:\.\d{1,2})?|\d{1,3}(?:\.\d{3}){1,4},\d\d|\d{1,12}(?:[.,]\d{1,4})?"
+_CODES = "usd|eur|gbp|cny|rmb|jpy|cad|aud|chf|inr|hkd|sgd"
+_SPELLED = "one|two|three|four|five|six|seven|eight|nine|ten|twelve|fifteen|twenty|thirty|forty|fifty|hundred|thousand"
+_CURRENCY = rf"(?:{_CODES}|dollars?|euros?|pounds?|yuan|yen|bucks|quid|rupees?|francs?|pesos?|kron\w\w?|grand)\b"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|(?-i:May)|june?|july?|aug(?:ust)?|sep(?:t|tember)?|"
+    r"oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_VALUE = rf"""(?ix)
+    (?<![a-z0-9_.+@/-])(?:
+      (?P<email>[a-z0-9_.+-]{{1,64}}@[a-z0-9-]{{1,63}}(?:\.[a-z0-9-]{{1,63}}){{1,5}})
+    | (?P<link>https?://[!-~]{{1,200}})
+    | (?P<date>(?:19|20)\d\d[-/.]\d\d?[-/.]\d\d?(?![\w-]\d) | \d\d?[/.]\d\d?[/.](?:19|20)\d\d | \d\d?/\d\d?/\d\d\b
+        | {_MONTH}[ ](?:the[ ])?{_DAY}\b | {_DAY}[ ](?:of[ ])?{_MONTH}
+        | (?:\d{{4}}[ ]?年[ ]?)?[\d一二三四五六七八九十]{{1,2}}[ ]?月[ ]?[\d一二三四五六七八九十]{{1,3}}[ ]?[日号]
+        | (?:mon|tues|wednes|thurs|fri|satur|sun)day[ ]at[ ]\d\d?
+        | (?:周|星期)[一二三四五六日天][上下晚早中午]{{0,2}}\d\d?[点:])
+    | (?P<amount>(?:[$€£¥￥₹]|(?:{_CODES})[ ]?)[ ]?(?:{_DIGITS})
+        | (?:{_DIGITS})[ ]?(?:k|m|million|thousand)?[ ]?(?:{_CURRENCY}|[€$])
+        | (?:{_DIGITS})[ ]?(?:[万亿千]?多?(?:元|块|美[元金]|欧元|日元|英镑|港币)|万)
+        | (?:{_SPELLED})[ ]{_CURRENCY}
+        | [一二两三四五六七八九十][一二两三四五六七八九十百千万零]{{1,10}}(?:元|块钱?|美元)
+        | \d{{1,3}}(?:,\d{{3}}){{1,4}}(?!\d))
+    | (?P<phone>(?:\+\d[\d ()-]{{6,18}}\d | \(\d{{2,4}}\)[ ]?\d{{3,4}}[ -]?\d{{4}} | 1[3-9]\d{{9}}
+        | 0\d{{2,4}}[ -]\d{{6,8}} | \d{{3,4}}[ .-]\d{{3,4}}[ .-]\d{{4}} | \d{{3}}-\d{{4}})(?![a-z0-9-]|[ ]\d))
+    | (?P<code>\d{{4}}(?:[ ]\d{{4}}){{2,4}}
+        | (?=[a-z_/-]{{0,40}}\d)[a-z\d]{{1,64}}(?:[-_/][a-z0-9]{{1,40}}){{0,8}}(?!\.\d)
+        | (?-i:[A-Z]{{5,8}}))(?![a-z0-9])
+    )
+"""
+_MEASURE = (
+    r"(?i)\d+(?:st|nd|rd|th|s|[ap]m|[kmc]?[mgl]|[kmgt]b|[kmg]?hz|k|p|x|d|h|hrs?|mins?|ms|px|fps|lbs?|oz|ft|mph|mah|w|v)"
+    r"|\d+(?:-[a-z]+)+|\d{1,4}[-/]\d{1,4}|\d+x\d+|(?:covid|utf|sha|gpt|iso|win|python|base|u?int|float|mid|top)-?\d+\w?"
+)
+_DEALING = (
+    r"(?i)\b(?:total|refund\w*|budget|deposit|balance|owe[sd]?|charged?|bill(?:ed)?|quoted?|salary|rent|limit|"
+    r"payment|c[oa]mes? to|amount|credit(?:ed)?|premium|loan|transfer\w*|agreed|approved)\b"
+    r"|金额|退款|预算|押金|定金|余额|总[共价计额]|[一合]共|合计|扣了|扣款|报价|工资|房租|月租|欠|付款|转账|赔|额度|贷款"
+)
+_APPOINTED = (
+    r"(?i)\b(?:deadline|due|appointment|deliver\w*|arriv\w+|expir\w+|renew\w*|scheduled?|booked|check-?in|depart\w*|"
+    r"launch\w*|meeting|interview|flight|wedding|no later than)\b"
+    r"|截止|到期|预约|送达|送到|到货|交付|交货|入住|出发|上线|会议|开会|面试|航班|婚礼|之前|期限"
+)
+
+
+@cache
+def _patterns() -> SimpleNamespace:
+    return SimpleNamespace(
+        hint=re.compile(r"[\d@元块A-Z](?:(?<![A-Z])|[A-Z]{4})"),
+        value=re.compile(_VALUE),
+        measure=re.compile(_MEASURE),
+        thing=re.compile(_THING, re.I),
+        label=re.compile(f"(?:{_THING}){_LINK}$", re.I),
+        numbered=re.compile(r"(?i)(?:#|\b(?:number|no\.|id|code|reference|pnr)|[号码])(?:[ :：*]|is|是|为){0,4}$"),
+        dealing=re.compile(_DEALING),
+        appointed=re.compile(_APPOINTED),
+        mine=re.compile(r"(?i)\b(?:my|our|me|i|we)\b|我(?!记得|知道|[看听查觉想])"),
+        yours=re.compile(r"(?i)\b(?:your?|i've|i have)\b|您|你的|[已为给帮]你"),
+        reach_me=re.compile(
+            r"(?i)\bmy (?:\w+ ){0,2}(?:e-?mail|phone|mobile|cell|number|contact|whatsapp)|"
+            r"\b(?:reach|call|text|contact|e-?mail|ring|write to) me\b|我的?新?(?:手机|电话|邮箱|号码|联系|微信)|"
+            r"联系我|[打发]给?我"
+        ),
+        telephone=re.compile(r"(?i)\b(?:phone|mobile|cell|call|tel)\b|电话|手机"),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    kind: str
+    """`id`, `email`, `phone`, `amount` or `date`."""
+    text: str
+    start: int
+    end: int
+    weight: float
+    own: bool = False
+    """A way to reach the user."""
+
+
+def may_hold_values(text: str) -> bool:
+    return bool(_patterns().hint.search(text)) or "dollar" in text or "euro" in text or "pound" in text
+
+
+def values(sentence: str, speaker: str) -> Iterator[Value]:
+    """What the assistant says weighs less than what the user says, and counts only where it concerns the user."""
+    patterns = _patterns()
+    if not may_hold_values(sentence):
+        return
+    for found in islice(patterns.value.finditer(sentence), _PER_SENTENCE):
+        start, end, kind = found.start(), found.end(), found.lastgroup or ""
+        before, around = sentence[max(0, start - 40) : start], sentence[max(0, start - 80) : end + 60]
+        personal = bool((patterns.mine if speaker == "user" else patterns.yours).search(around))
+        alone, own = len(sentence) - len(found[0]) <= (12 if sentence.isascii() else 2), False
+        label = patterns.label.search(before)
+        if kind == "code" or (kind == "phone" and label):
+            kind, weight = "id", _code_weight(found[0], before, around, personal, alone)
+            if found[0].isdigit() and len(found[0]) > 6 and not label and patterns.telephone.search(before):
+                kind = "phone"
+            start -= len(label[0]) if label else 0
+        if kind in ("email", "phone"):
+            own = speaker == "user" and bool(patterns.reach_me.search(around))
+            weight = 0.85 if own else 0.7 if personal or alone or kind == "email" else 0.2
+        elif kind == "amount":
+            weight = 0.7 if patterns.dealing.search(around) else 0.4 if personal or alone else 0.2
+        elif kind == "date":
+            weight = _date_weight(before, around, personal or alone)
+        elif kind == "link":
+            continue
+        if speaker != "user":
+            concerns_user = weight > 0.6 and (kind == "id" or (kind == "amount" and weight >= 0.7) or personal)
+            weight = round(weight * 0.6, 2) if concerns_user else 0
+        if weight:
+            yield Value(kind, found[0], start, end, weight, own)
+
+
+def _date_weight(before: str, around: str, personal: bool) -> float:
+    if before.startswith("[") and "]" not in before:
+        return 0  # The time stamp of a chat line or a log line.
+    if _patterns().appointed.search(around):
+        return 0.65
+    return 0.4 if re.search(r"(?i)\b(?:my|our)\b|我们?的|生日", around) else 0.25 if personal else 0.1
+
+
+def _code_weight(code: str, before: str, around: str, personal: bool, alone: bool) -> float:
+    patterns = _patterns()
+    label, numbered = patterns.label.search(before), patterns.numbered.search(before)
+    if code.isalpha():
+        return 0.95 if label and (numbered or (personal and not around.isupper())) else 0
+    if patterns.measure.fullmatch(code) and not (label and (numbered or len(code) > 6)):
+        return 0
+    if label and len(code) >= (2 if numbered else 4 if code.isdigit() else 3):
+        return 1.0 if personal or numbered else 0.95
+    digits = sum(map(str.isdigit, code))
+    if len(code) < 5 or (digits < 3 and not code.isupper()):
+        return 0.5 if numbered and digits >= 3 else 0
+    if patterns.thing.search(around):
+        return 0.9
+    if alone or (numbered and personal):
+        return 0.8
+    return 0.2 if code.isdigit() else 0.65 if personal else 0.5
