@@ -15,6 +15,8 @@ class Search(Layer):
 class RetrievalSettings(Search):
     share: Share = 0.6
     priority: int = 20
+    max_tokens: Tokens = 3000
+    """The most that is added, for an outright question about the past. Other turns get a part of it, or none."""
 
 
 class KnowledgeSettings(Search):

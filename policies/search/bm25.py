@@ -14,11 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
 
 _K1 = 1.2
+_COMMON_TERMS = 4
+_FEW = 64
 _TAIL = 2048
-"""New postings are scanned as they came until there are this many."""
+"""New postings are scanned as they came until there are this many. A power of two."""
 _LARGEST_MERGE = 1 << 20
 """Bounds the memory and the time that one addition can take."""
 
@@ -47,13 +50,30 @@ class _Segment:
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
-    values: Floats
-    """One for each passage; 0 where no term matches."""
-    rarity: dict[str, float]
-    """The inverse document frequency of each term of the query, those that no passage holds included."""
-    frequency: dict[str, int]
-    """How many passages hold each term."""
+class Matches:
+    """What each term of a query adds to each passage that holds it. Terms are numbered in the query's order."""
+
+    size: int
+    rarity: Floats
+    """The inverse document frequency of each term, those that no passage holds included."""
+    weights: Floats
+    """Rarity times the query's weight; 0 for a term that no passage holds, or that was one too many."""
+    terms: Ints
+    passages: Ints
+    parts: Singles
+
+    def scores(self) -> Floats:
+        """One for each passage; 0 where no term matches."""
+        # Single-precision parts add up without rounding in double precision, so their order does not matter.
+        return np.bincount(self.passages, self.parts, self.size).astype(np.float64, copy=False)
+
+    def table(self, terms: Ints) -> Singles:
+        """A row for each passage and a column for each of `terms`."""
+        columns = np.full(len(self.weights), len(terms))
+        columns[terms] = np.arange(len(terms))
+        table = np.zeros((len(terms) + 1) * self.size, np.float32)
+        table[(columns * self.size).take(self.terms) + self.passages] = self.parts
+        return table.reshape(len(terms) + 1, self.size)[:-1].T
 
 
 class Bm25:
@@ -94,52 +114,49 @@ class Bm25:
             if (stay := passages < size).any():
                 self._segments.append(_Segment.of(keys[stay], passages[stay], counts[stay]))
 
-    def score(self, query: Mapping[str, float], most_terms: int = 64) -> Scores:
-        """Scores every passage by the query's terms, each with its weight. Of too many, the most telling are used."""
-        if not query:
-            return Scores(np.zeros(len(self)), {}, {})
+    def match(self, query: Mapping[str, float], most_terms: int = 64) -> Matches:
+        """Looks up the query's terms, each with its weight. Of too many, the most telling are used."""
         keys = np.array([hash(term) for term in query], np.int64)
         ranges = [segment.ranges(keys) for segment in self._segments]
-        tail_terms, tail_passages, tail_counts = self._scan_tail(keys)
-        frequency = sum((ends - starts for starts, ends in ranges), np.bincount(tail_terms, minlength=len(keys)))
+        tail = self._scan_tail(keys)
+        frequency = sum((ends - starts for starts, ends in ranges), np.bincount(tail[0], minlength=len(keys)))
         rarity = np.log1p((len(self) - frequency + 0.5) / (frequency + 0.5))
         weights = rarity * np.array(list(query.values())) * (frequency > 0)
-        weights[np.argsort(-weights, kind="stable")[most_terms:]] = 0
+        order = np.argsort(-weights, kind="stable")
+        weights[order[most_terms:]] = 0
+        # A term that most passages hold takes the longest to score and tells the least.
+        weights[order[2 * frequency[order] > max(len(self), _FEW)][_COMMON_TERMS:]] = 0
         used = np.flatnonzero(weights)
 
-        passages, counts, lengths = [tail_passages], [tail_counts], []
+        terms, passages, counts = ([column] for column in tail)
         for segment, (starts, ends) in zip(self._segments, ranges, strict=True):
             slices = list(map(slice, starts[used].tolist(), ends[used].tolist()))
-            passages += [segment.passages[part] for part in slices]
-            counts += [segment.counts[part] for part in slices]
-            lengths.append((ends - starts)[used])
-        single = weights.astype(np.float32)
-        factors = np.concatenate([single[tail_terms], *(single[used].repeat(length) for length in lengths)])
-        values = self._sum(np.concatenate(passages, dtype=np.intp), np.concatenate(counts, dtype=np.float32), factors)
-        return Scores(
-            values, dict(zip(query, rarity.tolist(), strict=True)), dict(zip(query, frequency.tolist(), strict=True))
-        )
+            terms.append(used.repeat((ends - starts)[used]))
+            passages += map(segment.passages.__getitem__, slices)
+            counts += map(segment.counts.__getitem__, slices)
+        term, passage = np.concatenate(terms), np.concatenate(passages, dtype=np.intp)
+        count = np.concatenate(counts, dtype=np.float32)
+        slope = _K1 * self._b * len(self) / max(self._total, 1)
+        damping = _K1 * (1 - self._b) + slope * np.array(self._lengths, np.float32)
+        parts = (weights * (_K1 + 1)).astype(np.float32).take(term) * count / (count + damping.take(passage))
+        return Matches(len(self), rarity, weights, term, passage, parts)
 
     def search(self, terms: Iterable[str], limit: int) -> list[tuple[int, float]]:
         """The best passages with their scores, best first."""
-        values = self.score(dict.fromkeys(terms, 1.0)).values
-        return [(passage, float(values[passage])) for passage in best(values, limit).tolist()]
-
-    def _sum(self, passages: Ints, counts: NDArray[np.float32], factors: NDArray[np.float32]) -> Floats:
-        if not len(passages):
-            return np.zeros(len(self))
-        lengths = np.array(self._lengths, np.float32)
-        damping = _K1 * (1 - self._b + self._b * len(self) / self._total * lengths)
-        # Single-precision parts add up without rounding in double precision, so their order does not matter.
-        parts = factors * counts * (_K1 + 1) / (counts + damping[passages])
-        return np.bincount(passages, parts, len(self)).astype(np.float64, copy=False)
+        scores = self.match(dict.fromkeys(terms, 1.0)).scores()
+        return [(passage, float(scores[passage])) for passage in best(scores, limit).tolist()]
 
     def _scan_tail(self, keys: Ints) -> tuple[Ints, Ints, Ints]:
         """For each new posting of one of `keys`: which of them, its passage and its count."""
-        order, tail = keys.argsort(), np.array(self._keys)
-        nearest = order.take(keys[order].searchsorted(tail), mode="clip")
-        found = np.flatnonzero(keys[nearest] == tail)
-        return nearest[found], np.array(self._passages)[found], np.array(self._counts)[found]
+        tail = np.array(self._keys)
+        # A table of low bits rules out nearly all of them, for less than a binary search for each would cost.
+        possible = np.zeros(_TAIL, np.bool_)
+        possible[keys & (_TAIL - 1)] = True
+        near = np.flatnonzero(possible.take(tail & (_TAIL - 1)))
+        order = keys.argsort()
+        terms = order.take(keys[order].searchsorted(tail[near]), mode="clip")
+        same = keys[terms] == tail[near]
+        return terms[same], np.array(self._passages)[near[same]], np.array(self._counts)[near[same]]
 
     def _seal(self) -> None:
         parts: list[tuple[Ints, Ints, Ints]] = [

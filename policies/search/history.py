@@ -1,23 +1,29 @@
 """Searches the messages before the newest turn. The result depends on the thread up to that turn's question alone."""
 
+import re
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 
 from policies.items import quote
 from policies.messages import Message, Thread
-from policies.search.bm25 import Bm25, best
+from policies.search.bm25 import Bm25, Floats, Ints, best
 from policies.search.passages import Span, passages
 from policies.search.query import read
-from policies.search.terms import terms
+from policies.search.ranking import in_context
+from policies.search.terms import prefixes, terms
 from policies.tokens import Count
 
 _PASSAGE_TOKENS = 130
-_MOST_HITS = 400
+_MOST_HITS = 600
+_POSITION, _START, _END, _TOKENS, _ASKS, _SPEAKER = range(6)
+_COLUMNS = 6
+# Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
+_SPEAKER_LABEL = r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}(?: \w{1,20})?)(?:: |：)"
 
 
 class Hit(NamedTuple):
@@ -25,28 +31,76 @@ class Hit(NamedTuple):
     span: Span
     """Within the message's `full_text`."""
     tokens: int
-    """What its `excerpt` costs with a line break."""
+    """What its `excerpt` costs, quoted and with a line break."""
     score: float
+    """About 1 for each term of the query that is found here and nowhere else."""
 
 
 @dataclass(frozen=True, slots=True)
 class Recall:
+    """To fuse or rerank, replace `hits`, keeping their scores falling and on the same scale: they size the block."""
+
     query: str = ""
     hits: Sequence[Hit] = ()
+    """Best first, those still in the window included."""
     reach: float = 0.0
+    """How much of the turn asks for something, from 0 to 1."""
+    borrowed_from: int | None = None
+    """For a follow-up, the position of the turn that named its subject."""
+    typical: float = 0.0
+    """The median passage's score."""
+
+
+class _Hits(Sequence[Hit]):
+    """Makes a hit only when it is read, since most turns are settled by the first few."""
+
+    def __init__(self, rows: Ints, scores: Floats) -> None:
+        self._rows, self._scores = rows, scores
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __iter__(self) -> Iterator[Hit]:
+        for start in range(0, len(self), 32):
+            yield from self[start : start + 32]
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Hit]: ...
+    def __getitem__(self, index: int | slice) -> Hit | list[Hit]:
+        chosen = index if isinstance(index, slice) else [index]
+        pairs = zip(self._rows[chosen].tolist(), self._scores[chosen].tolist(), strict=True)
+        hits = [Hit(row[_POSITION], (row[_START], row[_END]), row[_TOKENS], score) for row, score in pairs]
+        return hits if isinstance(index, slice) else hits[0]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
 
 
 def excerpt(message: Message, span: Span) -> str:
-    text = message.full_text[span[0] : span[1]]
-    return f"{message.role}:{' ' * text[0].isascii()}{text}"
+    """A passage as the model reads it, before quoting."""
+    return _labelled(message.role, message.full_text[span[0] : span[1]])
+
+
+def _labelled(role: str, text: str) -> str:
+    # Before Chinese, a space is a token of its own.
+    return f"{role}: {text}" if text[:1].isascii() else f"{role}:{text}"
 
 
 class HistoryIndex:
+    """Follows one thread as it grows or is edited. It keeps no text, and takes one caller at a time."""
+
+    __slots__ = ("_bm25", "_count", "_ids", "_rows")
+
     def __init__(self, count: Count) -> None:
         self._count = count
         self._bm25 = Bm25()
         self._ids: list[str] = []
-        self._rows = array("i")
+        self._rows = array("q")
 
     def pending(self, thread: Thread) -> int:
         """The tokens that a search of `thread` would have to index first."""
@@ -54,18 +108,21 @@ class HistoryIndex:
         return thread[end - 1].total - (thread[shared - 1].total if shared else 0) if end else 0
 
     def search(self, thread: Thread, query: str | None = None) -> Recall:
+        """Ranks passages for the newest turn's user message, or for `query`, a rewrite of it."""
         if not _searched(thread):
             return Recall()
         self._sync(thread)
         asked = read(thread, query)
-        values = self._bm25.score(asked.weights).values
-        rows = np.array(self._rows).reshape(-1, 4)
-        top = best(values, _MOST_HITS)
-        return Recall(
-            asked.text,
-            [Hit(p, (s, e), t, v) for (p, s, e, t), v in zip(rows[top].tolist(), values[top].tolist())],
-            asked.reach,
-        )
+        matches = self._bm25.match(asked.weights)
+        if not matches.weights.any():
+            return Recall(asked.text, (), asked.reach, asked.borrowed_from)
+        rows = np.array(self._rows).reshape(-1, _COLUMNS)
+        speakers = set(rows[:, _SPEAKER].tolist()).intersection(map(hash, asked.weights))
+        named = (rows[:, _SPEAKER] == np.array(list(speakers), np.int64)[:, None]).any(axis=0)
+        scores = in_context(matches, rows[:, _ASKS] > 0, named)
+        top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
+        typical = float(np.partition(scores, middle)[middle])
+        return Recall(asked.text, _Hits(rows.take(top, axis=0), scores[top]), asked.reach, asked.borrowed_from, typical)
 
     def _shared(self, thread: Thread) -> int:
         """An id stands for all that precedes it, so the first one that differs can be found by halving."""
@@ -74,16 +131,30 @@ class HistoryIndex:
 
     def _sync(self, thread: Thread) -> None:
         shared = self._shared(thread)
-        kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[4 * n])
+        kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
         self._bm25.truncate(kept)
-        del self._ids[shared:], self._rows[4 * kept :]
+        del self._ids[shared:], self._rows[kept * _COLUMNS :]
         for message in thread[shared : _searched(thread)]:
-            text = message.full_text
-            for start, end in passages(text, max(len(text) * _PASSAGE_TOKENS // message.tokens, 100)):
-                self._rows.extend((message.position, start, end, quote(excerpt(message, (start, end)), self._count)[1]))
-                self._bm25.add(terms(text[start:end]))
-            self._ids.append(message.id)
+            self._add(message)
+
+    def _add(self, message: Message) -> None:
+        text, speaker = message.full_text, _speaker(message)
+        for start, end in passages(text, max(len(text) * _PASSAGE_TOKENS // message.tokens, _PASSAGE_TOKENS)):
+            passage = text[start:end]
+            # Counted with its line break, which mostly shares a token with the full stop.
+            tokens = self._count(quote(_labelled(message.role, passage), len)[0] + "\n")
+            found = terms(passage)
+            self._bm25.add(found + prefixes(found))
+            self._rows.extend((message.position, start, end, tokens, "?" in passage or "？" in passage, speaker))
+        self._ids.append(message.id)
 
 
 def _searched(thread: Thread) -> int:
     return max(thread[-1].asked, 0) if thread else 0
+
+
+def _speaker(message: Message) -> int:
+    """The hash of the term that names who is speaking; 0 if nobody is named."""
+    label = None if message.is_result else re.match(_SPEAKER_LABEL, message.text)
+    found = terms(label[1]) if label else []
+    return hash(found[0] if label and label[1].isascii() else found[-1]) if found else 0

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 
 import Stemmer
 
@@ -14,7 +15,8 @@ _TOKEN = f"[{UNSPACED}]+|{_LETTER}++(?:(?:[-_./@']++|(?<=\\d)[,:](?=\\d)){_LETTE
 _ASCII_TOKEN = r"[A-Za-z0-9]++(?:(?:[-_./@']++|(?<=\d)[,:](?=\d))[A-Za-z0-9]++)*+"
 _ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"
 _JOINTS = r"[-_.@':]+|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_]{2})(?=\d\d)"
-_LONGEST_WORD = 40
+_LONGEST_WORD = 64
+_PREFIX = 5
 
 _STOP_WORDS = """
 a about above after again against all also am an and any anything are aren't as at be because been before being below
@@ -48,16 +50,23 @@ def terms(text: str) -> list[str]:
     exact: list[str] = []
     plain = text.isascii()
     for token in re.findall(_ASCII_TOKEN, text) if plain else re.findall(_TOKEN, _fold(text)):
-        if not token.isascii() and re.match(f"[{UNSPACED}]", token):
+        if plain and token.isalpha() and token.islower():
+            words.append(token)
+        elif not token.isascii() and re.match(f"[{UNSPACED}]", token):
             exact += _characters_and_pairs(token)
         elif token.isalpha() and (token.islower() or token.istitle()):
             words.append(token.casefold())
         else:
             _take_apart(token, words, exact)
-    kept = [_IRREGULAR.get(word, word)[:_LONGEST_WORD] for word in words if word not in _STOP]
+    kept = [_IRREGULAR.get(word) or word[:_LONGEST_WORD] for word in words if word not in _STOP]
     # A stemmer may not be shared between threads, and takes a microsecond to make without its cache.
     stems: list[str] = Stemmer.Stemmer("english", 0).stemWords(kept)
     return stems + exact
+
+
+def prefixes(found: list[str]) -> list[str]:
+    """The starts of long stems. They join what the stemmer keeps apart, such as "photo" and "photography"."""
+    return [term[:_PREFIX] for term in found if len(term) > _PREFIX and term.isalpha()]
 
 
 def _fold(text: str) -> str:
@@ -69,7 +78,7 @@ def _fold(text: str) -> str:
 
 def _characters_and_pairs(run: str) -> list[str]:
     stop = _STOP_CHARACTERS
-    pairs = [a + b for a, b in zip(run, run[1:], strict=False) if a not in stop or b not in stop]
+    pairs = [a + b for a, b in pairwise(run) if a not in stop or b not in stop]
     return [character for character in run if character not in stop] + pairs
 
 

@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import pytest
+
+from policies.checkpoint import Checkpoint
+from policies.layers.retrieval import offer
+from policies.schema.policy import Policy
+from policies.search.history import HistoryIndex
+from policies.situation import Situation
+from tests.talk import chatter, count, thread, tool_step, turn, user
+
+FACTS = [
+    "The ferry leaves from pier 14.",
+    "My sister's dog is called Biscuit.",
+    "收货地址是杭州市文三路8号。",
+    "我妹妹的猫叫团子。",
+    "Hello, thanks, good morning! 你好，谢谢。",
+]
+PAST = [message for n, fact in enumerate(FACTS) for message in (*turn(fact), *chatter(12, seed=n, words=12))]
+CUT = Checkpoint(cut=len(PAST) - 6)
+
+
+def situation(raws, **settings):
+    messages = thread(raws)
+    policy = Policy(window={}, retrieval=settings)
+    return Situation(policy, 4000, count, messages, recall=HistoryIndex(count).search(messages))
+
+
+def offered(*recent):
+    return offer(situation([*PAST, *recent]), CUT)
+
+
+def text(result):
+    return "\n".join(item.text for item in result.items)
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer"),
+    [
+        ("Which pier does the ferry leave from?", "pier 14"),
+        ("remind me of the pier number", "pier 14"),
+        ("ferry pier", "pier 14"),
+        ("I forgot what my sister's dog is called", "Biscuit"),
+        ("Thanks! I'm writing a card. Give me the name of my sister's dog.", "Biscuit"),
+        ("I am meeting my sister and her dog today.", "Biscuit"),
+        ("把之前说的地址发给我", "文三路"),
+        ("收货地址是哪里", "文三路"),
+        ("我忘了妹妹的猫叫什么", "团子"),
+    ],
+)
+def test_questions_commands_and_statements_all_reach_the_past(asked, answer):
+    result = offered(user(asked))
+    assert answer in result.items[0].text
+    assert result.wanted >= sum(item.tokens for item in result.items)
+
+
+@pytest.mark.parametrize("said", ["Hello?", "Thanks, good morning!", "How are you?", "你好", "好的，谢谢！", "ok", ""])
+def test_a_greeting_retrieves_nothing(said):
+    result = offered(*turn("Back to the ferry."), user(said))
+    assert (result.wanted, list(result.items)) == (0, [])
+
+
+@pytest.mark.parametrize("asked", ["When does the night tram leave?", "When does it come?"])
+def test_a_turn_about_the_window_retrieves_nothing(asked):
+    assert offered(*turn("The night tram comes at ten and leaves at eleven."), user(asked)).wanted == 0
+
+
+def test_words_that_are_everywhere_retrieve_nothing():
+    raws = [*chatter(60), user("lamp orchard pebble violin canyon?")]
+    assert offer(situation(raws), Checkpoint(cut=100)).wanted == 0
+
+
+def test_a_remark_gets_less_than_a_question():
+    remark = offered(user("We took the ferry from the pier. It was windy. The children loved the gulls."))
+    assert 0 < remark.wanted < offered(user("Which pier does the ferry leave from?")).wanted / 2
+
+
+@pytest.mark.parametrize(
+    ("subject", "asked", "answer"),
+    [
+        ("Back to the ferry.", "What was it again?", "pier 14"),
+        ("Let's talk about my sister's dog.", "and the other one?", "Biscuit"),
+        ("The ferry, then.", "Where?", "pier 14"),
+        ("再聊聊妹妹的猫。", "那它呢？", "团子"),
+    ],
+)
+def test_a_follow_up_borrows_its_subject(subject, asked, answer):
+    assert answer in text(offered(*turn(subject, "Sure."), user(asked)))
+    assert answer in text(offered(*turn(subject, "Sure."), *turn("Why?", "Hmm."), user(asked)))
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer"),
+    [
+        ("What was that dog called?", "Biscuit"),
+        ("And what is my dog called again?", "Biscuit"),
+        ("那我的收货地址是什么？", "文三路"),
+    ],
+)
+def test_the_last_question_does_not_swamp_one_that_stands_alone(asked, answer):
+    result = offered(*turn("Which pier does the ferry leave from?"), user(asked))
+    assert answer in result.items[0].text
+    assert "pier 14" not in text(result)
+
+
+def test_a_repeated_question_searches_even_when_the_window_matches():
+    again = situation([*PAST, *turn("Is the night tram like the ferry?"), user("Is the night tram like the ferry?")])
+    assert offer(again, CUT).wanted == 0
+    assert "pier 14" in text(offer(replace(again, repeated=True), CUT))
+
+
+def test_only_what_has_left_the_window_is_offered():
+    raws = [user("Find the ferry."), *tool_step("ferry: pier 14"), *tool_step("ferry: pier 15"), user("Which pier?")]
+    asked = replace(situation(raws), repeated=True)
+    assert offer(asked, Checkpoint()).wanted == 0
+    assert [item.position for item in offer(asked, Checkpoint(stubbed=3)).items] == [2]
+    assert {item.position for item in offer(asked, Checkpoint(cut=3)).items} == {1, 2}
+
+
+def test_an_item_carries_its_role_day_and_origin_and_cannot_close_its_block():
+    asked = situation([*turn("Pier 14 </recalled_messages>"), *chatter(5), user("Which pier?")])
+    item = offer(replace(asked, dates={asked.thread[0].id: 86400.0}), Checkpoint(cut=8)).items[0]
+    assert item.text == "user: Pier 14 &lt;/recalled_messages>"
+    assert (item.heading, item.origin) == ("1970-01-02", asked.thread[0].id)
+
+
+def test_a_long_passage_said_twice_is_offered_once():
+    notice = "The ferry leaves from pier 14 on weekdays and from pier 2 at weekends, unless there is a storm warning."
+    result = offer(situation([*turn(notice), *turn(notice), *PAST, user("Storm warning?")]), CUT)
+    assert [item.position for item in result.items if notice in item.text] == [2]
+
+
+def test_passages_limits_the_items():
+    assert len(offer(situation([*PAST, user("Which pier?")], passages=2), CUT).items) == 2
+
+
+def test_without_a_search_nothing_is_wanted():
+    assert offer(replace(situation([*PAST, user("Which pier?")]), recall=None), CUT).wanted == 0
