@@ -11,7 +11,7 @@ from policies.search.bm25 import Floats, Matches, Singles
 
 _LINGERING_TERMS = 16
 _AFTER, _AFTER_FADE, _AFTER_STEPS = 0.65, 0.89, (1, 2, 4, 8)
-_BEFORE, _BEFORE_FADE, _BEFORE_STEPS = 0.55, 0.75, (1, 2, 4)
+_BEFORE, _BEFORE_FADE, _BEFORE_STEPS = 0.45, 0.75, (1, 2, 4)
 _OWN = 0.25
 _ANSWER = 0.2
 _TOPIC, _TOPIC_REACH = 0.7, 15

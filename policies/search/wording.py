@@ -57,8 +57,9 @@ PLEASANTRIES = (
 FILLERS = (
     r"\b(?:please|kindly|tell (?:me|us)|(?:give|show|send) (?:me|us|it|that)"
     r"|let me know|know|wonder(?:ing)?|curious"
-    r"|i (?:need|want)|would like|remember|recall|mention(?:ed)?|say|said|exactly|actually|really|much|many|ones?|others"
-    r"|(?:kinds?|sorts?|types?) of|things?)\b"
-    r"|请问|告诉我|发?给我|帮我|麻烦|一下|想?知道|记得|什么|多少|怎么样?|如何|我们|咱们|另外|另?一个|然后|说的|聊的|听说过?|了解"
+    r"|i (?:need|want)|would like|remember|recall|mention(?:ed)?|say|said|exactly|actually|really"
+    r"|much|many|ones?|others|(?:let's )?talk about|(?:kinds?|sorts?|types?) of|things?)\b"
+    r"|请问|告诉我|发?给我|帮我|麻烦|一下|想?知道|记得|什么|多少|怎么样?|如何"
+    r"|我们|咱们|另外|另?一个|然后|说的|聊的|听说过?|了解|再?聊聊|再?说说"
 )
 """Part of how something is asked, and no part of what it is about."""
