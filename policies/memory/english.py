@@ -15,7 +15,8 @@ SCOPE = (
     r"session|thread)|(?:every|each|any) ?time (?:you|i ask)|whenever you|"
     r"when(?:ever)? (?:you (?:write|answer|reply|respond|give|show|explain|use|quote|mention|make|suggest|are unsure)|"
     r"i ask|i say|i send|writing|answering|replying)|"
-    r"if i (?:ask|say|send)|(?:every|each|all|any)(?: of)?(?: your)? (?:answer|repl(?:y|ie)|response|message)s?|"
+    r"if i (?:ask|say|send)(?! for a )|(?:every|each|all|any)"
+    r"(?: of)?(?: your)? (?:answer|repl(?:y|ie)|response|message)s?|"
     r"your (?:answers|replies|responses|messages)"
 )
 LOCAL = (
@@ -38,7 +39,7 @@ STYLE = (
     r"metric|imperial|celsius|fahrenheit|24-hour|spelling|(?:formal|informal|casual|friendly) (?:tone|language)|"
     r"(?:plain|simple|british|american) (?:english|language|words)|json\b|abbreviations|acronyms|all caps|citations"
 )
-ADDRESSED = rf"\b(?:please|pls|me|you|your|answers?|repl(?:y|ies)|respon(?:d|ses?))\b|\b(?:{STYLE})"
+ADDRESSED = rf"\b(?:please|pls|you|your|answers?|repl(?:y|ies)|respon(?:d|ses?))\b|\b(?:{STYLE})"
 NARRATION = r"(?:\w+: )?(?:(?:and|but|so|yeah|well),? )?(?:i|we|they|he|she|people|it|that|my \w+)\b"
 FILLER = (
     "a about actually again all also always an and answer answers any anymore are at avoid be but by can could d "
@@ -55,6 +56,7 @@ LEAD = (
     r"(?:can|could|would|will) you(?: mind)?|i(?: want| need|'d like| would like| expect| told| asked) you(?: to)?|"
     r"i(?:'d| would) (?:rather|prefer(?: that| if| it if)?|appreciate it if) you|"
     r"you (?:must|should|need to|have to|are to)|from (?:now|here) on(?: out)?|(?:going|moving) forwards?|"
+    r"it(?:'s| is) (?:\w+ )?(?:important|essential|crucial) (?:that you|to)|only ever|"
     r"in (?:the )?future|henceforth) ){0,5}"
 )
 
@@ -91,10 +93,21 @@ _CONDUCT = (
     r"(?:e|y|y?ing|[tnpg]ing)?\b"
 )
 _IDIOM = (
-    r"(?!giv\w+ (?:up|in|it)|mention it|say (?:never|that|so)|tell me (?:you|that|it)|ask(?: me)?(?: why| how|[.!]|$)|"
+    r"(?!giv\w+ (?:up|in|it|me that)|mention it|say (?:never|that|so)|tell me (?:you|that|it)|"
+    r"ask(?: me)?(?: why| how|[.!]|$)|"
     r"keep (?:going|it up|up|at|on|that|pushing|\w+ing)|mak\w+ (?:me|my|it|time|sure to have)|"
     r"follow\w* your|bring\w* (?:me|back|a smile|joy)|put\w* (?:a smile|yourself)|\w+ yourself|start\w* with me)"
 )
+_ANY_VERB = (
+    r"(?!(?:\w+[^e]ed|\w{3,}ing|being|\w+[^su]s|\w+ful|\w+ of|been|"
+    r"seen|heard|had|has|have|did|done|gone|went|thought|knew|known?|"
+    r"felt|met|got|gotten|made|saw|said|told|took|eaten|read|would|could|will|can|an?|the|my|your?|that|this|it|i|"
+    r"here|there|good|great|nice|glad|happy|fun|cool|awesome|better|best|ready|welcome|worth|so|too|such|quite|"
+    r"really|very|ever|enough|again|before|in|on|at|up|down|with|for|to|and|or|not|mind|forget|remember|believe|stop|"
+    r"quit|lose|let|stay|be|get|go|feel|fear|doubt|worry|hesitate|underestimate|cherish|love|want|like|need|try|"
+    r"look|find|hurt|help|seem|miss|take|bother|panic|sweat|care|think (?:so|of|about)|understand|see)\b)[a-z-]+ \S"
+)
+"""Verbs are an open class, so this lists what else may follow "never": the past, praise and encouragement."""
 _DO_NOT = r"(?:do not|don'?t|not(?: to)?|didn'?t|stop|quit|avoid|refrain from|you (?:mustn't|shouldn't|may not))"
 _HOW = rf"(?:(?:simplified |traditional |brazilian )?(?:{LANGUAGES})\b|{STYLE})"
 _MANNER = rf"(?:{LENGTHS}|formal(?:ly)?|informal|casual|direct|blunt|polite(?:ly)?|simple|professional|to the point)"
@@ -106,7 +119,8 @@ CUES = (
     ("alias", rf"(?:always )?(?:address|refer to) me (?:as|by)|i go by {_NOT_A_NAME}(?!bus|train|car)\w+{_END}"),
     ("alias", rf"(?:everyone|everybody|people|(?:my )?friends) calls? me {_NAME}|i (?:prefer|like) to be called"),
     ("maybe_name", rf"{_I_AM}{_NAME}(?<!'s){_END}|(?:this is|it's) {_NAME} (?:from|speaking|here|calling|again)\b"),
-    ("maybe_name", rf"{_NAME}(?<!'s) (?:here|speaking)(?=[,.!]|$)|(?<=[,!] )this is {_NAME}{_END}"),
+    ("maybe_name", rf"(?:(?<=, )|(?=\w+ \w+ (?:here|speaking))){_NAME}(?<!'s) (?:here|speaking)(?=[,.!]|$)"),
+    ("maybe_name", rf"(?<=[,!] )this is {_NAME}{_END}|it's {_NAME},? (?:by the way|btw)"),
     ("maybe_name", rf"this is (?=\w+ \w+[,.]){_NAME}{_END}|you(?:'re| are) (?:speaking|talking) (?:to|with) {_NAME}"),
     ("home", rf"(?:i|we) (?:now |currently )?live in (?!fear|hope|a world|the (?:past|moment))|"
              rf"{_I_AM}(?:based|living) in"),
@@ -116,6 +130,7 @@ CUES = (
     ("employer", r"i (?:now |currently )?work (?:at|for) (?-i:[A-Z])"),
     ("identity", rf"{_I_AM}(?:an?|the|your|one of your) (?!bit|little|lot|big|huge)(?:[\w'-]+ ){{0,4}}{_ROLE}s?"
                  rf"(?:{_END}| (?:of|for|since|working|studying)\b)"),
+    ("identity", rf"as (?:an?|your) (?:[\w'-]+ ){{0,3}}{_ROLE}, (?:i|my)\b(?! (?:was|used|had|\w+ed)\b)"),
     ("identity", rf"i work (?:as an?|in (?-i:[A-Z]))|{_I_AM}(?:originally )?from (?-i:[A-Z])|{_I_AM}(?:vip|retired)\b"),
     ("identity", r"my (?:(?:first|last|family|company|user) ?name|surname|pronouns|birthday|date of birth|time ?zone|"
                  r"job(?: title)?|role|company|(?:native|first) language|membership(?: level| tier)?) (?:is|are)\b"),
@@ -123,7 +138,8 @@ CUES = (
     ("preference", rf"{_I_AM}(?:an? )?(?:\w+ly |strict )?(?:allergic|vegan|vegetarian|pescatarian|diabetic|co?eliac|"
                    r"\w+[ -]intolerant|gluten[ -]free|colou?r[ -]?blind|deaf|blind\b|dyslexic|pregnant|left-handed)"),
     ("preference", r"i(?:'ve| have)(?: got)? (?:an? )?(?:\w+ ){0,2}(?:allerg|intolerance|diabetes|asthma)|"
-                   r"i (?:can'?t|cannot|don'?t|do not|never) (?:eat|drink)\b|i (?:use a wheelchair|keep kosher)|"
+                   r"i (?:can'?t|cannot|don'?t|do not|never) (?:eat|drink)\b(?! (?:much|enough|that|it))|"
+                   r"i (?:use a wheelchair|keep kosher)|"
                    r"my \w+ (?:is allergic|has an? \w+ allergy)|i only (?:speak|eat|read)\b"),
     ("budget", r"(?:my|our) (?:\w+ )?budget(?: is|'s|:| has)|"
                r"(?:i|we) (?:can'?t|cannot|can only) (?:spend|afford) \D{0,12}\d"),
@@ -136,9 +152,11 @@ CUES = (
                        rf"(?:i (?:want|need)|i'd like|have) {_GAP} (?:shipped|delivered) to"),
     ("rule", rf"(?:always|never(?: ever)?|(?:do not|don'?t) ever|under no circumstances(?: should you)?) "
              rf"{_IDIOM}(?:{_CONDUCT}(?<!ing)|be (?:{_MANNER}|honest|rude))"),
+    ("rule", rf"(?:always|never(?: ever)?) {_IDIOM}{_ANY_VERB}"),
     ("rule", r"(?:(?<=please )|(?<=must )|(?<=you to ))(?:always|never) (?!mind|give up|forget|stop|lose|remember)\w"),
     ("style", rf"{_DO_NOT} (?:{_CONDUCT} {_GAP})?(?:{_HOW})|{_DO_NOT} (?:be|being) (?:so |too )?{_MANNER}"),
-    ("style", rf"(?:no|no more|without|skip the|drop the|cut the|enough with the|lose the) (?:\w+ )?(?:{STYLE})\w*"
+    ("style", rf"(?:no|no more|without|skip the|drop the|cut the|enough with the|lose the|leave out|omit)"
+              rf" (?:\w+ )?(?:{STYLE})\w*"
               rf"(?: points)?(?:{_END}| or | ever)|"
               rf"(?:only |in )?{_HOW}\w*(?: units)?,? (?:only|please|from now on){_END}"),
     ("style", rf"(?:only )?(?:answer|reply|respond|speak|talk|chat|write (?:back|to me|everything)|communicate)"
@@ -146,7 +164,8 @@ CUES = (
               rf"{_MANNER}\b)"),
     ("style", rf"(?:let'?s |(?:can|could) we )?(?:switch|go back|stick|continue|speak|talk)"
               rf"(?: back)? (?:to |in |with )?{_HOW}"),
-    ("style", rf"(?:keep|make) (?:all )?(?:your |the )?{_REPLIES} \w|keep (?:it|things|everything) {_MANNER}\b|"
+    ("style", rf"(?:keep|make) (?:all )?(?:your |the )?{_REPLIES} \w|"
+              rf"keep (?:it|things|everything) {_MANNER}\b(?!, (?:that|is))|"
               rf"limit (?:your |all )?{_REPLIES}|be (?:more |less |very )?{_MANNER}{_END}|"
               rf"(?:all )?(?:your )?{_REPLIES} (?:should|must|need to|have to)\b|"
               rf"{_MANNER} {_REPLIES},? (?:only|please)"),
@@ -161,9 +180,13 @@ CUES = (
     ("constraint", rf"use (?:only )?(?:{_HOW})|(?:only use|use only|stick to) (?!it\b|your|that)\w"),
     ("constraint", rf"{_DO_NOT} (?<!not )(?<!didn't ){_IDIOM}{_CONDUCT} \S|do not {_IDIOM}{_CONDUCT} \S"),
     ("constraint", rf"(?:(?<=must )|(?<=should )|(?<=you )|(?<=please )){_DO_NOT} {_IDIOM}{_CONDUCT} \S"),
+    ("constraint", rf"(?:(?<=please )don'?t|do not|(?<=must )not) {_IDIOM}{_ANY_VERB}"),
+    ("style", r"(?:only )?(?:contact|reach|notify) me (?:only )?(?:by|via|through)|(?:talk|speak) to me (?:like|as)\b"),
+    ("style", rf"i (?:don'?t|do not|never) want you (?:to )?\w|write (?:only )?in (?:{_HOW}){_END}|"
+              r"(?:all )?(?:prices|amounts|dates|times|units|code) (?:should|must) (?:always )?be in\b"),
     ("constraint", r"(?:act|behave|role-?play) as (?:an?|my|the|if)\b|pretend (?:to be|you)|your (?:job|role) is to\b"),
     ("preference", r"i(?: (?:really |much |always |usually |generally |strongly )?|'d |"
-                   r"\x20would )prefer (?!not to say)\w|"
+                   r" would )prefer (?!not to say)\w|"
                    r"my preferred \w+(?: \w+)? is|my preference is"),
     ("note", r"(?:remember|keep in mind|bear in mind|don'?t forget)"
              r"(?: that| this)?[:,]? (?:i|i'm|my|our|we|the \w+ is)\b"

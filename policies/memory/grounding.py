@@ -6,6 +6,7 @@ A new entry must rest on a message, and an old one leaves only when a later mess
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from policies.checkpoint import Entry
 from policies.memory.facts import speaker_of
@@ -37,6 +38,11 @@ _FINISHED = (
     r"(?:has|have|'ve|'s) (?:now |just )?(?:been )?\w+ed|no need|here(?: is|'s| are))\b|已|完成|好了|完了|搞定|解决|"
     r"成功|收到|不用了"
 )
+_NOT_YET = r"(?i)\bnot\b|n['’]t\b|[没未?？]"
+_TAKEN_BACK = (
+    r"(?i)\b(?:no longer|any ?more|(?<!n't )(?<!n’t )forget|disregard|scratch that|never ?mind|drop|after all)\b"
+    r"|不再|不用再|算了|作废|[说写打]错"
+)
 _MISTAKEN = r"(?i)\b(?:wrong|typo|mistake|mistyped|misread|meant|correction|incorrect|not)\b|错了|更正|不是|不对"
 _ANOTHER = r"(?i)\b(?:another|also|second|other|too|as well|new)\b|还有|另|第二|也|再"
 _URGING = (
@@ -45,7 +51,7 @@ _URGING = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Source:
     """One voice in one message. A user's message has a second, for what they pasted."""
 
@@ -55,6 +61,18 @@ class Source:
     terms: set[str]
     before: str
     """The end of the message that it answers."""
+
+    @cached_property
+    def sentences(self) -> dict[str, set[str]]:
+        return {sentence.text: terms(sentence.text) for sentence in sentences(self.text)}
+
+    @cached_property
+    def corrections(self) -> list[str]:
+        return [text for text in self.sentences if phrase("CORRECTION").search(text)]
+
+    @cached_property
+    def reports_done(self) -> bool:
+        return any(re.search(_FINISHED, text) and not re.search(_NOT_YET, text) for text in self.sentences)
 
 
 def sources(shown: Sequence[tuple[Message, str]]) -> list[Source]:
@@ -73,6 +91,8 @@ def grounded(change: Change, run: Sequence[Source], old: Entry | None, known: se
     text, claimed = change.text, terms(change.text) - terms(_FRAMING)
     if not claimed or len(text) > _LONGEST or not run:
         return None
+    if old and old.speaker != "user" and (change.field in PERSONAL or old.speaker != "assistant"):
+        old = None  # Rewriting an entry must not turn another voice into the user's.
     inherited = terms(old.text) if old else set()
     news = claimed - inherited or claimed
     source = max(run, key=lambda s: (len(news & s.terms), s.speaker == "user", s.message.position + 1 == change.source))
@@ -82,7 +102,7 @@ def grounded(change: Change, run: Sequence[Source], old: Entry | None, known: se
         return None
     if change.field in PERSONAL and source.speaker != "user":
         return None
-    sentence = max((s.text for s in sentences(source.text)), key=lambda s: len(claimed & terms(s)), default="")
+    sentence = max(source.sentences, key=lambda said: len(claimed & source.sentences[said]), default="")
     # "Yes, the second one" means what it answers. But what a tool or the assistant said cannot become the user's wish.
     context = "" if change.field in PERSONAL or source.speaker != "user" or len(source.text) > 80 else source.before
     evidence = f"{source.text}\n{context}\n{old.text if old else ''}"
@@ -116,15 +136,18 @@ def grounded(change: Change, run: Sequence[Source], old: Entry | None, known: se
 def superseded(old: Entry, run: Sequence[Source], successor: Entry | None) -> bool:
     """Whether a message after `old` gives cause to remove it. The more it matters, the plainer the cause must be."""
     later = [source for source in run if source.message.position > old.position and source.speaker != "document"]
-    said = [(s, part.text) for s in later if s.speaker == "user" for part in sentences(s.text)]
+    by_user = [source for source in later if source.speaker == "user"]
+    corrections = [text for source in by_user for text in source.corrections if related(old.text, text)]
     if old.field in PERSONAL or old.standing:
-        return any(phrase("CORRECTION").search(text) and related(old.text, text) for _, text in said)
+        # "Can I change the name on the booking?" corrects something, but neither withdraws nor replaces a name.
+        replaced = successor is not None and successor.field == old.field
+        return any((replaced or re.search(_TAKEN_BACK, text)) and text[-1] not in "?？" for text in corrections)
     ids_kept = successor is not None and set(old.ids) <= set(successor.ids)
     if old.ids and not ids_kept and (old.by == "rule" or old.field == "facts"):
-        return any(_corrects_id(old, source, text) for source, text in said)
+        return any(_corrects_id(old, source, text) for source in by_user for text in source.sentences)
     if old.by == "model" and successor and successor.field == old.field and successor.position > old.position:
-        return True
-    if any(phrase("CORRECTION").search(text) and related(old.text, text) for _, text in said):
+        return ids_kept and (old.field != "tasks" or related(old.text, successor.text))
+    if corrections:
         return old.by == "model" or not old.ids or (successor is not None and successor.position > old.position)
     return old.by == "model" and old.field != "facts" and any(_finishes(old, source) for source in later)
 
@@ -151,9 +174,11 @@ def _corrects_id(old: Entry, source: Source, text: str) -> bool:
 
 
 def _finishes(task: Entry, source: Source) -> bool:
-    told = (s.text for s in sentences(source.text))
-    done = any(re.search(_FINISHED, text) and not re.search(r"(?i)\bnot\b|n['’]t\b|[没未?？]", text) for text in told)
-    return done and related(task.text, f"{source.before}\n{source.text}")
+    if not source.reports_done:
+        return False
+    if task.ids and not any(id in source.text for id in task.ids) and ids_in(source.text):
+        return False
+    return any(len(term) > 1 for term in terms(task.text) & (source.terms | terms(source.before)))
 
 
 def _names(text: str) -> set[str]:

@@ -132,8 +132,10 @@ def _instruction(statement: Statement, cue: str, text: str, introduced: bool) ->
     if cue == "constraint" and not scoped and text.endswith(("?", "？")) and not re.search("(?i)stop|not|别|不", text):
         return None
     # In "I cook a lot and never use salt", the second clause only looks like an order.
-    narrated = statement.start and not introduced and phrase("NARRATION").match(text)
-    if narrated and not phrase("ADDRESSED").search(text, statement.start):
+    joined = text.startswith("and ", statement.start) and text.count(" ", 0, statement.start) > 2
+    narrated = statement.start and not introduced and (joined or phrase("NARRATION").match(text))
+    to_me = not joined and " me" in text[statement.start :]
+    if narrated and not to_me and not phrase("ADDRESSED").search(text, statement.start):
         return None
     lasting = (statement.lasting or scoped) and not phrase("LOCAL").search(text)
     return replace(statement, lasting=lasting, weight=max(statement.weight, 0.9 if scoped else 0))

@@ -40,13 +40,13 @@ _VALUE = rf"""(?ix)
         | {_MONTH}[ ](?:the[ ])?{_DAY}\b | {_DAY}[ ](?:of[ ])?{_MONTH}
         | (?:\d{{4}}[ ]?年[ ]?)?[\d一二三四五六七八九十]{{1,2}}[ ]?月[ ]?[\d一二三四五六七八九十]{{1,3}}[ ]?[日号]
         | (?:mon|tues|wednes|thurs|fri|satur|sun)day[ ]at[ ]\d\d?
-        | (?:周|星期)[一二三四五六日天][上下晚早中午]{{0,2}}\d\d?[点:])
+        | (?:周|星期)[一二三四五六日天](?:[上下晚早中午]{{0,2}}\d\d?[点:]|之?前))
     | (?P<amount>(?:[$€£¥￥₹]|(?:{_CODES})[ ]?)[ ]?(?:{_DIGITS})
         | (?:{_DIGITS})[ ]?(?:k|m|million|thousand)?[ ]?(?:{_CURRENCY}|[€$])
         | (?:{_DIGITS})[ ]?(?:[万亿千]?多?(?:元|块|美[元金]|欧元|日元|英镑|港币)|万)
         | (?:{_SPELLED})[ ]{_CURRENCY}
         | [一二两三四五六七八九十][一二两三四五六七八九十百千万零]{{1,10}}(?:元|块钱?|美元)
-        | \d{{1,3}}(?:,\d{{3}}){{1,4}}(?!\d))
+        | \d{{1,3}}(?:,\d{{3}}){{1,4}}(?!\d) | \d{{1,3}}(?:\.\d\d?)?[ ]?%(?=[ ](?:discount|off|deposit|interest)))
     | (?P<phone>(?:\+\d[\d ()-]{{6,18}}\d | \(\d{{2,4}}\)[ ]?\d{{3,4}}[ -]?\d{{4}} | 1[3-9]\d{{9}}
         | 0\d{{2,4}}[ -]\d{{6,8}} | \d{{3,4}}[ .-]\d{{3,4}}[ .-]\d{{4}} | \d{{3}}-\d{{4}})(?![a-z0-9-]|[ ]\d))
     | (?P<code>\d{{4}}(?:[ ]\d{{4}}){{2,4}}
@@ -60,7 +60,7 @@ _MEASURE = (
 )
 _DEALING = (
     r"(?i)\b(?:total|refund\w*|budget|deposit|balance|owe[sd]?|charged?|bill(?:ed)?|quoted?|salary|rent|limit|"
-    r"payment|c[oa]mes? to|amount|credit(?:ed)?|premium|loan|transfer\w*|agreed|approved)\b"
+    r"payment|c[oa]mes? to|amount|credit(?:ed)?|premium|loan|transfer\w*|agreed|approved|discount)\b"
     r"|金额|退款|预算|押金|定金|余额|总[共价计额]|[一合]共|合计|扣了|扣款|报价|工资|房租|月租|欠|付款|转账|赔|额度|贷款"
 )
 _APPOINTED = (
@@ -73,12 +73,15 @@ _APPOINTED = (
 @cache
 def _patterns() -> SimpleNamespace:
     return SimpleNamespace(
-        hint=re.compile(r"[\d@元块A-Z](?:(?<![A-Z])|[A-Z]{4})"),
+        hint=re.compile(r"[\d@元块月前A-Z](?:(?<![A-Z])|[A-Z]{4})"),
         value=re.compile(_VALUE),
         measure=re.compile(_MEASURE),
         thing=re.compile(_THING, re.I),
         label=re.compile(f"(?:{_THING}){_LINK}$", re.I),
         numbered=re.compile(r"(?i)(?:#|\b(?:number|no\.|id|code|reference|pnr)|[号码])(?:[ :：*]|is|是|为){0,4}$"),
+        named=re.compile(
+            r"(?i)(?:\b(?:my|our) (?:[\w-]+ ){1,3}is |(?:password|密码)(?: is |: |是|：)|我们?的\w{1,6}[是为])$"
+        ),
         dealing=re.compile(_DEALING),
         appointed=re.compile(_APPOINTED),
         mine=re.compile(r"(?i)\b(?:my|our|me|i|we)\b|我(?!记得|知道|[看听查觉想])"),
@@ -95,7 +98,7 @@ def _patterns() -> SimpleNamespace:
 @dataclass(frozen=True, slots=True)
 class Value:
     kind: str
-    """`id`, `email`, `phone`, `amount` or `date`."""
+    """`id`, `number`, `email`, `phone`, `amount` or `date`."""
     text: str
     start: int
     end: int
@@ -123,6 +126,9 @@ def values(sentence: str, speaker: str) -> Iterator[Value]:
             kind, weight = "id", _code_weight(found[0], before, around, personal, alone)
             if found[0].isdigit() and len(found[0]) > 6 and not label and patterns.telephone.search(before):
                 kind = "phone"
+            elif weight < 0.5:
+                named = len(found[0]) >= 3 and not found[0].isalpha() and patterns.named.search(before)
+                kind, weight = "number", 0.7 if named else weight
             start -= len(label[0]) if label else 0
         if kind in ("email", "phone"):
             own = speaker == "user" and bool(patterns.reach_me.search(around))
@@ -145,7 +151,7 @@ def _date_weight(before: str, around: str, personal: bool) -> float:
         return 0  # The time stamp of a chat line or a log line.
     if _patterns().appointed.search(around):
         return 0.65
-    return 0.4 if re.search(r"(?i)\b(?:my|our)\b|我们?的|生日", around) else 0.25 if personal else 0.1
+    return 0.4 if re.search(r"(?i)\b(?:my|our)\b|我们?的|我生日", around) else 0.25 if personal else 0.1
 
 
 def _code_weight(code: str, before: str, around: str, personal: bool, alone: bool) -> float:
@@ -155,7 +161,8 @@ def _code_weight(code: str, before: str, around: str, personal: bool, alone: boo
         return 0.95 if label and (numbered or (personal and not around.isupper())) else 0
     if patterns.measure.fullmatch(code) and not (label and (numbered or len(code) > 6)):
         return 0
-    if label and len(code) >= (2 if numbered else 4 if code.isdigit() else 3):
+    counted = code.isdigit() and re.search(r"(?i)\b(?:to|i|we|please|can|could|will|'ll|'d) order $", before)
+    if label and len(code) >= (2 if numbered else 3) and not counted:
         return 1.0 if personal or numbered else 0.95
     digits = sum(map(str.isdigit, code))
     if len(code) < 5 or (digits < 3 and not code.isupper()):

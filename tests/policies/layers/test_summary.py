@@ -37,6 +37,7 @@ def written(situation, field, text, position=0):
         ("Always answer in French.", "From now on, reply in German."),
         ("Always answer in French.", "以后请用中文回答。"),
         ("Ship it to Paris.", "Actually, ship it to Berlin."),
+        ("Ship it to 4 Rue Cler, 75007 Paris.", "My shipping address is 9 Oak Road, Austin 78701."),
         ("Please ship the lamp to Paris.", "Actually, ship it to Berlin."),
         ("收货地址是杭州市文三路8号。", "还是寄到上海吧。"),
         ("Never use emojis.", "You can use emoji again."),

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from policies.memory.facts import lift
@@ -26,6 +28,9 @@ def each(text):
     I don't want any emojis in your answers. | Could you respond in German? | Avoid jargon. | Address me as Dr. Okafor.
     End every reply with a question. | Your answers should be under 100 words. | I hate bullet points.
     If I ask for code, use Python. | Let's switch to Italian. | Show prices in dollars. | You can use Markdown again.
+    Never schedule anything on Fridays. | Always think step by step. | I don't want you to use emoji.
+    It's important that you never share my email. | Contact me only by email. | Please don't reorder my imports.
+    之后的回答都用英文。 | 不要在回复里使用表格。 | 回答问题时请附上来源。 | 今后所有金额都用美元表示。
     以后回复不要用表格。 | 请用中文回答。 | 别用表情符号 | 从现在开始，每次回答都先给结论。 | 回答尽量简短一点。
     叫我小王就行。
     请不要再给我推荐保险产品。 | 以后都用英文跟我交流 | 记住，不要使用Markdown格式。 | 回复控制在100字以内。
@@ -38,7 +43,7 @@ def test_a_standing_instruction_is_lifted_word_for_word(text):
 
 @each("""
     My name is Ada Quill. | hi my name's bob | I'm Priya Raman. | Hello, this is Tom from Acme.
-    Jo here, with a question.
+    Hi, Jo here, with a question.
     I am a VIP customer. | I'm a senior backend engineer at Initech. | I work as a nurse. | I live in Lisbon.
     I'm 34 years old. | I'm one of your platinum members. | My pronouns are they/them. | I'm based in Oslo.
     My email is ada@example.org. | You can reach me on +44 20 7946 0958. | The name's Bond.
@@ -69,6 +74,9 @@ def test_a_constraint_is_a_record_and_not_an_instruction(text):
     Answer in French just this once. | Can you use a table? | Always great to hear from you. | I need answers.
     We ran 10km in the 1990s. | It runs at 1080p on my PS5. | I have 3 cats. | I need to order 200 chairs.
     Not using it much. | My name is on the list. | I want a table for two. | That is AWESOME. | Tell me a joke.
+    Nobody here. | Same here. | Never been there. | Always wanted to go. | Always happy to help. | Call 911 now.
+    Those songs are old and always bring me to tears. | I made a call after 3 days.
+    总是提示错误 | 每次用都很卡。 | 以后用得着。 | 一直给我报错 | [3 May 2024] Hello.
     我叫了外卖。 | 我叫他过来。 | 别担心。 | 不用客气。 | 以后有机会一定去看看。 | 我是他的粉丝。 | 别提了。
     他住在北京。
     老板说，以后不要用表格。 | 这次用英文回答。 | 我是说真的。 | 你知道他叫什么吗？ | 我从来没想过。
@@ -79,6 +87,7 @@ def test_a_look_alike_is_not_lifted(text):
 
 
 @each("""
+    Order 482 arrived broken.
     My order number is A2001. | Ticket A2001 comes to 13,500 yuan. | It's about order #48213. | 88231907
     The booking reference is QXZPLM. | Invoice no. 2024-0917 is overdue. | my user id is mia_li_3668
     Tracking: 1Z999AA10123456784 | Where is ORD-77-1204? I mean the order | The claim number is 555-1234.
@@ -93,6 +102,7 @@ def test_an_id_is_lifted_with_its_sentence(text):
 
 @each("""
     The deposit was €1.250,00. | They quoted 13,500 for the roof. | The refund should be USD 49.99. | 押金是三千五百元。
+    My locker is 417. | We agreed on a 15% discount. | 请在下周五之前发货。
     I was charged fifty dollars. | The deadline is March 3rd. | It is due on 2025-04-30. | 合同3月15日到期。
 """)
 def test_an_amount_or_date_that_matters_outweighs_an_incidental_one(text):
@@ -207,3 +217,16 @@ def test_a_huge_odd_message_gives_a_few_short_entries(unit):
         entries = lifted(raw)
         assert len(entries) <= 24
         assert all(len(entry.text) < 500 for entry in entries)
+
+
+def test_whatever_is_lifted_from_a_jumble_is_a_part_of_it():
+    parts = [
+        *("I'm Ada", "my name is Bo", "never use tables", "order A2001", "$5", "a@b.org", "ship it to Rome", "if"),
+        *("我叫李雷", "以后不要用表格", "订单12345", "好" * 70, noise(1, 30), "x" * 200, "+44 20 7946 0958", "3 May"),
+        *(" ", " ", ", ", " and ", ". ", "，", "。", ": ", "\n", '"', "“", "”", "(", "**", "İ", "\ud83d"),
+    ]
+    chance = random.Random(0)
+    texts = ["".join(chance.choices(parts, k=chance.randrange(1, 25))) for _ in range(1000)]
+    found = [(e, text) for text in texts for e in lifted(chance.choice([user, assistant])(text), patterns={"p": "A2"})]
+    assert len(found) > 500
+    assert all(entry.text in text for entry, text in found)
