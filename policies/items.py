@@ -29,7 +29,7 @@ class Block(Enum):
         return self in (Block.RECALLED, Block.DOCUMENTS, Block.REMINDER)
 
 
-_OUR_TAGS = "<(?=\\s*/?\\s*(?:" + "|".join(block.tag for block in Block) + ")\\s*>)"
+_OUR_TAGS = r"<(?=\s*+/?\s*+(?:" + "|".join(block.tag for block in Block) + r")\s*+>)"
 
 
 @dataclass(frozen=True, slots=True)

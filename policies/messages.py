@@ -75,6 +75,7 @@ Thread = Sequence[Message]
 
 
 def extend(thread: Thread, raws: Iterable[Json], count: Count) -> list[Message]:
+    """Each of `raws` must have passed `check`."""
     extended = list(thread)
     for raw in raws:
         extended.append(_follow(extended[-1] if extended else None, raw, count))
@@ -166,7 +167,6 @@ def _call(call: Json) -> Call:
 
 
 def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
-    check(raw)
     text, tokens = text_of(raw), tokens_of(raw, count)
     position, total, turn, asked = (
         (parent.position + 1, parent.total, parent.turn, parent.asked) if parent else (0, 0, 0, -1)

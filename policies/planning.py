@@ -12,7 +12,7 @@ from policies.drafting import Draft, draft, squeezed
 from policies.jsontext import Json
 from policies.layers import summary, tool_results
 from policies.layers.window import Window
-from policies.rendering import render
+from policies.rendering import Written, render, write_blocks
 from policies.selection import Selection
 from policies.situation import Situation
 from policies.space import Space, space_for
@@ -25,6 +25,7 @@ class Plan:
     messages: list[Json]
     """What to send: the system prompt, then the window with the blocks written into it."""
     window: Window
+    blocks: list[Written]
     selections: dict[str, Selection]
     checkpoint: Checkpoint | None
     """The cut in force, if any."""
@@ -47,6 +48,7 @@ def plan(situation: Situation) -> Plan:
     chosen = _choose(space)
     selections = space.standing | chosen.selections
     items = (item for selection in selections.values() for item in selection.kept)
+    blocks = write_blocks(situation, chosen.window, items)
     tokens = {
         "system": situation.system[-1].total if situation.system else 0,
         "tools": situation.tools,
@@ -55,14 +57,27 @@ def plan(situation: Situation) -> Plan:
     }
     return Plan(
         situation,
-        [*(message.raw for message in situation.system), *render(situation, chosen.window, items)],
+        [*(message.raw for message in situation.system), *render(chosen.window, blocks)],
         chosen.window,
+        blocks,
         selections,
         chosen.checkpoint if chosen.checkpoint.reach else None,
         {source: spent for source, spent in tokens.items() if spent},
         space.high_water(chosen.stable),
         space.low_water(chosen.stable),
     )
+
+
+def may_be_cut(situation: Situation) -> bool:
+    """False when the whole thread is sure to be sent, so that there is no point in searching it."""
+    policy, thread = situation.policy, situation.thread
+    if policy.window is None or not thread:
+        return False
+    if situation.checkpoint or (policy.window.turns and thread[-1].turn > policy.window.turns):
+        return True
+    space = space_for(situation)
+    room = space.free - sum(space.cap(name) for name in ("knowledge", "profile") if name in policy.layers)
+    return thread[-1].total > min(room, policy.window.tokens or room)
 
 
 def _choose(space: Space) -> Draft:
@@ -80,8 +95,10 @@ def _choose(space: Space) -> Draft:
     current = draft(space, stored or Checkpoint())
     if policy.window.turns and current.window.turns > policy.window.turns + policy.window.slack:
         cut = start_of_last_turns(thread, policy.window.turns)
-        current = _moved(space, current, cut, current.checkpoint.stubbed, f"window.turns is {policy.window.turns}")
-    if reason := _excess(space, current):
+        current = _moved(
+            space, current, cut, current.checkpoint.stubbed, f"it was past window.turns ({policy.window.turns})"
+        )
+    if reason := _excess(space, current) or _crowds_retrieval(space, current):
         current = _moved(
             space, current, *cut_to(situation, current.checkpoint, space.low_water(current.stable)), reason
         )
@@ -109,8 +126,21 @@ def _excess(space: Space, candidate: Draft) -> str:
     if candidate.tokens > space.free:
         return "the budget was reached"
     if window and window.tokens and candidate.window_tokens > window.tokens:
-        return f"window.tokens is {window.tokens}"
+        return f"window.tokens ({window.tokens}) was reached"
     return ""
+
+
+def _crowds_retrieval(space: Space, candidate: Draft) -> str:
+    """Once there is a past to search, most of retrieval's share is kept free, so that few questions force a cut."""
+    thread = space.situation.thread
+    if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].opens_turn):
+        return ""
+    held = candidate.stable + candidate.window_tokens - thread[-1].tokens
+    return (
+        "the budget, less retrieval's share, was reached"
+        if held > space.free - space.assured("retrieval") * 2 // 3
+        else ""
+    )
 
 
 def _summary_caught_up(situation: Situation, checkpoint: Checkpoint) -> bool:

@@ -4,6 +4,7 @@ Many chat templates refuse a second system message, or two user messages in a ro
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from policies.items import Block, Item, quote
 from policies.jsontext import Json
@@ -12,29 +13,47 @@ from policies.selection import heading_line
 from policies.situation import Situation
 
 
-def render(situation: Situation, window: Window, items: Iterable[Item]) -> list[Json]:
-    """The window's messages, in order. Those that nothing was added to or taken from are the client's own dicts."""
-    messages = [window.changes.get(message.position, message).raw for message in window.messages]
+@dataclass(frozen=True, slots=True)
+class Written:
+    block: Block
+    position: int
+    """Of the user message that it is put in front of."""
+    text: str
+
+
+def write_blocks(situation: Situation, window: Window, items: Iterable[Item]) -> list[Written]:
     by_block: dict[Block, list[Item]] = {}
     for item in items:
         by_block.setdefault(item.block, []).append(item)
     if not by_block:
-        return messages
-
-    openers = [n for n, message in enumerate(window.messages) if message.opens_turn]
-    early = situation.policy.placement == "system"
-    prefixes: dict[int, str] = {}
-    for block in Block:
-        if block in by_block:
-            beside_question = block is Block.REMINDER or (block.fresh and not early)
-            target = openers[-1] if beside_question else openers[0]
-            prefixes[target] = prefixes.get(target, "") + _written(block, by_block[block])
-    for target, prefix in prefixes.items():
-        messages[target] = _prefixed(messages[target], prefix)
-    return messages
+        return []
+    first, asked = next(m.position for m in window.messages if m.opens_turn), situation.thread[-1].asked
+    late = situation.policy.placement == "question"
+    return [
+        Written(block, asked if block is Block.REMINDER or (block.fresh and late) else first, _text(block, kept))
+        for block in Block
+        if (kept := by_block.get(block))
+    ]
 
 
-def _written(block: Block, items: list[Item]) -> str:
+def render(window: Window, blocks: list[Written]) -> list[Json]:
+    """The window's messages, in order. Those that nothing was added to or taken from are the client's own dicts."""
+    messages = {message.position: window.changes.get(message.position, message).raw for message in window.messages}
+    for position in {written.position for written in blocks}:
+        prefix = "".join(written.text for written in blocks if written.position == position)
+        messages[position] = prefixed(messages[position], prefix)
+    return list(messages.values())
+
+
+def prefixed(raw: Json, prefix: str) -> Json:
+    """Stored snapshots are put together again with this, so what it returns must never change."""
+    content = raw.get("content")
+    if isinstance(content, list):
+        return {**raw, "content": [{"type": "text", "text": prefix}, *content]}
+    return {**raw, "content": prefix + (content or "")}
+
+
+def _text(block: Block, items: list[Item]) -> str:
     groups: dict[str, list[str]] = {"": []}
     for item in sorted(items, key=lambda item: item.order):
         groups.setdefault(item.heading, []).append(item.text)
@@ -44,10 +63,3 @@ def _written(block: Block, items: list[Item]) -> str:
             lines.append(quote(heading_line(heading), len)[0])
         lines += texts
     return block.opening + "\n".join(lines) + "\n" + block.closing
-
-
-def _prefixed(raw: Json, prefix: str) -> Json:
-    content = raw.get("content")
-    if isinstance(content, list):
-        return {**raw, "content": [{"type": "text", "text": prefix}, *content]}
-    return {**raw, "content": prefix + (content or "")}

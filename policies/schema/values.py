@@ -44,11 +44,14 @@ def _share(value: Any) -> float:
 
 
 def _switch(value: Any) -> Any:
-    return {} if value is True else None if value is False else value
+    if isinstance(value, bool | str):
+        return {"true": {}, "on": {}, "yes": {}, "false": None, "off": None, "no": None}.get(str(value).lower(), value)
+    return value
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
+    values = [value] if isinstance(value, str | int | float) else value
+    return [str(v).lower() if isinstance(v, bool) else v for v in values] if isinstance(values, list) else values
 
 
 def _pattern(value: str) -> str:

@@ -1,0 +1,65 @@
+"""Wiring only."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.access import BrowserGuard
+from gateway.background import Tasks
+from gateway.config.live import LiveConfig
+from gateway.health import healthz, readyz
+from gateway.proxy.chat import chat
+from gateway.proxy.endpoint import Endpoint
+from gateway.proxy.passthrough import passthrough
+from gateway.refusals import Refusal
+from gateway.runtime import Runtime, open_runtime
+from gateway.sessions.pins import pins_endpoint
+from gateway.upstreams.catalogue import table
+
+
+def create_app(config: LiveConfig) -> Starlette:
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Runtime]]:
+        async with open_runtime(config) as runtime:
+            table()
+            # What has been loaded by now stays, and going through it would make every full collection a pause.
+            gc.freeze()
+            loops = Tasks()
+            loops.start(config.watch())
+            loops.start(runtime.keep_house())
+            try:
+                yield {"runtime": runtime}
+            finally:
+                await loops.cancel()
+
+    routes = [
+        Route("/v1/chat/completions", Endpoint(chat), methods=["POST"]),
+        Route("/v1/chat/completions/", Endpoint(chat), methods=["POST"]),
+        Route("/v1/{path:path}", Endpoint(passthrough)),
+        Route("/context/pins", Endpoint(pins_endpoint), methods=["GET", "POST"]),
+        Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
+        Route("/healthz", healthz),
+        Route("/readyz", readyz),
+    ]
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(BrowserGuard, config)],
+        exception_handlers={HTTPException: _refuse, Refusal: _refuse, Exception: _refuse},
+        lifespan=lifespan,
+    )
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        hint = " A client's base URL must end in /v1." if error.status_code == 404 else ""
+        error = Refusal(error.status_code, "no_such_endpoint", f"{error.detail}.{hint}")
+    if not isinstance(error, Refusal):
+        error = Refusal(500, "gateway_error", "The gateway failed on this request. Its log says where.")
+    return error.response()

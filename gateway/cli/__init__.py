@@ -1,0 +1,1 @@
+"""The `ctxmode` command. A command imports what it needs when it runs, so that each starts quickly."""

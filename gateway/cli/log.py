@@ -1,0 +1,119 @@
+"""`logs`, `show` and `sessions`."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store
+from gateway.cli.snapshot_view import say_snapshot, session_name
+from gateway.cli.terminal import say, say_json, say_table, when
+from policies.jsontext import Json
+
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many of the newest.")]
+
+_HEADS = ("time", "snapshot", "session", "turn", "policy", "model", "history", "sent", "cached", "outcome")
+_QUIET_FLAGS = ("window_unknown", "summary_behind")
+_OVERLAP = 200
+"""Replicas commit out of order, so following looks this far behind the newest snapshot that it has seen."""
+
+
+def logs(
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    session: SessionId = None,
+    user: UserId = None,
+    tenant: Tenant = None,
+    policy: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests under this policy.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only requests that did not end well.")] = False,
+    limit: Limit = 20,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new ones.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """List the newest requests: tokens in the whole history, tokens sent, and how each ended."""
+    from gateway.snapshots.listing import Which, recent_snapshots
+
+    async def run() -> None:
+        which, widths = Which(session, tenant, user), None
+        async with existing_store(config, store) as opened:
+            found = await recent_snapshots(opened.database, which, limit, policy=policy, failed=failed)
+            if not found and not as_json:
+                say(f"No such requests in {opened.database.name} yet.", error=True)
+            floor, seen = found[0]["seq"] - 1 if found else 0, set[int]()
+            while True:
+                new = [row for row in found if row["seq"] not in seen]
+                if as_json:
+                    for row in new:
+                        say_json(row, indent=None)
+                elif new:
+                    widths = say_table(_HEADS, map(_log_line, new), widths)
+                if not follow:
+                    return
+                seen = {row["seq"] for row in found}
+                floor = max(floor, max(seen, default=0) - _OVERLAP)
+                await asyncio.sleep(0.3)
+                found = await recent_snapshots(
+                    opened.database, which, 10_000, after=floor, policy=policy, failed=failed
+                )
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(run())
+
+
+def show(
+    snapshot: Annotated[str | None, typer.Argument(help="Its id, or the start of it. Default: the newest.")] = None,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    full: Annotated[bool, typer.Option("--full", help="Print every message whole.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the model saw in one request, what it did not, and why."""
+    from gateway.snapshots.listing import find_snapshot
+    from gateway.snapshots.reading import load_snapshot
+
+    async def run() -> Json:
+        async with existing_store(config, store) as opened:
+            return (await load_snapshot(opened, await find_snapshot(opened.database, snapshot))).as_json()
+
+    if as_json:
+        say_json(asyncio.run(run()))
+    else:
+        say_snapshot(asyncio.run(run()), full=full)
+
+
+def sessions(
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    session: SessionId = None,
+    user: UserId = None,
+    tenant: Tenant = None,
+    limit: Limit = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List the sessions that were last active."""
+    from gateway.snapshots.listing import Which, recent_sessions
+
+    async def run() -> list[Json]:
+        async with existing_store(config, store) as opened:
+            return await recent_sessions(opened.database, Which(session, tenant, user), limit)
+
+    found = asyncio.run(run())
+    if as_json:
+        say_json(found)
+    elif not found:
+        say("No such sessions yet.", error=True)
+    else:
+        columns = ("user_id", "tenant", "requests", "messages", "policy", "key")
+        rows = [
+            (when(s["updated_at"]), session_name(s), *(s[name] if s[name] != "" else None for name in columns))
+            for s in found
+        ]
+        say_table(("last active", "session", "user", "tenant", "requests", "messages", "policy", "key"), rows)
+
+
+def _log_line(row: Json) -> tuple[object, ...]:
+    outcome = row["outcome"] if row["status"] in (0, 200) else f"{row['outcome']} {row['status']}"
+    flags = [flag for flag in row["flags"] if flag not in _QUIET_FLAGS]
+    names = (when(row["at"]), row["id"], session_name(row), row["turn"], row["policy"], row["model"])
+    return *names, row["tokens_history"], row["tokens_sent"], row["cached_tokens"], ", ".join([outcome, *flags])

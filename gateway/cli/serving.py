@@ -1,0 +1,45 @@
+"""`serve` and `demo`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from gateway.cli.options import ConfigPath, StoreUrl, source_of
+from gateway.cli.terminal import say
+from gateway.config.advice import advice_on
+
+
+def serve(
+    config: ConfigPath = None,
+    upstream: Annotated[str | None, typer.Option(metavar="URL", help="Such as http://127.0.0.1:8080/v1.")] = None,
+    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 8000.")] = None,
+    store: StoreUrl = None,
+    workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to serve with.")] = 1,
+    log_level: Annotated[Literal["info", "warning", "error"], typer.Option(help="`info` logs each request.")] = "info",
+) -> None:
+    """Run the gateway. It needs no config file."""
+    from gateway.server import Worker, address_of, listen, prepare_store, run
+
+    source = source_of(config, store, **{"upstream.base_url": upstream, "server.host": host, "server.port": port})
+    loaded = source.load()
+    with listen(loaded) as listener:
+        store_name = prepare_store(loaded)
+        for warning in advice_on(loaded):
+            say(f"warning: {warning}", style="yellow")
+        say(f"Point your client at {address_of(listener)}/v1", style="bold")
+        say(f"  upstream   {loaded.settings.upstream.base_url}")
+        say(f"  config     {f'{source.path} (a saved edit applies at once)' if source.path else 'built in'}")
+        say(f"  store      {store_name}")
+        if not run(Worker(source, log_level), loaded, listener, workers):
+            raise typer.Exit(1)
+
+
+def demo(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="If it is taken, any free one.")] = 8000,
+    stay: Annotated[bool, typer.Option("--stay/--exit", help="Keep serving afterwards.")] = True,
+) -> None:
+    """Play a long support chat through the gateway, in front of a stand-in model. It needs no key or network."""
+    from gateway.demo.playing import run_demo
+
+    run_demo(port, stay=stay)

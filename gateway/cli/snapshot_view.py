@@ -1,0 +1,105 @@
+"""A snapshot, for a person at a terminal."""
+
+import textwrap
+
+from gateway.cli.terminal import one_line, say, when
+from policies.jsontext import Json
+from policies.messages import calls_of, media_of, text_of
+
+_LONGEST_LIST = 12
+
+
+def session_name(row: Json) -> str:
+    name = row["session_id"] or "(no id)"
+    return f"{name}/{row['agent_id']}" if row["agent_id"] else name
+
+
+def say_snapshot(snapshot: Json, *, full: bool) -> None:
+    say(f"Snapshot {snapshot['id']}  {when(snapshot['at'])}", style="bold")
+    for label, text in _facts(snapshot):
+        say(f"  {label:9} {text}")
+    if snapshot["sent"] is None:
+        return
+    _heading("The thread")
+    for mark in snapshot["marks"]:
+        first, last = mark["start"] + 1, mark["end"]
+        say(f"  {f'{first}' if first == last else f'{first}-{last}':>9}  {mark['fate']}: {mark['reason']}")
+    for name, layer in snapshot["layers"].items():
+        _say_layer(name, layer, full=full)
+    _heading("Sent" if full else "Sent (--full prints it whole)")
+    messages = snapshot["sent"]["messages"]
+    hidden = range(0) if full else range(3, len(messages) - _LONGEST_LIST + 3)
+    for n, message in enumerate(messages):
+        if n not in hidden:
+            _say_message(message, full=full)
+        elif n == hidden.start:
+            say(f"  {'…':>9}  {len(hidden)} more", style="dim")
+    if snapshot["reply"]:
+        _heading("Reply")
+        for choice in (snapshot["reply"], *snapshot["other_choices"]):
+            _say_message({"role": "assistant", **choice}, full=full)
+
+
+def _facts(s: Json) -> list[tuple[str, str]]:
+    status = f" (status {s['status']})" if s["status"] else ""
+    outcome = [("outcome", f"{s['outcome']}{status}" + (f": {one_line(s['problem'], 400)}" if s["problem"] else ""))]
+    if s["sent"] is None:
+        return outcome
+    matched = f" ({'; '.join(s['route']['matched'])})" if s["route"]["matched"] else ""
+    switch = f"; switched from {s['route']['switched_from']}" if s["route"]["switched_from"] else ""
+    ratio = f"; the model counts {s['ratio']:g} tokens for each of ours" if s["ratio"] != 1 else ""
+    sources = ", ".join(f"{name} {tokens:,}" for name, tokens in s["sources"].items())
+    usage = [
+        f"{s[f'{name}_tokens']:,} {name}"
+        for name in ("prompt", "cached", "completion")
+        if s[f"{name}_tokens"] is not None
+    ]
+    first = f", first token after {s['first_token_ms']:,.0f} ms" if s["first_token_ms"] is not None else ""
+    return [
+        ("session", f"{session_name(s)}, turn {s['turn']}, user {s['user_id'] or '(none)'}, tenant {s['tenant']}"),
+        ("history", f"{s['history']['held_by']}: {s['history']['rule']}"),
+        ("policy", f"{s['policy']} (config {s['config']}), chosen by {s['route']['reason']}{matched}{switch}"),
+        ("model", s["model"]),
+        ("budget", f"{s['budget']:,}: {s['budget_reason']}{ratio}"),
+        (
+            "tokens",
+            f"{s['tokens_received']:,} received, {s['tokens_history']:,} in the history, {s['tokens_sent']:,} sent",
+        ),
+        ("sent", sources),
+        ("reported", ", ".join(usage) or "nothing"),
+        ("time", f"{s['gateway_ms']:,.1f} ms in the gateway, {s['upstream_ms']:,.0f} ms upstream{first}"),
+        *outcome,
+        *([("follows", s["follows"])] if s["follows"] else ()),
+        *([("flags", ", ".join(s["flags"]))] if s["flags"] else ()),
+        *(("note", note) for note in s["notes"]),
+    ]
+
+
+def _say_layer(name: str, layer: Json, *, full: bool) -> None:
+    _heading(
+        f"{name.capitalize().replace('_', ' ')}: {layer['tokens']:,} tokens"
+        + (f" ({layer['note']})" if layer["note"] else "")
+    )
+    items = layer["items"] if full else layer["items"][:_LONGEST_LIST]
+    for item in items:
+        place = "" if item["position"] is None else item["position"] + 1
+        score = f"[{item['score']:g}] " if name in ("retrieval", "knowledge") else ""
+        text = item["text"] if item["sent"] else f"not sent: {item['origin'] or 'this message'}"
+        say(f"  {place:>9}  {score}{_fitted(text, full=full)}", style="" if item["sent"] else "dim")
+    if len(items) < len(layer["items"]):
+        say(f"  {'…':>9}  {len(layer['items']) - len(items)} more", style="dim")
+
+
+def _say_message(message: Json, *, full: bool) -> None:
+    media = [f"[{part.get('type')}]" for part in media_of(message)]
+    calls = [f"{call.name}({call.arguments})" for call in calls_of(message)]
+    text = " ".join(filter(None, [text_of(message), *media, *calls]))
+    say(f"  {one_line(message['role'], 9):>9}  {_fitted(text, full=full)}")
+
+
+def _fitted(text: str, *, full: bool) -> str:
+    return textwrap.indent(text, " " * 13).lstrip(" ") if full else one_line(text, 100)
+
+
+def _heading(text: str) -> None:
+    say(f"\n{text}", style="bold")

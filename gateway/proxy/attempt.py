@@ -1,0 +1,204 @@
+"""Routes a request, gathers what its plan needs, and plans it. Nothing here writes, so a preview is the same code."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from cachetools import LRUCache
+
+from gateway.background import LONG_TOKENS, computed
+from gateway.proxy.call import Call
+from gateway.sessions.conversation import Conversation, Conversations
+from gateway.sessions.profiles import Profile, scope_of
+from gateway.store.database import StoreError
+from gateway.store.store import Store
+from gateway.upstreams.limits import Limits
+from gateway.upstreams.target import Target, target_for
+from policies.budget import Budget, budget_for
+from policies.checkpoint import Checkpoint, Summary
+from policies.conditions import Request
+from policies.envelope import with_settings
+from policies.jsontext import Json, digest, dumps
+from policies.layers.profile import learned
+from policies.planning import Plan, may_be_cut, plan
+from policies.repetition import repeated_question
+from policies.routing import Route
+from policies.schema.policy import Policy
+from policies.schema.summary import Record
+from policies.search.history import Recall
+from policies.situation import Situation
+from policies.steps import newest_step
+from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A request under one policy, ready to be sent."""
+
+    call: Call
+    conversation: Conversation
+    route: Route
+    target: Target
+    budget: Budget
+    plan: Plan
+    body: Json
+    data: bytes
+    profile: Profile | None
+    started: float
+    notes: tuple[str, ...] = ()
+    """What was left out because something failed."""
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    follows: str | None = None
+    """The id of this request's previous attempt."""
+    retries: tuple[Literal["overflow", "fallback"], ...] = ()
+    """Why there were earlier attempts."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.plan.situation.policy
+
+    @property
+    def tokens_history(self) -> int:
+        """What would be sent if nothing were cut."""
+        situation, sources = self.plan.situation, self.plan.tokens
+        thread = situation.thread[-1].total if situation.thread else 0
+        return sources.get("system", 0) + sources.get("tools", 0) + thread + REQUEST_FRAMING
+
+    @property
+    def tokens_received(self) -> int:
+        thread, sent = self.conversation.thread, len(self.call.messages)
+        held = thread[-sent - 1].total if len(thread) > sent else 0
+        return self.tokens_history - held - (0 if self.call.system else self.plan.tokens.get("system", 0))
+
+
+def summary_shape(settings: Record) -> str:
+    """A summary serves every policy that asks for the same fields in the same words, whatever its budget."""
+    return digest(type(settings).__name__, settings.prompt or "", dumps(settings.fields))
+
+
+class Planner:
+    def __init__(self, store: Store, conversations: Conversations, limits: Limits, count: Count) -> None:
+        self._store, self._conversations, self._limits, self._count = store, conversations, limits, count
+        self._tool_tokens: LRUCache[str, int] = LRUCache(1000)
+
+    async def first_attempt(self, call: Call, *, preview: bool = False) -> Attempt:
+        router, session = call.config.router, await self._conversations.open(call)
+        # Routes look at the thread, and a policy says how the thread is found. The session's last policy goes first.
+        names = (call.policy, session.state.mode.policy if session.state.mode else None, router.default)
+        guess = next(router.policies[name] for name in names if name and name in router.policies)
+        conversation = await self._conversations.resolve(call, session, guess)
+        route = _route(call, conversation)
+        policy = router.policies[route.policy]
+        if (policy.history, policy.idle_timeout) != (guess.history, guess.idle_timeout):
+            conversation = await self._conversations.resolve(call, session, policy)
+        _date_what_is_new(call, conversation)
+        return replace(await self.attempt(call, conversation, route, preview=preview), started=call.started)
+
+    async def attempt(self, call: Call, conversation: Conversation, route: Route, *, preview: bool = False) -> Attempt:
+        started, policy = time.perf_counter(), call.config.router.policies[route.policy]
+        target = target_for(call.config, policy.request.model or call.model)
+        target = replace(target, timeout=policy.request.timeout or target.timeout)
+        body = with_settings(call.body, policy.request, target.output_limit_field)
+        if target.name != target.model and not target.settings.litellm:
+            body = {**body, "model": target.name}
+        limit = await self._limits.of(target, call.identity.tenant, call.headers, may_load=not preview)
+        budget = budget_for(policy, limit, body)
+
+        profile = await self._profile(call, conversation, policy)
+        situation = Situation(
+            policy,
+            budget.counted,
+            self._count,
+            conversation.thread,
+            conversation.system,
+            await self._tools(body),
+            await self._checkpoint(call, conversation, policy, budget),
+            await self._summary(call, conversation, policy.summary),
+            frozenset(conversation.session.state.struck),
+            conversation.session.memory.dates,
+            conversation.session.pins,
+            profile.entries(call.at) if profile else (),
+            repeated=repeated_question(conversation.thread) is not None,
+        )
+        if policy.retrieval and may_be_cut(situation):
+            situation = replace(situation, recall=await self._recall(conversation))
+        planned = await computed(lambda: plan(situation), long=_is_long(conversation))
+
+        if planned.messages != body["messages"]:
+            body = {**body, "messages": planned.messages}
+        data = call.data if body is call.body else dumps(body)
+        return Attempt(call, conversation, route, target, budget, planned, body, data, profile, started)
+
+    async def _tools(self, body: Json) -> int:
+        if not (written := prompt_fields(body)):
+            return 0
+        if (tokens := self._tool_tokens.get(key := digest(written))) is None:
+            tokens = await computed(lambda: self._count(written), long=len(written) > 4 * LONG_TOKENS)
+            self._tool_tokens[key] = tokens
+        return tokens
+
+    async def _checkpoint(
+        self, call: Call, conversation: Conversation, policy: Policy, budget: Budget
+    ) -> Checkpoint | None:
+        shape, limit = checkpoint_shape(policy, budget), newest_step(conversation.thread)
+        return await self._conversations.furthest(call.identity.key, conversation, shape, limit, Checkpoint)
+
+    async def _summary(self, call: Call, conversation: Conversation, settings: Record | None) -> Summary:
+        if settings is None or settings.method != "model":
+            return Summary()
+        shape, limit = summary_shape(settings), len(conversation.thread)
+        return await self._conversations.furthest(call.identity.key, conversation, shape, limit, Summary) or Summary()
+
+    async def _profile(self, call: Call, conversation: Conversation, policy: Policy) -> Profile | None:
+        settings, session = policy.profile, conversation.session
+        scope = scope_of(settings, call.identity, call.headers) if settings and not session.store_down else None
+        if settings is None or scope is None:
+            return None
+        summary = await self._summary(call, conversation, settings)
+        own = await computed(
+            lambda: learned(settings, conversation.thread, summary, session.memory.dates, self._count),
+            long=_is_long(conversation),
+        )
+        own = tuple(entry for entry in own if entry.key not in session.state.struck)
+        with suppress(StoreError):
+            return Profile(call.identity, scope, await self._store.reader.profile(call.identity.tenant, scope), own)
+        return None
+
+    async def _recall(self, conversation: Conversation) -> Recall:
+        branch, thread = conversation.branch, conversation.thread
+
+        def search() -> Recall:
+            with branch.lock:
+                return branch.index.search(thread)
+
+        return await computed(search, long=branch.lock.locked() or branch.index.pending(thread) > LONG_TOKENS // 4)
+
+
+def checkpoint_shape(policy: Policy, budget: Budget) -> str:
+    """The output limit and the calibration move the budget a little all the time, so they are no part of this."""
+    limit = budget.limit
+    return digest(
+        policy.shape, str(min(policy.budget, int(limit.usable * limit.window)) if limit.window else policy.budget)
+    )
+
+
+def _route(call: Call, conversation: Conversation) -> Route:
+    if call.policy:
+        return Route(call.policy, "the X-Context-Policy header")
+    tools = bool(call.body.get("tools") or call.body.get("functions"))
+    request = Request(call.model, call.identity.tenant, call.headers, tools, conversation.thread)
+    return call.config.router.route(request, None if conversation.side_request else conversation.session.state.mode)
+
+
+def _date_what_is_new(call: Call, conversation: Conversation) -> None:
+    """What follows the last reply is being said now. Of earlier messages, the gateway may not know when they were."""
+    for message in reversed(conversation.thread):
+        if message.role == "assistant":
+            break
+        conversation.session.memory.dates.setdefault(message.id, call.at)
+
+
+def _is_long(conversation: Conversation) -> bool:
+    return bool(conversation.thread) and conversation.thread[-1].total > 3 * LONG_TOKENS

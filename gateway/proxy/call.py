@@ -1,0 +1,158 @@
+"""Reads a request, refusing quickly and by name whatever the gateway cannot work with."""
+
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast, get_args
+
+from starlette.requests import Request
+
+from gateway.config.loading import Config
+from gateway.config.mistakes import unknown
+from gateway.refusals import Refusal, bad_request
+from gateway.sessions.identity import LONGEST_ID, Identity, header_id, identity_of
+from policies.jsontext import Json, deeper_than, loads
+from policies.messages import MAX_NESTING, InvalidMessage, chain, check, split_system
+from policies.schema.policy import History
+
+MOST_MESSAGES = 100_000
+TOO_DEEP = f"The body is nested more than {MAX_NESTING} levels deep."
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One chat request, as the client made it."""
+
+    config: Config
+    headers: Mapping[str, str] = field(repr=False)
+    data: bytes
+    body: Json
+    system: list[Json]
+    messages: list[Json]
+    """Those after the system prompt. Each is checked when it is first seen."""
+    identity: Identity
+    client_marker: str
+    """The header, if any, that marks a client that keeps its own history."""
+    policy: str | None
+    history: History | None
+    query: str = ""
+    at: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model") or "")
+
+    @property
+    def is_retry(self) -> bool:
+        return self.headers.get("x-stainless-retry-count", "0").strip("0 ") != ""
+
+    def check_messages(self, start: int = 0) -> None:
+        _check(self.messages[start:], len(self.system) + start)
+
+
+def headers_of(request: Request) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in request.scope["headers"]}
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    size, chunks = int(request.headers.get("content-length") or 0), []
+    if size <= limit:
+        size = 0
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > limit:
+                break
+            chunks.append(chunk)
+    if size > limit:
+        raise _too_large(limit)
+    return b"".join(chunks)
+
+
+def parse_call(data: bytes, headers: dict[str, str], tenant: str, config: Config, query: str = "") -> Call:
+    started = time.perf_counter()
+    identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
+    policy, history = _chosen_policy(headers, config), _chosen_history(headers)
+    data = _decoded(data, headers.pop("content-encoding", ""), config.settings.server.max_body)
+    body = _chat_body(data)
+    system, messages = split_system(body["messages"])
+    _check([*system, *messages[:1]], 0)
+    if not identity.session:
+        identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
+    headers["content-type"] = "application/json"
+    return Call(
+        config, headers, data, body, system, messages, identity, marker, policy, history, query, started=started
+    )
+
+
+def json_object(data: bytes) -> Json:
+    try:
+        body = loads(data)
+    except RecursionError:
+        raise bad_request(TOO_DEEP) from None
+    except ValueError as error:
+        cause = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error)
+        raise bad_request(f"The body is not valid JSON: {cause}.") from None
+    if not isinstance(body, dict):
+        raise bad_request("The body must be a JSON object.")
+    return body
+
+
+def _chat_body(data: bytes) -> Json:
+    body = json_object(data)
+    messages, model = body.get("messages"), body.get("model") or ""
+    if not isinstance(messages, list) or not messages:
+        raise bad_request('"messages" must be a list of at least one message.', "messages")
+    if len(messages) > MOST_MESSAGES:
+        raise Refusal(413, "too_many_messages", f"A request may hold at most {MOST_MESSAGES:,} messages.", "messages")
+    if set(map(type, messages)) != {dict}:
+        wrong = next(n for n, message in enumerate(messages) if not isinstance(message, dict))
+        raise bad_request(f"messages[{wrong}] must be an object.", f"messages[{wrong}]")
+    if not isinstance(model, str) or len(model) > LONGEST_ID or not model.isprintable():
+        raise bad_request(f'"model" must be a name of at most {LONGEST_ID} printable characters.', "model")
+    if deeper_than({**body, "messages": None}, MAX_NESTING):
+        raise bad_request(TOO_DEEP)
+    return body
+
+
+def _check(messages: Sequence[Json], offset: int) -> None:
+    for n, message in enumerate(messages, offset):
+        try:
+            check(message)
+        except InvalidMessage as error:
+            raise bad_request(f"messages[{n}]: {error}.", f"messages[{n}]") from None
+
+
+def _chosen_policy(headers: Mapping[str, str], config: Config) -> str | None:
+    if not (name := header_id(headers, "x-context-policy")):
+        return None
+    if not config.settings.routing.allow_header:
+        raise bad_request("This gateway does not take X-Context-Policy (routing.allow_header is false). Leave it out.")
+    if name not in config.router.policies:
+        raise Refusal(400, "unknown_policy", f"X-Context-Policy: {unknown('policy', name, config.router.policies)}")
+    return name
+
+
+def _chosen_history(headers: Mapping[str, str]) -> History | None:
+    value = header_id(headers, "x-context-history").lower()
+    if value and value not in get_args(History):
+        raise bad_request(f"X-Context-History: {unknown('value', value, get_args(History))}")
+    return cast(History, value) or None
+
+
+def _decoded(data: bytes, encoding: str, limit: int) -> bytes:
+    if encoding.lower() in ("", "identity"):
+        return data
+    if encoding.lower() not in ("gzip", "deflate"):
+        raise Refusal(415, "unsupported_encoding", "Content-Encoding must be gzip or deflate, or be left out.")
+    try:
+        data = zlib.decompressobj(wbits=47).decompress(data, limit + 1)
+    except zlib.error:
+        raise bad_request(f"The body is not valid {encoding}.") from None
+    if len(data) > limit:
+        raise _too_large(limit)
+    return data
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, "request_too_large", f"The body is larger than {limit / 2**20:.3g} MB (server.max_body).")

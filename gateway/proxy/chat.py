@@ -1,0 +1,50 @@
+"""`POST /v1/chat/completions`."""
+
+from starlette.requests import Request
+from starlette.types import Send
+
+from gateway.access import tenant_of
+from gateway.proxy.attempt import Attempt
+from gateway.proxy.call import headers_of, parse_call, read_body
+from gateway.proxy.endpoint import end_of_body, send_whole, while_connected
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.forwarding import forward
+from gateway.proxy.retrying import next_attempt
+from gateway.refusals import Refusal
+from gateway.runtime import Runtime
+
+
+async def chat(runtime: Runtime, request: Request, send: Send) -> None:
+    config, headers = runtime.config.current, headers_of(request)
+    try:
+        tenant = tenant_of(headers, config, runtime.store.tenant_secret)
+        data = await read_body(request, config.settings.server.max_body)
+        call = parse_call(data, headers, tenant, config, request.scope["query_string"].decode("latin-1"))
+        async with while_connected(request.receive):
+            attempt = await runtime.planner.first_attempt(call)
+            await runtime.conversations.announce(call, attempt.conversation)
+            exchange = await _answer(runtime, attempt, send)
+    except Refusal as refusal:
+        snapshot = runtime.recorder.refused(refusal, config)
+        return await refusal.response({"x-context-snapshot": snapshot} if snapshot else None)(
+            request.scope, request.receive, send
+        )
+    if exchange.streaming:
+        return await send(end_of_body())
+    return await send_whole(send, exchange.status, exchange.response_headers, exchange.body)
+
+
+async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:
+    """Each attempt is recorded however it ends, and the last one's turn is on disk before the client sees it end."""
+    while True:
+        exchange = Exchange.of(attempt)
+        recording = runtime.recorder.start(exchange)
+        try:
+            await forward(exchange, runtime.upstreams, send, recording.commit)
+            following = await next_attempt(exchange, runtime.planner, runtime.limits)
+            if following is None:
+                await recording.commit()
+                return exchange
+        finally:
+            recording.close()
+        attempt = following

@@ -1,0 +1,69 @@
+"""Every other `/v1/*` is relayed unchanged. With a held key, only what cannot show one tenant another's data."""
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from starlette.requests import Request
+from starlette.types import Send
+
+from gateway.access import tenant_of
+from gateway.config.loading import Config
+from gateway.proxy.call import headers_of, json_object, read_body
+from gateway.proxy.endpoint import end_of_body, while_connected
+from gateway.proxy.forwarding import send_chunk
+from gateway.refusals import Refusal, bad_request
+from gateway.runtime import Runtime
+from gateway.upstreams.reply import Outgoing
+from gateway.upstreams.target import Target, target_for
+from policies.jsontext import dumps
+
+_STATELESS = {
+    "GET": ("models", "models/*"),
+    "POST": (
+        *("completions", "embeddings", "moderations", "rerank"),
+        *("audio/speech", "audio/transcriptions", "audio/translations"),
+        *("images/generations", "images/edits", "images/variations"),
+    ),
+}
+
+
+async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
+    config, headers = runtime.config.current, headers_of(request)
+    tenant_of(headers, config, runtime.store.tenant_secret)
+    path = request.path_params["path"]
+    # The upstream may resolve these after the path has been judged by its start.
+    if {".", ".."} & set(path.replace("\\", "/").replace(";", "/").split("/")) or "%" in path:
+        raise bad_request('The path must not hold "." or ".." segments, or be encoded twice.')
+    target, body = _destination(config, await read_body(request, config.settings.server.max_body), headers)
+    allowed = (*_STATELESS.get(request.method, ()), *config.settings.upstream.relay)
+    if not target.callers_key and not any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in allowed):
+        problem = f"{request.method} /v1/{path[:100]} could show one tenant another's data under the gateway's key"
+        raise Refusal(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
+
+    written = request.scope["raw_path"].decode("latin-1").partition("/")[2].partition("/")[2]
+    query = "" if target.own_address else request.scope["query_string"].decode("latin-1")
+    outgoing = Outgoing(f"{written}?{query}" if query else written, body, headers, request.method)
+    started = False
+    try:
+        async with while_connected(request.receive), runtime.upstreams.open(target, outgoing) as reply:
+            started = True
+            await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+            async for chunk in reply.chunks:
+                await send_chunk(send, chunk)
+    except Refusal:
+        if started:
+            # Left unfinished, the response makes the server drop the connection: the only way left to say so.
+            return
+        raise
+    await send(end_of_body())
+
+
+def _destination(config: Config, body: bytes, headers: dict[str, str]) -> tuple[Target, bytes]:
+    if config.settings.models and "json" in headers.get("content-type", ""):
+        with suppress(Refusal):
+            fields = json_object(body)
+            if isinstance(model := fields.get("model"), str):
+                target = target_for(config, model)
+                renamed = target.name != model and not target.settings.litellm
+                return target, dumps({**fields, "model": target.name}) if renamed else body
+    return target_for(config, None), body

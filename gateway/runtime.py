@@ -1,0 +1,62 @@
+"""The parts of a running gateway, put together and taken apart in the right order."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from gateway.background import Tasks
+from gateway.bundled import load_counter
+from gateway.config.live import LiveConfig
+from gateway.proxy.attempt import Planner
+from gateway.proxy.recording import Recorder
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.conversation import Conversations
+from gateway.sessions.summaries import Summaries
+from gateway.sessions.summariser import Summariser
+from gateway.store.store import Store, open_store
+from gateway.upstreams.limits import Limits
+from gateway.upstreams.pool import Upstreams
+from policies.tokens import Count
+
+
+@dataclass(slots=True)
+class Runtime:
+    config: LiveConfig
+    count: Count
+    store: Store
+    cache: SessionCache
+    upstreams: Upstreams
+    limits: Limits
+    conversations: Conversations
+    planner: Planner
+    summaries: Summaries
+    recorder: Recorder
+    open_requests: int = 0
+
+    async def keep_house(self) -> None:
+        """For as long as the gateway serves."""
+        while True:
+            await asyncio.sleep(1)
+            self.cache.expire()
+            if self.store.faults:
+                await self.store.probe()
+
+
+@asynccontextmanager
+async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncIterator[Runtime]:
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(config.current.store, create=create))
+        count, cache, upstreams = load_counter(), SessionCache(config.current.settings.server.cache), Upstreams()
+        stack.push_async_callback(upstreams.close)
+        limits = Limits(upstreams)
+        stack.push_async_callback(limits.close)
+        summaries = Summaries(store, Summariser(upstreams, limits, count))
+        stack.push_async_callback(summaries.close)
+        recordings = Tasks()
+        stack.push_async_callback(recordings.finish)
+
+        conversations = Conversations(store, cache, count)
+        planner = Planner(store, conversations, limits, count)
+        recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn])
+        yield Runtime(config, count, store, cache, upstreams, limits, conversations, planner, summaries, recorder)

@@ -1,0 +1,107 @@
+"""Runs the app under uvicorn, in one process or several."""
+
+import asyncio
+import gc
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+
+import uvicorn
+from starlette.applications import Starlette
+from uvicorn.supervisors import Multiprocess
+
+from gateway.app import create_app
+from gateway.config.live import LiveConfig, check_exposure
+from gateway.config.loading import Config, Source
+from gateway.failure import Failure
+from gateway.logs import set_up_logging
+from gateway.store.store import open_store
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Builds the app. Each worker process is handed one."""
+
+    source: Source
+    log_level: str
+
+    def __call__(self) -> Starlette:
+        set_up_logging(self.log_level)
+        _raise_file_limit()
+        # A thread that is counting a long history must hand over quickly, since a request needs many turns to run.
+        sys.setswitchinterval(0.0005)
+        # Parsing a history makes thousands of dicts at once, none of them garbage.
+        gc.set_threshold(50_000, 20, 100)
+        return create_app(LiveConfig(self.source))
+
+
+def listen(config: Config) -> socket.socket:
+    host, port = config.settings.server.host, config.settings.server.port
+    check_exposure(config, host)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+        )
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise Failure(f"cannot listen on {host}:{port}: {cause}. Choose another with --host or --port.") from None
+    listener.set_inheritable(True)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def prepare_store(config: Config) -> str:
+    """Creates or migrates the store before any worker starts, so that a fault is one plain line. Returns its name."""
+
+    async def prepare() -> str:
+        async with open_store(config.store) as store:
+            return store.database.name
+
+    return asyncio.run(prepare())
+
+
+def uvicorn_settings(worker: Worker, config: Config, workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        worker,
+        factory=True,
+        workers=workers,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        backlog=4096,
+        # Longer than clients and load balancers keep a connection, so that it is never closed under a request.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=max(1, round(config.settings.server.drain)),
+    )
+
+
+def run(worker: Worker, config: Config, listener: socket.socket, workers: int) -> bool:
+    """Returns whether it started."""
+    settings = uvicorn_settings(worker, config, workers)
+    if workers > 1:
+        Multiprocess(settings, sockets=[listener]).run()
+        return True
+    server = uvicorn.Server(settings)
+    with suppress(KeyboardInterrupt):
+        server.run([listener])
+    return server.started
+
+
+def _raise_file_limit() -> None:
+    """Each stream takes two descriptors, and the usual soft limit of 1,024 would cap them at 500."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 2**16 if hard == resource.RLIM_INFINITY else hard
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

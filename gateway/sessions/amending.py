@@ -1,0 +1,114 @@
+"""What an operator can do to a session's summary: read it, strike an entry, or have it made again."""
+
+import time
+from dataclasses import dataclass, replace
+
+from gateway.failure import Failure
+from gateway.proxy.attempt import summary_shape
+from gateway.runtime import Runtime
+from gateway.sessions.cache import Memory
+from gateway.sessions.identity import Identity
+from gateway.sessions.summaries import Work
+from gateway.sessions.summariser import Order
+from gateway.snapshots.detail import Detail
+from gateway.snapshots.listing import Which, one_session, snapshot_query
+from gateway.snapshots.reading import texts_by_id
+from gateway.store.rows import Rows, decoded, encoded
+from gateway.store.state import SessionState
+from gateway.store.tables import checkpoints, profiles, sessions, snapshots
+from gateway.store.writer import Write
+from policies.checkpoint import Entry, Summary
+from policies.layers.summary import freeze
+from policies.messages import Thread
+from policies.schema.policy import Policy
+from policies.situation import Situation
+
+
+@dataclass(frozen=True, slots=True)
+class SessionSummary:
+    """A session as its latest answered request left it."""
+
+    runtime: Runtime
+    identity: Identity
+    state: SessionState
+    thread: Thread
+    memory: Memory
+    policy_name: str
+    policy: Policy
+    model: str
+    budget: int
+    cut: int
+
+    async def entries(self) -> list[Entry]:
+        """What the summary is made from now. A request gets as many of them as its budget has room for."""
+        if (settings := self.policy.summary) is None:
+            return []
+        summary = await self.runtime.store.reader.furthest(
+            self.identity.key, summary_shape(settings), self.thread, Summary
+        )
+        situation = Situation(
+            self.policy, self.budget, self.runtime.count, self.thread,
+            summary=summary or Summary(), struck=frozenset(self.state.struck), dates=self.memory.dates,
+        )  # fmt: skip
+        return sorted(freeze(situation, self.cut, settings.max_tokens), key=lambda entry: entry.position)
+
+    async def strike(self, key: str) -> Entry:
+        """The entry goes from the summary, and from what this session gives to a profile, for good."""
+        entry = next((entry for entry in await self.entries() if entry.key == key), None)
+        if entry is None:
+            raise Failure(f'The summary has no entry "{key}". `ctxmode summary show` lists them.')
+        query = profiles.select().where(profiles.c.session == self.identity.key)
+        given = await self.runtime.store.database.rows(query)
+
+        def change(state: SessionState, rows: Rows) -> SessionState:
+            rows.profiles = [
+                row._asdict()
+                | {"entries": encoded([e for e in decoded(row.entries, tuple[Entry, ...]) if e.key != key])}
+                for row in given
+            ]
+            return replace(state, struck=(*state.struck, key))
+
+        await self.runtime.store.write(Write(self.identity, self.state.epoch, time.time(), change=change))
+        return entry
+
+    async def rebuild(self, *, with_model: bool = True) -> str:
+        """Drops every cut and summary, and has the model start again. Returns why it could not finish, if so."""
+        key = self.identity.key
+        async with self.runtime.store.database.writing() as connection:
+            locked = await connection.execute(sessions.select().where(sessions.c.key == key).with_for_update())
+            state = decoded(locked.one().state, SessionState)
+            await connection.execute(checkpoints.delete().where(checkpoints.c.session == key))
+            renewed = encoded(replace(state, revision=state.revision + 1, jobs={}))
+            await connection.execute(sessions.update().where(sessions.c.key == key).values(state=renewed))
+        settings = self.policy.summary
+        if settings is None or settings.method != "model" or not self.cut:
+            return ""
+        if not with_model:
+            return "neither a config nor --upstream says where it is"
+        config = self.runtime.config.current
+        order = Order(config, self.identity, {}, self.policy_name, self.model, settings, self.thread, self.cut)
+        return await self.runtime.summaries.catch_up(Work(order, self.state.epoch), pieces=len(self.thread))
+
+
+async def summary_of(runtime: Runtime, which: Which) -> SessionSummary:
+    store, session = runtime.store, await one_session(runtime.store.database, which)
+    identity = Identity(*(session[name] for name in ("tenant", "user_id", "session_id", "agent_id", "opening")))
+    answered = (
+        snapshots.c.session == identity.key,
+        snapshots.c.outcome == "ok",
+        ~snapshots.c.flags.contains("side_request"),
+    )
+    latest = await store.database.rows(snapshot_query().where(*answered).order_by(snapshots.c.seq.desc()).limit(1))
+    if not latest:
+        raise Failure("That session has no answered request, so it has no summary.")
+    row, policies = latest[0], runtime.config.current.router.policies
+    if row.policy not in policies:
+        raise Failure(
+            f'That session is under the policy "{row.policy}", which this config lacks. Name it with --config.'
+        )
+    detail = decoded((await texts_by_id(store, identity.key, [row.detail]))[row.detail], Detail)
+    cut = max((end for _, end, fate, _ in detail.marks if fate == "dropped"), default=0)
+    (state, _), memory = await store.session(identity), Memory()
+    thread = await runtime.conversations.stored_thread(identity.key, memory, state.head)
+    names = (row.policy, policies[row.policy], row.model)
+    return SessionSummary(runtime, identity, state, thread, memory, *names, row.budget, min(cut, len(thread)))

@@ -1,0 +1,103 @@
+"""What a worker remembers of recent sessions, so that a resent history is counted, hashed and indexed only once.
+
+All of it is named by content or checked against the session's stored state, so it is never stale on any replica.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
+
+from cachetools import TTLCache
+
+from gateway.store.state import SessionState, Tip
+from policies.checkpoint import Checkpoint, Summary
+from policies.jsontext import Json
+from policies.messages import Message, Thread
+from policies.search.history import HistoryIndex
+from policies.situation import Pin
+
+_IDLE_SECONDS = 3600
+_MOST_BRANCHES = 8
+_SAME_BRANCH = 4
+"""A thread that parts from a branch within this many messages of its end takes that branch over."""
+_BYTES_A_SESSION, _BYTES_A_MESSAGE, _BYTES_A_TOKEN = 32_000, 1500, 24
+
+
+@dataclass(slots=True, eq=False)
+class Branch:
+    index: HistoryIndex
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    """Held while the index is in use, which may be in another thread."""
+    thread: Thread = ()
+    raws: list[Json] = field(default_factory=list)
+    found: dict[str, tuple[int, Checkpoint | Summary | None]] = field(default_factory=dict)
+    """By shape, the furthest checkpoint or summary, and the session's revision when it was looked up."""
+    weight: int = 0
+
+    def hold(self, thread: list[Message]) -> None:
+        self.thread, self.raws = thread, [message.raw for message in thread]
+
+    def shared_with(self, raws: list[Json]) -> int:
+        return next(compress(count(), map(ne, self.raws, raws)), min(len(self.raws), len(raws)))
+
+
+@dataclass(slots=True, eq=False)
+class Memory:
+    state: SessionState = field(default_factory=SessionState)
+    pins: list[Pin] = field(default_factory=list)
+    """Both as last read, for when the store is down."""
+    branches: list[Branch] = field(default_factory=list)
+    """The most recently used first."""
+    system: Thread = ()
+    system_id: str | None = None
+    stored: set[str] = field(default_factory=set)
+    """Hashes of the messages, texts and prompts that are known to be in the store."""
+    dates: dict[str, float] = field(default_factory=dict)
+
+    def closest(self, raws: list[Json]) -> tuple[Branch | None, Thread]:
+        """The branch that `raws` may take over, if any, and the messages that are already worked out."""
+        shared, best = max(((b.shared_with(raws), b) for b in self.branches), key=lambda p: p[0], default=(0, None))
+        if best is None or not shared:
+            return None, ()
+        return best if len(best.thread) - shared <= _SAME_BRANCH else None, best.thread[:shared]
+
+    def ending_at(self, tip: Tip) -> Thread | None:
+        for branch in self.branches:
+            if len(branch.thread) >= tip.length and branch.thread[tip.length - 1].form == tip.form:
+                return branch.thread[: tip.length]
+        return None
+
+    def use(self, branch: Branch) -> None:
+        self.branches = [branch, *(other for other in self.branches if other is not branch)][:_MOST_BRANCHES]
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        threads = [(branch.thread, branch.weight) for branch in self.branches if branch.thread]
+        return _BYTES_A_SESSION + sum(
+            _BYTES_A_MESSAGE * len(thread) + max(_BYTES_A_TOKEN * thread[-1].total, weight)
+            for thread, weight in threads
+        )
+
+
+class SessionCache:
+    def __init__(self, size: int) -> None:
+        self._memories: TTLCache[str, Memory] = TTLCache(size, _IDLE_SECONDS, getsizeof=lambda memory: memory.size)
+
+    def get(self, key: str) -> Memory:
+        return self._memories.get(key) or Memory()
+
+    def keep(self, key: str, memory: Memory) -> None:
+        if memory.size > self._memories.maxsize:
+            memory.branches = memory.branches[:1]
+        if memory.size <= self._memories.maxsize:
+            self._memories[key] = memory
+        else:
+            self.forget(key)
+
+    def forget(self, key: str) -> None:
+        self._memories.pop(key, None)
+
+    def expire(self) -> None:
+        self._memories.expire()

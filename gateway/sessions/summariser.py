@@ -1,0 +1,113 @@
+"""Has a model extend a summary by one piece, in a request of its own."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gateway.background import computed
+from gateway.config.loading import Config
+from gateway.proxy.observer import Observer
+from gateway.sessions.identity import Identity
+from gateway.store.rows import Row
+from gateway.upstreams.catalogue import listing_for
+from gateway.upstreams.limits import Limits
+from gateway.upstreams.overflow import overflow_in
+from gateway.upstreams.pool import CallFailed, Upstreams
+from gateway.upstreams.target import Target, target_for
+from policies.checkpoint import Summary
+from policies.envelope import with_fields
+from policies.jsontext import dumps
+from policies.memory.summariser import UnusableReply, absorb, next_piece
+from policies.messages import Thread, tokens_of
+from policies.schema.summary import ProfileSettings, Record
+from policies.tokens import Count
+
+_UNKNOWN_WINDOW = 8000
+_SMALLEST_WINDOW = 1500
+_ROOM_TO_THINK = 4000
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What is to be summarised, and on whose account."""
+
+    config: Config
+    identity: Identity
+    headers: Mapping[str, str] = field(repr=False)
+    policy: str
+    model: str
+    """The request's own."""
+    settings: Record
+    thread: Thread
+    until: int
+
+    @property
+    def target(self) -> Target:
+        return target_for(self.config, self.settings.model or self.model)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    summary: Summary | None
+    error: str
+    call: Row
+    """For `model_calls`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summariser:
+    upstreams: Upstreams
+    limits: Limits
+    count: Count
+
+    async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
+        """After `failures` in a row the piece is smaller, in case its size was the cause."""
+        settings, target, tenant, started = order.settings, order.target, order.identity.tenant, time.time()
+        limit = await self.limits.of(target, tenant, order.headers)
+        window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
+        if failures > 1:
+            window = min(window, max(_SMALLEST_WINDOW, _UNKNOWN_WINDOW >> min(failures - 2, 8)))
+        piece = await computed(
+            lambda: next_piece(settings, order.thread, summary, order.until, window, self.count), long=True
+        )
+        reply_tokens = piece.max_tokens + _ROOM_TO_THINK * bool(listing_for(target).supports_reasoning)
+        body = {"model": target.name, "messages": piece.messages, target.output_limit_field: reply_tokens}
+        estimate = sum(tokens_of(message, self.count) for message in piece.messages)
+
+        observer, extended, error = Observer(), None, ""
+        try:
+            answer = await self.upstreams.call(
+                target, "chat/completions", with_fields(body, settings.extra), order.headers, settings.timeout
+            )
+            observer.read_whole(dumps(answer))
+            text = _finished_text(observer)
+            extended = await computed(
+                lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
+            )
+        except CallFailed as failure:
+            error = str(failure)
+            if overflow := overflow_in(failure.status, failure.body):
+                self.limits.learn_overflow(target, tenant, overflow, estimate, limit)
+        except UnusableReply as unusable:
+            error = str(unusable)
+        call = {
+            "at": started,
+            "purpose": "profile" if isinstance(settings, ProfileSettings) else "summary",
+            "policy": order.policy,
+            "model": target.model,
+            "error": error or None,
+            "prompt_tokens": observer.usage.prompt or estimate * observer.complete,
+            "completion_tokens": observer.usage.completion
+            or self.count(str((observer.reply() or {}).get("content"))) * observer.complete,
+            "ms": round(1000 * (time.time() - started), 1),
+        }
+        return Result(extended, error, call)
+
+
+def _finished_text(observer: Observer) -> str:
+    text = (observer.reply() or {}).get("content")
+    if "length" in observer.finish_reasons.values():
+        raise UnusableReply("the reply was cut off. If the model thinks first, turn that off in the summary's `extra`")
+    if not observer.complete or "content_filter" in observer.finish_reasons.values() or not isinstance(text, str):
+        raise UnusableReply("the reply is not a finished message")
+    return text

@@ -1,0 +1,8 @@
+"""Run by Alembic, inside the transaction that `gateway.store.upgrading` has opened."""
+
+from alembic import context
+
+from gateway.store.upgrading import VERSION_TABLE
+
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.run_migrations()

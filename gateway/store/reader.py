@@ -1,0 +1,102 @@
+"""What a request reads from the store before it can be planned."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from sqlalchemy import Text, bindparam, literal, select, union_all
+
+from gateway.sessions.identity import Identity
+from gateway.store.database import Database
+from gateway.store.rows import decoded, message_from
+from gateway.store.state import SessionState
+from gateway.store.tables import checkpoints, messages, pins, profiles, prompts, sessions, texts
+from policies.checkpoint import Checkpoint, Entry, Summary
+from policies.jsontext import Json, loads
+from policies.messages import Thread
+from policies.situation import Pin
+
+Cut = TypeVar("Cut", Checkpoint, Summary)
+
+_PAGE = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    raw: Json
+    form: str
+    parent: str
+    id: str
+    said_at: float | None
+
+
+class Reader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        keys, scopes = (bindparam(name, type_=Text, expanding=True) for name in ("keys", "scopes"))
+        self._heads = union_all(
+            select(pins.c.scope, pins.c.id, pins.c.text, pins.c.created_at).where(pins.c.scope.in_(scopes)),
+            select(sessions.c.key, literal(""), sessions.c.state, sessions.c.created_at).where(
+                sessions.c.key.in_(keys)
+            ),
+        )
+
+    async def sessions(self, identities: list[Identity]) -> list[tuple[SessionState, list[Pin]]]:
+        """Each one's state and pins, in one query: this is the only read that every request makes."""
+        keys, scopes = [who.key for who in identities], [who.pin_scopes for who in identities]
+        parameters = {"keys": list(set(keys)), "scopes": list({scope for pair in scopes for scope in pair})}
+        states: dict[str, SessionState] = {}
+        pinned: dict[str, list[Pin]] = {}
+        for owner, id, text, _ in sorted(await self._database.rows(self._heads, parameters), key=lambda row: row[3]):
+            if id:
+                pinned.setdefault(owner, []).append(Pin(id, text))
+            else:
+                states[owner] = decoded(text, SessionState)
+        return [
+            (states.get(key) or SessionState(), [pin for scope in pair for pin in pinned.get(scope, ())])
+            for key, pair in zip(keys, scopes, strict=True)
+        ]
+
+    async def thread(self, session: str, leaf: str, start: int = 0) -> list[Node]:
+        """The path to the message whose form is `leaf`, from position `start`."""
+        ours = messages.c.session == session
+        path = select(messages).where(ours, messages.c.form == leaf).cte(recursive=True)
+        path = path.union_all(select(messages).where(ours, messages.c.form == path.c.parent, path.c.position > start))
+        # As a subquery, the text is found by its key whatever the planner guesses of the path's length.
+        text = select(texts.c.text).where(texts.c.session == session, texts.c.id == path.c.text).scalar_subquery()
+        rows = await self._database.rows(select(path, text.label("words")).order_by(path.c.position))
+        return [Node(message_from(r.shell, r.words or ""), r.form, r.parent, r.id, r.said_at) for r in rows]
+
+    async def known_messages(self, session: str, start: int) -> list[tuple[str, str, float | None]]:
+        """The form, id and date of the session's messages from position `start` on, on every branch."""
+        query = select(*messages.c["form", "id", "said_at"]).where(messages.c.session == session)
+        return [(r.form, r.id, r.said_at) for r in await self._database.rows(query.where(messages.c.position >= start))]
+
+    async def prompt(self, id: str) -> list[Json]:
+        rows = await self._database.rows(select(prompts.c.json).where(prompts.c.id == id))
+        return list(loads(rows[0].json)) if rows else []
+
+    async def furthest(self, session: str, shape: str, thread: Thread, kind: type[Cut]) -> Cut | None:
+        """The checkpoint or summary that reaches furthest along this very thread."""
+        ours = (checkpoints.c.session == session) & (checkpoints.c.shape == shape)
+        below = len(thread) + 1
+        while True:
+            query = select(*checkpoints.c["anchor", "reach"]).where(ours, checkpoints.c.reach < below)
+            rows = await self._database.rows(query.order_by(checkpoints.c.reach.desc()).limit(_PAGE))
+            if anchor := next((row.anchor for row in rows if thread[row.reach - 1].id == row.anchor), None):
+                break
+            if len(rows) < _PAGE:
+                return None
+            below = min(rows[-1].reach + 1, below - 1)
+        entries = (texts.c.session == session) & (texts.c.id == checkpoints.c.entries)
+        found = await self._database.rows(
+            select(checkpoints.c.json, texts.c.text).join(texts, entries).where(ours, checkpoints.c.anchor == anchor)
+        )
+        return (
+            replace(decoded(found[0].json, kind), entries=decoded(found[0].text, tuple[Entry, ...])) if found else None
+        )
+
+    async def profile(self, tenant: str, scope: str) -> dict[str, tuple[float, tuple[Entry, ...]]]:
+        """What each session has given to a profile, and when."""
+        query = select(profiles).where(profiles.c.tenant == tenant, profiles.c.scope == scope)
+        rows = await self._database.rows(query.order_by(profiles.c.updated_at, profiles.c.session))
+        return {row.session: (row.updated_at, decoded(row.entries, tuple[Entry, ...])) for row in rows}

@@ -1,0 +1,50 @@
+"""The one mutable record of a session."""
+
+from dataclasses import dataclass, field
+
+from policies.messages import Thread
+from policies.routing import Mode
+
+
+@dataclass(frozen=True, slots=True)
+class Tip:
+    """The last message of a thread. The default is the empty thread."""
+
+    form: str = ""
+    id: str = ""
+    length: int = 0
+
+    @classmethod
+    def of(cls, thread: Thread) -> "Tip":
+        return cls(thread[-1].form, thread[-1].id, len(thread)) if thread else cls()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Where the background summary of one shape stands."""
+
+    not_before: float = 0
+    """Until then a replica is at work on it, or it is backing off."""
+    failures: int = 0
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class SessionState:
+    epoch: str = ""
+    """New each time the session is created, so that nothing cached outlives a deletion. Empty: not stored."""
+    head: Tip = field(default_factory=Tip)
+    head_at: float = 0
+    answered: str = ""
+    """The id of the message that the head replies to."""
+    system: str | None = None
+    """The id of the last system prompt."""
+    client_history: bool = False
+    last_request: str = ""
+    """A hash of the body whose turn is the head, and the head before it: what a retry needs to replace that turn."""
+    before_head: Tip = field(default_factory=Tip)
+    mode: Mode | None = None
+    revision: int = 0
+    """Goes up when a checkpoint or summary is written or removed."""
+    struck: tuple[str, ...] = ()
+    jobs: dict[str, Job] = field(default_factory=dict)

@@ -1,0 +1,126 @@
+"""An open store: its batched reads and writes, and whether it is working."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from sqlalchemy import select
+
+from gateway.sessions.identity import Identity
+from gateway.store import tables
+from gateway.store.batching import Batcher
+from gateway.store.database import Database, StoreError
+from gateway.store.reader import Reader
+from gateway.store.state import SessionState
+from gateway.store.upgrading import upgrade
+from gateway.store.writer import Write, Writer
+from policies.situation import Pin
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_PATIENCE = 10
+"""Seconds that a request waits for the store before taking it to be down."""
+_SECRETS = ("tenant", "admin")
+
+
+class Store:
+    def __init__(self, database: Database, stored_secrets: dict[str, str]) -> None:
+        self.database, self.reader = database, Reader(database)
+        self.tenant_secret, self.admin_token = stored_secrets["tenant"].encode(), stored_secrets["admin"]
+        self.faults: dict[str, str] = {}
+        """Why `read` or `write` last failed, until one works again."""
+        self._reads = Batcher(self.reader.sessions, most=200)
+        self._writes = Batcher(Writer(database).commit)
+        self._silent = False
+
+    async def session(self, identity: Identity) -> tuple[SessionState, list[Pin]]:
+        self._check_answering()
+        return await self._watched("read", self._reads.submit(identity))
+
+    async def write(self, write: Write) -> SessionState | None:
+        """Returns once it is on disk. It is written even if the caller is cancelled meanwhile."""
+        self._check_answering()
+        return await self._watched("write", self._writes.submit(write))
+
+    async def check(self) -> None:
+        """Notices a store that has gone away while no request was using it."""
+        if not self.faults:
+            with suppress(StoreError):
+                await self._watched("read", self.database.rows(select(tables.secrets.c.name)))
+
+    async def probe(self) -> None:
+        """Finds out whether a store that has failed is back, without a user's request having to wait for it."""
+
+        async def touch() -> None:
+            async with self.database.writing() as connection:
+                await connection.execute(
+                    self.database.upsert(tables.secrets), {"name": "probe", "value": str(time.time())}
+                )
+
+        for kind, work in (("read", lambda: self.database.rows(select(1))), ("write", touch)):
+            try:
+                await self._watched(kind, work())
+            except StoreError:
+                return
+        self._silent = False
+
+    async def flush(self) -> None:
+        await self._reads.flush()
+        await self._writes.flush()
+
+    def _check_answering(self) -> None:
+        if self._silent:
+            raise StoreError("it does not answer")
+
+    async def _watched(self, kind: str, work: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                result = await work
+        except (StoreError, TimeoutError) as error:
+            self._silent |= isinstance(error, TimeoutError)
+            problem = str(error) or "it does not answer"
+            if kind not in self.faults:
+                log.error("the store has failed", extra={"operation": kind, "problem": problem})
+            self.faults[kind] = problem
+            raise StoreError(problem) from error
+        if self.faults.pop(kind, None):
+            log.info("the store is back", extra={"operation": kind})
+        return result
+
+
+@asynccontextmanager
+async def open_store(url: str, *, create: bool = True) -> AsyncIterator[Store]:
+    database = Database(url)
+    try:
+        try:
+            if not create and database.path and not database.path.exists():
+                raise StoreError(
+                    "there is none yet. `ctxmode serve` makes it, or name another with --config or --store"
+                )
+            database.create_file()
+            await upgrade(database)
+            store = Store(database, await _secrets(database))
+        except StoreError as error:
+            raise StoreError(f"cannot open the store at {database.name}: {error}.") from error
+        try:
+            yield store
+        finally:
+            await store.flush()
+    finally:
+        await database.close()
+
+
+async def _secrets(database: Database) -> dict[str, str]:
+    """Made once for a store, so that all its replicas agree on them."""
+    while True:
+        found = {row.name: row.value for row in await database.rows(select(tables.secrets))}
+        if found.keys() >= set(_SECRETS):
+            return found
+        async with database.writing() as connection:
+            made = [{"name": name, "value": secrets.token_urlsafe(24)} for name in _SECRETS]
+            await connection.execute(database.insert(tables.secrets).on_conflict_do_nothing(), made)

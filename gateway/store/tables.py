@@ -1,0 +1,192 @@
+"""The store's tables. Only `sessions`, `pins` and `profiles` change; the rest is named by its content or appended."""
+
+import re
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+_ESCAPE = "\ufdd0"
+_UNSTORABLE = f"[\x00\ud800-\udfff{_ESCAPE}]"
+
+
+class AnyText(TypeDecorator[str]):
+    """Plain text, except that a NUL or a lone surrogate, which databases refuse, is U+FDD0 and four hex digits."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or (value.isascii() and "\x00" not in value):
+            return value
+        return re.sub(_UNSTORABLE, lambda found: f"{_ESCAPE}{ord(found[0]):04x}", value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or _ESCAPE not in value:
+            return value
+        return re.sub(f"{_ESCAPE}([0-9a-f]{{4}})", lambda found: chr(int(found[1], 16)), value)
+
+
+Serial = BigInteger().with_variant(Integer, "sqlite")
+metadata = MetaData()
+
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("user_id", Text, nullable=False),
+    Column("session_id", Text, nullable=False),
+    Column("agent_id", Text, nullable=False),
+    Column("opening", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("requests", Integer, nullable=False),
+    Column("head", Text),
+    Column("state", Text, nullable=False),
+    Index("sessions_by_owner", "tenant", "user_id"),
+    Index("sessions_by_id", "session_id"),
+    Index("sessions_by_time", "updated_at"),
+)
+
+# Messages' texts, blocks and the parts of snapshots: each once in a session, under its hash.
+texts = Table(
+    "texts",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("text", AnyText, nullable=False),
+)
+
+# System prompts and tool lists, as JSON: each once for a tenant.
+prompts = Table(
+    "prompts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("json", Text, nullable=False),
+)
+
+# A row is one exact form of a message after one exact form of its parent. `shell` is its JSON without the text.
+messages = Table(
+    "messages",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("form", Text, primary_key=True),
+    Column("parent", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("role", AnyText, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("shell", Text, nullable=False),
+    Column("said_at", Double),
+)
+
+# Cuts, under the shape of the policy that made them, and models' summaries, under that of their fields and prompt.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("shape", Text, primary_key=True),
+    Column("anchor", Text, primary_key=True),
+    Column("reach", Integer, nullable=False),
+    Column("json", Text, nullable=False),
+    Column("entries", Text, nullable=False),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("policy", Text, nullable=False),
+    Column("config", Text, nullable=False),
+    Column("model", AnyText, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("stream", Boolean, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("budget", Integer, nullable=False),
+    Column("tokens_received", Integer, nullable=False),
+    Column("tokens_history", Integer, nullable=False),
+    Column("tokens_sent", Integer, nullable=False),
+    Column("sources", Text, nullable=False),
+    Column("flags", Text, nullable=False),
+    Column("prompt_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
+    Column("cache_write_tokens", BigInteger),
+    Column("completion_tokens", BigInteger),
+    Column("first_token_ms", Double),
+    Column("upstream_ms", Double, nullable=False),
+    Column("gateway_ms", Double, nullable=False),
+    Column("system", Text),
+    Column("tools", Text),
+    Column("leaf", Text),
+    Column("reply", Text),
+    Column("detail", Text, nullable=False),
+    Index("snapshots_by_id", "id", unique=True),
+    Index("snapshots_by_session", "session", "seq"),
+    Index("snapshots_by_system", "system"),
+    Index("snapshots_by_tools", "tools"),
+    sqlite_autoincrement=True,
+)
+
+# Calls that the gateway made on its own account.
+model_calls = Table(
+    "model_calls",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("purpose", Text, nullable=False),
+    Column("policy", Text, nullable=False),
+    Column("model", AnyText, nullable=False),
+    Column("error", AnyText),
+    Column("prompt_tokens", BigInteger, nullable=False),
+    Column("completion_tokens", BigInteger, nullable=False),
+    Column("ms", Double, nullable=False),
+    Index("model_calls_by_session", "session"),
+)
+
+# `scope` is a hash of the next three. `session_id` is empty for a pin that holds in all of a user's sessions.
+pins = Table(
+    "pins",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("user_id", Text, nullable=False),
+    Column("session_id", Text, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+# What each session gives to a profile. `scope` is the header, its value and the agent.
+profiles = Table(
+    "profiles",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("scope", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("entries", Text, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Index("profiles_by_session", "session"),
+)

@@ -1,0 +1,133 @@
+"""The one writer. Writes that wait together share a transaction, and each sees its session as it stands, locked."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import Executable, bindparam, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.sessions.identity import Identity
+from gateway.store import tables
+from gateway.store.database import Database, StoreError
+from gateway.store.rows import Row, Rows, decoded, encoded
+from gateway.store.state import SessionState
+
+_sessions = tables.sessions
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    identity: Identity
+    epoch: str
+    """Of the session as the request found it. If it has been deleted since, nothing is written."""
+    at: float
+    rows: Rows = field(default_factory=Rows)
+    change: Callable[[SessionState, Rows], SessionState] | None = None
+    """Gives the session's next state, and may add rows that depend on the current one. It may be run twice."""
+    requests: int = 0
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        locked = (
+            select(*_sessions.c["key", "requests", "updated_at", "state"]).order_by(_sessions.c.key).with_for_update()
+        )
+        self._lock = locked.where(_sessions.c.key.in_(bindparam("keys", expanding=True)))
+        self._create = database.insert(_sessions).on_conflict_do_nothing()
+        self._update = _sessions.update().where(_sessions.c.key == bindparam("the_key"))
+        self._inserts: dict[str, Executable] = {
+            "prompts": database.insert(tables.prompts).on_conflict_do_nothing(),
+            "texts": database.insert(tables.texts).on_conflict_do_nothing(),
+            "messages": database.insert(tables.messages).on_conflict_do_nothing(),
+            "checkpoints": database.upsert(tables.checkpoints),
+            "snapshots": database.upsert(tables.snapshots, "id"),
+            "model_calls": tables.model_calls.insert(),
+            "profiles": database.upsert(tables.profiles),
+        }
+
+    async def commit(self, writes: list[Write]) -> Sequence[SessionState | Exception | None]:
+        """Each write's session as it left it, or None where the session is gone."""
+        committing = False
+        try:
+            async with self._database.writing() as connection:
+                states = await self._apply(connection, writes)
+                committing = True
+            return states
+        except StoreError as error:
+            # A commit that failed may yet have happened, and a second try would double its turns.
+            if committing or len(writes) == 1:
+                return [error] * len(writes)
+        # One bad row, or a deadlock with another replica, must not fail the writes that merely shared its batch.
+        return [(await self.commit([write]))[0] for write in writes]
+
+    async def _apply(self, connection: AsyncConnection, writes: list[Write]) -> list[SessionState | None]:
+        keys = [write.identity.key for write in writes]
+        if new := {key: write for key, write in zip(keys, writes, strict=True) if not write.epoch}:
+            await connection.execute(self._create, [_new_session(new[key]) for key in sorted(new)])
+        found = (await connection.execute(self._lock, {"keys": list(set(keys))})).all()
+        states = {row.key: decoded(row.state, SessionState) for row in found}
+        updates = {row.key: {"requests": row.requests, "updated_at": row.updated_at} for row in found}
+
+        results: list[SessionState | None] = []
+        added: defaultdict[str, dict[object, Row]] = defaultdict(dict)
+        for key, write in zip(keys, writes, strict=True):
+            if key not in states or write.epoch not in ("", states[key].epoch):
+                results.append(None)
+                continue
+            if write.change:
+                states[key] = write.change(states[key], write.rows)
+            if write.requests:
+                updates[key] = {"requests": updates[key]["requests"] + write.requests, "updated_at": write.at}
+            _collect(added, key, write.rows)
+            results.append(states[key])
+
+        for table, statement in self._inserts.items():
+            if rows := added.get(table):
+                # Replicas share prompts, and taking them in one order keeps them from deadlocking.
+                await connection.execute(
+                    statement, [rows[k] for k in (sorted(rows, key=str) if table == "prompts" else rows)]
+                )
+        if states:
+            changed = [
+                {"the_key": key, "head": state.head.form or None, "state": encoded(state), **updates[key]}
+                for key, state in states.items()
+            ]
+            await connection.execute(self._update, changed)
+        return results
+
+
+def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Rows) -> None:
+    """By primary key, since PostgreSQL refuses to change one row twice in a statement."""
+    for id, written in rows.prompts.items():
+        added["prompts"][id] = {"id": id, "json": written}
+    for id, text in rows.texts.items():
+        added["texts"][session, id] = {"session": session, "id": id, "text": text}
+    keyed = (
+        ("messages", rows.messages.values(), ("form",)),
+        ("checkpoints", rows.checkpoints, ("shape", "anchor")),
+        ("snapshots", rows.snapshots, ("id",)),
+        ("model_calls", rows.model_calls, ("purpose", "at")),
+        ("profiles", rows.profiles, ("scope",)),
+    )
+    for table, values, names in keyed:
+        for row in values:
+            added[table][session, *(row[name] for name in names)] = {**row, "session": session}
+
+
+def _new_session(write: Write) -> Row:
+    who = write.identity
+    return {
+        "key": who.key,
+        "tenant": who.tenant,
+        "user_id": who.user,
+        "session_id": who.session,
+        "agent_id": who.agent,
+        "opening": who.opening,
+        "created_at": write.at,
+        "updated_at": write.at,
+        "requests": 0,
+        "state": encoded(SessionState(epoch=secrets.token_hex(6))),
+    }

@@ -1,0 +1,1 @@
+"""Where requests go, with which key, and how much each model can take."""

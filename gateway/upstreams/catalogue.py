@@ -1,0 +1,75 @@
+"""LiteLLM's table of windows and prices, read as data."""
+
+from functools import cache
+
+import msgspec
+
+from gateway.bundled import model_table_path
+from gateway.config.schema import Price
+from gateway.upstreams.target import Target
+
+_PROVIDERS = {
+    "openai.com": "openai",
+    "openai.azure.com": "azure",
+    "anthropic.com": "anthropic",
+    "googleapis.com": "gemini",
+    "deepseek.com": "deepseek",
+    "aliyuncs.com": "dashscope",
+    "moonshot.cn": "moonshot",
+    "moonshot.ai": "moonshot",
+    "bigmodel.cn": "zai",
+    "z.ai": "zai",
+    "volces.com": "volcengine",
+    "minimax.io": "minimax",
+    "mistral.ai": "mistral",
+    "groq.com": "groq",
+    "x.ai": "xai",
+    "openrouter.ai": "openrouter",
+    "together.xyz": "together_ai",
+    "fireworks.ai": "fireworks_ai",
+    "deepinfra.com": "deepinfra",
+    "cerebras.ai": "cerebras",
+}
+
+
+class Listing(msgspec.Struct, frozen=True, gc=False):
+    max_input_tokens: int | float | str | None = None
+    input_cost_per_token: float | None = None
+    output_cost_per_token: float | None = None
+    cache_read_input_token_cost: float | None = None
+    cache_creation_input_token_cost: float | None = None
+    supports_reasoning: bool | None = None
+
+    @property
+    def window(self) -> int | None:
+        return int(self.max_input_tokens) or None if isinstance(self.max_input_tokens, int | float) else None
+
+
+def provider_of(target: Target) -> str | None:
+    """The hosted provider that the address implies."""
+    return next((name for domain, name in _PROVIDERS.items() if f".{target.host}".endswith(f".{domain}")), None)
+
+
+def listing_for(target: Target) -> Listing:
+    names = [f"{provider_of(target)}/{target.name}", target.name, target.name.partition("/")[2]]
+    return next((table()[name] for name in names if name in table()), Listing())
+
+
+def price_of(target: Target) -> Price | None:
+    if target.settings.price:
+        return target.settings.price
+    listing = listing_for(target)
+    if listing.input_cost_per_token is None:
+        return None
+    read, write = listing.cache_read_input_token_cost, listing.cache_creation_input_token_cost
+    return Price(
+        input=listing.input_cost_per_token * 1e6,
+        output=(listing.output_cost_per_token or 0) * 1e6,
+        cache_read=None if read is None else read * 1e6,
+        cache_write=write * 1e6 if write else None,
+    )
+
+
+@cache
+def table() -> dict[str, Listing]:
+    return msgspec.json.decode(model_table_path().read_bytes(), type=dict[str, Listing])

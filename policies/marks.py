@@ -1,0 +1,42 @@
+"""What became of each message of the thread, and why. Neighbours with one fate share a mark."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from policies.planning import Plan
+
+Fate = Literal["kept", "shortened", "summarised", "retrieved", "dropped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    start: int
+    end: int
+    fate: Fate
+    reason: str
+
+
+def window_marks(plan: Plan) -> list[Mark]:
+    """Covers the thread with `kept`, `shortened` and `dropped`. A layer's items say which dropped ones came back."""
+    cut, why = (plan.checkpoint.cut, plan.checkpoint.reason) if plan.checkpoint else (0, "")
+    marks: list[Mark] = []
+
+    def add(start: int, end: int, fate: Fate, reason: str) -> None:
+        if marks and (marks[-1].fate, marks[-1].reason) == (fate, reason):
+            start = marks.pop().start
+        if start < end:
+            marks.append(Mark(start, end, fate, reason))
+
+    done = 0
+    special = plan.window.changes.keys() | {m.position for m in plan.window.messages[:1] if m.position < cut}
+    for position in [*sorted(special), len(plan.situation.thread)]:
+        if done < min(position, cut):
+            add(done, min(position, cut), "dropped", f"left the window when {why}")
+        if max(done, cut) < position:
+            add(max(done, cut), position, "kept", "in the window")
+        if change := plan.window.changes.get(position):
+            add(position, position + 1, "shortened", change.reason)
+        elif position < cut:
+            add(position, position + 1, "kept", "it began the turn that the window opens in")
+        done = position + 1
+    return marks

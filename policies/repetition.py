@@ -1,0 +1,51 @@
+"""Notices a user who asks an earlier question again, which is a sign that the model has forgotten."""
+
+import re
+
+from policies.messages import Message, Thread, question
+from policies.search.terms import terms
+
+_LOOK_BACK = 50
+_LONGEST = 400
+_ALIKE = 0.7
+_ASKS = (
+    r"[?？]|[吗呢嘛]\W*$|什么|怎么|多少|哪|为何|如何|是否|告诉我"
+    r"|^\W*(?:what|when|where|which|who|why|how|tell me|remind me)\b"
+)
+_AGAIN = r"\b(?:again|i (?:already |just )?asked(?: you)?)\b|我?再问一[遍次下]|我?刚才?问的是?|到底|来着"
+
+
+def repeated_question(thread: Thread) -> int | None:
+    """The turn in which the newest question was asked before, if it was."""
+    asked = question(thread)
+    return asked.derived("repeats", lambda: _earlier(thread, asked)) if asked else None
+
+
+def _earlier(thread: Thread, asked: Message) -> int | None:
+    subject, earlier = _subject(asked), asked
+    # One word is "why?" or "really?", which people say often without anything having been forgotten.
+    if len(subject) < 2:
+        return None
+    for _ in range(_LOOK_BACK):
+        if earlier.position == 0 or thread[earlier.position - 1].asked < 0:
+            break
+        earlier = thread[thread[earlier.position - 1].asked]
+        other = _subject(earlier)
+        if len(subject & other) >= _ALIKE * len(subject | other) and _numbers(subject) == _numbers(other):
+            return earlier.turn
+    return None
+
+
+def _subject(message: Message) -> frozenset[str]:
+    def find() -> frozenset[str]:
+        if len(message.text) > _LONGEST or not re.search(_ASKS, message.text, re.IGNORECASE):
+            return frozenset()
+        found = terms(re.sub(_AGAIN, " ", message.text, flags=re.IGNORECASE))
+        # A Chinese word also yields its single characters, which would make one word look like several.
+        return frozenset(term for term in found if len(term) > 1 or term.isdigit())
+
+    return message.derived("subject", find)
+
+
+def _numbers(subject: frozenset[str]) -> set[str]:
+    return {term for term in subject if any(map(str.isdigit, term))}

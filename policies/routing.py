@@ -1,0 +1,90 @@
+"""Chooses a request's policy: the first route that matches, unless the session has reason to stay where it is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from policies.conditions import Request, matches
+from policies.messages import Thread
+from policies.schema.policy import Policy
+from policies.schema.routes import Rule
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    """The policy that a session is in."""
+
+    policy: str
+    model: str
+    tools: bool
+    turn_id: str
+    """The id of the user message that began the latest turn."""
+    switched_at: int | None = None
+    """The turn of the latest switch."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    policy: str
+    reason: str
+    matched: tuple[str, ...] = ()
+    mode: Mode | None = None
+    """What the session is in afterwards. None leaves it as it was."""
+    switched_from: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Router:
+    policies: Mapping[str, Policy]
+    rules: Sequence[Rule]
+    default: str
+    cooldown: int
+
+    def route(self, request: Request, mode: Mode | None) -> Route:
+        wanted, thread = self._first_match(request), request.thread
+        if not thread or thread[-1].asked < 0:
+            return wanted
+        turn, turn_id = thread[-1].turn, thread[thread[-1].asked].id
+        afresh = Mode(wanted.policy, request.model, request.tools, turn_id)
+        # Another model, or tools where there were none, is the client's own change of mode and not flapping.
+        if (
+            mode is None
+            or mode.policy not in self.policies
+            or (mode.model, mode.tools) != (request.model, request.tools)
+        ):
+            left = mode.policy if mode and mode.policy != wanted.policy else None
+            return replace(wanted, mode=afresh, switched_from=left)
+
+        stay = replace(mode, turn_id=turn_id)
+        if mode.policy == wanted.policy:
+            return replace(wanted, mode=stay)
+        held = f"{wanted.reason} wants {wanted.policy}, but"
+        if mode.turn_id == turn_id and not thread[-1].opens_turn:
+            return Route(mode.policy, f"{held} there is no switch inside a tool loop", wanted.matched, stay)
+        cooling = mode.switched_at is not None and 0 <= turn - mode.switched_at < self.cooldown
+        if cooling and not _would_lose(self.policies[mode.policy], self.policies[wanted.policy], thread):
+            return Route(mode.policy, f"{held} the cooldown since turn {mode.switched_at} holds", wanted.matched, stay)
+        return replace(wanted, mode=replace(afresh, switched_at=turn), switched_from=mode.policy)
+
+    def _first_match(self, request: Request) -> Route:
+        for number, rule in enumerate(self.rules, 1):
+            if (values := matches(rule.when, request)) is not None:
+                return Route(rule.use, f'route "{rule.name}"' if rule.name else f"route {number}", tuple(values))
+        return Route(self.default, "the default policy")
+
+
+def _would_lose(current: Policy, wanted: Policy, thread: Thread) -> bool:
+    """Whether staying would drop history that moving would keep, word for word or in a summary or search."""
+    kept = _kept(current, thread)
+    if kept >= thread[-1].total:
+        return False
+    memories = [(policy.summary is not None, policy.retrieval is not None) for policy in (current, wanted)]
+    return _kept(wanted, thread) > kept or any(new and not old for old, new in zip(*memories, strict=True))
+
+
+def _kept(policy: Policy, thread: Thread) -> int:
+    """Roughly how many tokens of the thread the policy's window is sure to hold."""
+    last, window = thread[-1], policy.window
+    if window is None:
+        return last.total
+    kept = min(last.total, policy.budget // 2, window.tokens or last.total)
+    return min(kept, last.total * window.turns // last.turn) if window.turns else kept
