@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from gateway.background import Tasks
 from gateway.bundled import load_counter
 from gateway.config.live import LiveConfig
-from gateway.proxy.attempt import Planner
+from gateway.proxy.attempt import Attempt, Planner
 from gateway.proxy.recording import Recorder
+from gateway.search.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
 from gateway.sessions.summaries import Summaries
 from gateway.sessions.summariser import Summariser
+from gateway.store.state import SessionState
 from gateway.store.store import Store, open_store
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.pool import Upstreams
+from policies.messages import Thread
 from policies.tokens import Count
 
 
@@ -30,6 +33,7 @@ class Runtime:
     limits: Limits
     conversations: Conversations
     planner: Planner
+    searcher: Searcher
     summaries: Summaries
     recorder: Recorder
     open_requests: int = 0
@@ -53,10 +57,19 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         stack.push_async_callback(limits.close)
         summaries = Summaries(store, Summariser(upstreams, limits, count))
         stack.push_async_callback(summaries.close)
+        searcher = Searcher(store, upstreams, count)
+        stack.push_async_callback(searcher.close)
         recordings = Tasks()
         stack.push_async_callback(recordings.finish)
 
         conversations = Conversations(store, cache, count)
-        planner = Planner(store, conversations, limits, count)
-        recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn])
-        yield Runtime(config, count, store, cache, upstreams, limits, conversations, planner, summaries, recorder)
+        planner = Planner(store, conversations, limits, searcher, count)
+
+        def index_turn(attempt: Attempt, thread: Thread, state: SessionState) -> None:
+            searcher.after_turn(attempt.call, attempt.conversation, attempt.policy, thread, state)
+
+        metrics = Metrics(config, store)
+        recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn, index_turn], [metrics.observe])
+        yield Runtime(
+            config, count, store, cache, upstreams, limits, conversations, planner, searcher, summaries, recorder
+        )

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from gateway.background import LONG_TOKENS, computed
 from gateway.proxy.call import Call
+from gateway.search.searcher import Searcher
 from gateway.sessions.conversation import Conversation, Conversations
 from gateway.sessions.profiles import Profile, scope_of
 from gateway.store.database import StoreError
@@ -22,12 +23,11 @@ from policies.conditions import Request
 from policies.envelope import with_settings
 from policies.jsontext import Json, digest, dumps
 from policies.layers.profile import learned
-from policies.planning import Plan, may_be_cut, plan
+from policies.planning import Plan, plan
 from policies.repetition import repeated_question
 from policies.routing import Route
 from policies.schema.policy import Policy
 from policies.schema.summary import Record
-from policies.search.history import Recall
 from policies.situation import Situation
 from policies.steps import newest_step
 from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
@@ -79,7 +79,10 @@ def summary_shape(settings: Record) -> str:
 
 
 class Planner:
-    def __init__(self, store: Store, conversations: Conversations, limits: Limits, count: Count) -> None:
+    def __init__(
+        self, store: Store, conversations: Conversations, limits: Limits, searcher: Searcher, count: Count
+    ) -> None:
+        self._searcher = searcher
         self._store, self._conversations, self._limits, self._count = store, conversations, limits, count
         self._tool_tokens: LRUCache[str, int] = LRUCache(1000)
 
@@ -122,14 +125,13 @@ class Planner:
             profile.entries(call.at) if profile else (),
             repeated=repeated_question(conversation.thread) is not None,
         )
-        if policy.retrieval and may_be_cut(situation):
-            situation = replace(situation, recall=await self._recall(conversation))
+        situation, notes = await self._searcher.gather(call, conversation, situation, preview=preview)
         planned = await computed(lambda: plan(situation), long=_is_long(conversation))
 
         if planned.messages != body["messages"]:
             body = {**body, "messages": planned.messages}
         data = call.data if body is call.body else dumps(body)
-        return Attempt(call, conversation, route, target, budget, planned, body, data, profile, started)
+        return Attempt(call, conversation, route, target, budget, planned, body, data, profile, started, notes)
 
     async def _tools(self, body: Json) -> int:
         if not (written := prompt_fields(body)):
@@ -165,15 +167,6 @@ class Planner:
         with suppress(StoreError):
             return Profile(call.identity, scope, await self._store.reader.profile(call.identity.tenant, scope), own)
         return None
-
-    async def _recall(self, conversation: Conversation) -> Recall:
-        branch, thread = conversation.branch, conversation.thread
-
-        def search() -> Recall:
-            with branch.lock:
-                return branch.index.search(thread)
-
-        return await computed(search, long=branch.lock.locked() or branch.index.pending(thread) > LONG_TOKENS // 4)
 
 
 def checkpoint_shape(policy: Policy, budget: Budget) -> str:

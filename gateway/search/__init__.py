@@ -1,0 +1,1 @@
+"""The searches that a plan needs, with the models that may help them: embedder, reranker and query rewriter."""
