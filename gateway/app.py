@@ -14,7 +14,12 @@ from starlette.routing import Route
 from gateway.access import BrowserGuard
 from gateway.background import Tasks
 from gateway.config.live import LiveConfig
+from gateway.data import api as data_api
+from gateway.data.janitor import Janitor
+from gateway.debugging import api as debugging_api
 from gateway.health import healthz, readyz
+from gateway.inspector import routes as inspector
+from gateway.knowledge import api as knowledge_api
 from gateway.proxy.chat import chat
 from gateway.proxy.endpoint import Endpoint
 from gateway.proxy.passthrough import passthrough
@@ -34,6 +39,9 @@ def create_app(config: LiveConfig) -> Starlette:
             loops = Tasks()
             loops.start(config.watch())
             loops.start(runtime.keep_house())
+            loops.start(runtime.searcher.run(config))
+            loops.start(runtime.metrics.run())
+            loops.start(Janitor(config, runtime.store, runtime.cache).run())
             try:
                 yield {"runtime": runtime}
             finally:
@@ -47,6 +55,7 @@ def create_app(config: LiveConfig) -> Starlette:
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
+        *(route for part in (knowledge_api, debugging_api, data_api, inspector) for route in part.routes()),
     ]
     return Starlette(
         routes=routes,

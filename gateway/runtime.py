@@ -15,6 +15,7 @@ from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
 from gateway.sessions.summaries import Summaries
 from gateway.sessions.summariser import Summariser
+from gateway.stats.metrics import Metrics
 from gateway.store.state import SessionState
 from gateway.store.store import Store, open_store
 from gateway.upstreams.limits import Limits
@@ -36,6 +37,7 @@ class Runtime:
     searcher: Searcher
     summaries: Summaries
     recorder: Recorder
+    metrics: Metrics
     open_requests: int = 0
 
     async def keep_house(self) -> None:
@@ -71,5 +73,16 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         metrics = Metrics(config, store)
         recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn, index_turn], [metrics.observe])
         yield Runtime(
-            config, count, store, cache, upstreams, limits, conversations, planner, searcher, summaries, recorder
+            config,
+            count,
+            store,
+            cache,
+            upstreams,
+            limits,
+            conversations,
+            planner,
+            searcher,
+            summaries,
+            recorder,
+            metrics,
         )

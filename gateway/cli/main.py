@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from gateway.cli import configuring, log, serving, summary
+from gateway.cli import configuring, data, debugging, kb, log, observing, serving, summary
 from gateway.cli.terminal import say
 from gateway.failure import Failure
 
@@ -26,6 +26,8 @@ def build() -> typer.Typer:
     ]
     for command in commands:
         app.command()(command)
+    for group in (debugging, observing, data, kb):
+        group.register(app)
     app.add_typer(summary.commands(), name="summary")
     return app
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gateway.background import LONG_TOKENS, computed
+from gateway.config.live import LiveConfig
 from gateway.proxy.call import Call
 from gateway.sessions.conversation import Conversation
 from gateway.store.state import SessionState
@@ -19,6 +20,9 @@ from policies.tokens import Count
 class Searcher:
     def __init__(self, store: Store, upstreams: Upstreams, count: Count) -> None:
         self._store, self._upstreams, self._count = store, upstreams, count
+
+    async def run(self, config: LiveConfig) -> None:
+        pass
 
     async def close(self) -> None:
         pass
