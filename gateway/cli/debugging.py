@@ -1,5 +1,9 @@
+"""`why`, `preview`, `replay` and `eval`."""
+
 import typer
+
+from gateway.cli.why import why
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(why)

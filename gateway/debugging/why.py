@@ -1,0 +1,125 @@
+"""Where a text was said, which requests showed it to the model, and what would have kept it."""
+
+from dataclasses import dataclass, replace
+
+from gateway.background import computed
+from gateway.config.loading import Config
+from gateway.debugging.findings import Finding, counted
+from gateway.debugging.mixups import apart, mixups
+from gateway.debugging.needle import Needle
+from gateway.debugging.remedies import remedies
+from gateway.debugging.sightings import Sighting, sightings
+from gateway.debugging.timeline import runs, story, subject
+from gateway.debugging.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
+from gateway.snapshots.listing import NotFound, Which, find_snapshot
+from gateway.snapshots.reading import load_snapshot
+from gateway.store.store import Store
+from policies.jsontext import Json
+from policies.tokens import Count
+
+USUAL_LIMIT = 5
+_MOST_CANDIDATES = 200
+_MOST_TRIED = 3
+"""Sessions for which settings are tried. Each costs a few plans of its whole thread."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Case:
+    session: Json
+    traces: Traces
+    seen: list[Sighting]
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    store: Store
+    config: Config
+    count: Count
+
+    async def explain(self, text: str, which: Which, snapshot: str | None = None, limit: int = USUAL_LIMIT) -> Json:
+        """With `snapshot`, its session as far as that request."""
+        needle, until, notes = Needle(text), None, list[Finding]()
+        if snapshot:
+            row = await find_snapshot(self.store.database, snapshot)
+            which, until = Which(row["session"]), row["seq"]
+        named = await sessions_of(self.store, which, _MOST_CANDIDATES) if which.session else []
+        if which.session and not named:
+            raise NotFound(
+                f'No session "{which.session}" in {self.store.database.name}. `ctxmode sessions` lists them.'
+            )
+        candidates = named or await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle)
+        cases, rest = await self._cases(candidates, needle, limit, until)
+        if named and not cases:
+            cases, notes = await self._elsewhere(named[0], needle, limit)
+            rest = []
+        if not cases and not rest:
+            text = f'"{needle.text}" is in no recorded message or prompt, and no layer has sent it. Try fewer words.'
+            notes.append(Finding("note", "not_found", text))
+        if rest:
+            number = counted(len(rest), "older session") + " or more" * (len(candidates) > _MOST_CANDIDATES)
+            notes.append(Finding("note", "more", f"{number} may hold it too. Name a session to narrow the search."))
+        holders = {session["key"] for session in (*rest, *(case.session for case in cases))}
+        reports = [await self._report(case, needle, holders, fix=n < _MOST_TRIED) for n, case in enumerate(cases)]
+        return {"text": needle.text, "findings": notes, "sessions": reports, "more": len(rest)}
+
+    async def _cases(
+        self, candidates: list[Json], needle: Needle, limit: int, until: int | None = None
+    ) -> tuple[list[_Case], list[Json]]:
+        """The first `limit` that do hold the text, and the candidates that were not looked at."""
+        cases: list[_Case] = []
+        for n, session in enumerate(candidates):
+            if len(cases) == limit or n == _MOST_CANDIDATES + limit - 1:
+                return cases, candidates[n:]
+            if case := await self._case(session, needle, until):
+                cases.append(case)
+        return cases, []
+
+    async def _case(self, session: Json, needle: Needle, until: int | None) -> _Case | None:
+        if (traces := await traces_in(self.store, session["key"], needle, until)) is None:
+            return None
+        seen = await computed(lambda: sightings(traces, needle), long=True)
+        replied = any(request.reply in traces.said for request, _ in traces.requests)
+        return _Case(session, traces, seen) if seen or replied else None
+
+    async def _elsewhere(self, named: Json, needle: Needle, limit: int) -> tuple[list[_Case], list[Finding]]:
+        """The sessions that may have been meant as the named one: those of its id, and of its caller."""
+
+        def related(other: Json) -> bool:
+            same_caller = (other["tenant"], other["user_id"]) == (named["tenant"], named["user_id"])
+            return other["key"] != named["key"] and (same_caller or other["session_id"] == named["session_id"] != "")
+
+        candidates = await sessions_of(self.store, Which(), 10_000, needle)
+        cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
+        notes = [Finding("verdict", "not_here", "It was not said in that session, nor sent in any of its requests.")]
+        if cases and related(cases[0].session):
+            notes.append(Finding("cause", *apart(cases[0].session, named), session=named["key"]))
+        return cases, notes
+
+    async def _report(self, case: _Case, needle: Needle, holders: set[str], *, fix: bool) -> Json:
+        traces, last = case.traces, subject(case.seen)
+        findings = await computed(lambda: story(traces, case.seen), long=True)
+        if len(traces.requests) == MOST_REQUESTS:
+            findings.append(Finding("note", "older", f"Only the last {MOST_REQUESTS:,} requests were looked at."))
+        findings += _vanished_system(traces, last, findings)
+        said_at = case.seen[0].request.at if case.seen else traces.requests[-1][0].at
+        findings += await mixups(self.store, case.session, holders, said_at)
+        if last and not last.through and last.message is not None:
+            position = last.message.position
+            if fix:
+                snapshot = await load_snapshot(self.store, await find_snapshot(self.store.database, last.request.id))
+                tried = await computed(lambda: remedies(snapshot, position, needle, self.config, self.count), long=True)
+                findings += [replace(finding, position=position) if finding.snapshot else finding for finding in tried]
+            else:
+                findings.append(Finding("note", "untried", "Name this session to learn which setting would keep it."))
+        return case.session | {"sent": bool(last and last.through), "findings": findings, "runs": runs(case.seen)}
+
+
+def _vanished_system(traces: Traces, last: Sighting | None, told: list[Finding]) -> list[Finding]:
+    """Whatever the text, a bot that has lost its system prompt seems to have become stupid."""
+    if last is None or last.request.system or any(finding.code == "system_vanished" for finding in told):
+        return []
+    had = [request for request, _ in traces.requests if request.system and "side_request" not in request.flags]
+    if not had:
+        return []
+    text = f"The last request had no system prompt. The client last sent one at turn {had[-1].turn}."
+    return [Finding("cause", "system_vanished", text, last.request.id)]

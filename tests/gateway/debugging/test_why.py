@@ -1,0 +1,226 @@
+import json
+
+import pytest
+
+from tests.rig import error
+from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
+
+ORDER = turn("My order number is A2001.")
+WINDOW = {"extends": "window", "summary": False, "budget": 1000}
+
+
+async def why(gateway, text, status=200, **params):
+    token = gateway.runtime.store.admin_token
+    answer = await gateway.request("GET", "/admin/why", key=token, params={"text": text, **params})
+    assert answer.status == status, answer.raw
+    return answer.body
+
+
+async def findings(gateway, text, kind, **params):
+    """By code, those of the newest session that holds the text."""
+    report = await why(gateway, text, **params)
+    return {f["code"]: f for f in report["sessions"][0]["findings"] if f["kind"] == kind}
+
+
+@pytest.mark.both_stores
+async def test_it_names_exactly_the_requests_in_which_the_upstream_got_the_text(serve, upstream):
+    gateway = await serve(**WINDOW)
+    await gateway.play([*chatter(1), *ORDER, *chatter(14, 1)])
+    got = [n for n, chat in enumerate(upstream.chats, 1) if "A2001" in chat.text]
+
+    (session,) = (await why(gateway, "a2001"))["sessions"]
+    seen, lost = session["runs"]
+    assert (seen["through"], [r["turn"] for r in seen["requests"]]) == (["window"], got)
+    assert (lost["cause"], lost["requests"][0]["turn"], session["sent"]) == ("cut", got[-1] + 1, False)
+    said, _, left, *_ = session["findings"]
+    assert (said["position"], said["snapshot"]) == (2, seen["requests"][0]["snapshot"])
+    assert left["snapshot"] == lost["requests"][0]["snapshot"]
+    assert "the budget was reached" in left["text"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "layers"),
+    [
+        (WINDOW, {"summary", "retrieval", "window"}),
+        (WINDOW | {"window": {"turns": 2}}, {"summary", "retrieval", "window"}),
+        (WINDOW | {"window": {"tokens": 300}, "budget": 9000}, {"summary", "retrieval", "window"}),
+    ],
+)
+async def test_each_suggested_setting_brings_the_text_to_the_upstream(serve, policy, layers):
+    gateway, history = await serve(**policy), [*ORDER, *chatter(12), user("What is my order number?")]
+    assert "A2001" not in (await gateway.chat(history)).text
+    fixes = {code: f["setting"] for code, f in (await findings(gateway, "A2001", "fix")).items() if f["setting"]}
+    assert fixes.keys() == layers
+
+    policies = {f"by-{layer}": {"extends": "test", **setting} for layer, setting in fixes.items()}
+    fixed = await serve({"policies": policies}, **policy)
+    for layer in fixes:
+        assert "A2001" in (await fixed.chat(history, session=layer, headers={"x-context-policy": f"by-{layer}"})).text
+
+
+async def test_a_layer_that_would_not_have_helped_is_not_suggested(serve):
+    gateway = await serve({"models": {"gpt-4o": {"context_window": 1500}}}, **WINDOW)
+    await gateway.chat([*turn("The heron was out again."), *chatter(30), user("Thanks.")])
+    fixes = await findings(gateway, "heron", "fix")
+    assert fixes.keys() == {"summary", "pins"}
+    assert fixes["summary"]["setting"] == {"summary": {"patterns": {"kept": "heron"}}}
+    assert "1,500" in (await findings(gateway, "heron", "note"))["model_window"]["text"]
+
+
+async def test_an_edit_of_the_config_that_has_cured_it_is_recognised(serve):
+    await (await serve(**WINDOW)).chat([*ORDER, *chatter(12), user("Thanks.")])
+    assert (await findings(await serve(budget=1000), "A2001", "fix")).keys() == {"config"}
+
+
+async def test_each_layer_is_told_from_those_that_share_its_block(serve):
+    gateway = await serve(budget=1500, instructions={"text": "Sign as Kestrel."}, profile={})
+    named = {"x-session-id": "s", "x-user-id": "u"}
+    await gateway.request("POST", "/context/pins", headers=named, json={"text": "Voucher Osprey applies."})
+    await gateway.chat([user("Please always answer in French.")], session="earlier", user="u")
+    opening = [*turn("Please never use Markdown."), *chatter(6, 1), *turn("The heron nests by the old mill.")]
+    history = [system("You are Merlin."), *opening, *chatter(25), user("Where does the heron nest?")]
+    await gateway.chat(history, user="u", tools=[{"type": "function", "function": {"name": "find_falcon"}}])
+
+    expected = {"Kestrel": "instructions", "Osprey": "pins", "in French": "profile", "use Markdown": "summary"}
+    expected |= {"old mill": "retrieval", "Merlin": "system", "find_falcon": "tools", "Where does": "window"}
+    assert {text: " ".join(await findings(gateway, text, "seen", session="s")) for text in expected} == expected
+    assert not (await why(gateway, "Still in force"))["sessions"]
+
+
+async def test_a_stub_is_not_taken_for_the_result_that_it_replaced(serve, upstream):
+    gateway = await serve(extends="agent", budget=2500)
+    history = [user("Look into it.")]
+    for n in range(7):
+        history += tool_step(f"{noise(n, 200)} the valve is rusty {noise(-n, 200)}" if n == 0 else noise(n, 400))
+    await gateway.play([*history, assistant("Done.")])
+    (session,) = (await why(gateway, "valve is rusty"))["sessions"]
+    seen = sum(len(run["requests"]) for run in session["runs"] if run["through"])
+    assert 0 < seen == sum("valve is rusty" in chat.text for chat in upstream.chats) < 7
+    assert "stub" in (await findings(gateway, "valve is rusty", "left"))["shortened"]["text"]
+
+
+async def test_what_a_tools_rule_keeps_is_seen_and_what_it_removes_is_not(serve):
+    gateway = await serve(tool_results={"tools": {"lookup": {"fields": ["name"]}}})
+    await gateway.chat([user("Who?"), *tool_step(json.dumps({"name": "张三", "city": "Lyon"}))])
+    assert (await findings(gateway, "张三", "verdict")).keys() == {"sent"}
+    assert "rule" in (await findings(gateway, "Lyon", "verdict"))["shortened"]["text"]
+    assert "lookup" in (await findings(gateway, "Lyon", "fix"))["window"]["setting"]["tool_results"]["tools"]
+
+
+async def test_a_path_from_a_dropped_call_is_seen_through_the_references(serve):
+    gateway = await serve(extends="agent", budget=1500, summary=False)
+    steps = [m for n in range(40) for m in tool_step("ok", content=noise(n, 60))]
+    await gateway.chat([user("Fix it."), *tool_step("ok", arguments={"path": "src/billing/vat.py"}), *steps])
+    assert (await findings(gateway, "src/billing/vat.py", "seen")).keys() == {"references"}
+    assert (await findings(gateway, "src/billing/vat.py", "said"))["assistant"]["position"] == 1
+
+
+@pytest.mark.parametrize(
+    ("following", "cause"),
+    [
+        ([*chatter(1), user("My order number is B7.")], "branch"),
+        ([*chatter(1, 2), user("And?")], "client_trimmed"),
+        ([user("And?")], "no_history"),
+    ],
+)
+async def test_a_thread_that_has_lost_the_message_is_not_blamed_on_the_budget(serve, following, cause):
+    gateway = await serve()
+    await gateway.play([*chatter(1), *ORDER, *chatter(1, 2)])
+    await gateway.chat(following)
+    assert (await findings(gateway, "A2001", "verdict")).keys() == {cause}
+    assert not await findings(gateway, "A2001", "fix")
+
+
+async def test_a_regenerated_reply_was_never_seen(serve, upstream):
+    gateway = await serve(history="client")
+    await gateway.play([*chatter(1), *turn("Which?", "Take route R66.")])
+    assert (await findings(gateway, "R66", "verdict")).keys() == {"not_asked"}
+    await gateway.chat([*chatter(1), user("Which?")])
+    assert "message 4 was regenerated" in (await findings(gateway, "R66", "verdict"))["branch"]["text"]
+    assert not await findings(gateway, "R66", "seen")
+
+
+async def test_a_turn_that_failed_was_neither_seen_nor_kept(serve, upstream):
+    gateway = await serve(history="gateway")
+    await gateway.chat([user("Hello.")])
+    upstream.script.append(error(500))
+    await gateway.send([ORDER[0]])
+    await gateway.chat([user("Well?")])
+    assert (await findings(gateway, "A2001", "verdict")).keys() == {"turn_failed"}
+    assert not await findings(gateway, "A2001", "seen")
+
+
+async def test_a_request_for_a_title_is_not_taken_for_the_conversation(serve):
+    gateway = await serve()
+    await gateway.play([system(), *chatter(1), *ORDER])
+    await gateway.chat([system("Write titles."), user("A title, please.")])
+    assert (await findings(gateway, "A2001", "verdict")).keys() == {"sent"}
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize(
+    ("later", "cause"),
+    [
+        ({"session": None}, "no_session_id"),
+        ({"user": "other"}, "other_user"),
+        ({"key": "key-b"}, "other_key"),
+        ({"session": "t"}, "other_session_id"),
+    ],
+)
+async def test_a_question_that_went_to_another_session_is_pointed_out(serve, later, cause):
+    gateway = await serve()
+    await gateway.chat([ORDER[0]])
+    asked = await gateway.chat([user("What is my order number?")], **later)
+    (found,) = (await findings(gateway, "A2001", "cause")).values()
+    assert (found["code"], found["snapshot"]) == (cause, asked.answer.headers["x-context-snapshot"])
+    named = await why(gateway, "A2001", session=found["session"])
+    assert [f["code"] for f in named["findings"]] == ["not_here", cause]
+
+
+async def test_a_system_prompt_that_vanished_is_named(serve):
+    gateway = await serve()
+    await gateway.chat([system('Say "aye"\nto all.'), ORDER[0]])
+    await gateway.chat([*ORDER, user("Well?")])
+    assert (await findings(gateway, '"aye" to all', "verdict")).keys() == {"system_vanished"}
+    assert (await findings(gateway, "A2001", "cause")).keys() == {"system_vanished"}
+
+
+@pytest.mark.both_stores
+async def test_the_text_is_never_a_pattern(serve):
+    gateway = await serve()
+    said = {"a": "50% off!", "b": "500 off", "c": "a_b C:\\tmp", "d": "axb", "e": "订单号是甲二", "f": "nul\0here"}
+    for session, text in said.items():
+        await gateway.chat([user(text)], session=session)
+    sought = {"50% off!": "a", "%": "a", "a_b": "c", "C:\\tmp": "c", "单号": "e", "l\0h": "f", "a.b": "", "budget": ""}
+    found = {text: "".join(s["session_id"] for s in (await why(gateway, text))["sessions"]) for text in sought}
+    assert found == sought
+
+
+async def test_an_earlier_request_can_be_explained_and_the_sessions_limited(serve):
+    gateway = await serve(**WINDOW)
+    first = await gateway.chat([ORDER[0]])
+    await gateway.chat([*ORDER, *chatter(12), user("Well?")])
+    snapshot = first.answer.headers["x-context-snapshot"]
+    assert (await findings(gateway, "A2001", "verdict", snapshot=snapshot)).keys() == {"sent"}
+    await gateway.chat([ORDER[0]], session="newer")
+    report = await why(gateway, "A2001", limit=1)
+    assert ([s["session_id"] for s in report["sessions"]], report["more"]) == (["newer"], 1)
+
+
+async def test_it_needs_the_admin_token_a_text_and_a_session_that_exists(serve):
+    gateway = await serve()
+    assert (await gateway.request("GET", "/admin/why?text=a")).status == 401
+    await why(gateway, " ", 400)
+    await why(gateway, "a", 400, limit="many")
+    await why(gateway, "a", 404, session="nobody")
+    assert (await why(gateway, "a"))["findings"][0]["code"] == "not_found"
+
+
+async def test_the_command_prints_stored_text_as_text_and_needs_no_key(serve):
+    gateway = await serve(**WINDOW)
+    await gateway.chat([*turn("\x1b[2J[red]A2001"), *chatter(12), user("Well?")], session="night")
+    gateway.configure({"upstream": {"base_url": gateway.upstream.url, "api_key": "${NO_SUCH_KEY}"}}, **WINDOW)
+    printed = await gateway.cli("why", "A2001")
+    assert "Session night" in printed
+    assert "\\u001b[2J[red]A2001" in printed
+    assert "`budget: " in printed
