@@ -2,11 +2,14 @@
 
 import json
 import logging
+import re
 import sys
 import traceback
 from datetime import UTC, datetime
 
 _STANDARD = frozenset({*vars(logging.makeLogRecord({})), "message", "color_message"})
+_PLAIN_SPOKEN = ("uvicorn", "asyncio")
+"""Their messages open with fixed words."""
 
 
 class LineFormatter(logging.Formatter):
@@ -15,12 +18,12 @@ class LineFormatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD and value != ""}
+        event, fields = _ours(record) if record.name.partition(".")[0] == "gateway" else _theirs(record)
         if record.exc_info and (error := record.exc_info[1]):
             # An exception's own message may quote whatever it failed on.
             frames = traceback.extract_tb(error.__traceback__)
             fields |= {"error": type(error).__name__, "trace": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
-        at, event = datetime.fromtimestamp(record.created, UTC), record.getMessage().strip()
+        at = datetime.fromtimestamp(record.created, UTC)
         if self._as_json:
             line = {"time": at.isoformat(timespec="milliseconds"), "level": record.levelname.lower(), "event": event}
             return json.dumps(line | fields, default=str)
@@ -34,6 +37,22 @@ def set_up_logging(level: str) -> None:
     # Libraries stay at warnings: below that, some of them log the requests that they make.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("gateway").setLevel(level.upper())
+    logging.captureWarnings(True)
+    # When a line cannot be written, as on a full disk, the report of that would quote its arguments.
+    logging.raiseExceptions = False
+
+
+def _ours(record: logging.LogRecord) -> tuple[str, dict[str, object]]:
+    return record.getMessage(), {name: v for name, v in vars(record).items() if name not in _STANDARD and v != ""}
+
+
+def _theirs(record: logging.LogRecord) -> tuple[str, dict[str, object]]:
+    """A library's message may quote a request, so the line says where it came from instead."""
+    event = "a library reported something"
+    if record.name.partition(".")[0] in _PLAIN_SPOKEN:
+        numbers = all(isinstance(argument, int | float) for argument in record.args or ())
+        event = re.split(r"[\n<('\"]", record.getMessage() if numbers else str(record.msg), maxsplit=1)[0].strip()
+    return event, {"logger": record.name, "source": f"{record.pathname}:{record.lineno}"}
 
 
 def _plain(value: object) -> str:

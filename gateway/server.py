@@ -2,13 +2,18 @@
 
 import asyncio
 import gc
+import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing import parent_process
+from multiprocessing.process import BaseProcess
 
 import uvicorn
 from starlette.applications import Starlette
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from gateway.app import create_app
@@ -29,11 +34,20 @@ class Worker:
     def __call__(self) -> Starlette:
         set_up_logging(self.log_level)
         _raise_file_limit()
+        _stop_with_supervisor()
         # A thread that is counting a long history must hand over quickly, since a request needs many turns to run.
         sys.setswitchinterval(0.0005)
         # Parsing a history makes thousands of dicts at once, none of them garbage.
         gc.set_threshold(50_000, 20, 100)
         return create_app(LiveConfig(self.source))
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        """While the workers drain, a new connection is refused, so that it goes elsewhere instead of waiting."""
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
 
 
 def listen(config: Config) -> socket.socket:
@@ -88,12 +102,27 @@ def run(worker: Worker, config: Config, listener: socket.socket, workers: int) -
     """Returns whether it started."""
     settings = uvicorn_settings(worker, config, workers)
     if workers > 1:
-        Multiprocess(settings, sockets=[listener]).run()
-        return True
+        set_up_logging(worker.log_level)
+        supervisor = _Supervisor(settings, sockets=[listener])
+        supervisor.run()
+        return all(process.exitcode != STARTUP_FAILURE for process in supervisor.processes)
     server = uvicorn.Server(settings)
-    with suppress(KeyboardInterrupt):
-        server.run([listener])
+    # Uvicorn raises the signal again when it has drained. With these, that ends in status 0 and not in a kill.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    server.run([listener])
     return server.started
+
+
+def _stop_with_supervisor() -> None:
+    """A worker that outlived a killed supervisor would keep the port from the next one."""
+
+    def watch(supervisor: BaseProcess) -> None:
+        supervisor.join()
+        signal.raise_signal(signal.SIGTERM)
+
+    if supervisor := parent_process():
+        threading.Thread(target=watch, args=(supervisor,), daemon=True).start()
 
 
 def _raise_file_limit() -> None:

@@ -1,5 +1,208 @@
+"""`export`, `import`, `delete`, `move`, `backup` and `compact`."""
+
+import asyncio
+import getpass
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated
+
 import typer
+
+from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store, source_of
+from gateway.cli.terminal import say, say_json
+from gateway.failure import Failure
+
+if TYPE_CHECKING:
+    from gateway.store.store import Store
+
+Replace = Annotated[bool, typer.Option("--replace", help="Overwrite a session that is already there.")]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (export, import_, delete, move, backup, compact):
+        app.command(command.__name__.rstrip("_"))(command)
+
+
+def export(
+    session: SessionId = None,
+    user: UserId = None,
+    tenant: Tenant = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every tenant's.")] = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+) -> None:
+    """Write out a session's, a user's or a tenant's data, for `import`."""
+    from gateway.data import exporting
+    from gateway.data.files import new_private_file
+    from gateway.data.scope import Scope, find_scope
+
+    if everything == any(name is not None for name in (session, user, tenant)):
+        raise Failure("Say what to export: either --all, or any of --session, --user and --tenant.")
+    if output is None and sys.stdout.isatty():
+        raise Failure("An export is not for a terminal. Name a file with --output, or use a pipe.")
+
+    async def run(file: IO[bytes]) -> exporting.Exported:
+        async with existing_store(config, store) as opened:
+            database = opened.database
+            scope = Scope() if everything else await find_scope(database, tenant=tenant, user=user, session=session)
+            return await exporting.export(opened, scope, file)
+
+    with ExitStack() as stack:
+        path = stack.enter_context(new_private_file(output)) if output else None
+        done = asyncio.run(run(stack.enter_context(path.open("wb")) if path else sys.stdout.buffer))
+    say(f"Exported {_amounts(done.sessions, done.pins)}.", error=output is None)
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="From `export`, or - for stdin.")],
+    replace: Replace = False,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read an export into the store, which is made if there is none."""
+    from gateway.data.archive import read_header
+    from gateway.data.importing import Imported, import_archive
+    from gateway.store.store import open_store
+
+    async def run(archive: IO[bytes]) -> Imported:
+        async with open_store(source_of(config, store).store_url()) as opened:
+            return await import_archive(opened, archive, replacing=replace)
+
+    with _rereadable(file) as archive:
+        read_header(archive)
+        done = asyncio.run(run(archive))
+    if as_json:
+        return say_json(done)
+    say(f"Imported {_amounts(done.sessions, done.pins)}.{_skipped(done.skipped)}")
+    for name in done.unreachable_tenants:
+        say(f"No key leads to {name} in this store. Give it to one with: ctxmode move --from {name}", style="yellow")
+    return None
+
+
+def delete(
+    session: SessionId = None,
+    user: UserId = None,
+    tenant: Tenant = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="On a terminal, do not ask first.")] = False,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a session's, a user's or a tenant's data, from the store and from every replica's memory."""
+    from gateway.data import deleting
+    from gateway.data.scope import find_scope
+
+    async def run() -> deleting.Deleted:
+        async with existing_store(config, store) as opened:
+            scope = await find_scope(opened.database, tenant=tenant, user=user, session=session)
+            return await deleting.delete(opened.database, scope)
+
+    if (session or user or tenant) and sys.stdin.isatty() and not yes:
+        what = f"the session {session!r}" if session else f"the user {user!r}" if user else f"the tenant {tenant!r}"
+        typer.confirm(f"Delete all data of {what}, for good?", abort=True, err=True)
+    done = asyncio.run(run())
+    if as_json:
+        say_json(done)
+    else:
+        say(f"Deleted {_amounts(done.sessions, done.pins)}. {done.remains}".strip())
+
+
+def move(
+    source: Annotated[str | None, typer.Option("--from", metavar="TENANT", help="Left out: asks for its key.")] = None,
+    target: Annotated[str | None, typer.Option("--to", metavar="TENANT", help="Left out: asks for its key.")] = None,
+    session: SessionId = None,
+    user: UserId = None,
+    replace: Replace = False,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+) -> None:
+    """Give a tenant's sessions to another, as after rotating a passed-through key. Keys are read from stdin."""
+    from gateway.access import tenant_for_credential
+    from gateway.data import moving
+    from gateway.data.scope import find_scope
+
+    keys = [None if name else _read_key(which) for name, which in ((source, "old"), (target, "new"))]
+
+    async def run() -> None:
+        async with existing_store(config, store) as opened:
+            old, new = (tenant_for_credential(key or "", opened.tenant_secret) for key in keys)
+            scope = await find_scope(opened.database, tenant=source or old, user=user, session=session)
+            if target and not await _is_tenant(target, opened, config):
+                raise Failure("--to takes a tenant's name, and there is no such tenant. To give a key, leave it out.")
+            done = await moving.move(opened.database, scope, target or new, replacing=replace)
+            say(f"Moved {_amounts(done.sessions, done.pins)} to {target or new}.{_skipped(done.skipped)}")
+
+    asyncio.run(run())
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file. It is a store like any other.")],
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+) -> None:
+    """Copy a SQLite store, while the gateway runs."""
+    from gateway.data.backup import back_up
+
+    asyncio.run(back_up(source_of(config, store).store_url(), file))
+    say(f"Backed up to {file} ({file.stat().st_size / 2**20:,.1f} MB).")
+
+
+def compact(config: ConfigPath = None, store: StoreUrl = None) -> None:
+    """Rewrite a SQLite store without its unused space, and so without any trace of what was deleted. Writes wait."""
+    from gateway.data import scrubbing
+
+    async def run() -> None:
+        async with existing_store(config, store) as opened:
+            if not opened.database.is_sqlite:
+                raise Failure("PostgreSQL has its own command for this: VACUUM FULL.")
+            if problem := await scrubbing.compact(opened.database):
+                raise Failure(problem)
+            say(f"Rewrote {opened.database.name}.")
+
+    asyncio.run(run())
+
+
+@contextmanager
+def _rereadable(path: Path) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        try:
+            file: IO[bytes] = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+            if not file.seekable():
+                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, file)
+        except OSError as error:
+            raise Failure(f"cannot read {path}: {error.strerror}.") from None
+        yield file
+
+
+def _read_key(which: str) -> str:
+    """Never from the command line, which other users and the shell's history can see."""
+    if key := (getpass.getpass(f"The {which} key: ") if sys.stdin.isatty() else sys.stdin.readline()).strip():
+        return key
+    raise Failure(f"The {which} key is missing. Give one key a line on stdin, or name tenants with --from and --to.")
+
+
+async def _is_tenant(name: str, store: "Store", config: Path | None) -> bool:
+    """Anything else may be a key, given by mistake, and must be neither stored nor repeated."""
+    from gateway.snapshots.listing import Which, recent_sessions
+
+    return bool(
+        re.fullmatch("key-[0-9a-f]{24}", name)
+        or (name.isprintable() and await recent_sessions(store.database, Which(tenant=name), 1))
+        or name in source_of(config).load().settings.keys
+    )
+
+
+def _amounts(sessions: int, pins: int) -> str:
+    return f"{sessions:,} session{'s' * (sessions != 1)} and {pins:,} pin{'s' * (pins != 1)}"
+
+
+def _skipped(count: int) -> str:
+    return f" Skipped {count:,} already there; --replace overwrites them." if count else ""

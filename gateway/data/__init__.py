@@ -1,0 +1,1 @@
+"""What an operator does with stored data: export, import, delete, move, expire and back up."""

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.batching import Batcher
-from gateway.store.database import Database, StoreError
+from gateway.store.database import SILENT, Database, StoreError
 from gateway.store.reader import Reader
 from gateway.store.state import SessionState
 from gateway.store.upgrading import upgrade
@@ -23,7 +23,7 @@ from policies.situation import Pin
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_PATIENCE = 10
+_PATIENCE = {"read": 5, "write": 10}
 """Seconds that a request waits for the store before taking it to be down."""
 _SECRETS = ("tenant", "admin")
 
@@ -36,54 +36,49 @@ class Store:
         """Why `read` or `write` last failed, until one works again."""
         self._reads = Batcher(self.reader.sessions, most=200)
         self._writes = Batcher(Writer(database).commit)
-        self._silent = False
 
     async def session(self, identity: Identity) -> tuple[SessionState, list[Pin]]:
-        self._check_answering()
         return await self._watched("read", self._reads.submit(identity))
 
     async def write(self, write: Write) -> SessionState | None:
         """Returns once it is on disk. It is written even if the caller is cancelled meanwhile."""
-        self._check_answering()
         return await self._watched("write", self._writes.submit(write))
 
     async def check(self) -> None:
-        """Notices a store that has gone away while no request was using it."""
+        """Notices a store that has gone away while no request was using it, and a secret that an import has set."""
         if not self.faults:
+            query = select(tables.secrets.c.value).where(tables.secrets.c.name == "tenant")
             with suppress(StoreError):
-                await self._watched("read", self.database.rows(select(tables.secrets.c.name)))
+                self.tenant_secret = (await self._watched("read", self.database.rows(query)))[0].value.encode()
 
     async def probe(self) -> None:
         """Finds out whether a store that has failed is back, without a user's request having to wait for it."""
 
-        async def touch() -> None:
+        async def read() -> None:
+            await self.database.resume()
+            await self.database.rows(select(1))
+
+        async def write() -> None:
             async with self.database.writing() as connection:
                 await connection.execute(
                     self.database.upsert(tables.secrets), {"name": "probe", "value": str(time.time())}
                 )
 
-        for kind, work in (("read", lambda: self.database.rows(select(1))), ("write", touch)):
-            try:
-                await self._watched(kind, work())
-            except StoreError:
-                return
-        self._silent = False
+        with suppress(StoreError):
+            await self._watched("read", read())
+            await self._watched("write", write())
 
     async def flush(self) -> None:
         await self._reads.flush()
         await self._writes.flush()
 
-    def _check_answering(self) -> None:
-        if self._silent:
-            raise StoreError("it does not answer")
-
     async def _watched(self, kind: str, work: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_PATIENCE[kind]):
                 result = await work
         except (StoreError, TimeoutError) as error:
-            self._silent |= isinstance(error, TimeoutError)
-            problem = str(error) or "it does not answer"
+            if (problem := str(error) or SILENT) == SILENT:
+                self.database.give_up()
             if kind not in self.faults:
                 log.error("the store has failed", extra={"operation": kind, "problem": problem})
             self.faults[kind] = problem
@@ -98,10 +93,8 @@ async def open_store(url: str, *, create: bool = True) -> AsyncIterator[Store]:
     database = Database(url)
     try:
         try:
-            if not create and database.path and not database.path.exists():
-                raise StoreError(
-                    "there is none yet. `ctxmode serve` makes it, or name another with --config or --store"
-                )
+            if not create:
+                database.check_exists()
             database.create_file()
             await upgrade(database)
             store = Store(database, await _secrets(database))

@@ -1,6 +1,8 @@
 """Brings a store to the current format. One from a later version is refused before anything is written to it."""
 
 import asyncio
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
@@ -9,6 +11,7 @@ from gateway.store.database import Database, StoreError
 
 VERSION_TABLE = "ctxmode_version"
 _FOLDER = Path(__file__).with_name("migrations")
+_VERSION = f"SELECT version_num FROM {VERSION_TABLE}"
 _LOCK = 0x6374786D
 
 
@@ -18,6 +21,8 @@ def formats() -> list[str]:
 
 
 async def upgrade(database: Database) -> None:
+    if database.path:
+        _check_without_recovering(database.path)
     async with database.reading() as connection:
         found = await connection.run_sync(_format)
     if database.is_sqlite:
@@ -32,7 +37,19 @@ async def upgrade(database: Database) -> None:
 def _format(connection: Connection) -> str | None:
     if not inspect(connection).has_table(VERSION_TABLE):
         return None
-    found: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return _known(connection.scalar(text(_VERSION)))
+
+
+def _check_without_recovering(path: Path) -> None:
+    """A connection that could write would, on closing, fold into the file a log that a crash has left."""
+    if not Path(f"{path}-wal").exists():
+        return
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as store:
+        for (found,) in store.execute(_VERSION):
+            _known(found)
+
+
+def _known(found: str | None) -> str | None:
     if found is not None and found not in formats():
         raise StoreError(f"it was written by a newer version (format {found}). Upgrade context-mode-gateway")
     return found
@@ -55,6 +72,8 @@ def _migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
+    # Another process may have been first, and may be newer.
+    _format(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
     command.upgrade(config, "head")

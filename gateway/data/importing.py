@@ -1,0 +1,142 @@
+"""Reads an export into a store. The whole file is checked first, and then each session goes in whole or not at all."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import IO, Any
+
+from sqlalchemy import Table, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.data.archive import Header, damaged, read_header, read_rows
+from gateway.data.deleting import drop_unused_prompts, lock_prompts, lock_sessions, rearranging, remove_session
+from gateway.data.exporting import origin_of
+from gateway.data.layout import identity_in, pin_scope
+from gateway.store import tables
+from gateway.store.database import Database
+from gateway.store.rows import Row, decoded, encoded
+from gateway.store.state import SessionState
+from gateway.store.store import Store
+from gateway.store.tables import pins, prompts, sessions
+from policies.jsontext import digest
+
+PASSED_THROUGH = "key-"
+"""How the name of a tenant begins when it is made from a caller's own key."""
+_ROWS_A_STATEMENT, _MOST_NAMED = 200, 20
+
+Rows = Iterable[tuple[Table, Row]]
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    sessions: int
+    skipped: int
+    """Sessions that the store already had."""
+    pins: int
+    unreachable_tenants: list[str]
+    """Some of those that another store named after passed-through keys. No key leads to them here."""
+
+
+async def import_archive(store: Store, file: IO[bytes], *, replacing: bool = False) -> Imported:
+    """`file` is read twice."""
+    header, database = read_header(file), store.database
+    named_after_keys = await asyncio.to_thread(_check, read_rows(file))
+    if named_after_keys:
+        await _adopt_secret(store, header)
+    added = skipped = pinned = 0
+    for key, rows in _by_session(read_rows(file)):
+        if key is None:
+            async with database.writing() as connection:
+                pinned += await _insert(database, connection, rows)
+        elif await _add_session(database, key, rows, replacing=replacing):
+            added += 1
+        else:
+            skipped += 1
+    return Imported(added, skipped, pinned, [] if header.origin == origin_of(store) else sorted(named_after_keys))
+
+
+def renewed(session: Row, **changes: Any) -> Row:
+    """With a new epoch, so that nothing that a worker remembers of an earlier life is believed, and no leases."""
+    state = replace(decoded(session["state"], SessionState), epoch=secrets.token_hex(6), jobs={}, **changes)
+    return session | {"state": encoded(state)}
+
+
+def _check(rows: Rows) -> set[str]:
+    """No row may reach into another session or tenant than the one that it stands under."""
+    session: Row = {}
+    named_after_keys: set[str] = set()
+    for table, row in rows:
+        try:
+            if table is sessions:
+                session, fits = renewed(row), identity_in(row).key == row["key"]
+            elif table is pins:
+                session, fits = {}, pin_scope(row) == row["scope"]
+            elif table is prompts:
+                fits = digest(session["tenant"], row["json"]) == row["id"]
+            else:
+                fits = row["session"] == session["key"] and row.get("tenant", session["tenant"]) == session["tenant"]
+        except (ValueError, LookupError, RecursionError):
+            fits = False
+        if not fits:
+            raise damaged(f"a row of {table.name} does not fit its place")
+        if row.get("tenant", "").startswith(PASSED_THROUGH) and len(named_after_keys) < _MOST_NAMED:
+            named_after_keys.add(row["tenant"])
+    return named_after_keys
+
+
+async def _adopt_secret(store: Store, header: Header) -> None:
+    """A store in which no key has a tenant yet can name them as the other did, so that callers notice nothing."""
+    if header.tenant_secret is None:
+        return
+    async with rearranging(store.database) as connection:
+        for table in (sessions, pins):
+            if await connection.scalar(
+                select(table.c.tenant).where(table.c.tenant.startswith(PASSED_THROUGH)).limit(1)
+            ):
+                return
+        ours = tables.secrets.c.name == "tenant"
+        await connection.execute(tables.secrets.update().where(ours).values(value=header.tenant_secret))
+    store.tenant_secret = header.tenant_secret.encode()
+
+
+def _by_session(rows: Rows) -> Iterator[tuple[str | None, Rows]]:
+    """Pins come under None."""
+
+    def numbered() -> Iterator[tuple[tuple[int, str | None], tuple[Table, Row]]]:
+        number, key = 0, None
+        for table, row in rows:
+            if table is sessions:
+                number, key = number + 1, row["key"]
+            yield (number, None if table is pins else key), (table, renewed(row) if table is sessions else row)
+
+    for (_, key), group in groupby(numbered(), itemgetter(0)):
+        yield key, map(itemgetter(1), group)
+
+
+async def _add_session(database: Database, key: str, rows: Rows, *, replacing: bool) -> bool:
+    used: set[str] = set()
+    rows = iter(rows)
+    async with rearranging(database) as connection:
+        if replacing and await lock_sessions(connection, [key]):
+            await remove_session(connection, key, used)
+        create = database.insert(sessions).values(next(rows)[1]).on_conflict_do_nothing().returning(sessions.c.key)
+        if not await connection.scalar(create):
+            return False
+        await _insert(database, connection, rows)
+        await drop_unused_prompts(connection, used)
+    return True
+
+
+async def _insert(database: Database, connection: AsyncConnection, rows: Rows) -> int:
+    count = 0
+    for table, group in groupby(rows, itemgetter(0)):
+        if table is prompts:
+            await lock_prompts(connection)
+        statement = database.insert(table).on_conflict_do_nothing()
+        while some := [row for _, row in islice(group, _ROWS_A_STATEMENT)]:
+            await connection.execute(statement, some)
+            count += len(some)
+    return count

@@ -1,0 +1,64 @@
+"""Whose data an operation is about. A name that fits more than one owner is refused, never guessed at."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Table, false, select, union
+
+from gateway.data.layout import OWNER_COLUMNS
+from gateway.failure import Failure
+from gateway.snapshots.listing import NotFound
+from gateway.store.database import Database
+from gateway.store.tables import pins, sessions
+
+_PAGE, _MOST_LISTED = 500, 10
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What is None is not narrowed. A session is all its agents' threads, and its pins."""
+
+    tenant: str | None = None
+    user: str | None = None
+    session: str | None = None
+    key: str | None = None
+    """Only for a conversation without a session id, which has no other name."""
+
+    def within(self, table: Table) -> list[ColumnElement[bool]]:
+        """Conditions on `sessions` or on `pins`."""
+        if self.key is not None:
+            return [sessions.c.key == self.key if table is sessions else false()]
+        given = zip(OWNER_COLUMNS, (self.tenant, self.user, self.session), strict=True)
+        return [table.c[name] == value for name, value in given if value is not None]
+
+
+async def find_scope(database: Database, *, tenant: str | None, user: str | None, session: str | None) -> Scope:
+    """`session` is an id or a key. An empty `user`, beside a session, means the one that was sent without a user."""
+    # An unset shell variable must not come to mean everyone who has no name.
+    if session == "" or not (session or user or (tenant and user is None)):
+        raise Failure("Name a session, a user or a tenant.")
+    if not all(name.isprintable() for name in (tenant, user, session) if name):
+        raise Failure("No session, user or tenant has a name with a character that is not printable.")
+    if session:
+        query = select(sessions).where(sessions.c.key == session, *Scope(tenant, user).within(sessions))
+        for row in await database.rows(query):
+            return Scope(row.tenant, row.user_id, row.session_id, None if row.session_id else row.key)
+
+    asked, names = Scope(tenant, user, session), OWNER_COLUMNS[: 2 if session else 1]
+    owning = (select(*table.c[names]).where(*asked.within(table)) for table in (sessions, pins))
+    owners = await database.rows(union(*owning).order_by(*names).limit(_MOST_LISTED))
+    what = f'session "{session}"' if session else f'user "{user}"' if user else "such tenant"
+    if not owners:
+        raise NotFound(f"No {what} in {database.name}. `ctxmode sessions` lists them.")
+    if len(owners) > 1:
+        listed = "".join("\n  tenant={}".format(" user=".join(owner)) for owner in owners)
+        raise Failure(f"There is more than one {what}. Say whose, by tenant{' or user' if session else ''}:{listed}")
+    return Scope(owners[0].tenant, owners[0].user_id if session else user, session)
+
+
+async def pages_of_keys(database: Database, *conditions: ColumnElement[bool]) -> AsyncIterator[list[str]]:
+    """Each key at most once, so that a walk ends even while sessions are being added."""
+    query, after = select(sessions.c.key).where(*conditions).order_by(sessions.c.key).limit(_PAGE), ""
+    while keys := [row.key for row in await database.rows(query.where(sessions.c.key > after))]:
+        yield keys
+        after = keys[-1]
