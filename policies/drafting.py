@@ -29,6 +29,7 @@ class Draft:
     window: Window
     window_tokens: int
     selections: dict[str, Selection]
+    gave_way: bool = False
 
     @property
     def added(self) -> int:
@@ -100,10 +101,11 @@ def squeezed(space: Space, full: Draft) -> Draft:
 
 
 def _with_layers_within(space: Space, full: Draft, room: int) -> Draft:
-    selections = dict(full.selections)
+    selections, gave_way = dict(full.selections), full.gave_way
     for name in space.situation.policy.layers:
         if name in selections:
             if selections[name].tokens > room:
                 selections[name] = select(selections[name].offer, max(room, 0), space.situation.count)
+                gave_way = gave_way or bool(full.selections[name].kept)
             room -= selections[name].tokens
-    return replace(full, selections=selections)
+    return replace(full, selections=selections, gave_way=gave_way)

@@ -1,8 +1,8 @@
 """What a layer offers to the planner, and the delimited blocks in which it reaches the model."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum
 
@@ -58,6 +58,10 @@ class Offer:
     """Tokens worth spending on the items; None for all of them. Space is a ceiling, not a target."""
     note: str = ""
     """For the snapshot: why so much, or so little, was offered."""
+    passed: Sequence[Item] = ()
+    """Candidates that the layer itself turned down, for the snapshot."""
+    fitted: "Callable[[int], Offer] | None" = field(default=None, compare=False)
+    """For a layer whose items depend on its room: the offer to make instead, given the tokens allowed."""
 
 
 def quote(text: str, count: Count, tokens: int | None = None) -> tuple[str, int]:

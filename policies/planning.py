@@ -33,6 +33,8 @@ class Plan:
     """By source."""
     high_water: int
     low_water: int
+    gave_way: bool
+    """A layer got less than it was due, because the newest step needed the room."""
 
     @property
     def total(self) -> int:
@@ -65,6 +67,7 @@ def plan(situation: Situation) -> Plan:
         {source: spent for source, spent in tokens.items() if spent},
         space.high_water(chosen.stable),
         space.low_water(chosen.stable),
+        chosen.gave_way,
     )
 
 

@@ -8,10 +8,8 @@ from policies.search.terms import terms
 _LOOK_BACK = 50
 _LONGEST = 400
 _ALIKE = 0.7
-_ASKS = (
-    r"[?？]|[吗呢嘛]\W*$|什么|怎么|多少|哪|为何|如何|是否|告诉我"
-    r"|^\W*(?:what|when|where|which|who|why|how|tell me|remind me)\b"
-)
+_QUESTION_WORD = r"\b(?:what|when|where|which|who|why|how)\b|什么|怎么|多少|哪|为何|如何"
+_ASKS = rf"[?？]|[吗呢嘛]\W*$|是否|告诉我|什么|怎么|多少|哪|^\W*(?:{_QUESTION_WORD}|tell me|remind me)"
 _AGAIN = r"\b(?:again|i (?:already |just )?asked(?: you)?)\b|我?再问一[遍次下]|我?刚才?问的是?|到底|来着"
 
 
@@ -23,7 +21,7 @@ def repeated_question(thread: Thread) -> int | None:
 
 def _earlier(thread: Thread, asked: Message) -> int | None:
     subject, earlier = _subject(asked), asked
-    # One word is "why?" or "really?", which people say often without anything having been forgotten.
+    # One word alone is "ready?" or "really?", which people say often without anything having been forgotten.
     if len(subject) < 2:
         return None
     for _ in range(_LOOK_BACK):
@@ -42,7 +40,8 @@ def _subject(message: Message) -> frozenset[str]:
             return frozenset()
         found = terms(re.sub(_AGAIN, " ", message.text, flags=re.IGNORECASE))
         # A Chinese word also yields its single characters, which would make one word look like several.
-        return frozenset(term for term in found if len(term) > 1 or term.isdigit())
+        words = [term for term in found if len(term) > 1 or term.isdigit()]
+        return frozenset(words and [*words, *re.findall(_QUESTION_WORD, message.text.lower())])
 
     return message.derived("subject", find)
 

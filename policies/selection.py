@@ -19,6 +19,8 @@ class Selection:
 
 
 def select(offer: Offer, allowed: int | None, count: Count) -> Selection:
+    if offer.fitted and allowed is not None:
+        offer = offer.fitted(allowed)
     kept: list[Item] = []
     spent = 0
     paid: set[tuple[Block, str]] = set()

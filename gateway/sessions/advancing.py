@@ -37,6 +37,7 @@ class Turn:
             state,
             head=head,
             head_at=self.at,
+            afresh_at=self.call.at if conversation.idle else state.afresh_at,
             answered=answered,
             before_head=before,
             last_request=conversation.fingerprint,

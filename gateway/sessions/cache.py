@@ -10,6 +10,7 @@ from operator import ne
 
 from cachetools import TTLCache
 
+from gateway.search.remembered import Remembered
 from gateway.store.state import SessionState, Tip
 from policies.checkpoint import Checkpoint, Summary
 from policies.jsontext import Json
@@ -54,6 +55,7 @@ class Memory:
     stored: set[str] = field(default_factory=set)
     """Hashes of the messages, texts and prompts that are known to be in the store."""
     dates: dict[str, float] = field(default_factory=dict)
+    search: Remembered = field(default_factory=Remembered)
 
     def closest(self, raws: list[Json]) -> tuple[Branch | None, Thread]:
         """The branch that `raws` may take over, if any, and the messages that are already worked out."""
@@ -75,9 +77,13 @@ class Memory:
     def size(self) -> int:
         """Roughly, in bytes."""
         threads = [(branch.thread, branch.weight) for branch in self.branches if branch.thread]
-        return _BYTES_A_SESSION + sum(
-            _BYTES_A_MESSAGE * len(thread) + max(_BYTES_A_TOKEN * thread[-1].total, weight)
-            for thread, weight in threads
+        return (
+            _BYTES_A_SESSION
+            + self.search.size
+            + sum(
+                _BYTES_A_MESSAGE * len(thread) + max(_BYTES_A_TOKEN * thread[-1].total, weight)
+                for thread, weight in threads
+            )
         )
 
 

@@ -50,6 +50,7 @@ class Conversation:
     base: Tip | None = None
     """What the request continues: the head that it found, or nothing after an idle pause."""
     fingerprint: str = ""
+    idle: bool = False
 
 
 def unavailable(error: StoreError | str) -> Refusal:
@@ -161,7 +162,7 @@ class Conversations:
         rule = f"a retry, which replaces its first attempt; {rule}" if retried else rule
         return Conversation(
             session, branch, system, thread, "gateway", rule,
-            appended=joined.appended, found_head=head, base=base, fingerprint=fingerprint,
+            appended=joined.appended, found_head=head, base=base, fingerprint=fingerprint, idle=idle,
         )  # fmt: skip
 
     async def _catch_up(self, key: str, memory: Memory, start: int) -> None:
@@ -210,7 +211,7 @@ def _why_client(call: Call, state: SessionState, mode: str, shown: bool) -> str:
     if not call.identity.session:
         return "there is no session id"
     if call.client_marker:
-        return f"the {call.client_marker} header marks a client that resends its history"
+        return f"{call.client_marker} marks a client that resends its history"
     if mode == "client":
         return "X-Context-History is client" if call.history else "the policy's history is client"
     if mode == "auto" and (shown or state.client_history):

@@ -1,6 +1,6 @@
 """A profile is what each of its sessions' current threads gives to it, so what is edited out of a chat leaves it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from gateway.sessions.identity import Identity, header_id
@@ -15,8 +15,16 @@ class Profile:
     scope: str
     stored: Mapping[str, tuple[float, tuple[Entry, ...]]]
     """By session: when it last changed its part, and that part."""
-    own: tuple[Entry, ...]
-    """What this request's thread gives. It stands in for this session's stored part, which may be another branch's."""
+    learned: tuple[Entry, ...]
+    """What this request's thread gives. It replaces this session's stored part, which may be another branch's."""
+    afresh_at: float
+    struck: Container[str]
+
+    @property
+    def own(self) -> tuple[Entry, ...]:
+        """What was said before the conversation started afresh is in no thread now, and was not edited out."""
+        earlier = [entry for entry in self._stored_part if (entry.said_at or 0) < self.afresh_at]
+        return tuple(entry for entry in dict.fromkeys([*earlier, *self.learned]) if entry.key not in self.struck)
 
     def entries(self, now: float) -> list[Entry]:
         parts = {**self.stored, self.identity.key: (now, self.own)}
@@ -24,8 +32,13 @@ class Profile:
         return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])]
 
     def changed_rows(self, now: float) -> list[Row]:
-        _, stored = self.stored.get(self.identity.key, (0, ()))
-        return [] if stored == self.own else [profile_row(self.identity, self.scope, self.own, now)]
+        if (own := self.own) == self._stored_part:
+            return []
+        return [{"tenant": self.identity.tenant, "scope": self.scope, "entries": encoded(own), "updated_at": now}]
+
+    @property
+    def _stored_part(self) -> tuple[Entry, ...]:
+        return self.stored.get(self.identity.key, (0, ()))[1]
 
 
 def scope_of(settings: ProfileSettings, identity: Identity, headers: Mapping[str, str]) -> str | None:
@@ -33,7 +46,3 @@ def scope_of(settings: ProfileSettings, identity: Identity, headers: Mapping[str
     header = settings.scope.lower()
     value = identity.user if header == "x-user-id" else header_id(headers, header)
     return encoded([header, value, identity.agent]) if value else None
-
-
-def profile_row(identity: Identity, scope: str, entries: tuple[Entry, ...], now: float) -> Row:
-    return {"tenant": identity.tenant, "scope": scope, "entries": encoded(entries), "updated_at": now}

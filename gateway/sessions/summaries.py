@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from gateway.background import Tasks, computed
 from gateway.proxy.attempt import Attempt, summary_shape
-from gateway.sessions.profiles import profile_row
+from gateway.sessions.profiles import Profile
 from gateway.sessions.summariser import Order, Result, Summariser
 from gateway.store.database import StoreError
 from gateway.store.rows import Rows
@@ -38,7 +38,7 @@ _MOST_WAITING = 1000
 class Work:
     order: Order
     epoch: str
-    scope: str | None = None
+    profile: Profile | None = None
     """The profile that the result goes to, if it is for one."""
     dates: Mapping[str, float] = field(default_factory=dict)
 
@@ -49,6 +49,10 @@ class Summaries:
         self._tasks = Tasks()
         self._waiting: dict[tuple[str, str], Work] = {}
         self._running: set[tuple[str, str]] = set()
+
+    @property
+    def idle(self) -> bool:
+        return not self._running
 
     async def close(self) -> None:
         self._waiting.clear()
@@ -61,17 +65,17 @@ class Summaries:
         for settings in (policy.summary, policy.profile):
             if settings is None or settings.method != "model":
                 continue
-            scope = attempt.profile.scope if attempt.profile and settings is policy.profile else None
+            profile = attempt.profile if settings is policy.profile else None
             if settings is policy.summary:
                 until = summary_due(attempt.plan, thread)
             else:
-                until = len(thread) if scope and not thread[-1].calls else 0
+                until = len(thread) if profile and not thread[-1].calls else 0
             key = (call.identity.key, summary_shape(settings))
             if until and (key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()):
                 names = (attempt.route.policy, attempt.target.model)
                 order = Order(call.config, call.identity, call.headers, *names, settings, thread, until)
                 if len(self._waiting) < _MOST_WAITING:
-                    self._waiting[key] = Work(order, state.epoch, scope, session.memory.dates)
+                    self._waiting[key] = Work(order, state.epoch, profile, session.memory.dates)
         self._start_waiting()
 
     async def catch_up(self, work: Work, pieces: int) -> str:
@@ -141,10 +145,10 @@ class Summaries:
             after = Job() if summary else Job(now + pause, job.failures + 1, result.error)
         if summary:
             rows.checkpoint(shape, summary)
-            if work.scope and isinstance(settings, ProfileSettings):
+            if work.profile and isinstance(settings, ProfileSettings):
                 count = self._summariser.count
                 entries = await computed(lambda: learned(settings, order.thread, summary, work.dates, count), long=True)
-                profile = [profile_row(order.identity, work.scope, entries, now)]
+                profile = replace(work.profile, learned=entries).changed_rows(now)
 
         def settle(state: SessionState, rows: Rows) -> SessionState:
             # If the session has moved on, perhaps by an edit, its newer turn writes the profile instead.

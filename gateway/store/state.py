@@ -35,6 +35,8 @@ class SessionState:
     """New each time the session is created, so that nothing cached outlives a deletion. Empty: not stored."""
     head: Tip = field(default_factory=Tip)
     head_at: float = 0
+    afresh_at: float = 0
+    """When the conversation last started afresh after an idle pause."""
     answered: str = ""
     """The id of the message that the head replies to."""
     system: str | None = None

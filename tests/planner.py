@@ -1,0 +1,63 @@
+"""Drives the planner with values, as the gateway does between requests."""
+
+import tiktoken
+
+from gateway.config.document import Document
+from gateway.config.extending import resolve_policies
+from policies.messages import calls_of, split_system, tokens_of
+from policies.planning import plan
+from policies.search.history import HistoryIndex
+from policies.situation import Situation
+from policies.tokens import REQUEST_FRAMING
+from tests.talk import count, thread
+
+
+def policy(extends="hybrid", **settings):
+    return resolve_policies(Document("test", {"policies": {"test": {"extends": extends, **settings}}}))["test"]
+
+
+def planned(messages, chosen, checkpoint=None, **gathered):
+    system, rest = split_system(messages)
+    held = thread(rest)
+    recall = HistoryIndex(count).search(held) if chosen.retrieval else None
+    return plan(Situation(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, recall=recall, **gathered))
+
+
+def requests(messages):
+    """What a client would have sent to get each reply, and last the whole."""
+    ends = [n for n, message in enumerate(messages) if message["role"] == "assistant" and n]
+    return [messages[:n] for n in ends] + ([] if messages[-1]["role"] == "assistant" else [messages])
+
+
+def played(messages, chosen, **gathered):
+    plans, checkpoint = [], None
+    for request in requests(messages):
+        plans.append(planned(request, chosen, checkpoint, **gathered))
+        checkpoint = plans[-1].checkpoint or checkpoint
+    return plans
+
+
+def size(messages):
+    """Counted afresh from what is sent, not from the plan's own sums."""
+    encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+    return REQUEST_FRAMING + sum(tokens_of(message, lambda text: len(encode(text))) for message in messages)
+
+
+def refusals(messages):
+    """Why a strict provider would refuse these messages."""
+    _, rest = split_system(messages)
+    found, unanswered = [], []
+    if rest[0]["role"] != "user":
+        found.append("the first message is not the user's")
+    for before, message in zip([{"role": None}, *rest], rest, strict=False):
+        if message["role"] == "tool":
+            if unanswered[:1] != [message["tool_call_id"]]:
+                found.append("a result has no call")
+            del unanswered[:1]
+            continue
+        if unanswered:
+            found.append("a call has no result")
+        if message["role"] in (before["role"], "system"):
+            found.append(f"a {message['role']} message is out of turn")
+        unanswered = [call.id for call in calls_of(message)]
+    return found + ["a call has no result"] * bool(unanswered)

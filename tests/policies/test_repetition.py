@@ -1,0 +1,25 @@
+import pytest
+
+from policies.repetition import repeated_question
+from tests.talk import chatter, thread, turn, user
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "repeats"),
+    [
+        ("When does my parcel arrive?", "When does my parcel arrive?", True),
+        ("When does my parcel arrive?", "I asked you: when will my parcel arrive??", True),
+        ("What is the wifi password?", "what's the wifi password again", True),
+        ("我的快递什么时候到？", "我的快递到底什么时候到", True),
+        ("Where is order 1234 being shipped from today?", "Where is order 5678 being shipped from today?", False),
+        ("When does my parcel arrive?", "When does my refund arrive?", False),
+        ("Where is my order?", "where is my order", True),
+        ("我的订单在哪？", "我的订单在哪？", True),
+        ("Where is the meeting?", "When is the meeting?", False),
+        ("Why?", "Why?", False),
+        ("真的吗？", "真的吗？", False),
+        ("Please run the tests.", "Please run the tests.", False),
+    ],
+)
+def test_a_repeated_question_is_one_that_asks_the_same_thing(first, second, repeats):
+    assert repeated_question(thread([*chatter(1), *turn(first), *chatter(3), user(second)])) == (2 if repeats else None)
