@@ -191,7 +191,9 @@ class Recording:
         while True:
             ahead = write.rows.split_off(_ROWS_A_WRITE)
             piece = Write(write.identity, "", write.at, ahead) if ahead else write
-            state = await self._recorder.store.write(replace(piece, epoch=self._epoch))
+            state = await self._recorder.store.write(
+                replace(piece, epoch=self._epoch, since=self._exchange.attempt.call.at)
+            )
             if state is None:
                 return None
             self._epoch, memory.state = state.epoch, state

@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.sessions.identity import Identity
 from gateway.store import tables
+from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
@@ -27,6 +28,8 @@ class Write:
     change: Callable[[SessionState, Rows], SessionState] | None = None
     """Gives the session's next state, and may add rows that depend on the current one. It may be run twice."""
     requests: int = 0
+    since: float | None = None
+    """When its request arrived. One that found no session must not bring back one that was deleted after that."""
 
 
 class Writer:
@@ -36,6 +39,9 @@ class Writer:
             select(*_sessions.c["key", "requests", "updated_at", "state"]).order_by(_sessions.c.key).with_for_update()
         )
         self._lock = locked.where(_sessions.c.key.in_(bindparam("keys", expanding=True)))
+        self._deletions = select(deletions.c.key, deletions.c.at).where(
+            deletions.c.key.in_(bindparam("keys", expanding=True))
+        )
         self._create = database.insert(_sessions).on_conflict_do_nothing()
         self._update = _sessions.update().where(_sessions.c.key == bindparam("the_key"))
         self._inserts: dict[str, Executable] = {
@@ -65,7 +71,8 @@ class Writer:
 
     async def _apply(self, connection: AsyncConnection, writes: list[Write]) -> list[SessionState | None]:
         keys = [write.identity.key for write in writes]
-        if new := {key: write for key, write in zip(keys, writes, strict=True) if not write.epoch}:
+        void = await self._overtaken(connection, writes)
+        if new := {keys[n]: write for n, write in enumerate(writes) if not write.epoch and n not in void}:
             await connection.execute(self._create, [_new_session(new[key]) for key in sorted(new)])
         found = (await connection.execute(self._lock, {"keys": list(set(keys))})).all()
         states = {row.key: decoded(row.state, SessionState) for row in found}
@@ -73,8 +80,8 @@ class Writer:
 
         results: list[SessionState | None] = []
         added: defaultdict[str, dict[object, Row]] = defaultdict(dict)
-        for key, write in zip(keys, writes, strict=True):
-            if key not in states or write.epoch not in ("", states[key].epoch):
+        for n, (key, write) in enumerate(zip(keys, writes, strict=True)):
+            if n in void or key not in states or write.epoch not in ("", states[key].epoch):
                 results.append(None)
                 continue
             if write.change:
@@ -97,6 +104,14 @@ class Writer:
             ]
             await connection.execute(self._update, changed)
         return results
+
+    async def _overtaken(self, connection: AsyncConnection, writes: list[Write]) -> set[int]:
+        """Which of the writes that would create their session were overtaken by its deletion."""
+        first = {n: (w.identity.key, w.since) for n, w in enumerate(writes) if not w.epoch and w.since is not None}
+        if not first:
+            return set()
+        deleted = (await connection.execute(self._deletions, {"keys": [key for key, _ in first.values()]})).all()
+        return {n for n, (key, since) in first.items() if any(row.key == key and since < row.at for row in deleted)}
 
 
 def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Rows) -> None:
