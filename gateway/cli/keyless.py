@@ -5,7 +5,7 @@ import re
 
 from gateway.config.loading import Config, Source
 
-_SECRET = rb"(?i)\$\{(\w*(?:key|token|secret|password)\w*)\}"
+_SECRET = rb"(?i)\$\{(\w*(?:key|token|secret)\w*)\}"
 
 
 def keyless_config(source: Source) -> Config:

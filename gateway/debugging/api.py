@@ -1,13 +1,19 @@
-"""`GET /admin/why`."""
+"""`GET /admin/why` and `POST /context/preview`."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Send
 
-from gateway.admin.guard import admin_route
+from gateway.access import same_secret, tenant_of
+from gateway.admin.guard import admin_route, admin_token
+from gateway.background import computed
+from gateway.debugging.preview import for_caller, preview
 from gateway.debugging.why import USUAL_LIMIT, Why
 from gateway.failure import Failure
-from gateway.refusals import json_response
+from gateway.proxy.call import headers_of, parse_call, read_body
+from gateway.proxy.endpoint import Endpoint
+from gateway.refusals import Refusal, json_response
 from gateway.runtime import Runtime
 from gateway.snapshots.listing import Which
 
@@ -15,7 +21,7 @@ _HIGHEST_LIMIT = 50
 
 
 def routes() -> list[Route]:
-    return [admin_route("/admin/why", _why)]
+    return [admin_route("/admin/why", _why), Route("/context/preview", Endpoint(_preview), methods=["POST"])]
 
 
 async def _why(runtime: Runtime, request: Request) -> Response:
@@ -28,3 +34,17 @@ async def _why(runtime: Runtime, request: Request) -> Response:
         raise Failure(f"limit must be a number from 1 to {_HIGHEST_LIMIT}.")
     why = Why(runtime.store, runtime.config.current, runtime.count)
     return json_response(await why.explain(given.get("text", ""), Which(*names[:3]), names[3], int(limit)))
+
+
+async def _preview(runtime: Runtime, request: Request, send: Send) -> None:
+    config, headers = runtime.config.current, headers_of(request)
+    tenant, token = tenant_of(headers, config, runtime.store.tenant_secret), headers.pop("x-context-admin-token", None)
+    if token is not None and not same_secret([token], admin_token(config, runtime.store)):
+        raise Refusal(401, "invalid_admin_token", "X-Context-Admin-Token is not the admin token. Leave it out.")
+    call = parse_call(await read_body(request, config.settings.server.max_body), headers, tenant, config)
+    snapshot = await preview(runtime.store, runtime.limits, runtime.searcher, runtime.count, call)
+    response = await computed(
+        lambda: json_response(for_caller(snapshot, call) if token is None else snapshot.as_json()), long=True
+    )
+    response.headers["cache-control"] = "no-store"
+    await response(request.scope, request.receive, send)

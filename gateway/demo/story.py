@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from itertools import product
 
-SYSTEM = "You are the support assistant of an outdoor shop."
+from policies.jsontext import Json
 
+SYSTEM = "You are the support assistant of an outdoor shop."
+BUDGET = 1200
+"""Small enough for the opening to leave the window."""
+
+_ROLES = ("user", "assistant")
 _OPENING = [
     ("Hello, my name is Zhang San and I am a VIP customer.", "Welcome back. How can I help?"),
     ("Please never use Markdown in your replies.", "Understood, plain text only."),
@@ -64,17 +69,34 @@ class Question:
     about: str
     question: str
     evidence: str
+    answer: str
+    """What a right reply holds."""
 
 
 QUESTIONS = (
-    Question("name", "What is my name?", "Zhang San"),
-    Question("status", "Am I a VIP?", "VIP customer"),
-    Question("rule", "What did I say about Markdown?", "never use Markdown"),
-    Question("order", "What is my order number?", "A2001"),
-    Question("detail", "Where can the parcel be left?", "florist next door"),
+    Question("name", "What is my name?", "Zhang San", "Zhang San"),
+    Question("status", "Am I a VIP?", "VIP customer", "yes"),
+    Question("rule", "What did I say about Markdown?", "never use Markdown", "never"),
+    Question("order", "What is my order number?", "A2001", "A2001"),
+    Question("detail", "Where can the parcel be left?", "florist next door", "florist"),
 )
 
 
 def turns() -> list[tuple[str, str]]:
     """What the customer says, and the scripted reply."""
     return [*_OPENING, *((asks.format(item), says.format(item)) for (asks, says), item in product(_TOPICS, _GOODS))]
+
+
+def example() -> Json:
+    """The story as `ctxmode eval` reads it."""
+    messages = [
+        {"system": SYSTEM},
+        *({role: text} for pair in turns() for role, text in zip(_ROLES, pair, strict=True)),
+    ]
+    questions: list[Json] = [{"question": q.question, "evidence": q.evidence, "answer": q.answer} for q in QUESTIONS]
+    both = {
+        "question": "Which order can be left where?",
+        "evidence": ["A2001", "florist next door"],
+        "answer": "florist",
+    }
+    return {"id": "outdoor-shop", "questions": [*questions, both], "messages": messages}

@@ -1,0 +1,93 @@
+"""`preview`."""
+
+import asyncio
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli import trials
+from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId
+from gateway.cli.snapshot_view import say_snapshot
+from gateway.cli.terminal import say_json
+from gateway.failure import Failure
+from policies.jsontext import Json, dumps
+
+if TYPE_CHECKING:
+    from gateway.evaluation.sandbox import Bench
+    from gateway.sessions.identity import Identity
+    from gateway.snapshots.listing import Which
+
+
+def preview(
+    file: Annotated[Path | None, typer.Argument(help="A request's JSON body; - for standard input.")] = None,
+    message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="The next message.")] = None,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    session: SessionId = None,
+    user: UserId = None,
+    tenant: Tenant = None,
+    policy: Annotated[str | None, typer.Option("--policy", "-p", metavar="NAME", help="Default: as routed.")] = None,
+    budget: trials.Budget = None,
+    model: trials.Model = None,
+    header: trials.Headers = None,
+    full: Annotated[bool, typer.Option("--full", help="Print every message whole.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the model would be sent for a request. It calls no model and changes nothing."""
+    from gateway.debugging.preview import preview as planned
+    from gateway.evaluation.files import read_text
+    from gateway.evaluation.sandbox import open_bench
+    from gateway.proxy.call import json_object, parse_call
+    from gateway.refusals import Refusal
+    from gateway.snapshots.listing import Which
+
+    if (file is None) == (message is None):
+        raise Failure("Give a request as a file, or the next message with --message.")
+    loaded = trials.trial_config(config, store, budget)
+    chosen = trials.chosen_policies([policy] if policy else None, loaded)[0]
+    caller = trials.caller_of(loaded, header, tenant, model)
+    data = sys.stdin.buffer.read() if str(file) == "-" else read_text(file).encode() if file else b""
+
+    stored = not loaded.store.startswith("sqlite") or Path(loaded.store.removeprefix("sqlite:///")).exists()
+
+    async def run() -> Json:
+        async with open_bench(loaded, real_store=stored or session is not None) as bench:
+            who, last = await _continued(bench, Which(session, tenant, user)) if session else (None, {})
+            held = last.get("messages", [])
+            body = json_object(data) if file else last | {"messages": [*held, {"role": "user", "content": message}]}
+            body |= {"model": model} if model else {}
+            call = parse_call(dumps(body), dict(caller.headers), caller.tenant, loaded)
+            who = who or replace(call.identity, user=user or call.identity.user)
+            history = call.history if file else "client" if held else "gateway"
+            call = replace(call, identity=who, policy=chosen or call.policy, history=history)
+            return (await planned(bench.store, bench.limits, bench.searcher, bench.count, call)).as_json()
+
+    try:
+        snapshot = asyncio.run(run())
+    except Refusal as refusal:
+        raise Failure(f"{file or 'The request'}: {refusal.message}") from None
+    if as_json:
+        say_json(snapshot)
+    else:
+        say_snapshot(snapshot, full=full)
+
+
+async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", Json]:
+    """A recorded session's identity, and its last request with the messages that its client would now resend."""
+    from gateway.evaluation.recorded import identity_of_row
+    from gateway.snapshots.listing import find_snapshot, one_session, recent_snapshots
+    from gateway.snapshots.reading import load_snapshot
+    from policies.budget import ModelLimit
+
+    database = bench.store.database
+    session = await one_session(database, which)
+    recent = await recent_snapshots(database, replace(which, session=session["key"]), 50)
+    if not (answered := [row for row in recent if row["outcome"] == "ok" and "side_request" not in row["flags"]]):
+        return identity_of_row(session), {}
+    last = await load_snapshot(bench.store, await find_snapshot(database, answered[-1]["id"]))
+    bench.limits.recorded[last.row["model"]] = ModelLimit(last.detail.window, ratio=last.detail.ratio)
+    messages = [*last.system, *last.thread, *filter(None, [last.reply])] if last.detail.history == "client" else []
+    return identity_of_row(session), (last.received or {}) | {"messages": messages}

@@ -1,0 +1,107 @@
+"""What `preview`, `replay` and `eval` share: their options, and the config and caller that those describe."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from pydantic import ValidationError
+
+from gateway.cli.keyless import keyless_config
+from gateway.cli.options import source_of
+from gateway.config.loading import Config
+from gateway.config.mistakes import unknown
+from gateway.failure import Failure
+from policies.schema.policy import Policy
+
+if TYPE_CHECKING:
+    from gateway.evaluation.chats import Caller
+
+T = TypeVar("T")
+
+Policies = Annotated[
+    list[str] | None,
+    typer.Option("--policy", "-p", metavar="NAME", help="Repeat it, or use commas. Default: as the config routes."),
+]
+Budget = Annotated[str | None, typer.Option(metavar="TOKENS", help="Instead of each policy's own, such as 4k.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model that the client asks for.")]
+Headers = Annotated[
+    list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A request header, for routes.")
+]
+CallModels = Annotated[
+    bool, typer.Option("--call-models", help="Let the summariser and the search models run. They cost money.")
+]
+ApiKey = Annotated[
+    str | None, typer.Option(metavar="KEY", envvar="CTXMODE_API_KEY", help="For the upstream, if the config has none.")
+]
+
+
+def trial_config(path: Path | None, store: str | None, budget: str | None, *, with_keys: bool = False) -> Config:
+    source = source_of(path, store)
+    config = source.load() if with_keys else keyless_config(source)
+    if budget is None:
+        return config
+    try:
+        policies = {
+            name: Policy.model_validate(policy.model_dump(exclude_unset=True) | {"budget": budget})
+            for name, policy in config.router.policies.items()
+        }
+    except ValidationError:
+        raise Failure("--budget must be a number of tokens, such as 8000 or 8k.") from None
+    return replace(config, router=replace(config.router, policies=policies))
+
+
+def chosen_policies(written: Sequence[str] | None, config: Config) -> list[str | None]:
+    """None stands for whatever the routes choose."""
+    known = config.router.policies
+    names = [n.strip() for value in written or () for n in ([value] if value in known else value.split(","))]
+    for name in names:
+        if name not in known:
+            raise Failure(f"--policy: {unknown('policy', name, known)}")
+    return [*dict.fromkeys(names)] or [None]
+
+
+def reads_documents(config: Config, policies: Sequence[str | None]) -> bool:
+    router = config.router
+    routed = [router.default, *(rule.use for rule in router.rules)]
+    return any(router.policies[name].knowledge for policy in policies for name in ([policy] if policy else routed))
+
+
+def caller_of(
+    config: Config, headers: Sequence[str] | None, tenant: str | None, model: str | None, key: str | None = None
+) -> "Caller":
+    from gateway.evaluation.chats import Caller
+
+    sent = {"authorization": f"Bearer {key}"} if key else {}
+    for header in headers or ():
+        name, colon, value = header.partition(":")
+        if not (colon and name.strip() and header.isprintable()):
+            raise Failure("--header is written as 'NAME: VALUE'.")
+        sent[name.strip().lower()] = value.strip().encode().decode("latin-1")
+    return Caller(config, sent, tenant or next(iter(config.settings.keys), "local"), model, time.time())
+
+
+def with_progress(items: Sequence[T]) -> Iterator[T]:
+    with typer.progressbar(items, file=sys.stderr, hidden=not sys.stderr.isatty(), show_pos=True) as bar:
+        yield from bar
+
+
+def shown_percent(value: float | None) -> "Figure | None":
+    return None if value is None else Figure(value, f"{value:.1f}%")
+
+
+class Figure(float):
+    """A number that a table aligns as one, and prints as `text`."""
+
+    text: str
+
+    def __new__(cls, value: float, text: str) -> "Figure":
+        figure = super().__new__(cls, value)
+        figure.text = text
+        return figure
+
+    def __format__(self, spec: str) -> str:
+        return self.text

@@ -1,0 +1,131 @@
+"""Conversations, with their questions, as people write them down. A mistake is named by its file and line."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gateway.config.loading import Config
+from gateway.evaluation.files import records_in
+from gateway.failure import Failure
+from gateway.proxy.call import Call, parse_call
+from gateway.refusals import Refusal
+from gateway.sessions.identity import Identity
+from policies.jsontext import Json, dumps
+from policies.messages import SYSTEM_ROLES, InvalidMessage, check
+
+_ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    evidence: tuple[str, ...]
+    answers: tuple[str, ...]
+    """A reply that holds any of them is right."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """What a file does not say about its requests."""
+
+    config: Config
+    headers: Mapping[str, str]
+    tenant: str
+    model: str | None
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    id: str
+    place: str
+    messages: list[Json]
+    questions: tuple[Question, ...]
+    fields: Json
+    """`model` and `tools`, where the file has them."""
+    user: str
+
+    def turns(self) -> Iterator[tuple[list[Json], Json | None]]:
+        """Each request that a client made, with its reply. The last may have none."""
+        asked = False
+        for n, message in enumerate(self.messages):
+            if message["role"] == "assistant" and asked:
+                yield self.messages[:n], message
+            asked = message["role"] not in ("assistant", *SYSTEM_ROLES) or (asked and message["role"] != "assistant")
+        if asked:
+            yield self.messages, None
+
+    def call(self, messages: list[Json], caller: Caller) -> Call:
+        body = self.fields | {"model": caller.model or self.fields.get("model", ""), "messages": messages}
+        try:
+            call = parse_call(dumps(body), dict(caller.headers), caller.tenant, caller.config)
+        except Refusal as refusal:
+            raise Failure(f"{self.place}: {refusal.message}") from None
+        who = Identity(caller.tenant, self.user or call.identity.user, self.place, call.identity.agent)
+        return replace(call, identity=who, history="client", at=caller.at)
+
+
+def read_chats(path: Path, *, questions: bool) -> list[Chat]:
+    """Without `questions` they are not read, so a file need not have valid ones to be replayed."""
+    if not (records := records_in(path)):
+        raise Failure(f"{path}: holds no conversation. `ctxmode eval --example` prints one.")
+    return [chat_of(record, str(path), line, questions=questions) for line, record in records]
+
+
+def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Chat:
+    def place(value: Any, what: str) -> str:
+        return f"{name}:{getattr(value, 'line', line)}: {what}"
+
+    written = record.get("messages") if isinstance(record, dict) else None
+    asked = (record.get("questions") or []) if questions and isinstance(record, dict) else []
+    if not isinstance(written, list) or not (written or asked):
+        raise Failure(f'{name}:{line}: a conversation needs "messages", a list. `ctxmode eval --example` prints one.')
+    if not isinstance(asked, list):
+        raise Failure(f'{name}:{line}: "questions" must be a list.')
+    return Chat(
+        _text(record.get("id")) or f"line {line}",
+        f"{name}:{line}",
+        [_message(value, place(value, f"message {n}")) for n, value in enumerate(written, 1)],
+        tuple(_question(value, place(value, f"question {n}")) for n, value in enumerate(asked, 1)),
+        {key: record[key] for key in ("model", "tools") if record.get(key)},
+        _text(record.get("user")),
+    )
+
+
+def _message(value: Any, place: str) -> Json:
+    if not isinstance(value, dict):
+        raise Failure(f'{place}: write it as "user: TEXT", or with "role" and "content".')
+    if len(value) == 1 and (role := next(iter(value))) in _ROLES:
+        value = {"role": role, "content": value[role]}
+    if value.get("role") not in _ROLES:
+        raise Failure(f'{place}: "role" must be one of {", ".join(_ROLES)}.')
+    content = value.get("content")
+    message = {**value, "content": _text(content)} if isinstance(content, int | float) else dict(value)
+    try:
+        check(message)
+        dumps(message)
+    except (InvalidMessage, TypeError) as error:
+        raise Failure(f"{place}: {error}.") from None
+    return message
+
+
+def _question(value: Any, place: str) -> Question:
+    if not isinstance(value, dict) or not _text(value.get("question")):
+        raise Failure(f'{place}: needs "question", a text, and "evidence".')
+    evidence, answers = (_texts(value.get(key), f'{place}: "{key}"') for key in ("evidence", "answer"))
+    if not evidence:
+        raise Failure(f'{place}: needs "evidence": the words, or a list of them, that the model must be sent.')
+    return Question(_text(value["question"]), evidence, answers)
+
+
+def _texts(value: Any, place: str) -> tuple[str, ...]:
+    texts = tuple(map(_text, [] if value is None else value if isinstance(value, list) else [value]))
+    if not all(texts):
+        raise Failure(f'{place} must be a text or a list of texts, none empty. Put text that has ": " in quotes.')
+    return texts
+
+
+def _text(value: Any) -> str:
+    return value.strip() if isinstance(value, str) else json.dumps(value) if isinstance(value, int | float) else ""

@@ -1,0 +1,43 @@
+"""Whether words reached the model. White space does not count, since layers put a message on one line."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from policies.jsontext import Json
+from policies.memory.facts import lift_all
+from policies.memory.record import current
+from policies.messages import Thread, calls_of, text_of
+from policies.results.mentions import names_of
+from policies.schema.summary import SummarySettings
+from policies.tokens import Count
+
+
+class Prompt:
+    def __init__(self, messages: Iterable[Json]) -> None:
+        parts = (part for raw in messages for part in (text_of(raw), *(c.name + c.arguments for c in calls_of(raw))))
+        self._text = _unspaced("".join(parts))
+
+    def has(self, words: str) -> bool:
+        return _unspaced(words) in self._text
+
+    def has_evidence(self, piece: str) -> bool:
+        """Each sentence must be there word for word. They need not be together, as a layer may quote them apart."""
+        # The stop in 3.14 or example.com ends no sentence: "3." and "14" are in many a prompt.
+        return all(map(self.has, re.split(r"(?<=[。！？\n])|(?<=[.!?])\s", piece)))
+
+
+def facts_in(thread: Thread, count: Count) -> list[Sequence[str]]:
+    """What the user has said that rules take for a fact which still holds: its ids, or else its words."""
+    said = [entry for entry in current(lift_all(thread, SummarySettings(), count)) if entry.speaker == "user"]
+    return list(dict.fromkeys(entry.ids or tuple(filter(None, entry.text.split("…"))) for entry in said))
+
+
+def names_reused(reply: Json, history: Iterable[Json]) -> list[str]:
+    """The paths, ids and symbols that a reply's tool calls took from the history."""
+    if not (names := {name for call in calls_of(reply) for name in names_of(call.arguments)}):
+        return []
+    return list(filter(Prompt(history).has, names))
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.split())

@@ -1,0 +1,51 @@
+"""What stands in for the upstream when no model may be called."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gateway.sessions.summariser import _UNKNOWN_WINDOW, Order, Result, Summariser
+from gateway.upstreams.discovery import Probe
+from gateway.upstreams.limits import Limits
+from gateway.upstreams.pool import Upstreams
+from gateway.upstreams.target import Target
+from policies.budget import ModelLimit
+from policies.checkpoint import Summary
+from policies.memory.summariser import next_piece
+from policies.messages import tokens_of
+
+REPLY_SHARE = 0.1
+"""How long a summariser's reply is taken to be, beside its request."""
+
+
+class RecordedLimits(Limits):
+    """Takes a model's window and calibration from the log, where serving would have learned them upstream."""
+
+    def __init__(self, upstreams: Upstreams, *, may_ask: bool = False) -> None:
+        super().__init__(upstreams)
+        self.recorded: dict[str, ModelLimit] = {}
+        self._may_ask = may_ask
+
+    async def of(self, target: Target, tenant: str, headers: Mapping[str, str], *, may_load: bool = True) -> ModelLimit:
+        limit = await super().of(target, tenant, headers, may_load=may_load)
+        if (known := self.recorded.get(target.model)) is None:
+            return limit
+        if known.window and not target.settings.context_window:
+            limit = replace(limit, window=known.window, source="the log")
+        return replace(limit, ratio=known.ratio)
+
+    async def _reported(self, probe: Probe, may_load: bool) -> int | None:
+        return await super()._reported(probe, may_load) if self._may_ask else None
+
+
+class SilentSummariser(Summariser):
+    """Prepares each request that serving would make and counts it. It adds nothing, so rules alone fill the summary."""
+
+    async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
+        limit = await self.limits.of(order.target, order.identity.tenant, order.headers)
+        window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
+        piece = next_piece(order.settings, order.thread, summary, order.until, window, self.count)
+        asked = sum(tokens_of(message, self.count) for message in piece.messages)
+        call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}
+        call["completion_tokens"] = min(piece.max_tokens, int(REPLY_SHARE * asked))
+        return Result(Summary(order.thread[piece.covered - 1].id, piece.covered), "", call)

@@ -1,0 +1,97 @@
+"""A recorded session as the requests that its client made, each with the snapshot of what was then sent."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from sqlalchemy import select, union
+
+from gateway.config.loading import Config
+from gateway.proxy.call import Call
+from gateway.sessions.identity import Identity
+from gateway.snapshots.detail import LayerRecord
+from gateway.snapshots.reading import Snapshot, assembled
+from gateway.store import tables
+from gateway.store.rows import Row, message_from
+from gateway.store.store import Store
+from policies.jsontext import Json, dumps
+from policies.messages import split_system
+from policies.schema.policy import History
+from policies.situation import Pin
+
+_CHOSEN = "the X-Context-Policy header"
+_NOT_THE_POLICYS = ("marks a client", "X-Context-History")
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedSession:
+    identity: Identity
+    struck: tuple[str, ...]
+    model_calls: list[Row]
+    _requests: list[Row]
+    _messages: Mapping[str, tuple[str, Json]]
+    _texts: Mapping[str, str]
+    _prompts: Mapping[str, str]
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        """Of the requests that were answered, oldest first."""
+        for row in self._requests:
+            raws, form = [], row["reply"]
+            while form in self._messages:
+                form, raw = self._messages[form]
+                raws.append(raw)
+            yield assembled(row, self._texts, self._prompts, raws[::-1])
+
+    def call(self, snapshot: Snapshot, config: Config, headers: Mapping[str, str]) -> Call:
+        """Headers are not stored. Those whose effect the snapshot shows are put back, under any that are given."""
+        body, detail, who = snapshot.received or {}, snapshot.detail, self.identity
+        named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
+        named |= _routed_on(detail.matched) | {"x-stainless-retry-count": str(int("a retry" in detail.history_rule))}
+        sent = {name: value.encode().decode("latin-1") for name, value in named.items() if value} | dict(headers)
+        chosen = snapshot.row["policy"] if detail.route == _CHOSEN and config.settings.routing.allow_header else None
+        history: History | None = None
+        if any(words in detail.history_rule for words in _NOT_THE_POLICYS):
+            history = "client"
+        elif detail.history == "gateway" and any(raw["role"] == "assistant" for raw in body["messages"]):
+            history = "gateway"
+        system, messages = split_system(body["messages"])
+        policy = chosen if chosen in config.router.policies else None
+        call = Call(config, sent, dumps(body), body, system, messages, who, "", policy, history)
+        return replace(call, at=snapshot.row["at"])
+
+
+def pins_in(snapshot: Snapshot) -> list[Pin]:
+    items, blocks = snapshot.layers.get("pins", LayerRecord()).items, snapshot.blocks
+    return [Pin(item.origin, blocks[item.block][slice(*item.span)].removeprefix("- ")) for item in items if item.span]
+
+
+async def load_session(store: Store, session: Json) -> RecordedSession:
+    """Snapshots are read first, so a session that is still growing has all that they refer to."""
+    key, rows, snapshots = session["key"], store.database.rows, tables.snapshots
+    ours = snapshots.c.session == key
+    requests = await rows(select(snapshots).where(ours, snapshots.c.reply.is_not(None)).order_by(snapshots.c.seq))
+    nodes = await rows(select(tables.messages).where(tables.messages.c.session == key))
+    texts = {row.id: row.text for row in await rows(select(tables.texts).where(tables.texts.c.session == key))}
+    used = union(*(select(snapshots.c[name].label("id")).where(ours) for name in ("system", "tools"))).subquery()
+    prompts = await rows(select(tables.prompts).where(tables.prompts.c.id.in_(select(used.c.id))))
+    calls = await rows(select(tables.model_calls).where(tables.model_calls.c.session == key))
+    identity = identity_of_row(session)
+    return RecordedSession(
+        identity,
+        (await store.session(identity))[0].struck,
+        [row._asdict() for row in calls if row.purpose in ("summary", "profile")],
+        [row._asdict() for row in requests if row.detail in texts],
+        {node.form: (node.parent, message_from(node.shell, texts.get(node.text, ""))) for node in nodes},
+        texts,
+        {row.id: row.json for row in prompts},
+    )
+
+
+def identity_of_row(session: Json) -> Identity:
+    return Identity(*(session[name] for name in ("tenant", "user_id", "session_id", "agent_id", "opening")))
+
+
+def _routed_on(matched: tuple[str, ...]) -> dict[str, str]:
+    """Of the values that made a route match, only headers have a hyphen in their name."""
+    pairs = (value.partition(" = ")[::2] for value in matched)
+    return {name: value for name, value in pairs if re.fullmatch(r"\w+(-\w+)+", name) and value != "(hidden)"}

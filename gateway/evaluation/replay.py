@@ -1,0 +1,126 @@
+"""Plays conversations, request by request, under several policies at once, and compares them with the full history."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gateway.evaluation.chats import Caller, Chat
+from gateway.evaluation.evidence import Prompt, facts_in, names_reused
+from gateway.evaluation.notes import Notes
+from gateway.evaluation.recorded import RecordedSession, pins_in
+from gateway.evaluation.sandbox import Bench, Sandbox
+from gateway.evaluation.totals import Parts, Sent, Totals, rates_for
+from gateway.proxy.attempt import Attempt
+from gateway.proxy.call import Call
+from gateway.snapshots.reading import Snapshot
+from policies.budget import ModelLimit
+from policies.cost import PromptCache, Rates
+from policies.jsontext import Json
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    call: Call
+    reply: Json | None
+    snapshot: Snapshot | None = None
+
+
+class Replay:
+    def __init__(self, bench: Bench, policies: Sequence[str | None], cache_seconds: float) -> None:
+        self._bench, self._cache_seconds, self._notes = bench, cache_seconds, Notes(bench)
+        self._sandboxes = [Sandbox(bench, policy) for policy in policies]
+        self._full, self._recorded = Totals("(full history)"), Totals("(recorded)")
+        self._totals = [Totals(sandbox.name) for sandbox in self._sandboxes]
+        self._conversations = 0
+
+    async def play_chat(self, chat: Chat, caller: Caller) -> None:
+        await self._play(_Request(chat.call(messages, caller), reply) for messages, reply in chat.turns())
+
+    async def play_session(self, session: RecordedSession, headers: Mapping[str, str]) -> None:
+        def requests() -> Iterator[_Request]:
+            for snapshot in session.snapshots():
+                limit = ModelLimit(snapshot.detail.window, ratio=snapshot.detail.ratio)
+                self._bench.limits.recorded[snapshot.row["model"]] = limit
+                yield _Request(session.call(snapshot, self._bench.config, headers), snapshot.reply, snapshot)
+
+        await self._play(requests(), session.struck)
+        self._recorded.add_model_calls(session.model_calls)
+
+    def report(self) -> Json:
+        rows = [totals for totals in (self._full, self._recorded, *self._totals) if totals.counts["requests"]]
+        rates, unpriced = rates_for({model for t in rows for model in (*t.input, *t.summariser)}, self._bench.config)
+        notes = self._notes.all()
+        routes = str([rule.when.model_dump(exclude_none=True) for rule in self._bench.config.router.rules])
+        if self._recorded.counts["requests"] and "'header':" in routes:
+            notes.append("The log has a header only where a route matched on it. Give any other with --header.")
+        if not self._full.counts["facts"]:
+            notes.append("Rules found no fact in what users said. `ctxmode eval` measures recall of what you name.")
+        if unpriced:
+            names, typical = ", ".join(model or "a model without a name" for model in unpriced), Rates()
+            notes.append(
+                f"No price is known for {names}, so costs are in input tokens: {typical.cached} for a cached one, "
+                f"{typical.fresh} for a fresh one. Give --model, or the model's `price` in the config, for money."
+            )
+        return {
+            "conversations": self._conversations,
+            "unit": "tokens" if unpriced else "money",
+            "results": [totals.as_json(self._full, rates) for totals in rows],
+            "notes": notes,
+        }
+
+    async def _play(self, requests: Iterable[_Request], struck: tuple[str, ...] = ()) -> None:
+        for sandbox in self._sandboxes:
+            sandbox.begin(struck)
+        parts, last = Parts(self._bench.count), None
+        caches: defaultdict[int, PromptCache] = defaultdict(lambda: PromptCache(self._cache_seconds))
+        for request in requests:
+            attempts = [await self._attempt(sandbox, request) for sandbox in self._sandboxes]
+            sents = self._sents(request, attempts)
+            names = names_reused(request.reply or {}, sents[0][1].body["messages"])
+            for totals, sent in sents:
+                totals.add(sent, parts, caches[id(totals)], request.call.at)
+                if names:
+                    totals.counts.update(
+                        names=len(names), names_kept=sum(map(Prompt(sent.body["messages"]).has, names))
+                    )
+            if not attempts[0].conversation.side_request:
+                last = attempts[0].conversation.thread, sents
+        if last is None:
+            return
+        self._conversations += 1
+        facts = facts_in(last[0], self._bench.count)
+        for totals, sent in last[1]:
+            prompt = Prompt(sent.body["messages"])
+            totals.counts.update(facts=len(facts), facts_kept=sum(all(map(prompt.has, fact)) for fact in facts))
+        for sandbox, totals in zip(self._sandboxes, self._totals, strict=True):
+            totals.add_model_calls(sandbox.store.model_calls)
+            self._notes.add_model_calls(sandbox.store.model_calls)
+
+    async def _attempt(self, sandbox: Sandbox, request: _Request) -> Attempt:
+        attempt = await sandbox.plan(request.call, pins_in(request.snapshot) if request.snapshot else ())
+        self._notes.add(attempt)
+        if request.reply:
+            await sandbox.answer(attempt, request.reply)
+        return attempt
+
+    def _sents(self, request: _Request, attempts: list[Attempt]) -> list[tuple[Totals, Sent]]:
+        """The full history comes first."""
+        call, snapshot, first = request.call, request.snapshot, attempts[0]
+        history = [*snapshot.system, *snapshot.thread] if snapshot else call.body["messages"]
+        tokens = snapshot.row["tokens_history"] if snapshot else first.tokens_history
+        sents = [(self._full, Sent(call.body | {"messages": history}, call.model, tokens))]
+        if snapshot:
+            row, flags = snapshot.row, snapshot.row["flags"].split()
+            figures = row["model"], row["tokens_sent"], row["policy"], "cut" in flags, "over_budget" in flags
+            sents.append((self._recorded, Sent(snapshot.sent or {}, *figures)))
+        for totals, attempt in zip(self._totals, attempts, strict=True):
+            plan = attempt.plan
+            figures = (
+                attempt.target.model,
+                plan.total,
+                attempt.route.policy,
+                plan.made_cut,
+                plan.total > plan.situation.budget,
+            )
+            sents.append((totals, Sent(attempt.body, *figures)))
+        return sents

@@ -1,0 +1,115 @@
+"""A gateway without a socket or a disk: the proxy's own routing, gathering, planning and summary schedule."""
+
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+
+from gateway.bundled import load_counter
+from gateway.config.loading import Config
+from gateway.evaluation.offline import RecordedLimits, SilentSummariser
+from gateway.evaluation.scratch import ScratchStore
+from gateway.proxy.attempt import Attempt, Planner, checkpoint_shape
+from gateway.proxy.call import Call
+from gateway.search.searcher import Searcher
+from gateway.sessions.advancing import Turn
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.conversation import Conversations
+from gateway.sessions.summaries import Summaries
+from gateway.sessions.summariser import Summariser
+from gateway.snapshots.writing import add_thread
+from gateway.store.rows import Rows
+from gateway.store.store import Store, open_store
+from gateway.store.writer import Write
+from gateway.upstreams.pool import Upstreams
+from policies.jsontext import Json
+from policies.messages import extend
+from policies.situation import Pin
+from policies.tokens import Count
+
+AS_ROUTED = "(as routed)"
+_MEMORY = 2**40
+
+
+@dataclass(frozen=True, slots=True)
+class Bench:
+    """What all the sandboxes of one run share."""
+
+    config: Config
+    count: Count
+    store: Store
+    """Read for documents, profiles and recorded sessions. An empty one where none of those is needed."""
+    upstreams: Upstreams
+    limits: RecordedLimits
+    searcher: Searcher
+    call_models: bool
+
+
+@asynccontextmanager
+async def open_bench(
+    config: Config, *, real_store: bool, call_models: bool = False, asks: bool = False
+) -> AsyncIterator[Bench]:
+    """Only with `call_models` or `asks` does anything go to an upstream, even a question about its window."""
+    async with AsyncExitStack() as stack:
+        url = config.store
+        if not real_store:
+            url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory(prefix='ctxmode-'))}/empty.db"
+        store = await stack.enter_async_context(open_store(url, create=not real_store))
+        count, upstreams = load_counter(), Upstreams()
+        stack.push_async_callback(upstreams.close)
+        limits, searcher = RecordedLimits(upstreams, may_ask=call_models or asks), Searcher(store, upstreams, count)
+        stack.push_async_callback(limits.close)
+        stack.push_async_callback(searcher.close)
+        yield Bench(config, count, store, upstreams, limits, searcher, call_models)
+
+
+class _PromptSummaries(Summaries):
+    async def finish(self) -> None:
+        await self._tasks.finish()
+
+
+class Sandbox:
+    """Plays one conversation at a time, under `policy` or as the config routes it."""
+
+    def __init__(self, bench: Bench, policy: str | None) -> None:
+        self.name, self._policy, self._bench = policy or AS_ROUTED, policy, bench
+        self.store = ScratchStore(bench.store)
+        summariser = Summariser if bench.call_models else SilentSummariser
+        self._summaries = _PromptSummaries(self.store, summariser(bench.upstreams, bench.limits, bench.count))
+        self.begin()
+
+    def begin(self, struck: tuple[str, ...] = ()) -> None:
+        """Forgets the conversation before."""
+        bench = self._bench
+        self.store.begin(struck)
+        self._cache = SessionCache(_MEMORY)
+        self._conversations = Conversations(self.store, self._cache, bench.count)
+        self._planner = Planner(self.store, self._conversations, bench.limits, bench.searcher, bench.count)
+
+    async def plan(self, call: Call, pins: Sequence[Pin] = ()) -> Attempt:
+        """Leaves the session where it was, until `answer`."""
+        self.store.pins, call = list(pins), replace(call, policy=self._policy or call.policy)
+        attempt = await self._planner.first_attempt(call, preview=not self._bench.call_models)
+        self._cache.keep(call.identity.key, attempt.conversation.session.memory)
+        return attempt
+
+    async def answer(self, attempt: Attempt, reply: Json) -> None:
+        """Ends the turn at the time of its request, and lets the summariser finish before the next."""
+        call, conversation, plan = attempt.call, attempt.conversation, attempt.plan
+        memory, thread = conversation.session.memory, extend(conversation.thread, [reply], self._bench.count)
+        memory.dates.setdefault(thread[-1].id, call.at)
+        conversation.branch.hold(thread)
+        rows = Rows(memory.stored)
+        add_thread(rows, thread, memory.dates)
+        system = (
+            rows.prompt(call.identity.tenant, [m.raw for m in conversation.system]) if conversation.system else None
+        )
+        if plan.checkpoint and plan.made_cut:
+            rows.checkpoint(checkpoint_shape(attempt.policy, attempt.budget), plan.checkpoint)
+        if attempt.profile and not conversation.side_request:
+            rows.profiles += attempt.profile.changed_rows(call.at)
+        turn = Turn(call, conversation, thread, system, attempt.route.mode, call.at)
+        state = await self.store.write(Write(call.identity, "", call.at, rows, turn.advance))
+        memory.stored.update(rows.messages, rows.texts, rows.prompts)
+        self._summaries.after_turn(attempt, thread, state)
+        await self._summaries.finish()

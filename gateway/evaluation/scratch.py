@@ -1,0 +1,80 @@
+"""A store in memory, with just what planning reads and a finished turn writes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gateway.sessions.identity import Identity
+from gateway.store.reader import Cut, Node, Reader
+from gateway.store.rows import Row, Rows, decoded, message_from
+from gateway.store.state import SessionState
+from gateway.store.store import Store
+from gateway.store.writer import Write
+from policies.checkpoint import Entry
+from policies.jsontext import Json, loads
+from policies.messages import Thread
+from policies.situation import Pin
+
+Parts = dict[str, tuple[float, tuple[Entry, ...]]]
+
+
+class ScratchStore(Store):
+    """Holds one session at a time. Only profiles outlive it, laid over those of `real`, which is never written."""
+
+    def __init__(self, real: Store | None) -> None:
+        self.faults, self._reader = {}, _Reader(real)
+        self.reader = self._reader
+        self.pins: list[Pin] = []
+        self.begin(())
+
+    def begin(self, struck: tuple[str, ...]) -> None:
+        self._state, self._reader.rows = SessionState(struck=struck), Rows()
+        self.model_calls: list[Row] = []
+
+    async def session(self, identity: Identity) -> tuple[SessionState, list[Pin]]:
+        return self._state, self.pins
+
+    async def write(self, write: Write) -> SessionState:
+        state, added, held = replace(self._state, epoch="scratch"), write.rows, self._reader.rows
+        self._state = write.change(state, added) if write.change else state
+        held.prompts |= added.prompts
+        held.texts |= added.texts
+        held.messages |= added.messages
+        held.checkpoints += added.checkpoints
+        self.model_calls += added.model_calls
+        for row in added.profiles:
+            parts = self._reader.profiles.setdefault((row["tenant"], row["scope"]), {})
+            parts[write.identity.key] = row["updated_at"], decoded(row["entries"], tuple[Entry, ...])
+        return self._state
+
+
+class _Reader(Reader):
+    def __init__(self, real: Store | None) -> None:
+        self.rows, self._real = Rows(), real
+        self.profiles: dict[tuple[str, str], Parts] = {}
+
+    async def thread(self, session: str, leaf: str, start: int = 0) -> list[Node]:
+        nodes = []
+        while (row := self.rows.messages.get(leaf)) and row["position"] >= start:
+            raw = message_from(row["shell"], self.rows.texts[row["text"]])
+            nodes.append(Node(raw, leaf, leaf := row["parent"], row["id"], row["said_at"]))
+        return nodes[::-1]
+
+    async def known_messages(self, session: str, start: int) -> list[tuple[str, str, float | None]]:
+        return [(m["form"], m["id"], m["said_at"]) for m in self.rows.messages.values() if m["position"] >= start]
+
+    async def prompt(self, id: str) -> list[Json]:
+        return list(loads(self.rows.prompts[id]))
+
+    async def furthest(self, session: str, shape: str, thread: Thread, kind: type[Cut]) -> Cut | None:
+        def holds(row: Mapping[str, object], reach: int) -> bool:
+            return row["shape"] == shape and reach <= len(thread) and thread[reach - 1].id == row["anchor"]
+
+        newest_first = (row for row in reversed(self.rows.checkpoints) if holds(row, row["reach"]))
+        if (row := max(newest_first, key=lambda row: row["reach"], default=None)) is None:
+            return None
+        return replace(decoded(row["json"], kind), entries=decoded(self.rows.texts[row["entries"]], tuple[Entry, ...]))
+
+    async def profile(self, tenant: str, scope: str) -> Parts:
+        if (tenant, scope) not in self.profiles:
+            self.profiles[tenant, scope] = await self._real.reader.profile(tenant, scope) if self._real else {}
+        return dict(self.profiles[tenant, scope])

@@ -1,0 +1,100 @@
+"""Adds up what one way of handling the requests sends, costs and keeps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gateway.config.loading import Config
+from gateway.store.rows import Row
+from gateway.upstreams.catalogue import price_of
+from gateway.upstreams.target import target_for
+from policies.cost import PromptCache, Rates, Usage
+from policies.jsontext import Json
+from policies.messages import calls_of, media_of, text_of, tokens_of
+from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    body: Json
+    model: str
+    tokens: int
+    """As `ctxmode logs` shows them."""
+    policy: str = ""
+    cut: bool = False
+    over_budget: bool = False
+
+
+class Parts:
+    """Splits one conversation's requests as a provider's cache sees them, counting each part once."""
+
+    def __init__(self, count: Count) -> None:
+        self._count = count
+        self._sizes: dict[Hashable, int] = {}
+
+    def of(self, sent: Sent) -> list[tuple[Hashable, int]]:
+        if (head := (sent.model, prompt_fields(sent.body))) not in self._sizes:
+            self._sizes[head] = REQUEST_FRAMING + self._count(head[1])
+        parts: list[tuple[Hashable, int]] = [(head, self._sizes[head])]
+        for raw in sent.body["messages"]:
+            key = (raw["role"], text_of(raw), calls_of(raw), *map(str, media_of(raw)))
+            if key not in self._sizes:
+                self._sizes[key] = tokens_of(raw, self._count)
+            parts.append((key, self._sizes[key]))
+        return parts
+
+
+@dataclass(slots=True)
+class Totals:
+    name: str
+    counts: Counter[str] = field(default_factory=Counter)
+    largest: int = 0
+    policies: Counter[str] = field(default_factory=Counter)
+    input: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
+    summariser: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
+    """Both by model."""
+
+    def add(self, sent: Sent, parts: Parts, cache: PromptCache, at: float) -> None:
+        self.counts.update(requests=1, tokens=sent.tokens, cuts=sent.cut, over_budget=sent.over_budget)
+        self.largest = max(self.largest, sent.tokens)
+        self.policies.update([sent.policy] if sent.policy else ())
+        self.input[sent.model] += cache.send(parts.of(sent), at)
+
+    def add_model_calls(self, calls: Iterable[Row]) -> None:
+        for call in calls:
+            self.counts.update(summariser_calls=1, summariser_failures=bool(call["error"]))
+            self.summariser[call["model"]] += Usage(call["prompt_tokens"], 0, call["completion_tokens"])
+
+    def costs(self, rates: Mapping[str, Rates]) -> tuple[float, float]:
+        """Of the requests' input, and of the summariser."""
+        sent, own = (sum(rates[m].cost(usage) for m, usage in by.items()) for by in (self.input, self.summariser))
+        return sent, own
+
+    def as_json(self, full: "Totals", rates: Mapping[str, Rates]) -> Json:
+        counts, (cost, own), usage = self.counts, self.costs(rates), sum(self.input.values(), Usage())
+        plain = ("requests", "tokens", "cuts", "over_budget", "summariser_calls", "summariser_failures")
+        return {"name": self.name, "policies": dict(self.policies), **{name: int(counts[name]) for name in plain}} | {
+            "largest": self.largest,
+            "tokens_percent": percent(counts["tokens"], full.counts["tokens"]),
+            "cached_percent": percent(usage.cached, usage.cached + usage.fresh),
+            "cost": round(cost, 6),
+            "summariser_cost": round(own, 6),
+            "cost_percent": percent(cost + own, full.costs(rates)[0]),
+            **{name: counts[name] for name in ("facts", "facts_kept", "names", "names_kept")},
+        }
+
+
+def rates_for(models: Iterable[str], config: Config) -> tuple[dict[str, Rates], list[str]]:
+    """Each model's rates, and the models without a price. One of those puts all on the typical rates."""
+    prices = {model: price_of(target_for(config, model)) for model in models}
+    if unpriced := sorted(model for model, price in prices.items() if price is None or not price.input):
+        return dict.fromkeys(prices, Rates()), unpriced
+    return {
+        model: Rates(*((p.input if rate is None else rate) / 1e6 for rate in (p.cache_write, p.cache_read, p.output)))
+        for model, p in prices.items()
+        if p
+    }, []
+
+
+def percent(part: float, whole: float) -> float | None:
+    return round(100 * part / whole, 1) if whole else None

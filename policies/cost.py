@@ -1,0 +1,50 @@
+"""What input costs once a provider's prompt cache is counted. A shorter request is not always a cheaper one."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+SHORTEST_CACHED = 1024
+CACHE_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    fresh: int = 0
+    cached: int = 0
+    output: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.fresh + other.fresh, self.cached + other.cached, self.output + other.output)
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """The price of one token. The defaults are typical multiples of a provider's plain input price."""
+
+    fresh: float = 1.25
+    """Whatever is not read from the cache is taken to be written to it."""
+    cached: float = 0.1
+    output: float = 5.0
+
+    def cost(self, usage: Usage) -> float:
+        return self.fresh * usage.fresh + self.cached * usage.cached + self.output * usage.output
+
+
+@dataclass(slots=True)
+class PromptCache:
+    """Serves the longest run of whole messages that began a recent request, if that run is long enough."""
+
+    lifetime: float = CACHE_SECONDS
+    _used: dict[int, float] = field(default_factory=dict)
+    """When each prefix was last sent, by its hash."""
+
+    def send(self, parts: Iterable[tuple[Hashable, int]], at: float) -> Usage:
+        """`parts` are the prompt's pieces in order, each as what it says and its tokens."""
+        prefix = total = cached = 0
+        for content, tokens in parts:
+            prefix, total = hash((prefix, content)), total + tokens
+            if (used := self._used.get(prefix)) is not None and at - used <= self.lifetime:
+                cached = total
+            self._used[prefix] = at
+        cached = cached if cached >= SHORTEST_CACHED else 0
+        return Usage(total - cached, cached)
