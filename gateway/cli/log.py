@@ -9,6 +9,7 @@ import typer
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store
 from gateway.cli.snapshot_view import say_snapshot, session_name
 from gateway.cli.terminal import say, say_json, say_table, when
+from gateway.failure import Failure
 from policies.jsontext import Json
 
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many of the newest.")]
@@ -27,17 +28,35 @@ def logs(
     tenant: Tenant = None,
     policy: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests under this policy.")] = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only requests that did not end well.")] = False,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only the last 30m, 24h or 7d, say.")] = None,
     limit: Limit = 20,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**9, metavar="N", help="Export N random requests whole, as JSON Lines, for grading."),
+    ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new ones.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List the newest requests: tokens in the whole history, tokens sent, and how each ended."""
-    from gateway.snapshots.listing import Which, recent_snapshots
+    from gateway.snapshots.listing import Which, period_start, recent_snapshots, sampled_snapshots
+    from gateway.snapshots.reading import load_snapshot
+
+    if sample and follow:
+        raise Failure("--sample is drawn once, so it does not go with --follow.")
+    which, start = Which(session, tenant, user), period_start(since or "all")
+
+    async def export(size: int) -> None:
+        async with existing_store(config, store) as opened:
+            rows = await sampled_snapshots(opened.database, which, size, policy=policy, failed=failed, start=start)
+            for row in rows:
+                say_json((await load_snapshot(opened, row)).as_json(), indent=None)
+            if len(rows) < size:
+                say(f"There are only {len(rows):,} such requests in {opened.database.name}.", error=True)
 
     async def run() -> None:
-        which, widths = Which(session, tenant, user), None
+        widths = None
         async with existing_store(config, store) as opened:
-            found = await recent_snapshots(opened.database, which, limit, policy=policy, failed=failed)
+            found = await recent_snapshots(opened.database, which, limit, policy=policy, failed=failed, start=start)
             if not found and not as_json:
                 say(f"No such requests in {opened.database.name} yet.", error=True)
             floor, seen = found[0]["seq"] - 1 if found else 0, set[int]()
@@ -54,11 +73,11 @@ def logs(
                 floor = max(floor, max(seen, default=0) - _OVERLAP)
                 await asyncio.sleep(0.3)
                 found = await recent_snapshots(
-                    opened.database, which, 10_000, after=floor, policy=policy, failed=failed
+                    opened.database, which, 10_000, after=floor, policy=policy, failed=failed, start=start
                 )
 
     with suppress(KeyboardInterrupt):
-        asyncio.run(run())
+        asyncio.run(export(sample) if sample else run())
 
 
 def show(

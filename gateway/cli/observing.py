@@ -1,5 +1,74 @@
+"""`stats` and `inspector`."""
+
+import asyncio
+import os
+from typing import Annotated
+
 import typer
+
+from gateway.cli.keyless import keyless_config
+from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
+from gateway.cli.stats_view import say_report
+from gateway.cli.terminal import say, say_json
+from gateway.config.document import parse
+from policies.jsontext import Json
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (stats, inspector):
+        app.command()(command)
+
+
+def stats(
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    since: Annotated[str, typer.Option(metavar="TIME", help="Such as 30m, 24h or 30d, or all.")] = "7d",
+    policy: Annotated[str | None, typer.Option(metavar="NAME", help="Only this policy.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show tokens, cache hits, money saved or lost, latency and signs of forgetting, by policy."""
+    from gateway.stats.report import report
+
+    async def run() -> Json:
+        async with existing_store(config, store) as opened:
+            return await report(opened.database, keyless_config(source_of(config, store)), since)
+
+    found = asyncio.run(run())
+    found["policies"] = [figures for figures in found["policies"] if policy in (None, figures["policy"])]
+    if as_json:
+        say_json(found)
+    elif found["policies"]:
+        say_report(found)
+    else:
+        remedy = "yet." if since == "all" else f"in the last {since}. `--since all` looks further back."
+        refused = f" {found['refused']:,} were refused." if found["refused"] else ""
+        say(f"No requests {f'under {policy} ' if policy else ''}{remedy}{refused}", error=True)
+
+
+def inspector(
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="The gateway's address. Default: where it last listened.")
+    ] = None,
+    token: Annotated[bool, typer.Option("--token", help="Print only the admin token.")] = False,
+    metrics_token: Annotated[bool, typer.Option("--metrics-token", help="Print only the token for /metrics.")] = False,
+) -> None:
+    """Print the inspector's link. Whoever has it can read every conversation."""
+    from gateway.inspector import link
+
+    async def run() -> tuple[str | None, str]:
+        async with existing_store(config, store) as opened:
+            return await link.last_address(opened.database), opened.admin_token
+
+    address, admin = asyncio.run(run())
+    source = source_of(config, store)
+    settings = keyless_config(source).settings
+    if settings.admin_token and source.path:
+        # Of all the config's secrets, this one must really be set.
+        parse(str(source.path), source.path.read_text("utf-8-sig"), os.environ, only="admin_token")
+        admin = settings.admin_token
+    if metrics_token:
+        say(link.metrics_token(admin))
+    else:
+        say(admin if token else link.link(url or address or f"http://127.0.0.1:{settings.server.port}", admin))

@@ -1,5 +1,7 @@
 """`serve` and `demo`."""
 
+import asyncio
+import sys
 from typing import Annotated, Literal
 
 import typer
@@ -7,6 +9,7 @@ import typer
 from gateway.cli.options import ConfigPath, StoreUrl, source_of
 from gateway.cli.terminal import say
 from gateway.config.advice import advice_on
+from gateway.config.loading import Config
 
 
 def serve(
@@ -31,6 +34,7 @@ def serve(
         say(f"  upstream   {loaded.settings.upstream.base_url}")
         say(f"  config     {f'{source.path} (a saved edit applies at once)' if source.path else 'built in'}")
         say(f"  store      {store_name}")
+        say(f"  inspector  {asyncio.run(_inspector_line(loaded, address_of(listener)))}")
         if not run(Worker(source, log_level), loaded, listener, workers):
             raise typer.Exit(1)
 
@@ -43,3 +47,17 @@ def demo(
     from gateway.demo.playing import run_demo
 
     run_demo(port, stay=stay)
+
+
+async def _inspector_line(config: Config, address: str) -> str:
+    """Output that is not a terminal is likely a log, which gets the token only once: when it has just been made."""
+    from gateway.inspector.link import last_address, link, note_address
+    from gateway.store.store import open_store
+
+    async with open_store(config.store) as store:
+        last = await last_address(store.database)
+        if last != address:
+            await note_address(store.database, address)
+    if sys.stdout.isatty() or (last is None and not config.settings.admin_token):
+        return link(address, config.settings.admin_token or store.admin_token)
+    return f"{address}/inspector (`ctxmode inspector` prints the link with its token)"

@@ -17,7 +17,9 @@ from gateway.config.loading import Source
 from gateway.demo import story
 from gateway.demo.standin import MODEL, serving_stand_in
 from gateway.failure import Failure
+from gateway.inspector.link import link, note_address
 from gateway.server import Worker, address_of, listen, uvicorn_settings
+from gateway.store.store import open_store
 
 _BUDGET = 1200
 _CONFIG = f"""\
@@ -59,7 +61,9 @@ async def _run(path: Path, port: int, stay: bool) -> None:
                 async with aiohttp.ClientSession(url, raise_for_status=True) as http:
                     _report([await _play(http, policy) for policy in ("window", "hybrid")])
                 if stay:
-                    _invite(url, path)
+                    async with open_store(source.store_url()) as store:
+                        await note_address(store.database, url)
+                    _invite(url, path, store.admin_token)
                     await asyncio.shield(serving)
             finally:
                 server.should_exit = True
@@ -101,7 +105,7 @@ def _report(plays: list[Played]) -> None:
     say_table(("policy", "tokens received", "tokens sent", "largest request", "remembered"), rows)
 
 
-def _invite(url: str, path: Path) -> None:
+def _invite(url: str, path: Path, token: str) -> None:
     command, config = shlex.quote(sys.argv[0]), shlex.quote(str(path))
     say("\nIt is still running. In another terminal, tell it something, then ask with no history:", style="bold")
     for text in ("My dog is called Biscuit.", "What is my dog called?"):
@@ -109,4 +113,6 @@ def _invite(url: str, path: Path) -> None:
         say(f"""    -d '{{"model": "{MODEL}", "messages": [{{"role": "user", "content": "{text}"}}]}}'""")
     say("\nThen see what the model saw:", style="bold")
     say(f"\n  {command} logs --config {config}\n  {command} show --config {config}")
+    say("\nOr in the inspector:", style="bold")
+    say(f"\n  {link(url, token)}")
     say("\nCtrl-C stops the demo and deletes its store.")

@@ -1,5 +1,97 @@
-from starlette.routing import BaseRoute
+"""The page, its files, and the JSON behind it. The page holds no data, so only the JSON needs the token."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from gateway.admin.guard import admin_route
+from gateway.inspector import sessions, threads
+from gateway.inspector.requests import open_request, request_page
+from gateway.refusals import bad_request, json_response
+from gateway.runtime import Runtime
+from gateway.stats.report import report
+from gateway.stats.scraping import metrics
+
+_STATIC = Path(__file__).with_name("static")
+# Named here, since the system's own table may call a module plain text, which browsers refuse to run.
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+}
+
+Number = Annotated[int, Field(ge=0, lt=2**53)]
+Words = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]
+
+
+class Asked(BaseModel, defer_build=True):
+    """The parameters of a path and its query."""
+
+    id: Words = ""
+    q: Words = ""
+    since: Words = "24h"
+    before: Number | None = None
+    page: Number = 0
+    at: Annotated[list[Number], BeforeValidator(lambda text: text.split(",")), Field(max_length=100)] = []
+    part: Words = ""
+    offset: Number = 0
 
 
 def routes() -> list[BaseRoute]:
-    return []
+    files = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _TYPES}
+
+    async def file(request: Request) -> Response:
+        if (path := files.get(request.path_params.get("name", "index.html"))) is None:
+            raise HTTPException(404)
+        return FileResponse(path, headers=_HEADERS, media_type=_TYPES[path.suffix])
+
+    return [
+        Route("/inspector", file),
+        Route("/inspector/static/{name:path}", file),
+        Route("/metrics", metrics),
+        _json("/admin/stats", lambda r, asked: report(r.store.database, r.config.current, asked.since, series=True)),
+        _json("/admin/inspector/notable", lambda r, asked: sessions.notable_requests(r.store.database)),
+        _json("/admin/inspector/sessions", lambda r, asked: sessions.search(r.store.database, asked.q, asked.page)),
+        _json(
+            "/admin/inspector/sessions/{id}",
+            lambda r, asked: sessions.session_page(r.store.database, asked.id, asked.before),
+        ),
+        _json("/admin/inspector/requests/{id}", lambda r, asked: request_page(r.store, asked.id)),
+        _json("/admin/inspector/requests/{id}/messages", _messages),
+        _json("/admin/inspector/requests/{id}/text", _text),
+        _json("/admin/inspector/requests/{id}/find", _find),
+    ]
+
+
+def _json(path: str, answer: Callable[[Runtime, Asked], Awaitable[object]]) -> Route:
+    async def handler(runtime: Runtime, request: Request) -> Response:
+        try:
+            asked = Asked.model_validate({**request.query_params, **request.path_params})
+        except ValidationError as error:
+            name, problem = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+            raise bad_request(f"{name}: {problem}.", name) from None
+        return json_response(await answer(runtime, asked))
+
+    return admin_route(path, handler)
+
+
+async def _messages(runtime: Runtime, asked: Asked) -> object:
+    return await threads.messages_at(runtime.store, await open_request(runtime.store, asked.id), asked.at)
+
+
+async def _text(runtime: Runtime, asked: Asked) -> object:
+    return await threads.more_text(runtime.store, await open_request(runtime.store, asked.id), asked.part, asked.offset)
+
+
+async def _find(runtime: Runtime, asked: Asked) -> object:
+    return await threads.positions_with(runtime.store, await open_request(runtime.store, asked.id), asked.q)

@@ -1,16 +1,20 @@
 """Finds snapshots and sessions."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, select
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import ColumnElement, Select, func, select
 
 from gateway.failure import Failure
 from gateway.store.database import Database
 from gateway.store.tables import sessions, snapshots
 from policies.jsontext import Json, loads
+from policies.schema.values import Seconds
 
 _WHO = ("tenant", "user_id", "session_id", "agent_id")
+_NO_SWITCH = ("fallback", "side_request")
 _REFERENCES = ("system", "tools", "leaf", "reply", "detail")
 
 
@@ -35,21 +39,48 @@ class Which:
         return found
 
 
+def period_start(since: str) -> float:
+    """`since` is a length of time, or `all`."""
+    if since == "all":
+        return 0
+    try:
+        return max(0, time.time() - float(TypeAdapter(Seconds).validate_python(since)))
+    except ValidationError:
+        raise Failure(f'"{since[:40]}" is not a length of time, such as 30m, 24h or 7d, or "all".') from None
+
+
 def snapshot_query() -> Select[*tuple[Any, ...]]:
     return select(snapshots, *sessions.c[_WHO]).join(sessions, sessions.c.key == snapshots.c.session)
 
 
 async def recent_snapshots(
-    database: Database, which: Which, limit: int, *, after: int = 0, policy: str | None = None, failed: bool = False
+    database: Database,
+    which: Which,
+    limit: int,
+    *,
+    after: int = 0,
+    policy: str | None = None,
+    failed: bool = False,
+    start: float = 0,
 ) -> list[Json]:
     """The newest `limit`, oldest first."""
-    query = snapshot_query().where(snapshots.c.seq > after, *which.conditions())
-    if policy:
-        query = query.where(snapshots.c.policy == policy)
+    query = snapshot_query().where(snapshots.c.seq > after, *which.conditions(), *_narrowed(policy, start))
     if failed:
         query = query.where(snapshots.c.outcome != "ok")
     rows = await database.rows(query.order_by(snapshots.c.seq.desc()).limit(limit))
     return [overview(row._asdict()) for row in reversed(rows)]
+
+
+async def sampled_snapshots(
+    database: Database, which: Which, size: int, *, policy: str | None = None, failed: bool = False, start: float = 0
+) -> list[Json]:
+    """Whole rows of answered requests, or of failed ones, each as likely as any other. Oldest first."""
+    outcome = snapshots.c.outcome != "ok" if failed else snapshots.c.outcome == "ok"
+    chosen = select(snapshots.c.seq).where(outcome, *_narrowed(policy, start)).correlate(None)
+    if conditions := which.conditions():
+        chosen = chosen.where(snapshots.c.session.in_(select(sessions.c.key).where(*conditions).correlate(None)))
+    query = snapshot_query().where(snapshots.c.seq.in_(chosen.order_by(func.random()).limit(size)))
+    return [row._asdict() for row in await database.rows(query.order_by(snapshots.c.seq))]
 
 
 async def find_snapshot(database: Database, id: str | None) -> Json:
@@ -69,7 +100,7 @@ async def find_snapshot(database: Database, id: str | None) -> Json:
 async def recent_sessions(database: Database, which: Which, limit: int) -> list[Json]:
     """Newest first."""
     query = select(sessions).where(*which.conditions()).order_by(sessions.c.updated_at.desc()).limit(limit)
-    return [_session(row._asdict()) for row in await database.rows(query)]
+    return [session_overview(row._asdict()) for row in await database.rows(query)]
 
 
 async def one_session(database: Database, which: Which) -> Json:
@@ -90,7 +121,18 @@ def overview(row: Json) -> Json:
     return shown | {"sources": loads(row["sources"]), "flags": row["flags"].split()}
 
 
-def _session(row: Json) -> Json:
+def is_switch(row: Json, before: Json | None) -> bool:
+    """Routes flag their own switches. One by the X-Context-Policy header shows only against the request `before`."""
+    if before is None or any(flag in one["flags"] for one in (row, before) for flag in _NO_SWITCH):
+        return "switched" in row["flags"]
+    return bool(row["policy"] != before["policy"])
+
+
+def session_overview(row: Json) -> Json:
     state = loads(row["state"])
     shown = {name: row[name] for name in ("key", *_WHO, "opening", "created_at", "updated_at", "requests")}
     return shown | {"messages": state["head"]["length"], "policy": (state["mode"] or {}).get("policy")}
+
+
+def _narrowed(policy: str | None, start: float) -> list[ColumnElement[bool]]:
+    return [*([snapshots.c.policy == policy] if policy else ()), *([snapshots.c.at >= start] if start else ())]

@@ -1,0 +1,100 @@
+"""The figures of a period, for a person at a terminal."""
+
+import shutil
+import textwrap
+
+from gateway.cli.terminal import one_line, say, say_table, when
+from policies.jsontext import Json
+
+
+def say_report(report: Json) -> None:
+    say(f"Since {when(report['from'])}\n", style="dim")
+    for figures in report["policies"]:
+        say(figures["policy"], style="bold")
+        for label, text in _lines(figures):
+            say(f"  {label:13}{text}")
+        for finding in figures["findings"]:
+            say(_wrapped(finding["text"], "  ! "), style="yellow")
+        say()
+    timed = [
+        (figures["policy"], band["input"], "first token" if band["streamed"] else "whole reply", *_ranks(band))
+        for figures in report["policies"]
+        for band in figures["first_token_ms"]
+    ]
+    if timed:
+        say_table(("policy", "tokens sent", "ms until", "p50", "p95", "p99", "requests"), timed)
+        say()
+    if report["refused"] or report["unrecorded"]:
+        say(f"Besides, {report['refused']:,} were refused, and the store failed to record {report['unrecorded']:,}.")
+    say(_wrapped(report["assumptions"], ""), style="dim")
+
+
+def _lines(figures: Json) -> list[tuple[str, str]]:
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in sorted(figures["outcomes"].items(), key=_most_first))
+    if not figures["answered"]:
+        return [("requests", outcomes)]
+    usage, cache, summary, flags = (figures[name] for name in ("usage", "cache", "summary", "flags"))
+    sources = ", ".join(f"{name} {tokens:,}" for name, tokens in sorted(figures["sources"].items(), key=_most_first))
+    sent, history = figures["tokens_sent"], figures["tokens_history"]
+    reported = f"{usage['estimated']:,} estimated, {usage['reported']:,} reported"
+    calls = f"{summary['calls']:,} calls, {summary['failures']:,} failed; rules stood in for {summary['fallbacks']:,}"
+    return [
+        ("requests", outcomes),
+        ("context", f"{_spread(figures['context_tokens'])} tokens"),
+        ("by source", f"{sources} (mean)"),
+        ("in all", f"{sent:,} sent, {sent / max(1, history):.0%} of the history's {history:,}"),
+        (
+            "usage",
+            f"{reported} (x{usage['ratio']:.2f}, in {usage['requests']:,} requests)"
+            if usage["requests"]
+            else "not reported, so estimated",
+        ),
+        (
+            "cache hits",
+            f"{cache['hit_rate']:.0%} of input tokens, in {cache['requests']:,} requests"
+            if cache["hit_rate"] is not None
+            else "not reported, so estimated",
+        ),
+        *_money(figures),
+        ("summary", f"{_spread(summary['tokens'])} tokens" if summary["tokens"] else "none sent"),
+        *([("summariser", f"{calls} requests")] if summary["calls"] or summary["fallbacks"] else ()),
+        ("repeated", f"{figures['repeated_rate'] or 0:.1%} of {figures['turns']:,} turns asked a question again"),
+        (
+            "events",
+            f"cuts {figures['cuts']:,}, switches to it {figures['switches']:,}, "
+            f"fallbacks to it {flags.get('fallback', 0):,}, over budget {flags.get('over_budget', 0):,}",
+        ),
+    ]
+
+
+def _money(figures: Json) -> list[tuple[str, str]]:
+    lines = []
+    if money := figures["money"]:
+        share = f" ({abs(money['saved_share']):.0%})" if money["saved_share"] else ""
+        untouched, sent, summariser = (_dollars(money[name]) for name in ("untouched", "sent", "summariser"))
+        sides = f"{untouched} untouched, against {sent} sent and {summariser} for the summariser"
+        lines.append(("lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}: {sides}"))
+    if unpriced := figures["unpriced_models"]:
+        lines.append(("no price", f"{one_line(', '.join(unpriced), 120)}: not costed until models.NAME.price is set"))
+    return lines
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
+
+
+def _spread(percentiles: Json) -> str:
+    return ", ".join(f"{rank} {percentiles[rank]:,}" for rank in ("p50", "p95", "p99"))
+
+
+def _ranks(band: Json) -> list[int]:
+    return [band[name] for name in ("p50", "p95", "p99", "count")]
+
+
+def _most_first(pair: tuple[str, float]) -> float:
+    return -pair[1]
+
+
+def _wrapped(text: str, lead: str) -> str:
+    width = min(110, max(40, shutil.get_terminal_size((110, 0)).columns))
+    return textwrap.fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead))

@@ -1,0 +1,134 @@
+// The figures by policy, and for one policy over time.
+
+import { get, to } from "../api.js";
+import { chart } from "../chart.js";
+import { h } from "../dom.js";
+import { compact, day, dollars, minute, moment, named, number, percent, t } from "../language.js";
+import { answer, badges, card, choices, quote, sentence, sessionName, SOURCES, table, tile } from "../parts.js";
+
+const PERIODS = ["1h", "24h", "7d", "30d", "all"];
+const RANKS = ["p50", "p95", "p99"];
+
+export async function overview({ since = "24h", policy }) {
+  const [report, notable] = await Promise.all([get("stats", { since }), get("inspector/notable")]);
+  const periods = choices(PERIODS.map((name) => [t(`period.${name}`), to("overview", { since: name, policy }), name === since]));
+  const title = h("div.title", h("h1", t("overview")), periods);
+  const unrouted = report.refused + report.unrecorded > 0 && h("p.soft", t("unrouted", report.refused, report.unrecorded));
+  if (!report.policies.length) {
+    const address = new URL("v1", location.href).href;
+    return [title, card(null, h("p.empty", t("overview.empty"), " ", h("code", address))), unrouted];
+  }
+  const chosen = report.policies.find((figures) => figures.policy === policy) ?? report.policies[0];
+  const link = (figures) => to("overview", { since, policy: figures.policy });
+  return [
+    title,
+    report.policies.flatMap((figures) => figures.findings.map((found) => finding(figures.policy, found))),
+    card(null, comparison(report.policies, link)),
+    notable.length > 0 && card(t("notable"), notableTable(notable)),
+    h("div.title", h("h2", t("over_time")), choices(report.policies.map((one) => [one.policy, link(one), one === chosen]))),
+    tiles(chosen),
+    h("div.grid", charts(report, chosen), chosen.first_token_ms.length > 0 && card(t("first_token"), latency(chosen))),
+    unrouted,
+    h("p.soft.small", t("assumptions")),
+  ];
+}
+
+function finding(policy, { kind, rate, limit, requests, tokens }) {
+  return h("p.notice", h("strong", policy), sentence(t(`finding.${kind}`, percent(rate), limit, requests, tokens)));
+}
+
+function comparison(policies, link) {
+  const heads = ["requests", "failures", "p50", "p95", "p99", "of_history", "cache_hits", "saved", "repeated", "cuts", "switches"];
+  const rows = policies.map((figures) => [
+    h("a.name", { href: link(figures) }, figures.policy),
+    number(figures.requests),
+    number(figures.requests - figures.answered),
+    ...RANKS.map((rank) => number(figures.context_tokens?.[rank])),
+    percent(figures.tokens_history ? figures.tokens_sent / figures.tokens_history : null),
+    percent(figures.cache.hit_rate),
+    h("span", { class: toneOf(figures.money) }, dollars(figures.money?.saved)),
+    percent(figures.repeated_rate),
+    number(figures.cuts),
+    number(figures.switches),
+  ]);
+  return table([t("policy"), ...heads.map((head) => `#${t(head)}`)], rows);
+}
+
+function notableTable(requests) {
+  const rows = requests.map((request) => [
+    h("a", { href: to(`request/${request.id}`) }, moment(request.at)),
+    h("a.name", { href: to(`session/${request.session}`) }, sessionName(request)),
+    quote(request.question),
+    answer(request),
+    badges(request),
+  ]);
+  return table(["time", "session", "last_message", "reply", "events"].map((head) => t(head)), rows);
+}
+
+function tiles({ money, usage, cache, summary, unpriced_models: unpriced }) {
+  const costs = money && t("costs", dollars(money.untouched), dollars(money.sent), dollars(money.summariser));
+  const unpricedNote = unpriced.length > 0 && t("unpriced", unpriced.slice(0, 3).join(", "));
+  return h(
+    "div.tiles",
+    tile(t(money?.saved < 0 ? "lost" : "saved"), dollars(money && Math.abs(money.saved)), [costs, " ", unpricedNote], toneOf(money)),
+    tile(t("cache_hits"), percent(cache.hit_rate), cache.requests ? t("reported_in", cache.requests) : t("not_reported")),
+    tile(
+      t("usage_ratio"),
+      usage.requests ? `×${usage.ratio.toFixed(2)}` : "–",
+      usage.requests ? t("usage_detail", compact(usage.reported), compact(usage.estimated)) : t("not_reported"),
+    ),
+    tile(t("summary_length"), number(summary.tokens?.p50), [t("median"), summary.calls + summary.fallbacks > 0 && t("summariser", summary.calls, summary.failures, summary.fallbacks)]),
+  );
+}
+
+function charts({ from, to: until, step }, figures) {
+  const count = Math.floor((until - from) / step) + 1;
+  const byTime = new Map(figures.series.map((point) => [point.at, point]));
+  const points = Array.from({ length: count }, (_, n) => byTime.get(from + n * step));
+  const series = (label, tone, pick) => ({ label, tone, values: points.map((point) => (point && pick(point)) ?? null) });
+  const label = (n) => (step % 86400 ? minute : day)(from + n * step);
+  const drawn = (name, options) => {
+    const shown = [...(options.bars ?? []), ...(options.lines ?? [])];
+    const hasData = shown.some(({ values }) => values.some(Boolean));
+    return hasData && card(t(name), chart({ title: t(name), count, label, ...options }));
+  };
+  const sources = SOURCES.filter((name) => name in figures.sources);
+  const bands = figures.first_token_ms.filter((band) => band.streamed === figures.first_token_ms[0].streamed);
+  const timeIn = (point, band) => point.first_token_ms.find((one) => one.input === band.input && one.streamed === band.streamed);
+  return [
+    drawn("requests", {
+      bars: [series(t("answered"), "window", (p) => p.answered), series(t("failures"), "failed", (p) => p.requests - p.answered)],
+    }),
+    drawn("context_tokens", { lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.context_tokens?.[rank])) }),
+    drawn("mean_by_source", { bars: sources.map((name) => series(named("source", name), name, (p) => p.sources[name])) }),
+    drawn("saved", { format: dollars, bars: [series(t("saved"), "retrieval", (p) => p.money?.saved)] }),
+    drawn("cache_hits", { format: percent, lines: [series(t("cache_hits"), "tone0", (p) => p.cache.hit_rate)] }),
+    drawn("usage_ratio", { format: number, lines: [series(t("usage_ratio"), "tone0", (p) => p.usage.ratio)] }),
+    drawn("repeated", { format: percent, bars: [series(t("repeated"), "knowledge", (p) => p.repeated_rate)] }),
+    drawn("summary_length", { lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.summary.tokens?.[rank])) }),
+    drawn("events", {
+      bars: [
+        series(t("cuts"), "tone0", (p) => p.cuts),
+        series(t("switches"), "tone1", (p) => p.switches),
+        series(t("summary_fallbacks"), "tone2", (p) => p.summary.fallbacks),
+        series(t("summary_failures"), "failed", (p) => p.summary.failures),
+      ],
+    }),
+    drawn(bands[0]?.streamed ? "first_token_median" : "reply_median", {
+      lines: bands.map((band, n) => series(band.input, `tone${n}`, (p) => timeIn(p, band)?.p50)),
+    }),
+  ];
+}
+
+function latency(figures) {
+  const rows = figures.first_token_ms.map((band) => [
+    band.input,
+    t(band.streamed ? "until.token" : "until.reply"),
+    ...[...RANKS, "count"].map((name) => number(band[name])),
+  ]);
+  return table([t("sent"), t("until"), ...RANKS.map((rank) => `#${rank}`), `#${t("requests")}`], rows);
+}
+
+function toneOf(money) {
+  return money?.saved ? (money.saved > 0 ? "good" : "bad") : "";
+}

@@ -1,0 +1,111 @@
+// One request: how it was routed and budgeted, what each layer gave, and its thread.
+
+import { get, to } from "../api.js";
+import { key } from "../chart.js";
+import { h } from "../dom.js";
+import { moment, named, number, reason, t } from "../language.js";
+import { badges, card, facts, pager, passage, quote, sessionName, SOURCES, table } from "../parts.js";
+import { thread } from "./thread.js";
+
+const SCORED = ["retrieval", "knowledge"];
+
+export async function request({ id, at }) {
+  const snapshot = await get(`inspector/requests/${id}`);
+  const link = (other) => other && to(`request/${other}`);
+  const hasThread = snapshot.runs.length > 0;
+  const layers = SOURCES.filter((name) => name in snapshot.layers || (name === "summary" && snapshot.summary_change?.removed.length));
+  return [
+    h(
+      "div.title",
+      h("h1", h("a", { href: to(`session/${snapshot.session}`) }, sessionName(snapshot)), " › ", t("turn_n", snapshot.turn), badges(snapshot)),
+      pager(link(snapshot.previous), link(snapshot.next), [t("previous"), t("next")]),
+    ),
+    h("p.soft", moment(snapshot.at), " · ", h("code", `ctxmode show ${snapshot.id} --json`)),
+    [snapshot.problem, ...snapshot.notes].filter(Boolean).map((note) => h("p.notice", reason(note.slice(0, 2000)))),
+    snapshot.system_change && systemChange(snapshot.system_change),
+    snapshot.parts.question && exchange(snapshot),
+    snapshot.policy && h("div.grid.three", route(snapshot), budget(snapshot), usage(snapshot)),
+    hasThread && (await thread(snapshot, at === undefined ? null : Number(at))),
+    layers.map((name) => layer(snapshot, name)),
+    snapshot.parts.settings && settings(snapshot),
+  ];
+}
+
+function exchange({ id, parts }) {
+  const said = [[t("last_message"), passage(id, parts.question)], parts.reply && [t("reply"), passage(id, parts.reply)]];
+  return h("section.card.exchange", facts(said));
+}
+
+function route(s) {
+  return card(
+    t("route"),
+    facts([
+      [t("policy"), h("strong", s.policy), s.switched_from && ` (${t("switched_from", s.switched_from)})`],
+      [t("chosen_by"), reason(s.route), s.matched.length > 0 && ` (${s.matched.join("; ")})`],
+      [t("history"), `${named("held", s.history)}: ${reason(s.history_rule)}`],
+      [t("model"), s.model.slice(0, 200)],
+      s.follows && [t("follows"), h("a", { href: to(`request/${s.follows}`) }, s.follows)],
+    ]),
+  );
+}
+
+function budget(s) {
+  const sources = SOURCES.filter((name) => s.sources[name]);
+  const width = (name) => ({ width: `${(100 * s.sources[name]) / Math.max(s.budget / s.ratio, s.tokens_sent)}%` });
+  return card(
+    t("budget"),
+    h("p", h("strong", t("sent_of", s.tokens_sent, Math.round(s.budget / s.ratio))), " ", h("span.soft", reason(s.budget_reason))),
+    h("div.strip", sources.map((name) => h("i", { class: name, style: width(name) }))),
+    h("div.keys", sources.map((name) => key({ label: `${named("source", name)} ${number(s.sources[name])}`, tone: name }))),
+    s.ratio !== 1 && h("p.soft.small", t("ratio", s.ratio, s.budget)),
+  );
+}
+
+function usage(s) {
+  const reported = ["prompt", "cached", "completion"].filter((name) => s[`${name}_tokens`] != null);
+  return card(
+    t("usage_and_time"),
+    facts([
+      [t("received"), t("received_of", s.tokens_received, s.tokens_history)],
+      [t("reported"), reported.map((name) => t(`usage.${name}`, s[`${name}_tokens`])).join(" · ") || t("not_reported")],
+      [t("gateway"), `${number(s.gateway_ms)} ms`],
+      [t("upstream"), `${number(s.upstream_ms)} ms`, s.stream && s.first_token_ms != null && ` · ${t("first_after", s.first_token_ms)}`],
+      s.finish_reason && [t("finish"), s.finish_reason],
+    ]),
+  );
+}
+
+function systemChange({ was, now }) {
+  const lines = [h("del.text", was || t("none")), h("ins.text", now || t("none"))];
+  return h("div.notice.change", h("strong", t("system_changed")), lines);
+}
+
+function layer(snapshot, name) {
+  const { items = [], tokens = 0, allowed, note } = snapshot.layers[name] ?? {};
+  const change = name === "summary" ? snapshot.summary_change : null;
+  const scored = SCORED.includes(name);
+  const origin = ({ position, origin }) =>
+    position == null ? quote(origin) : h("a", { href: to(`request/${snapshot.id}`, { at: position }) }, t("message_n", position + 1));
+  const text = (item) => {
+    if (item.text == null) return h("span.soft", t("offered_not_sent"));
+    return h(change?.added.includes(item.text) ? "ins.text" : "div.text", { dir: "auto" }, item.text);
+  };
+  const rows = [
+    ...items.map((item) => [origin(item), text(item), ...(scored ? [item.score.toFixed(2)] : []), number(item.tokens)]),
+    ...(change?.removed ?? []).map((gone) => [h("span.soft", t("removed")), h("del.text", gone), ""]),
+  ];
+  const changed = change && (change.added.length + change.removed.length ? t("changed", change.added.length, change.removed.length) : t("unchanged"));
+  const about = [allowed == null ? t("tokens_n", tokens) : t("sent_of", tokens, allowed), note && reason(note), changed];
+  return h(
+    "section.card.layer",
+    h("div.title", h("h2", key({ label: named("source", name), tone: name })), h("span.soft", about.filter(Boolean).join(" · "))),
+    rows.length > 0 && table([t("from"), t("text"), ...(scored ? [`#${t("score")}`] : []), `#${t("tokens")}`], rows),
+  );
+}
+
+function settings({ id, parts }) {
+  const shown = [[t("sent"), passage(id, parts.settings)]];
+  if (parts.settings_received) shown.unshift([t("received"), passage(id, parts.settings_received)]);
+  if (parts.tools) shown.push([named("source", "tools"), passage(id, parts.tools)]);
+  return card(t("settings"), facts(shown));
+}

@@ -1,0 +1,29 @@
+// Sessions, searched and paged.
+
+import { get, to } from "../api.js";
+import { h } from "../dom.js";
+import { moment, number, t } from "../language.js";
+import { badges, card, pager, quote, searchForm, sessionName, table } from "../parts.js";
+
+export async function sessions({ q = "", page = 0 }) {
+  const found = await get("inspector/sessions", { q, page });
+  const rows = found.sessions.map(({ last, ...session }) => [
+    [h("a.name", { href: to(`session/${session.key}`) }, sessionName(session)), last.id && badges({ ...last, flags: [] })],
+    h("span.name", { title: session.user_id }, session.user_id || "–"),
+    h("span.name.soft", session.tenant),
+    quote(last.question),
+    last.policy || "–",
+    number(session.requests),
+    number(last.tokens_history),
+    number(last.tokens_sent),
+    h("span.soft", moment(session.updated_at)),
+  ]);
+  const heads = ["session", "user", "tenant", "last_message", "policy"].map((head) => t(head));
+  const numbers = ["requests", "history", "sent", "last_active"].map((head) => `#${t(head)}`);
+  const inText = q && h("a", { href: to("why", { text: q }) }, t("sessions.in_text", q));
+  return [
+    h("div.title", h("h1", t("sessions")), searchForm(t("sessions.search"), q, (words) => (location.hash = to("sessions", { q: words })))),
+    card(null, rows.length ? table([...heads, ...numbers], rows) : h("p.empty", t("sessions.none"), " ", inText)),
+    pager(page > 0 && to("sessions", { q, page: page - 1 }), found.more && to("sessions", { q, page: Number(page) + 1 })),
+  ];
+}

@@ -1,0 +1,58 @@
+// `ctxmode why`, with a link from each finding to the request and the message that it is about.
+
+import { get, to } from "../api.js";
+import { key } from "../chart.js";
+import { h } from "../dom.js";
+import { moment, named, reason, t } from "../language.js";
+import { card, searchForm, sentence, sessionName } from "../parts.js";
+
+const TONES = { documents: "knowledge", references: "tool_results" };
+
+export async function why({ text = "", session }) {
+  const report = text ? await get("why", { text, session }) : null;
+  const ask = (words) => (location.hash = to("why", { text: words, session }));
+  return [
+    h("div.title", h("h1", t("why.title"))),
+    h("div.ask", searchForm(t("why.ask"), text, ask, { "data-focus": "" })),
+    session && h("p.soft", t("why.one_session"), " ", h("a", { href: to("why", { text }) }, t("why.all_sessions"))),
+    report ? [report.findings.length > 0 && card(null, findings(report.findings)), report.sessions.map(story)] : h("p.soft", t("why.help")),
+  ];
+}
+
+function story(found) {
+  const owner = [found.user_id && `${t("user")} ${found.user_id}`, `${t("tenant")} ${found.tenant}`, moment(found.updated_at)];
+  const name = h("a", { href: to(`session/${found.key}`) }, sessionName(found));
+  return card(
+    null,
+    h(
+      "div.title",
+      h("h2", name, h(`span.badge.${found.sent ? "retrieved" : "failed"}`, t(found.sent ? "why.sent" : "why.not_sent"))),
+      h("span.soft", owner.filter(Boolean).join(" · ")),
+    ),
+    found.runs.length > 0 && timeline(found.runs),
+    findings(found.findings),
+  );
+}
+
+function timeline(runs) {
+  const look = ({ through: [layer] }) =>
+    layer ? { tone: TONES[layer] ?? layer, label: named("source", TONES[layer] ?? layer) } : { tone: "dropped", label: t("why.unseen") };
+  const stretch = ({ requests, ...run }) => {
+    const title = `${t("turn_n", requests[0].turn)} – ${t("turn_n", requests.at(-1).turn)}: ${look(run).label}`;
+    const href = to(`request/${requests[0].snapshot}`);
+    return h("a", { href, title, "aria-label": title, class: look(run).tone, style: { flexGrow: requests.length } });
+  };
+  const turns = `${t("turn_n", runs[0].requests[0].turn)} – ${t("turn_n", runs.at(-1).requests.at(-1).turn)}`;
+  const keys = new Map(runs.map((run) => [look(run).tone, look(run)]));
+  return [h("div.strip.map", runs.map(stretch)), h("div.keys", h("span.soft", turns), [...keys.values()].map(key))];
+}
+
+function findings(list) {
+  const link = ({ snapshot, position, session }) => {
+    const href = snapshot ? to(`request/${snapshot}`, { at: position }) : session && to(`session/${session}`);
+    return href && h("a", { href }, `${t("open")} →`);
+  };
+  const line = (found) =>
+    h("li", { "data-kind": found.kind }, h("span.soft", named("kind", found.kind)), h("span", sentence(reason(found.text))), link(found));
+  return h("ul.findings", list.map(line));
+}

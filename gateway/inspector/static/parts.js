@@ -1,0 +1,104 @@
+// Pieces that several pages share.
+
+import { get } from "./api.js";
+import { h, put } from "./dom.js";
+import { named, t } from "./language.js";
+
+/** In the order in which they stand in a request. */
+export const SOURCES = "system tools instructions pins profile summary tool_results window retrieval knowledge".split(" ");
+
+const QUIET = ["window_unknown", "summary_behind"];
+const ROUTINE = ["cut", "switched", "branched", "side_request"];
+
+export function card(title, ...content) {
+  return h("section.card", title && h("h2", title), content);
+}
+
+/** A head that starts with `#` is of a column of numbers. A row's first link is where a click on the row leads. */
+export function table(heads, rows) {
+  const kind = (n) => (heads[n].startsWith("#") ? ".number" : "");
+  const onclick = (event) => {
+    if (!event.target.closest("a") && getSelection().isCollapsed) event.currentTarget.querySelector("a")?.click();
+  };
+  const head = h("tr", heads.map((text, n) => h(`th${kind(n)}`, { scope: "col" }, text.replace(/^#/, ""))));
+  const body = rows.map((cells) => h("tr", { onclick }, cells.map((cell, n) => h(`td${kind(n)}`, cell))));
+  return h("div.scrolls", h("table", h("thead", head), h("tbody", body)));
+}
+
+export function facts(pairs) {
+  return h("dl", pairs.filter(Boolean).map(([name, ...value]) => [h("dt", name), h("dd", value)]));
+}
+
+export function tile(label, value, detail, tone = "") {
+  return h("div.tile", h("span.soft", label), h("strong", { class: tone }, value), h("span.soft", detail));
+}
+
+export function searchForm(label, value, submit, attributes = {}) {
+  const input = h("input", { type: "search", placeholder: label, "aria-label": label, value, ...attributes });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit(input.value.trim());
+  };
+  return h("form.search", { role: "search", onsubmit }, input);
+}
+
+/** Each of `options` is a label, a link, and whether it is the one in force. */
+export function choices(options) {
+  return h("nav.choices", options.map(([label, href, chosen]) => h("a", { href, "aria-current": chosen }, label)));
+}
+
+export function pager(previous, next, labels = [t("newer"), t("older")]) {
+  const step = (href, rel, label) => h("a.button", href ? { href, rel } : { "aria-disabled": true }, label);
+  return (previous || next) && h("nav.pager", step(previous, "prev", `← ${labels[0]}`), step(next, "next", `${labels[1]} →`));
+}
+
+export function events(request) {
+  return request.flags.filter((flag) => !QUIET.includes(flag));
+}
+
+export function badges(request) {
+  const status = request.status > 200 ? ` ${request.status}` : "";
+  return [
+    request.outcome !== "ok" && h("span.badge.failed", named("outcome", request.outcome) + status),
+    events(request).map((flag) => h(`span.badge.${ROUTINE.includes(flag) ? flag : "warning"}`, named("flag", flag))),
+  ];
+}
+
+export function sessionName(row) {
+  return (row.session_id || t("no_id")) + (row.agent_id ? ` / ${row.agent_id}` : "");
+}
+
+export function quote(text) {
+  return h("span.quote", { dir: "auto", title: text }, text || "–");
+}
+
+/** A complete reply without text is a call of a tool. */
+export function answer(request) {
+  return request.answer === "" ? h("span.quote.soft", t("no_text")) : quote(request.answer);
+}
+
+/** A stored text, with a button for the rest of it if the gateway has sent only the start. */
+export function passage(snapshot, piece) {
+  const text = h("div.text", { dir: "auto" }, piece.text);
+  const more = h("button.link");
+  const label = () => (piece.left ? put(more, t("show_more", piece.left)) : more.remove());
+  more.onclick = async () => {
+    more.disabled = true;
+    try {
+      piece = await get(`inspector/requests/${snapshot}/text`, { part: piece.part, offset: piece.next });
+      text.append(piece.text);
+      text.classList.add("long");
+      text.tabIndex = 0;
+      label();
+    } catch (error) {
+      put(more, error.message || t("failed"));
+    }
+    more.disabled = false;
+  };
+  return h("div", text, label());
+}
+
+/** Sentences from the gateway mark commands and settings with backticks. */
+export function sentence(text) {
+  return text.split("`").map((piece, n) => (n % 2 ? h("code", piece) : piece));
+}

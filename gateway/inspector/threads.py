@@ -1,0 +1,85 @@
+"""Single messages of a request's thread. The database walks the thread, and hands over only those asked for."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import CTE, ScalarSelect, select
+
+from gateway.background import computed
+from gateway.inspector.passages import FURTHER_PIECE, passage, written_out
+from gateway.inspector.requests import parts_of
+from gateway.snapshots.listing import NotFound
+from gateway.snapshots.reading import Snapshot
+from gateway.store.rows import message_from
+from gateway.store.store import Store
+from gateway.store.tables import messages, texts
+from policies.jsontext import Json
+
+_MOST_FOUND = 1000
+_OF_A_BLOCK = 260
+
+
+async def messages_at(store: Store, snapshot: Snapshot, positions: Sequence[int]) -> list[Json]:
+    """Each as it was received, what it was shortened to, and the blocks that were put in front of it."""
+    found = await _read(store, snapshot, positions)
+
+    def shown(position: int, role: str, text: str) -> Json:
+        shortened, blocks = snapshot.shortened.get(position), snapshot.detail.blocks
+        return {
+            "position": position,
+            "role": role[:40],
+            "received": passage(f"message.{position}", text),
+            "shortened": passage(f"shortened.{position}", written_out(shortened)) if shortened else None,
+            "blocks": [
+                {"tag": tag, **passage(f"block.{tag}", snapshot.texts[id].rstrip(), length=_OF_A_BLOCK)}
+                for tag, at, id in blocks
+                if at == position
+            ],
+        }
+
+    return [shown(*message) for message in found]
+
+
+async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) -> Json:
+    kind, _, name = part.partition(".")
+    position = int(name) if name.isascii() and name.isdigit() and len(name) < 10 else None
+    if kind == "message" and position is not None:
+        text = next((text for _, _, text in await _read(store, snapshot, [position])), None)
+    elif kind == "shortened" and position in snapshot.shortened:
+        text = written_out(snapshot.shortened[position])
+    elif kind == "block" and name in snapshot.blocks:
+        text = snapshot.blocks[name].rstrip()
+    else:
+        text = (await parts_of(store, snapshot)).get(part)
+    if text is None:
+        raise NotFound(f'This snapshot has no part "{part}".')
+    return passage(part, text, offset, FURTHER_PIECE)
+
+
+async def positions_with(store: Store, snapshot: Snapshot, words: str) -> list[int]:
+    """The first messages whose text or tool calls hold `words`."""
+    path = _path(snapshot, 0)
+    in_calls = path.c.shell.contains('"arguments"') & path.c.shell.icontains(words, autoescape=True)
+    holds = _text_of(snapshot, path).icontains(words, autoescape=True) | in_calls
+    query = select(path.c.position).where(holds).order_by(path.c.position).limit(_MOST_FOUND)
+    return [row.position for row in await store.database.rows(query)]
+
+
+async def _read(store: Store, snapshot: Snapshot, positions: Sequence[int]) -> list[tuple[int, str, str]]:
+    positions = [position for position in positions if position < 2**31]
+    path = _path(snapshot, min(positions, default=0))
+    query = select(path.c.position, path.c.role, path.c.shell, _text_of(snapshot, path))
+    rows = await store.database.rows(query.where(path.c.position.in_(positions)).order_by(path.c.position))
+    return await computed(
+        lambda: [(at, role, written_out(message_from(shell, text or ""))) for at, role, shell, text in rows], long=True
+    )
+
+
+def _path(snapshot: Snapshot, start: int) -> CTE:
+    ours = messages.c.session == snapshot.row["session"]
+    path = select(messages).where(ours, messages.c.form == snapshot.row["leaf"]).cte(recursive=True)
+    return path.union_all(select(messages).where(ours, messages.c.form == path.c.parent, path.c.position > start))
+
+
+def _text_of(snapshot: Snapshot, path: CTE) -> ScalarSelect[str]:
+    ours = texts.c.session == snapshot.row["session"]
+    return select(texts.c.text).where(ours, texts.c.id == path.c.text).scalar_subquery()

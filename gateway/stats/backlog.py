@@ -1,0 +1,107 @@
+"""Reads the part of the log that is not yet in the tallies, a batch at a time."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, case, select
+
+from gateway.background import computed
+from gateway.stats.counting import count_call, count_request
+from gateway.stats.tally import Tally
+from gateway.store.database import Database
+from gateway.store.rows import Row
+from gateway.store.stats_tables import tallied
+from gateway.store.tables import model_calls, snapshots
+
+MINUTE = 60
+SETTLING_SECONDS = 10
+_BATCH = 500
+_LONGEST_NAME = 200
+_COMPARED = ("at", "policy", "flags", "model", "turn", "system", "tools", "tokens_sent", "tokens_history", "sources")
+
+
+class Place(NamedTuple):
+    snapshots: int
+    model_calls: int
+
+
+class Key(NamedTuple):
+    start: int
+    policy: str
+    model: str
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    minutes: dict[Key, Tally]
+    end: Place
+    full: bool
+    """There may be more."""
+
+
+async def counted_up_to(database: Database) -> Place:
+    return Place(*(await database.rows(select(tallied)))[0])
+
+
+async def next_batch(database: Database, after: Place, *, settled_only: bool) -> Batch:
+    """With `settled_only`, it stops where a row may yet be changed, or one may yet be committed before it."""
+    calls_query = select(model_calls).where(model_calls.c.seq > after.model_calls).order_by(model_calls.c.seq)
+    found = await database.rows(_requests(after.snapshots)), await database.rows(calls_query.limit(_BATCH))
+
+    def count() -> Batch:
+        requests, calls = ([row._asdict() for row in rows] for rows in found)
+        if settled_only:
+            requests = _settled(requests, after.snapshots, lambda row: row["gateway_ms"] + row["upstream_ms"])
+            calls = _settled(calls, after.model_calls, lambda row: row["ms"])
+        minutes: defaultdict[Key, Tally] = defaultdict(Tally)
+        # Not every refusal is stored, so the process that makes one counts it.
+        for row in (row for row in requests if row["outcome"] != "refused"):
+            before = {name: row[f"before_{name}"] for name in _COMPARED} if row["before_at"] is not None else None
+            count_request(minutes[_key(row, billed=row["outcome"] == "ok")], row, before)
+        for row in calls:
+            count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row)
+        end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
+        return Batch(minutes, end, _BATCH in (len(requests), len(calls)))
+
+    return await computed(count, long=sum(map(len, found)) > 20)
+
+
+def _requests(after: int) -> Select[*tuple[Any, ...]]:
+    """Each with the answered request before it in its session, if it is one itself."""
+    earlier, before = snapshots.alias("earlier"), snapshots.alias("before")
+    is_turn, was_turn = ((t.c.outcome == "ok") & ~t.c.flags.contains("side_request") for t in (snapshots, earlier))
+    previous = (
+        select(earlier.c.seq)
+        .where(earlier.c.session == snapshots.c.session, earlier.c.seq < snapshots.c.seq, was_turn)
+        .order_by(earlier.c.seq.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    batch = (
+        select(snapshots, case((is_turn, previous)).label("previous"))
+        .where(snapshots.c.seq > after)
+        .order_by(snapshots.c.seq)
+        .limit(_BATCH)
+        .subquery()
+    )
+    compared = (before.c[name].label(f"before_{name}") for name in _COMPARED)
+    return select(batch, *compared).outerjoin(before, before.c.seq == batch.c.previous).order_by(batch.c.seq)
+
+
+def _settled(rows: list[Row], last: int, took_ms: Callable[[Row], float]) -> list[Row]:
+    """Replicas commit out of order, and a stream's usage is written just after its turn."""
+    now = time.time()
+    for n, row in enumerate(rows):
+        in_doubt = row["seq"] != last + 1 or (row.get("stream") and row["prompt_tokens"] is None)
+        if in_doubt and abs(now - row["at"] - took_ms(row) / 1000) < SETTLING_SECONDS:
+            return rows[:n]
+        last = row["seq"]
+    return rows
+
+
+def _key(row: Row, *, billed: bool) -> Key:
+    """A model's name is kept only to price it by."""
+    return Key(int(row["at"]) // MINUTE * MINUTE, row["policy"], row["model"][:_LONGEST_NAME] if billed else "")

@@ -1,0 +1,93 @@
+"""What a request was billed for, and what the untouched history would have been, each with its own cache hits.
+
+A request that the gateway left as it was comes out the same on both sides. Where something has to be guessed, the
+guess favours the untouched history.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway.config.loading import Config
+from gateway.config.schema import Price
+from gateway.stats.tally import Tally
+from gateway.store.rows import Row
+from gateway.upstreams.catalogue import price_of
+from gateway.upstreams.target import target_for
+from policies.jsontext import loads
+from policies.space import FRESH_LAYERS
+
+CACHE_SECONDS = 300
+SHORTEST_CACHED = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """Input tokens, as the model counts them."""
+
+    tokens: float
+    cached: float
+    written_share: float
+    """The part of the rest that is billed as a write to the cache."""
+
+    def counts(self, side: str) -> dict[str, float]:
+        rest = self.tokens - self.cached
+        written = rest * self.written_share
+        return {f"{side}:fresh": rest - written, f"{side}:cached": self.cached, f"{side}:written": written}
+
+
+def bills(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[Bill, Bill]:
+    """For what was sent and for the untouched history. `before` is the session's previous answered request."""
+    prompt, cached = row["prompt_tokens"], row["cached_tokens"]
+    if prompt and cached and cached > prompt:
+        # Some servers report only the tokens that they did not have cached.
+        prompt += cached
+    sent = prompt or row["tokens_sent"]
+    ratio = sent / max(1, row["tokens_sent"])
+    history = row["tokens_history"] * ratio
+    ours, theirs = (
+        size * ratio if size * ratio >= SHORTEST_CACHED else 0 for size in _repeated(row, before, flags, sources)
+    )
+    warm = before is not None and row["at"] - before["at"] <= CACHE_SECONDS
+    if cached is None:
+        cached, written = ours * warm, 1.0
+    else:
+        # Whether our own prefix was found shows whether theirs would have been.
+        warm = cached >= ours / 2 if ours else warm
+        cached = min(cached, sent)
+        written = min(1.0, (row["cache_write_tokens"] or 0) / max(1, sent - cached))
+    their_hits = cached + warm * max(0, theirs - max(ours, cached))
+    return Bill(sent, cached, written), Bill(history, min(history, their_hits), written)
+
+
+def costs(tally: Tally, price: Price) -> dict[str, float]:
+    """Output is left out but for the gateway's own calls, since it is taken to be the same on both sides."""
+    rates = {
+        "fresh": price.input,
+        "cached": price.input if price.cache_read is None else price.cache_read,
+        "written": price.input if price.cache_write is None else price.cache_write,
+        "output": price.output,
+    }
+    return {
+        f"cost:{side}": sum(tally[f"{side}:{kind}"] * rate for kind, rate in rates.items()) / 1e6
+        for side in ("sent", "untouched", "own")
+    }
+
+
+def priced(tally: Tally, model: str, config: Config) -> dict[str, float]:
+    """What to add to a model's tally: its costs, or the calls that have none."""
+    if price := price_of(target_for(config, model)):
+        return costs(tally, price) | {"priced": tally["outcome:ok"]}
+    return {"unpriced": tally["outcome:ok"] + tally["own_calls_billed"]}
+
+
+def _repeated(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[int, int]:
+    """How much of the previous request begins this one: as it was sent, and untouched."""
+    if before is None or any(row[name] != before[name] for name in ("model", "system", "tools")):
+        return 0, 0
+    theirs = min(before["tokens_history"], row["tokens_history"])
+    is_cut, was_cut = (one["tokens_sent"] < one["tokens_history"] for one in (row, before))
+    if "cut" in flags or (was_cut and not is_cut) or (is_cut and row["policy"] != before["policy"]):
+        return sources.get("system", 0) + sources.get("tools", 0), theirs
+    earlier = loads(before["sources"]) if row["turn"] != before["turn"] else {}
+    gone = sum(earlier.get(layer, 0) for layer in FRESH_LAYERS)
+    return min(before["tokens_sent"] - gone, row["tokens_sent"]), theirs

@@ -1,0 +1,103 @@
+"""Keeps the tallies. Any number of processes may count at once: each row of the log is counted by exactly one."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+
+from sqlalchemy import select
+
+from gateway.background import computed
+from gateway.config.loading import Config
+from gateway.stats.backlog import MINUTE, Batch, Key, Place, counted_up_to, next_batch
+from gateway.stats.billing import priced
+from gateway.stats.tally import Tally
+from gateway.store.database import Database
+from gateway.store.rows import encoded
+from gateway.store.stats_tables import tallied, tallies
+from gateway.upstreams.catalogue import table
+from policies.jsontext import loads
+
+HOUR, DAY, ALL_TIME = 3600, 86400, 0
+KEPT_FOR = {MINUTE: 4 * HOUR, HOUR: 8 * DAY}
+"""Days are kept for good."""
+OTHER_MODELS = "(other)"
+MOST_UNLISTED_MODELS = 50
+"""Clients choose models' names, and some upstreams answer to any."""
+
+
+async def count_batch(database: Database, config: Config, unstored: Mapping[str, float]) -> bool:
+    """Also adds `unstored`, counts of now that the log does not have. Returns whether there may be more to count."""
+    place = await counted_up_to(database)
+    batch = await next_batch(database, place, settled_only=True)
+    if batch.end != place or unstored:
+        await _write(database, config, place, batch, unstored)
+    return batch.full
+
+
+async def all_time(database: Database) -> dict[str, Tally]:
+    """By policy. No count in it ever goes down, and its costs are at the prices of when they arose."""
+    found = await database.rows(select(tallies).where(tallies.c.span == ALL_TIME))
+    return {row.policy: Tally(loads(row.counts)) for row in found}
+
+
+async def since(database: Database, span: int, start: int) -> dict[Key, Tally]:
+    """The tallies of one span from `start` on, with what has not been counted yet. It writes nothing."""
+    # In one statement, so that the place and the tallies agree.
+    wanted = (tallies.c.span == span) & (tallies.c.start >= start)
+    rows = await database.rows(select(tallied, tallies).select_from(tallied).outerjoin(tallies, wanted))
+
+    def parsed() -> defaultdict[Key, Tally]:
+        return defaultdict(Tally, {Key(r.start, r.policy, r.model): Tally(loads(r.counts)) for r in rows if r.counts})
+
+    found, batch = await computed(parsed, long=True), Batch({}, Place(*rows[0][:2]), True)
+    while batch.full:
+        batch = await next_batch(database, batch.end, settled_only=False)
+        for key, tally in batch.minutes.items():
+            if key.start >= start:
+                found[key._replace(start=key.start // span * span)].add(tally)
+    return found
+
+
+async def _write(database: Database, config: Config, place: Place, batch: Batch, unstored: Mapping[str, float]) -> None:
+    now = int(time.time())
+    own = {Key(now // MINUTE * MINUTE, "", ""): Tally(unstored)} if unstored else {}
+    today = select(tallies.c.model).where(tallies.c.span == DAY, tallies.c.start > now - DAY).distinct()
+    known = {row.model for row in await database.rows(today)}
+    parts = [*batch.minutes.items(), *own.items()]
+    added = await computed(lambda: _by_span(parts, config, known, now), long=len(parts) > 20)
+
+    async with database.writing() as connection:
+        # The lock on this row puts every writer of tallies in line.
+        if Place(*(await connection.execute(select(tallied).with_for_update())).one()) == place:
+            await connection.execute(tallied.update().values(batch.end._asdict()))
+        else:
+            added = _by_span(list(own.items()), config, known, now)
+        for span, changed in added.items():
+            held = select(tallies).where(tallies.c.span == span, tallies.c.start.in_({key.start for key in changed}))
+            for row in await connection.execute(held):
+                if (key := Key(row.start, row.policy, row.model)) in changed:
+                    changed[key].add(loads(row.counts))
+            rows = [{"span": span, **key._asdict(), "counts": encoded(dict(tally))} for key, tally in changed.items()]
+            await connection.execute(database.upsert(tallies), rows)
+        for span, seconds in KEPT_FOR.items():
+            await connection.execute(tallies.delete().where(tallies.c.span == span, tallies.c.start < now - seconds))
+
+
+def _by_span(parts: list[tuple[Key, Tally]], config: Config, known: set[str], now: int) -> dict[int, dict[Key, Tally]]:
+    added: defaultdict[int, dict[Key, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    unlisted = {model for model in known if not _is_listed(model, config)}
+    for (start, policy, model), tally in parts:
+        lifetime = added[ALL_TIME][Key(0, policy, "")]
+        lifetime.add(tally)
+        lifetime.add(priced(tally, model, config))
+        if not _is_listed(model, config) and len(unlisted) < MOST_UNLISTED_MODELS:
+            unlisted.add(model)
+        name = model if model in unlisted or _is_listed(model, config) else OTHER_MODELS
+        for span in (MINUTE, HOUR, DAY):
+            if span not in KEPT_FOR or start >= now - KEPT_FOR[span]:
+                added[span][Key(start // span * span, policy, name)].add(tally)
+    return added
+
+
+def _is_listed(model: str, config: Config) -> bool:
+    return not model or model in config.settings.models or model in table()

@@ -1,0 +1,93 @@
+"""The inspector in Chromium."""
+
+import os
+import shutil
+from contextlib import asynccontextmanager
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from gateway.inspector.link import link
+from tests.talk import chatter, system, turn, user
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+LOOPBACK_ONLY = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+TOKEN = "a token+for/tests&more"
+MARKUP = '<img src=x onerror="document.title=1"><b>帐篷</b> has a torn flap'
+
+pytestmark = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not installed")
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+async def gateway(serve):
+    running = await serve({"admin_token": TOKEN}, extends="window", summary=False, budget=1000)
+    await running.play([system(), *turn(MARKUP), *chatter(20)], session="<i>ticket</i>")
+    return running
+
+
+@asynccontextmanager
+async def browsing(address, **options):
+    """Fails if a script fails, the content security policy blocks something, or the token is put in an address."""
+    assert CHROMIUM, "CI needs Chromium"
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=LOOPBACK_ONLY)
+        page, faults = await browser.new_page(**options), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "console",
+            lambda line: line.type == "error" and "status of 40" not in line.text and faults.append(line.text),
+        )
+        page.on("request", lambda request: "tests" in request.url.partition("#")[0] and faults.append(request.url))
+        await page.goto(address)
+        yield page
+        await browser.close()
+    assert faults == []
+
+
+async def test_a_reader_walks_from_the_overview_to_a_dropped_message(gateway):
+    async with browsing(link(gateway.url, TOKEN), locale="en") as page:
+        await expect(page.get_by_role("row", name="test 21 0")).to_be_visible()
+        assert "token" not in page.url
+        await page.get_by_role("link", name="Sessions").click()
+        await page.get_by_role("link", name="<i>ticket</i>").click()
+        await expect(page.locator("figcaption")).to_contain_text("cut")
+        await page.get_by_role("link", name="Turn 21", exact=True).click()
+        await page.get_by_role("button", name="dropped").click()
+
+        first = page.get_by_role("article").first
+        await expect(first).to_contain_text(MARKUP)
+        await expect(first.locator(".sent")).to_have_text("droppedleft the window when the budget was reached")
+        await expect(page.locator("main img")).to_have_count(0)
+        assert "torn flap" not in gateway.upstream.last.text
+
+        await page.get_by_role("searchbox", name="Find in this thread").fill("帐篷")
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("article")).to_have_count(1)
+
+
+async def test_a_chinese_browser_signs_in_and_traces_a_text_by_keyboard_alone(gateway):
+    await gateway.chat([user("Hello")], session="other")
+    async with browsing(f"{gateway.url}/inspector#/why?text=torn+flap", locale="zh-CN", color_scheme="dark") as page:
+        await expect(page.get_by_label("管理令牌")).to_be_focused()
+        await page.keyboard.type("wrong\n")
+        await expect(page.get_by_role("alert")).to_have_text("这不是此网关的令牌。")
+        await page.keyboard.type(f"{TOKEN}\n")
+        verdict = page.locator("[data-kind=verdict]")
+        await expect(verdict).to_contain_text("第 1 条消息因达到预算上限而离开窗口")
+        await verdict.get_by_role("link").press("Enter")
+        await expect(page.locator(".sought")).to_contain_text(MARKUP)
+        await page.keyboard.press("[")
+        await expect(page.get_by_role("heading", level=1)).to_contain_text("第 20 轮")
+
+        await page.get_by_role("link", name="<i>ticket</i>").press("Enter")
+        for key in ("Home", "ArrowRight", "Enter"):
+            await page.get_by_role("group", name="每个请求的 token 来源").press(key)
+        await expect(page.get_by_role("heading", level=1)).to_contain_text("第 2 轮")
+        await page.get_by_role("button", name="English").press("Enter")
+        await expect(page.get_by_role("heading", level=1)).to_contain_text("Turn 2")

@@ -1,0 +1,149 @@
+import json
+import re
+
+import pytest
+
+from gateway.inspector import routes
+from gateway.inspector.sessions import SESSIONS_A_PAGE
+from tests.rig import ROOT, error
+from tests.talk import chatter, noise, system, tool_step, turn, user
+
+TOKEN = "an-admin-token-for-tests"
+ADMIN = {"admin_token": TOKEN}
+STATIC = ROOT / "gateway/inspector/static"
+
+
+async def get(gateway, path, status=200, **query):
+    answer = await gateway.request("GET", f"/admin/inspector/{path}", key=TOKEN, params=query)
+    assert answer.status == status, answer.raw
+    return answer.body
+
+
+def path_of(sent):
+    return f"requests/{getattr(sent, 'answer', sent).headers['x-context-snapshot']}"
+
+
+async def test_all_data_needs_the_admin_token_in_a_header(serve):
+    gateway = await serve(ADMIN)
+    paths = [route.path.format(id="1") for route in routes.routes() if route.path.startswith("/admin/")]
+    assert len(paths) > 5
+    for path in paths:
+        assert (await gateway.request("GET", f"{path}?token={TOKEN}", key="key-a")).status == 401
+
+
+async def test_the_page_may_load_nothing_but_its_own_files(serve):
+    gateway = await serve()
+    page = await gateway.request("GET", "/inspector", key=None)
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+    assert "unsafe" not in page.headers["content-security-policy"]
+    assert (await gateway.request("GET", "/inspector/static/..%2Froutes.py")).status == 404
+
+
+def test_both_languages_have_every_word_with_the_same_values():
+    def words(name):
+        lines = re.findall(r'^  "(.+?)": (".*"),$', (STATIC / f"words/{name}.js").read_text("utf-8"), re.MULTILINE)
+        return {key: set(re.findall(r"\{(\d)", text)) for key, text in lines}
+
+    used = {key for path in STATIC.rglob("*.js") for key in re.findall(r'\bt\("([^"]+)"', path.read_text("utf-8"))}
+    assert words("en") == words("zh")
+    assert used <= words("en").keys()
+
+
+@pytest.mark.both_stores
+async def test_sessions_are_paged_newest_first_and_found_by_part_of_any_name(serve):
+    gateway = await serve(ADMIN)
+    for n in range(SESSIONS_A_PAGE + 2):
+        sent = await gateway.chat([user(f"你好 {n}")], session=f"Chat-{n}", user="50%_off" if n == 3 else None)
+
+    async def names(**query):
+        found = await get(gateway, "sessions", **query)
+        return [session["session_id"] for session in found["sessions"]], found["more"]
+
+    first = await get(gateway, "sessions")
+    assert (first["sessions"][0]["last"]["question"], first["more"]) == (f"你好 {n}", True)
+    assert await names(page=1) == (["Chat-1", "Chat-0"], False)
+    assert await names(q="chat-17") == (["Chat-17"], False)
+    assert await names(q="%") == (["Chat-3"], False)
+    assert await names(q=sent.answer.headers["x-context-snapshot"]) == ([f"Chat-{n}"], False)
+
+
+@pytest.mark.both_stores
+async def test_a_session_lists_its_switches_branches_and_failures(serve, upstream):
+    gateway = await serve(ADMIN)
+    await gateway.play([*turn("One", "1"), *turn("Two", "2")])
+    await gateway.chat([*turn("One", "1"), user("Edited")], headers={"x-context-policy": "full"})
+    upstream.script += [error(500), error(500)]
+    for _ in range(2):
+        await gateway.send([*turn("One", "1"), *turn("Edited"), user("Three")], headers={"x-context-policy": "full"})
+    (notable,) = await get(gateway, "notable")
+    requests = (await get(gateway, f"sessions/{notable['session']}"))["requests"]
+    assert [(r["question"], r["answer"], r["flags"]) for r in requests[:4]] == [
+        ("One", "1", []),
+        ("Two", "2", []),
+        ("Edited", "OK.", ["branched", "switched"]),
+        ("Three", None, []),
+    ]
+    assert notable["id"] == requests[-1]["id"]
+    assert (await get(gateway, f"sessions/{notable['session']}", before=requests[2]["seq"]))["requests"] == requests[:2]
+
+
+@pytest.mark.both_stores
+async def test_what_is_shown_as_sent_is_what_the_upstream_got(serve):
+    gateway = await serve(ADMIN, budget=2000)
+    history = [*turn("My order is A2001."), *chatter(10), *turn("The tent has a torn flap."), *chatter(20, 1)]
+    history += [user("Which flap of the tent was torn?"), *tool_step(noise(1, 3000))]
+    sent = await gateway.chat([system(), *history])
+    page = await get(gateway, path_of(sent))
+    fates = [run["fate"] for run in page["runs"] for _ in range(run["start"], run["end"])]
+    assert {"dropped", "summarised", "kept", "shortened"} <= set(fates)
+    assert len(fates) == len(history)
+
+    async def whole(piece):
+        rest = await get(gateway, f"{path_of(sent)}/text", part=piece["part"], offset=piece["next"])
+        return piece["text"] + rest["text"]
+
+    kept = ",".join(str(n) for n, fate in enumerate(fates) if fate in ("kept", "shortened"))
+    shown = [
+        "\n\n".join([await whole(piece) for piece in (*message["blocks"], message["shortened"] or message["received"])])
+        for message in await get(gateway, f"{path_of(sent)}/messages", at=kept)
+    ]
+    assert shown == [message["content"] or "→ lookup({})" for message in sent.messages[1:]]
+    assert await get(gateway, f"{path_of(sent)}/find", q="TORN") == [22, 64]
+
+
+async def test_a_request_says_what_changed_in_the_summary_and_the_system_prompt(serve):
+    gateway = await serve(ADMIN, budget=1000)
+    history = [*turn("My order is A2001."), *chatter(12), user("My phone is 555-0123-4567.")]
+    await gateway.chat([system("It is Monday."), *history])
+    later = await gateway.chat([system("It is Friday."), *history, *chatter(12, 1)[1:], user("Thanks")])
+    page = await get(gateway, path_of(later))
+    assert ["555-0123" in text for text in page["summary_change"]["added"]] == [True]
+    assert page["system_change"] == {"was": "It is Monday.", "now": "It is Friday."}
+
+
+@pytest.mark.both_stores
+async def test_no_answer_grows_with_the_thread_a_message_or_an_image(serve):
+    gateway = await serve(ADMIN, budget=4000)
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 800_000}}
+    odd = "\x00\ud83d" + " " * 100_000
+    history = [*turn(odd), *chatter(1000, words=2), user([{"type": "text", "text": "Look"}, image])]
+    path = path_of(await gateway.chat(history))
+    page, messages = await get(gateway, path), await get(gateway, f"{path}/messages", at="0,2002")
+    assert len(json.dumps([page, messages, await get(gateway, "sessions")])) < 10_000
+    assert odd.startswith(messages[0]["received"]["text"])
+    assert messages[1]["received"]["text"] == "[image_url, 800.1 kB]\nLook"
+
+
+@pytest.mark.both_stores
+async def test_a_refused_request_has_a_page_and_bad_parameters_are_explained(serve):
+    gateway = await serve(ADMIN)
+    refused = await gateway.send("no list")
+    path = path_of(await gateway.chat([user("Hello")]))
+    assert "messages" in (await get(gateway, path_of(refused)))["problem"]
+    assert await get(gateway, f"{path}/messages", at=f"7,{2**40}") == []
+    assert (await get(gateway, f"{path}/messages", 400, at="x"))["error"]["param"] == "at"
+    await get(gateway, "sessions", 400, q="\x00")
+    await get(gateway, "sessions", 400, page=-1)
+    await get(gateway, f"{path}/text", 404, part="message.9")
+    await get(gateway, "sessions/none", 404)
+    await get(gateway, "requests/none", 404)

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from gateway.config.schema import Price
+from gateway.stats.billing import bills, costs
+from gateway.stats.tally import Tally
+
+PRICE = Price(input=1e6, output=4e6, cache_read=1e5, cache_write=1.25e6)
+
+
+def request(sent, history, turn=1, sources=None, **fields):
+    row = {"at": 10 * turn, "policy": "p", "model": "m", "system": "s", "tools": None, "turn": turn}
+    row |= {"tokens_sent": sent, "tokens_history": history, "sources": json.dumps(sources or {})}
+    return row | dict.fromkeys(("prompt_tokens", "cached_tokens", "cache_write_tokens")) | fields
+
+
+def cost(row, before, *flags):
+    """Of what was sent and of the untouched history, with a fresh token at 1."""
+    ours, theirs = bills(row, before, set(flags), json.loads(row["sources"]))
+    found = costs(Tally(ours.counts("sent") | theirs.counts("untouched")), PRICE)
+    return pytest.approx((found["cost:sent"], found["cost:untouched"]))
+
+
+@pytest.mark.parametrize("prompt", [None, 7000])
+@pytest.mark.parametrize("cached", [None, 0, 1024, 4864, 6900])
+@pytest.mark.parametrize("at", [20, 9000])
+def test_a_request_that_was_left_as_it_was_saves_nothing(prompt, cached, at):
+    row = request(5100, 5100, 2, at=at, prompt_tokens=prompt, cached_tokens=cached)
+    ours, theirs = bills(row, request(5000, 5000), set(), {})
+    assert ours == theirs
+
+
+def test_a_cut_loses_the_cache_that_the_untouched_history_keeps():
+    row = request(3000, 10_100, 2, prompt_tokens=3000, cached_tokens=0)
+    assert cost(row, request(10_000, 10_000), "cut") == (3000, 1000 + 100)
+
+
+def test_between_cuts_both_sides_have_their_hits():
+    row = request(3100, 10_200, 3, prompt_tokens=3100, cached_tokens=3000)
+    assert cost(row, request(3000, 10_100, 2)) == (300 + 100, 1010 + 100)
+
+
+def test_when_our_own_prefix_was_missed_theirs_would_have_been_too():
+    row = request(3100, 10_200, 3, prompt_tokens=3100, cached_tokens=0)
+    assert cost(row, request(3000, 10_100, 2)) == (3100, 10_200)
+
+
+def test_a_reported_hit_shows_that_the_cache_outlived_its_usual_life():
+    row = request(3100, 10_200, 3, at=9000, prompt_tokens=3100, cached_tokens=3000)
+    assert cost(row, request(3000, 10_100, 2)) == (400, 1110)
+
+
+def test_without_usage_both_sides_are_estimated_and_the_fresh_block_is_never_cached():
+    before = request(3500, 10_100, 2, {"retrieval": 500})
+    assert cost(request(3100, 10_200, 3), before) == (300 + 125, 1010 + 125)
+    assert cost(request(3100, 10_200, 3, at=9000), before) == (3100 * 1.25, 10_200 * 1.25)
+
+
+def test_a_new_system_prompt_defeats_the_cache_on_both_sides():
+    row = request(3100, 10_200, 3, system="other")
+    assert cost(row, request(3000, 10_100, 2)) == (3100 * 1.25, 10_200 * 1.25)
+
+
+def test_the_history_is_counted_as_the_model_counts():
+    assert cost(request(1000, 4000, prompt_tokens=1500, cached_tokens=0), None) == (1500, 6000)
+
+
+def test_a_server_that_reports_only_uncached_tokens_is_understood():
+    row = request(3100, 10_200, 3, prompt_tokens=100, cached_tokens=3000)
+    assert cost(row, request(3000, 10_100, 2)) == (400, 1110)
