@@ -11,8 +11,8 @@ from starlette.requests import Request
 from gateway.config.loading import Config
 from gateway.config.mistakes import unknown
 from gateway.refusals import Refusal, bad_request
-from gateway.sessions.identity import LONGEST_ID, Identity, header_id, identity_of
-from policies.jsontext import Json, deeper_than, loads
+from gateway.sessions.identity import LONGEST_ID, Identity, header_id, identity_of, session_in
+from policies.jsontext import Json, deeper_than, digest, loads
 from policies.messages import MAX_NESTING, InvalidMessage, chain, check, split_system
 from policies.schema.policy import History
 
@@ -33,7 +33,7 @@ class Call:
     """Those after the system prompt. Each is checked when it is first seen."""
     identity: Identity
     client_marker: str
-    """The header, if any, that marks a client that keeps its own history."""
+    """The header or body field, if any, that marks a client that keeps its own history."""
     policy: str | None
     history: History | None
     query: str = ""
@@ -46,7 +46,12 @@ class Call:
 
     @property
     def is_retry(self) -> bool:
-        return self.headers.get("x-stainless-retry-count", "0").strip("0 ") != ""
+        """Whether it may be one: it is, if its fingerprint is also that of the request whose turn is the head."""
+        return "idempotency-key" in self.headers or self.headers.get("x-stainless-retry-count", "0").strip("0 ") != ""
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.data, self.headers.get("idempotency-key", ""))
 
     def check_messages(self, start: int = 0) -> None:
         _check(self.messages[start:], len(self.system) + start)
@@ -73,10 +78,13 @@ def parse_call(data: bytes, headers: dict[str, str], tenant: str, config: Config
     started = time.perf_counter()
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
-    data = _decoded(data, headers.pop("content-encoding", ""), config.settings.server.max_body)
+    data = decoded_body(data, headers.pop("content-encoding", ""), config.settings.server.max_body)
     body = _chat_body(data)
     system, messages = split_system(body["messages"])
     _check([*system, *messages[:1]], 0)
+    if not identity.session:
+        session, named_by = session_in(body)
+        identity, marker = replace(identity, session=session), named_by or marker
     if not identity.session:
         identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
     headers["content-type"] = "application/json"
@@ -140,7 +148,7 @@ def _chosen_history(headers: Mapping[str, str]) -> History | None:
     return cast(History, value) or None
 
 
-def _decoded(data: bytes, encoding: str, limit: int) -> bytes:
+def decoded_body(data: bytes, encoding: str, limit: int) -> bytes:
     if encoding.lower() in ("", "identity"):
         return data
     if encoding.lower() not in ("gzip", "deflate"):

@@ -15,7 +15,7 @@ from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.checkpoint import Checkpoint
 from policies.history import holds_earlier_turn, is_side_request, join
-from policies.jsontext import Json, digest, dumps
+from policies.jsontext import Json, dumps
 from policies.messages import Message, Thread, extend
 from policies.schema.policy import Policy
 from policies.search.history import HistoryIndex
@@ -148,7 +148,7 @@ class Conversations:
 
     async def _continued(self, call: Call, session: Session, policy: Policy, *, may_regenerate: bool) -> Conversation:
         call.check_messages()
-        state, memory, fingerprint = session.state, session.memory, digest(call.data)
+        state, memory, fingerprint = session.state, session.memory, call.fingerprint
         retried = call.is_retry and state.last_request == fingerprint
         head = state.before_head if retried else state.head
         idle = bool(policy.idle_timeout and head.length and call.at - state.head_at > policy.idle_timeout)

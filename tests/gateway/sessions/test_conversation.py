@@ -115,6 +115,13 @@ async def test_a_retry_replaces_its_first_attempt_and_a_second_yes_is_a_new_turn
     assert await sent(gateway, user("yes")) == [*turn("a"), *turn("yes", "Again."), user("yes")]
 
 
+async def test_an_idempotency_key_says_exactly_which_turn_is_retried(serve):
+    gateway = await serve(history="gateway")
+    for key, headers in [("1", {}), ("1", {}), ("2", RETRY)]:
+        thread = await sent(gateway, user("yes"), headers={"idempotency-key": key, **headers})
+    assert thread == [*turn("yes"), user("yes")]
+
+
 async def test_the_retry_of_a_second_yes_that_failed_does_not_replace_the_first(serve, upstream):
     gateway = await serve()
     await sent(gateway, user("a"))
