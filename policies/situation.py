@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from policies.checkpoint import Checkpoint, Entry, Summary
-from policies.items import Offer
+from policies.documents.finding import Found
 from policies.messages import Thread
 from policies.schema.policy import Policy
 from policies.search.history import Recall
@@ -40,7 +40,7 @@ class Situation:
     """What this user's, or project's, conversations have left in the profile, oldest first."""
     recall: Recall | None = None
     """The search of the messages before the newest turn."""
-    documents: Offer = field(default_factory=Offer)
+    documents: Found = field(default_factory=Found)
     """The search of the policy's collections."""
     repeated: bool = False
     """The user is asking an earlier question again."""

@@ -1,5 +1,215 @@
+"""`kb add`, `kb list`, `kb search`, `kb embed` and `kb remove`."""
+
+import asyncio
+import textwrap
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from pydantic import TypeAdapter, ValidationError
+
+from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
+from gateway.cli.terminal import say, say_json, say_table, when
+from gateway.config.loading import Config
+from gateway.failure import Failure
+from policies.schema.values import Bytes
+
+if TYPE_CHECKING:
+    from gateway.knowledge.adding import Report
+    from gateway.knowledge.lookup import Lookup
+    from gateway.search.models import Models
+
+Collection = Annotated[str, typer.Option("--collection", metavar="NAME", help="As policies name it.")]
+Collections = Annotated[
+    list[str] | None,
+    typer.Option("--collection", metavar="NAME", help="May be repeated. Default: the policy's, or all."),
+]
+PolicyName = Annotated[
+    str | None, typer.Option("--policy", metavar="NAME", help="Whose options to use. Default: the first that fits.")
+]
+_SKIPPED_NAMED = 10
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    kb = typer.Typer(help="Keep the documents that policies search.", no_args_is_help=True, rich_markup_mode=None)
+    commands: list[Callable[..., None]] = [add, show, search, embed, remove]
+    for command in commands:
+        kb.command("list" if command is show else None)(command)
+    app.add_typer(kb, name="kb")
+
+
+def add(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    collection: Collection,
+    alias: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Cite PATH under this name.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of text files. Default: UTF-8.")] = None,
+    max_size: Annotated[str, typer.Option(metavar="SIZE", help="The largest file to read.")] = "50MB",
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add files. For a folder that was added before: update what changed, and remove what is gone."""
+    from gateway.bundled import load_counter
+    from gateway.knowledge.adding import Adding
+    from gateway.knowledge.catalogue import Catalogue, checked_collection
+    from gateway.knowledge.folders import add_paths
+    from gateway.knowledge.formats import encoding_named
+    from gateway.store.store import open_store
+
+    if alias is not None and len(paths) > 1:
+        raise Failure("--as names one file or folder. Add the others separately.")
+    name, codec, largest = checked_collection(collection), encoding_named(encoding), _size(max_size)
+
+    async def run() -> "Report":
+        async with open_store(source_of(config, store).store_url()) as opened:
+            catalogue = Catalogue(opened.database)
+            adding = Adding(catalogue, name, await catalogue.entries(name), load_counter(), codec, largest)
+            with _progress("Indexing") as progress:
+                await add_paths(adding, paths, alias, progress)
+            return adding.report
+
+    report = asyncio.run(run())
+    say_json(report) if as_json else _say_report(name, report)
+    if report.failed:
+        raise typer.Exit(1)
+    if not (report.added or report.updated or report.unchanged or report.removed):
+        raise Failure("there was no document to add. Markdown, text, source code, HTML, PDF and DOCX are read.")
+
+
+def show(
+    collection: Annotated[str | None, typer.Option(metavar="NAME", help="List its documents.")] = None,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the collections, or the documents of one."""
+    from gateway.knowledge.catalogue import Catalogue
+
+    async def run() -> None:
+        async with existing_store(config, store) as opened:
+            catalogue = Catalogue(opened.database)
+            if collection is None:
+                rows = await catalogue.collections()
+                heads = ("collection", "documents", "passages", "bytes")
+                return say_json(rows) if as_json else _table(heads, [list(row.values()) for row in rows])
+            await catalogue.require(collection)
+            entries = list((await catalogue.entries(collection)).values())
+            cells = [[e.name, e.pages or None, e.passages, e.bytes, when(e.added_at)] for e in entries]
+            return say_json(entries) if as_json else _table(("document", "pages", "passages", "bytes", "added"), cells)
+
+    asyncio.run(run())
+
+
+def search(
+    question: Annotated[list[str], typer.Argument(metavar="QUESTION")],
+    collection: Collections = None,
+    policy: PolicyName = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many passages to show.")] = 5,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the passages that a question finds, with their scores."""
+    from gateway.knowledge import operating
+
+    async def run() -> None:
+        async with _searching(config, store) as (lookup, models, loaded):
+            found = await operating.search(lookup, models, loaded, " ".join(question), collection or [], policy, limit)
+        if as_json:
+            return say_json(found)
+        for hit in found["hits"]:
+            weak = "" if hit["relevant"] else "  (too weak to be sent)"
+            say(f"{hit['score']:.2f}  {hit['collection']}: {hit['source']}{weak}", style="dim" if weak else "bold")
+            say(textwrap.indent(hit["text"], "      ") + "\n")
+        return say("\n".join(f"{note[0].upper()}{note[1:]}." for note in found["notes"]))
+
+    asyncio.run(run())
+
+
+def embed(
+    collection: Collections = None, policy: PolicyName = None, config: ConfigPath = None, store: StoreUrl = None
+) -> None:
+    """Make the missing vectors now. A running gateway does this by itself."""
+    from gateway.knowledge import operating
+
+    async def run() -> None:
+        async with _searching(config, store) as (lookup, _, loaded):
+            with _progress("Embedding") as progress:
+                done = await operating.embed(lookup, loaded, collection or [], policy, progress)
+        say(f"All {done:,} passages have vectors.")
+
+    asyncio.run(run())
+
+
+def remove(
+    collection: Collection,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="Documents or folders.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Remove the whole collection.")] = False,
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+) -> None:
+    """Remove documents, as `kb list` names them, with their vectors. The files stay."""
+    from gateway.knowledge.catalogue import Catalogue
+
+    if bool(names) == everything:
+        raise Failure("name the documents or folders to remove, or give --all for the whole collection.")
+
+    async def run() -> int:
+        async with existing_store(config, store) as opened:
+            catalogue = Catalogue(opened.database)
+            return await (catalogue.remove_named(collection, names) if names else catalogue.drop(collection))
+
+    say(f"{collection}: {asyncio.run(run()):,} removed.")
+
+
+def _size(written: str) -> int:
+    try:
+        return TypeAdapter[int](Bytes).validate_python(written)
+    except ValidationError:
+        raise Failure(f'--max-size: "{written}" is not a size, such as 200MB.') from None
+
+
+def _table(heads: tuple[str, ...], rows: Sequence[Sequence[object]]) -> None:
+    say_table(heads, rows) if rows else say("There are no documents. Add some with `ctxmode kb add`.")
+
+
+def _say_report(collection: str, report: "Report") -> None:
+    for name, cause in list(report.skipped.items())[:_SKIPPED_NAMED]:
+        say(f"skipped: {name} {cause}.", style="dim")
+    if len(report.skipped) > _SKIPPED_NAMED:
+        say(f"skipped: {len(report.skipped) - _SKIPPED_NAMED:,} more. --json lists them.", style="dim")
+    for label, style, causes in (("warning", "yellow", report.warnings), ("failed", "red", report.failed)):
+        for name, cause in causes.items():
+            say(f"{label}: {name} {cause}.", style=style, error=True)
+    fates = ("added", "updated", "unchanged", "removed", "skipped", "failed")
+    counts = [f"{len(names):,} {fate}" for fate in fates if (names := getattr(report, fate))]
+    say(f"{collection}: {', '.join(counts) or 'no files'}.")
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@asynccontextmanager
+async def _searching(config: Path | None, store: str | None) -> AsyncIterator[tuple["Lookup", "Models", Config]]:
+    from gateway.knowledge.lookup import Lookup
+    from gateway.search.models import Models
+    from gateway.upstreams.pool import Upstreams
+
+    loaded = source_of(config, store).load()
+    async with AsyncExitStack() as stack:
+        opened, upstreams = await stack.enter_async_context(existing_store(config, store)), Upstreams()
+        lookup = Lookup(opened, models := Models(upstreams))
+        for part in (upstreams, models, lookup):
+            stack.push_async_callback(part.close)
+        yield lookup, models, loaded

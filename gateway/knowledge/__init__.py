@@ -1,0 +1,1 @@
+"""The knowledge base: reading files, keeping them in the store, and searching them."""

@@ -1,9 +1,21 @@
 """Passages from the operator's documents. They go beside the question and never enter the thread."""
 
 from policies.checkpoint import Checkpoint
-from policies.items import Offer
+from policies.documents.choosing import Chooser
+from policies.items import Block, Item, Offer, quote
 from policies.situation import Situation
 
 
 def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
-    return situation.documents
+    found, settings, count = situation.documents, situation.policy.knowledge, situation.count
+    if settings is None or not (found.hits or found.unanswered):
+        return Offer(note=found.note)
+    chooser = Chooser(found, settings.most_passages(reranked=found.reranked), count)
+    told = settings.no_match.strip() if found.unanswered else ""
+    notice = [Item(Block.DOCUMENTS, *quote(told, count), origin="no_match")] if told else []
+
+    def fitted(room: int) -> Offer:
+        items, others = chooser.within(room)
+        return Offer(items or notice, note=found.note, passed=others, fitted=fitted)
+
+    return fitted(min(settings.max_tokens, situation.budget))

@@ -39,13 +39,15 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
 
     outside, inside = _best_scores(recall, has_left)
     need, note = _need(recall, outside, inside, situation.repeated)
+    if recall.rewritten:
+        note += f'; searched for "{recall.query}"'
     if not need:
         return Offer(wanted=0, note=note)
 
     # The more a turn needs, the weaker the hits that are worth a look.
-    floor = 0 if situation.repeated else outside * (0.6 - 0.5 * need**0.5)
+    floor = 0 if situation.repeated or recall.reranked else outside * (0.6 - 0.5 * need**0.5)
     items, wanted, headings = [], 0, {""}
-    for item in islice(_items(situation, recall, has_left, floor), settings.passages):
+    for item in islice(_items(situation, recall, has_left, floor), settings.most_passages(reranked=recall.reranked)):
         items.append(item)
         wanted += item.tokens + _HEADING_TOKENS * (item.heading not in headings)
         headings.add(item.heading)

@@ -45,6 +45,15 @@ class _Segment:
     def postings(self) -> tuple[Ints, Ints, Ints]:
         return np.repeat(self.keys, np.diff(self.offsets)), self.passages, self.counts
 
+    def renumbered(self, numbers: Ints) -> "_Segment":
+        """Passages whose new number is -1 are left out."""
+        passages = numbers.take(self.passages)
+        if (stay := passages >= 0).all():
+            return _Segment(self.keys, self.offsets, passages, self.counts)
+        offsets = np.r_[0, stay.cumsum()].take(self.offsets).astype(np.int32)
+        used = np.diff(offsets) > 0
+        return _Segment(self.keys[used], offsets[np.r_[used, True]], passages[stay], self.counts[stay])
+
     def ranges(self, keys: Ints) -> tuple[Ints, Ints]:
         return self.offsets[self.keys.searchsorted(keys)], self.offsets[self.keys.searchsorted(keys, "right")]
 
@@ -54,6 +63,8 @@ class Matches:
     """What each term of a query adds to each passage that holds it. Terms are numbered in the query's order."""
 
     size: int
+    frequency: Ints
+    """How many passages hold each term."""
     rarity: Floats
     """The inverse document frequency of each term, those that no passage holds included."""
     weights: Floats
@@ -101,6 +112,29 @@ class Bm25:
         if len(self._keys) >= _TAIL:
             self._seal()
 
+    def extend(self, keys: Ints, passages: Ints, counts: Ints, lengths: Ints) -> None:
+        """Appends many passages, given as postings: the hash of a term, a passage counted from 0, and how often."""
+        self._keys.frombytes(keys.astype(np.int64).tobytes())
+        self._passages.frombytes((passages + len(self)).astype(np.int32).tobytes())
+        self._counts.frombytes(counts.astype(np.uint8).tobytes())
+        self._lengths.frombytes(lengths.astype(np.int32).tobytes())
+        self._total += int(lengths.sum())
+        if self._keys:
+            self._seal()
+
+    def keeping(self, kept: NDArray[np.bool_]) -> "Bm25":
+        """Another index, of the passages that `kept` marks. This one stays, and may be searched meanwhile."""
+        other, segments = Bm25(self._b), list(self._segments)
+        if self._keys:
+            segments.append(_Segment.of(np.array(self._keys), np.array(self._passages), np.array(self._counts)))
+        if not kept.all():
+            numbers = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
+            segments = [segment.renumbered(numbers) for segment in segments]
+        lengths = np.array(self._lengths)[kept]
+        other._segments, other._total = [segment for segment in segments if len(segment.keys)], int(lengths.sum())
+        other._lengths.frombytes(lengths.tobytes())
+        return other
+
     def truncate(self, size: int) -> None:
         """Keeps the first `size` passages."""
         if size >= len(self):
@@ -120,7 +154,7 @@ class Bm25:
         ranges = [segment.ranges(keys) for segment in self._segments]
         tail = self._scan_tail(keys)
         frequency = sum((ends - starts for starts, ends in ranges), np.bincount(tail[0], minlength=len(keys)))
-        rarity = np.log1p((len(self) - frequency + 0.5) / (frequency + 0.5))
+        rarity = rarity_of(frequency, len(self))
         weights = rarity * np.array(list(query.values())) * (frequency > 0)
         order = np.argsort(-weights, kind="stable")
         weights[order[most_terms:]] = 0
@@ -139,7 +173,7 @@ class Bm25:
         slope = _K1 * self._b * len(self) / max(self._total, 1)
         damping = _K1 * (1 - self._b) + slope * np.array(self._lengths, np.float32)
         parts = (weights * (_K1 + 1)).astype(np.float32).take(term) * count / (count + damping.take(passage))
-        return Matches(len(self), rarity, weights, term, passage, parts)
+        return Matches(len(self), frequency, rarity, weights, term, passage, parts)
 
     def search(self, terms: Iterable[str], limit: int) -> list[tuple[int, float]]:
         """The best passages with their scores, best first."""
@@ -168,6 +202,11 @@ class Bm25:
             size += len(parts[0][0])
         self._segments.append(_Segment.of(*(np.concatenate(column) for column in zip(*parts, strict=True))))
         del self._keys[:], self._passages[:], self._counts[:]
+
+
+def rarity_of(frequency: Ints | int, size: int) -> Floats:
+    rarity: Floats = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
+    return rarity
 
 
 def best(values: Floats, limit: int) -> Ints:

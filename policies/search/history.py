@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, overload
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from policies.items import quote
 from policies.messages import Message, Thread
-from policies.search.bm25 import Bm25, Floats, Ints, best
+from policies.search.bm25 import Bm25, Floats, Ints, Singles, best
+from policies.search.fusion import fused
 from policies.search.passages import Span, passages
 from policies.search.query import read
 from policies.search.ranking import in_context
@@ -49,6 +50,20 @@ class Recall:
     """For a follow-up, the position of the turn that named its subject."""
     typical: float = 0.0
     """The median passage's score."""
+    rewritten: bool = False
+    """A model wrote the query."""
+    reranked: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """The query and the history in one embedding space. All vectors have a length of 1."""
+
+    query: Singles
+    vectors: Mapping[str, Singles]
+    """By message id, a row for each of its `spans`. Messages may be missing."""
+    least: float
+    """The similarity below which nothing counts as a match."""
 
 
 class _Hits(Sequence[Hit]):
@@ -81,6 +96,12 @@ class _Hits(Sequence[Hit]):
         return repr(list(self))
 
 
+def spans(message: Message) -> list[Span]:
+    """Its passages, within its `full_text`."""
+    text = message.full_text
+    return passages(text, max(len(text) * _PASSAGE_TOKENS // message.tokens, _PASSAGE_TOKENS))
+
+
 def excerpt(message: Message, span: Span) -> str:
     """A passage as the model reads it, before quoting."""
     return _labelled(message.role, message.full_text[span[0] : span[1]])
@@ -107,19 +128,21 @@ class HistoryIndex:
         end, shared = _searched(thread), self._shared(thread)
         return thread[end - 1].total - (thread[shared - 1].total if shared else 0) if end else 0
 
-    def search(self, thread: Thread, query: str | None = None) -> Recall:
+    def search(self, thread: Thread, query: str | None = None, meaning: Meaning | None = None) -> Recall:
         """Ranks passages for the newest turn's user message, or for `query`, a rewrite of it."""
         if not _searched(thread):
             return Recall()
         self._sync(thread)
         asked = read(thread, query)
         matches = self._bm25.match(asked.weights)
-        if not matches.weights.any():
+        if not (matches.weights.any() or (meaning and matches.size)):
             return Recall(asked.text, (), asked.reach, asked.borrowed_from)
         rows = np.array(self._rows).reshape(-1, _COLUMNS)
         speakers = set(rows[:, _SPEAKER].tolist()).intersection(map(hash, asked.weights))
         named = (rows[:, _SPEAKER] == np.array(list(speakers), np.int64)[:, None]).any(axis=0)
         scores = in_context(matches, rows[:, _ASKS] > 0, named)
+        if meaning:
+            scores = fused(scores, _similarities(thread, rows[:, _POSITION], meaning), meaning.least)
         top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
         typical = float(np.partition(scores, middle)[middle])
         return Recall(asked.text, _Hits(rows.take(top, axis=0), scores[top]), asked.reach, asked.borrowed_from, typical)
@@ -139,7 +162,7 @@ class HistoryIndex:
 
     def _add(self, message: Message) -> None:
         text, speaker = message.full_text, _speaker(message)
-        for start, end in passages(text, max(len(text) * _PASSAGE_TOKENS // message.tokens, _PASSAGE_TOKENS)):
+        for start, end in spans(message):
             passage = text[start:end]
             # Counted with its line break, which mostly shares a token with the full stop.
             tokens = self._count(quote(_labelled(message.role, passage), len)[0] + "\n")
@@ -151,6 +174,16 @@ class HistoryIndex:
 
 def _searched(thread: Thread) -> int:
     return max(thread[-1].asked, 0) if thread else 0
+
+
+def _similarities(thread: Thread, positions: Ints, meaning: Meaning) -> Singles:
+    """NaN for a passage that has no vector."""
+    similarities = np.full(len(positions), np.nan, np.float32)
+    for position, first, count in np.transpose(np.unique(positions, return_index=True, return_counts=True)).tolist():
+        vectors = meaning.vectors.get(thread[position].id)
+        if vectors is not None and vectors.shape == (count, len(meaning.query)):
+            similarities[first : first + count] = vectors @ meaning.query
+    return similarities
 
 
 def _speaker(message: Message) -> int:

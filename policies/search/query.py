@@ -17,6 +17,7 @@ _TURNS_BORROWED = 3
 _FOLLOW_UP_WORDS = 4
 _BRIEF_WORDS = 12
 _PER_WORD = 0.2
+_ASKING = 0.3
 
 # The reach of one brief sentence that is not plainly a request, and of a longer question that opens with a pronoun.
 _LIKELY_REQUEST, _BRIEF_REMARK, _LEANING = 0.9, 0.25, 0.35
@@ -31,6 +32,10 @@ class Query:
     """From 0, a passing remark, to 1, nothing but a request for information."""
     borrowed_from: int | None = None
     """For a follow-up, the position of the turn that named its subject."""
+
+    @property
+    def asks(self) -> bool:
+        return self.reach >= _ASKING
 
 
 @dataclass(frozen=True, slots=True)

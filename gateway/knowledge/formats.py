@@ -1,0 +1,79 @@
+"""Turns a file's bytes into headings and text, or says why it cannot. Nothing is guessed, so no garbage gets in."""
+
+import codecs
+import re
+from pathlib import PurePosixPath
+
+from gateway.failure import Failure
+from policies.documents.document import Part
+
+UTF8 = "utf-8"
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_HTML = (".html", ".htm", ".xhtml")
+_BINARY = (".pdf", ".docx")
+_PLAIN = """
+txt text rst adoc asciidoc org tex csv tsv log json jsonl yaml yml toml ini cfg conf xml properties
+py pyi js mjs cjs jsx ts tsx vue svelte java kt kts scala groovy gradle go rs c h cc cpp cxx hpp cs fs swift m mm rb
+php pl lua r jl dart ex exs erl hs ml clj zig sh bash zsh ps1 bat sql graphql proto tf cmake css scss less
+"""
+_PLAIN_NAMES = ("readme", "license", "changelog", "notice", "makefile", "dockerfile")
+
+
+class Unreadable(Failure):
+    """Gives the cause and the remedy, to follow the file's name."""
+
+
+def is_supported(name: str) -> bool:
+    path = PurePosixPath(name.lower())
+    return (
+        path.suffix in (*_MARKDOWN, *_HTML, *_BINARY) or path.suffix[1:] in _PLAIN.split() or path.name in _PLAIN_NAMES
+    )
+
+
+def is_text(name: str) -> bool:
+    return not name.lower().endswith(_BINARY)
+
+
+def encoding_named(name: str | None) -> str:
+    try:
+        "".encode(name or UTF8)
+        return codecs.lookup(name or UTF8).name.removesuffix("-sig")
+    except (LookupError, ValueError):
+        raise Failure(f'unknown encoding "{name}". Try gb18030, big5, cp1252 or utf-16.') from None
+
+
+def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:
+    """`largest` bounds what a compressed file may unpack to. A page with no text gives an empty part."""
+    suffix = PurePosixPath(name.lower()).suffix
+    if not is_supported(name):
+        raise Unreadable("is not Markdown, text, source code, HTML, PDF or DOCX, by its name. Save it as one of those")
+    try:
+        if suffix == ".pdf":
+            from gateway.knowledge.pdf import read_pdf
+
+            return read_pdf(data, largest)
+        if suffix == ".docx":
+            from gateway.knowledge.word import read_docx
+
+            return read_docx(data, largest)
+    except ImportError:
+        raise Unreadable('needs the "documents" extra: pip install ".[documents]"') from None
+    from gateway.knowledge.markup import read_html, read_markdown
+
+    text = _decoded(data, encoding)
+    return read_markdown(text) if suffix in _MARKDOWN else read_html(text) if suffix in _HTML else [Part(text)]
+
+
+def _decoded(data: bytes, encoding: str) -> str:
+    remedy = "Name its encoding with --encoding, such as gb18030, cp1252 or utf-16"
+    try:
+        text = data.decode(encoding)
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise Unreadable(f"is not {encoding.upper()} (line {line}). {remedy}") from None
+    if "\x00" in text:
+        raise Unreadable(f"is not {encoding.upper()} text: it holds NUL bytes. {remedy}")
+    # Most encodings accept any bytes, so a UTF-8 file in the same folder would pass as nonsense.
+    if encoding != UTF8 and not data.isascii() and data.decode(errors="ignore").encode() == data and b"\0" not in data:
+        raise Unreadable(f"is UTF-8, not {encoding.upper()}. Add it without --encoding")
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))

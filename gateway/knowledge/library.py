@@ -1,0 +1,114 @@
+"""The collections that this worker holds in memory, kept in step with the store.
+
+Loading is done beside the requests, a batch at a time, and a shelf is replaced only by a finished one.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from gateway.background import Tasks
+from gateway.knowledge.catalogue import Catalogue, Entry, document_from
+from gateway.store.database import StoreError
+from gateway.store.store import Store
+from policies.documents.shelf import Shelf, Shelving
+
+log = logging.getLogger(__name__)
+
+_FIRST_LOAD, _UPDATE, _CHECK = 1.0, 0.3, 0.3
+"""Seconds for which requests wait. The first two count from when the work began, so a long load delays only a few."""
+_BATCH_PASSAGES, _BATCH_DOCUMENTS = 2000, 500
+_IDLE = 600
+
+
+@dataclass(slots=True)
+class _Held:
+    shelf: Shelf | None = None
+    revision: str | None = None
+    loading: asyncio.Task[None] | None = None
+    wait_until: float = 0
+    used_at: float = field(default_factory=time.monotonic)
+
+
+class Library:
+    def __init__(self, store: Store) -> None:
+        self._store, self.catalogue, self._tasks = store, Catalogue(store.database), Tasks()
+        self._held: dict[str, _Held] = {}
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+
+    def forget_idle(self) -> None:
+        self._held = {name: held for name, held in self._held.items() if time.monotonic() - held.used_at < _IDLE}
+
+    async def shelves(self, names: Collection[str], *, patient: bool) -> tuple[dict[str, Shelf], list[str], bool]:
+        """Those that can be searched now, notes on the others, and whether any that exists is missing."""
+        revisions = None
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(None if patient else _CHECK):
+                revisions = None if "read" in self._store.faults else await self.catalogue.revisions()
+        helds = {name: self._held.setdefault(name, _Held()) for name in names}
+        for name, held in helds.items():
+            held.used_at = time.monotonic()
+            if revisions is not None:
+                self._keep_up(name, held, revisions.get(name))
+        for name, held in helds.items():
+            # A load that was under way may have begun before the latest change, so a second may follow it.
+            for _ in range(2):
+                if held.loading and (patient or held.wait_until > time.monotonic()):
+                    revision = held.revision
+                    await asyncio.wait([held.loading], timeout=None if patient else held.wait_until - time.monotonic())
+                    if revisions is not None and held.revision != revision:
+                        self._keep_up(name, held, revisions.get(name))
+
+        notes, partial = [], False
+        for name, held in helds.items():
+            if revisions is not None and name not in revisions:
+                notes.append(f'there is no collection "{name}". Make it with `ctxmode kb add`')
+            elif held.shelf is None:
+                partial = True
+                notes.append(
+                    f'"{name}" was not searched: it {"is still loading" if held.loading else "could not be read"}'
+                )
+            elif held.loading:
+                notes.append(f'"{name}" was searched as it stood before its latest change, which is still loading')
+        return {name: held.shelf for name, held in helds.items() if held.shelf is not None}, notes, partial
+
+    def _keep_up(self, name: str, held: _Held, revision: str | None) -> None:
+        if revision is None:
+            held.shelf = held.revision = None
+        elif revision != held.revision and held.loading is None:
+            held.wait_until = time.monotonic() + (_FIRST_LOAD if held.shelf is None else _UPDATE)
+            held.loading = self._tasks.start(self._load(name, held, revision))
+
+    async def _load(self, name: str, held: _Held, revision: str) -> None:
+        try:
+            old, entries = held.shelf or Shelf(), await self.catalogue.entries(name)
+            versions = {document.name: document.version for document in old.documents}
+            leaving = {n for n, version in versions.items() if n not in entries or entries[n].version != version}
+            coming = [entry for entry in entries.values() if versions.get(entry.name) != entry.version]
+            if leaving or coming:
+                shelving = await asyncio.to_thread(Shelving, old, leaving)
+                for names in _batches(coming):
+                    await asyncio.to_thread(shelving.add, map(document_from, await self.catalogue.rows(name, names)))
+                old = await asyncio.to_thread(shelving.shelf)
+            held.shelf, held.revision = old, revision
+        except StoreError as error:
+            log.warning("a collection could not be read", extra={"collection": name, "problem": str(error)})
+        finally:
+            held.loading = None
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[list[str]]:
+    names: list[str] = []
+    passages = 0
+    for entry in entries:
+        names.append(entry.name)
+        if (passages := passages + entry.passages) >= _BATCH_PASSAGES or len(names) >= _BATCH_DOCUMENTS:
+            yield names
+            names, passages = [], 0
+    if names:
+        yield names

@@ -1,0 +1,62 @@
+"""A document as it is searched and quoted. It never changes: a new version is another document."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from policies.search.bm25 import Ints
+
+START, END, SECTION, PAGE, TOKENS = range(5)
+COLUMNS = 5
+
+
+class Part(NamedTuple):
+    """What a reader makes of a file, in reading order."""
+
+    text: str
+    level: int = 0
+    """From 1 for a heading; 0 for what stands under one."""
+    page: int = 0
+    """From 1; 0 where the format has no pages."""
+
+
+class Passage(NamedTuple):
+    start: int
+    end: int
+    section: int
+    page: int
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Document:
+    name: str
+    text: str
+    headings: list[list[str]]
+    """For each section, the path of headings that leads to it."""
+    passages: Ints
+    """A row for each `Passage`, in order. None crosses a section or a page."""
+    version: str = ""
+
+    def __len__(self) -> int:
+        return len(self.passages)
+
+    def passage(self, number: int) -> Passage:
+        return Passage(*self.passages[number].tolist())
+
+    def section(self, section: int) -> range:
+        """The numbers of its passages."""
+        return range(*self.passages[:, SECTION].searchsorted([section, section + 1]).tolist())
+
+    def quoted(self, number: int) -> str:
+        return self.text[self.passages[number, START] : self.passages[number, END]]
+
+    def with_headings(self, number: int) -> str:
+        """A passage as a search reads it: "Press it twice" is about what its headings name."""
+        path = " > ".join(self.headings[self.passages[number, SECTION]])
+        return f"{path}\n{self.quoted(number)}" if path else self.quoted(number)
+
+    def source(self, number: int) -> str:
+        passage = self.passage(number)
+        return " > ".join([self.name, *self.headings[passage.section]]) + (
+            f", page {passage.page}" * (passage.page > 0)
+        )

@@ -1,0 +1,120 @@
+"""Ranks the passages of several collections as one, and judges whether any is about the question at all."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.documents.document import Document
+from policies.documents.scripts import script_of, scripts_in
+from policies.documents.shelf import Shelf
+from policies.search.bm25 import Floats, Singles, best, rarity_of
+from policies.search.fusion import fused
+from policies.search.query import Query
+
+CANDIDATES = 50
+_RELEVANT = 0.35
+"""The share of the best passage's score that another needs."""
+_LEAST_COVERED = 0.15
+"""The share of the question, by the rarity of its words, that the best passage must hold."""
+_ENOUGH = 1.2
+"""Or its score, where a long message holds much else."""
+_NEIGHBOUR = 0.15
+
+
+class Hit(NamedTuple):
+    collection: str
+    document: Document
+    passage: int
+    score: float
+    """About 1 for each term of the query that is found here and nowhere else."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    hits: Sequence[Hit] = ()
+    """The candidates, best first."""
+    relevant: int = 0
+    """How many of the first are worth sending."""
+    unanswered: bool = False
+    """The turn asks something, and a search that worked has found nothing for it."""
+    note: str = "the documents were not searched"
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """The query's terms."""
+    reranked: bool = False
+
+
+def find(
+    shelves: Mapping[str, Shelf],
+    query: Query,
+    similarities: Singles | None = None,
+    least: float = 0,
+    limit: int = CANDIDATES,
+) -> Found:
+    """`similarities` has the query's to each passage, shelf after shelf, and `least` is the lowest that is a match."""
+    if not query.weights:
+        return Found(note="the turn has no subject to search for")
+    if not any(map(len, shelves.values())):
+        return Found(unanswered=query.asks, note="there are no documents to search")
+    scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
+    foreign = [script for script in scripts_in(query.text) if script not in scripts]
+    scores, covered = _by_words(list(shelves.values()), query, foreign)
+    matched = covered >= _LEAST_COVERED or scores.max() >= _ENOUGH
+    if similarities is not None and (similarities >= least).any():
+        scores, matched = fused(scores * matched, similarities, least), True
+        if not scores.any():
+            scores = np.nan_to_num(similarities).astype(np.float64)
+
+    hits = _hits(shelves, scores, limit)
+    relevant = sum(hit.score >= _RELEVANT * hits[0].score for hit in hits) if matched else 0
+    note = f"{relevant} of {len(hits)} candidates are relevant" if relevant else "no passage matches the turn"
+    if similarities is None:
+        note += _on_language(query, scripts, foreign, matched=matched, covered=covered)
+    return Found(hits, relevant, not relevant and query.asks, note, query.weights)
+
+
+def _by_words(shelves: list[Shelf], query: Query, foreign: list[str]) -> tuple[Floats, float]:
+    """Each passage's score, and how much of the query the best one holds. Rarity is over all the shelves."""
+    matches = [shelf.index.match(query.weights) for shelf in shelves]
+    size = sum(match.size for match in matches)
+    rarity = rarity_of(np.sum([match.frequency for match in matches], axis=0), size) / rarity_of(1, size)
+    # A word that is nowhere is no rarer than one that is in a single passage, however few passages there are.
+    wanted = rarity.clip(max=1) * list(query.weights.values())
+    wanted *= [not (foreign and term[0].isalpha() and script_of(term[0]) in foreign) for term in query.weights]
+    every, top, covered = [], 0.0, 0.0
+    for shelf, match in zip(shelves, matches, strict=True):
+        own = np.bincount(match.passages, match.parts * (rarity / match.rarity).take(match.terms), match.size)
+        every.append(scores := _with_neighbours(own.astype(np.float64, copy=False), shelf))
+        if match.size and scores[passage := scores.argmax()] > top:
+            top = scores[passage]
+            covered = wanted[match.terms[match.passages == passage]].sum() / (wanted.sum() or 1)
+    return np.concatenate(every), covered
+
+
+def _with_neighbours(own: Floats, shelf: Shelf) -> Floats:
+    """A passage that matches gains from the better of the two beside it, which may name what it calls "it"."""
+    if not len(own):
+        return own
+    before, after = np.roll(own, 1), np.roll(own, -1)
+    before[shelf.starts[:-1]], after[shelf.starts[1:] - 1] = 0, 0
+    scores: Floats = own + _NEIGHBOUR * np.maximum(before, after) * (own > 0)
+    return scores
+
+
+def _hits(shelves: Mapping[str, Shelf], scores: Floats, limit: int) -> list[Hit]:
+    hits, start = [], 0
+    for name, shelf in shelves.items():
+        own, start = scores[start : start + len(shelf)], start + len(shelf)
+        hits += [Hit(name, *shelf.place(n), round(float(own[n]), 6)) for n in best(own, limit).tolist()]
+    # Replicas have loaded the documents in different orders, so that must not settle a tie.
+    return sorted(hits, key=lambda hit: (-hit.score, hit.collection, hit.document.name, hit.passage))[:limit]
+
+
+def _on_language(query: Query, scripts: Counter[str], foreign: list[str], *, matched: bool, covered: float) -> str:
+    remedy = "a search across languages needs `embeddings`"
+    written, theirs = scripts_in(query.text)[:1], [script for script, _ in scripts.most_common(1)]
+    if written and theirs and (written[0] in foreign or (not matched and written != theirs)):
+        return f"; the question is in {written[0]} script and the documents are mostly in {theirs[0]}, and {remedy}"
+    return "" if covered else f"; none of its words is in the documents. If they are in another language, {remedy}"
