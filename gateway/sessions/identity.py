@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gateway.refusals import bad_request
-from policies.jsontext import digest
+from policies.jsontext import Json, digest
 
 LONGEST_ID = 256
 CLIENT_SESSION_HEADERS = (
@@ -17,11 +17,16 @@ CLIENT_SESSION_HEADERS = (
     "x-opencode-session",
     "x-openwebui-chat-id",
     "x-librechat-conversation-id",
+    "x-conversation-id",
+    "chatui-conversation-id",
     "x-task-id",
     "helicone-session-id",
     "x-litellm-session-id",
 )
 """What clients that resend their whole history call a conversation, in the order in which they are believed."""
+_NO_VALUE = ("undefined", "null", "none")
+_NOT_YET_A_CHAT = ("new", "local", "00000000-0000-0000-0000-000000000000")
+"""What chat UIs send for every chat that they have not saved."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +54,27 @@ def identity_of(tenant: str, headers: Mapping[str, str], more_headers: Sequence[
     """The identity, and the header, if any, that marks the client as one that keeps its own history."""
     known = (*map(str.lower, more_headers), *CLIENT_SESSION_HEADERS)
     marker = next((name for name in known if name != "x-session-id" and header_id(headers, name)), "")
-    session = header_id(headers, "x-session-id") or header_id(headers, marker)
-    user = header_id(headers, "x-user-id") or header_id(headers, "x-openwebui-user-id")
-    agent = header_id(headers, "x-agent-id") or header_id(headers, "x-claude-code-agent-id")
+    session = _first_id(headers, "x-session-id")
+    if marker and not session:
+        session = next((id for name in known if _names_a_chat(id := header_id(headers, name))), "")
+    user = _first_id(headers, "x-user-id", "x-openwebui-user-id")
+    agent = _first_id(headers, "x-agent-id", "x-claude-code-agent-id")
     return Identity(tenant, user, session, agent), marker
+
+
+def session_in(body: Json) -> tuple[str, str]:
+    """The id that a client has put in the body for OpenRouter or LiteLLM, and its field. Empty if there is none.
+
+    `prompt_cache_key` and `user` are not read: each spans many conversations.
+    """
+    metadata = body.get("metadata")
+    fields = {name: body.get(name) for name in ("session_id", "litellm_session_id")}
+    fields["metadata.session_id"] = metadata.get("session_id") if isinstance(metadata, dict) else None
+    for name, value in fields.items():
+        id = value.strip() if isinstance(value, str) else ""
+        if len(id) <= LONGEST_ID and id.isprintable() and _names_a_chat(id):
+            return id, name
+    return "", ""
 
 
 def header_id(headers: Mapping[str, str], name: str) -> str:
@@ -66,3 +88,16 @@ def header_id(headers: Mapping[str, str], name: str) -> str:
     if not value.isprintable():
         raise bad_request(f"The {name} header holds a character that is not printable.")
     return value
+
+
+def _first_id(headers: Mapping[str, str], *names: str) -> str:
+    return next((id for name in names if _is_filled_in(id := header_id(headers, name))), "")
+
+
+def _is_filled_in(id: str) -> bool:
+    """A template that was not filled in, or a variable that was not set, reads the same for everybody."""
+    return bool(id) and id.lower() not in _NO_VALUE and not (id.startswith("{{") and id.endswith("}}"))
+
+
+def _names_a_chat(id: str) -> bool:
+    return _is_filled_in(id) and id not in _NOT_YET_A_CHAT and not id.startswith("local:")
