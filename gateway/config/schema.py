@@ -72,12 +72,32 @@ class ModelSettings(Settings):
     """The part of the window that a request may fill."""
     price: Price | None = None
     """Left out: LiteLLM's."""
+    cache_marks: bool | None = None
+    """Whether to add `cache_control` marks. Left out: for Claude, through LiteLLM or OpenRouter."""
+    remote_media: bool = False
+    """Let requests name images and files by URL, which LiteLLM may then download from the gateway's own network."""
+
+    @property
+    def has_own_address(self) -> bool:
+        return bool(self.base_url or self.litellm)
 
     @model_validator(mode="after")
-    def _params_need_litellm(self) -> Self:
+    def _suit_the_kind_of_upstream(self) -> Self:
         if self.params and not self.litellm:
             raise ValueError("params are for LiteLLM, so they need `litellm`")
+        if self.name and self.litellm:
+            raise ValueError("`litellm` already gives the provider's name for the model, so leave `name` out")
         return self
+
+
+def _providers_are_fixed(models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
+    """A client that could choose the provider could have the model's key sent to any of them."""
+    for glob, model in models.items():
+        if "*" in (model.litellm or "") and set((model.litellm or "").replace("*", glob).partition("/")[0]) & set(
+            "*?["
+        ):
+            raise ValueError(f'"{glob}" lets clients choose the provider. Name it, as in `litellm: "anthropic/*"`')
+    return models
 
 
 class ServerSettings(Settings):
@@ -111,7 +131,7 @@ class CollectionSettings(Settings):
 class ConfigFile(Settings):
     upstream: UpstreamSettings = Field(default_factory=UpstreamSettings)
     """Where requests go, unless `models` says otherwise."""
-    models: dict[str, ModelSettings] = Field(default_factory=dict)
+    models: Annotated[dict[str, ModelSettings], AfterValidator(_providers_are_fixed)] = Field(default_factory=dict)
     """Settings by model name or glob. An exact name wins, then the first glob that matches."""
     store: str | None = Field(default=None, repr=False)
     """`sqlite:///FILE` or `postgresql://…`. Left out: a file in your data folder. A change takes a restart."""

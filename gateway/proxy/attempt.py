@@ -15,9 +15,11 @@ from gateway.sessions.conversation import Conversation, Conversations
 from gateway.sessions.profiles import Profile, scope_of
 from gateway.store.database import StoreError
 from gateway.store.store import Store
+from gateway.upstreams.claude import takes_cache_marks
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.target import Target, target_for
 from policies.budget import Budget, budget_for
+from policies.cache_marks import CacheMark, cache_marks, with_cache_marks
 from policies.checkpoint import Checkpoint, Summary
 from policies.conditions import Request
 from policies.envelope import with_settings
@@ -49,6 +51,8 @@ class Attempt:
     started: float
     notes: tuple[str, ...] = ()
     """What was left out because something failed."""
+    cache_marks: tuple[CacheMark, ...] = ()
+    """What sets the body's messages apart from the plan's."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     follows: str | None = None
     """The id of this request's previous attempt."""
@@ -128,10 +132,12 @@ class Planner:
         situation, notes = await self._searcher.gather(call, conversation, situation, preview=preview)
         planned = await computed(lambda: plan(situation), long=_is_long(conversation))
 
-        if planned.messages != body["messages"]:
-            body = {**body, "messages": planned.messages}
+        marks = _cache_marks(call, conversation, target, planned, body)
+        messages = with_cache_marks(planned.messages, marks) if marks else planned.messages
+        if messages != body["messages"]:
+            body = {**body, "messages": messages}
         data = call.data if body is call.body else dumps(body)
-        return Attempt(call, conversation, route, target, budget, planned, body, data, profile, started, notes)
+        return Attempt(call, conversation, route, target, budget, planned, body, data, profile, started, notes, marks)
 
     async def _tools(self, body: Json) -> int:
         if not (written := prompt_fields(body)):
@@ -163,9 +169,10 @@ class Planner:
             lambda: learned(settings, conversation.thread, summary, session.memory.dates, self._count),
             long=_is_long(conversation),
         )
-        own = tuple(entry for entry in own if entry.key not in session.state.struck)
+        afresh_at = call.at if conversation.idle else session.state.afresh_at
         with suppress(StoreError):
-            return Profile(call.identity, scope, await self._store.reader.profile(call.identity.tenant, scope), own)
+            stored = await self._store.reader.profile(call.identity.tenant, scope)
+            return Profile(call.identity, scope, stored, own, afresh_at, session.state.struck)
         return None
 
 
@@ -183,6 +190,17 @@ def _route(call: Call, conversation: Conversation) -> Route:
     tools = bool(call.body.get("tools") or call.body.get("functions"))
     request = Request(call.model, call.identity.tenant, call.headers, tools, conversation.thread)
     return call.config.router.route(request, None if conversation.side_request else conversation.session.state.mode)
+
+
+def _cache_marks(
+    call: Call, conversation: Conversation, target: Target, planned: Plan, body: Json
+) -> tuple[CacheMark, ...]:
+    if not takes_cache_marks(target):
+        return ()
+    # Storing a prompt costs a quarter more, which a request that stands alone never earns back.
+    continues = bool(call.identity.session or conversation.shows_history) and not conversation.side_request
+    received, translated = len(call.messages), bool(target.settings.litellm)
+    return tuple(cache_marks(planned, body, received=received, continues=continues, translated=translated))
 
 
 def _date_what_is_new(call: Call, conversation: Conversation) -> None:

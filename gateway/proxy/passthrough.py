@@ -1,5 +1,6 @@
 """Every other `/v1/*` is relayed unchanged. With a held key, only what cannot show one tenant another's data."""
 
+import re
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -8,14 +9,15 @@ from starlette.types import Send
 
 from gateway.access import tenant_of
 from gateway.config.loading import Config
-from gateway.proxy.call import headers_of, json_object, read_body
+from gateway.proxy.call import decoded_body, headers_of, json_object, read_body
 from gateway.proxy.endpoint import end_of_body, while_connected
 from gateway.proxy.forwarding import send_chunk
-from gateway.refusals import Refusal, bad_request
+from gateway.proxy.models import model_list, model_row
+from gateway.refusals import Refusal, bad_request, json_response
 from gateway.runtime import Runtime
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
-from policies.jsontext import dumps
+from policies.jsontext import Json, dumps
 
 _STATELESS = {
     "GET": ("models", "models/*"),
@@ -25,6 +27,7 @@ _STATELESS = {
         *("images/generations", "images/edits", "images/variations"),
     ),
 }
+_MODEL_IN_FORM = rb'; name="model"\r\n(?:[^\r\n]{1,200}\r\n){0,3}\r\n([^\r\n]{1,256})\r\n'
 
 
 async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
@@ -34,6 +37,9 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     # The upstream may resolve these after the path has been judged by its start.
     if {".", ".."} & set(path.replace("\\", "/").replace(";", "/").split("/")) or "%" in path:
         raise bad_request('The path must not hold "." or ".." segments, or be encoded twice.')
+    if request.method == "GET" and (listed := await _models(runtime, config, path, headers)):
+        await json_response(listed)(request.scope, request.receive, send)
+        return
     target, body = _destination(config, await read_body(request, config.settings.server.max_body), headers)
     allowed = (*_STATELESS.get(request.method, ()), *config.settings.upstream.relay)
     if not target.callers_key and not any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in allowed):
@@ -58,12 +64,29 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     await send(end_of_body())
 
 
+async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str, str]) -> Json | None:
+    """None for what `upstream` alone can answer."""
+    collection, _, name = path.partition("/")
+    if collection != "models" or not config.settings.models:
+        return None
+    if not name:
+        return await model_list(config, runtime.upstreams, headers)
+    return model_row(name) if name in config.settings.models or target_for(config, name).own_address else None
+
+
 def _destination(config: Config, body: bytes, headers: dict[str, str]) -> tuple[Target, bytes]:
-    if config.settings.models and "json" in headers.get("content-type", ""):
-        with suppress(Refusal):
-            fields = json_object(body)
-            if isinstance(model := fields.get("model"), str):
-                target = target_for(config, model)
-                renamed = target.name != model and not target.settings.litellm
-                return target, dumps({**fields, "model": target.name}) if renamed else body
+    """What is meant for a model with its own address must not go to `upstream`, however it is packed."""
+    if not config.settings.models or not body:
+        return target_for(config, None), body
+    body = decoded_body(body, headers.pop("content-encoding", ""), config.settings.server.max_body)
+    if headers.get("content-type", "").lower().startswith("multipart/"):
+        if found := re.search(_MODEL_IN_FORM, body):
+            target = target_for(config, found[1].decode(errors="replace"))
+            return target, body[: found.start(1)] + target.name.encode() + body[found.end(1) :]
+        return target_for(config, None), body
+    with suppress(Refusal):
+        fields = json_object(body)
+        if isinstance(model := fields.get("model"), str):
+            target = target_for(config, model)
+            return target, body if target.name == model else dumps({**fields, "model": target.name})
     return target_for(config, None), body

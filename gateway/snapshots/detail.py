@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from policies.cache_marks import CacheMark
 from policies.marks import Fate
 
 
@@ -52,6 +53,7 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     """A list of each shortened message's position and the id of its JSON."""
     blocks: list[tuple[str, int, str]] = field(default_factory=list)
     """Each block's tag, the position of the message that it was put in front of, and the id of its text."""
+    cache_marks: tuple[CacheMark, ...] = ()
     stable_layers_text: str | None = None
     """`layers` for those that stay the same between cuts."""
     layers: dict[str, LayerRecord] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from gateway.snapshots.listing import overview
 from gateway.store.rows import decoded
 from gateway.store.store import Store
 from gateway.store.tables import prompts, texts
+from policies.cache_marks import with_cache_marks
 from policies.jsontext import Json, loads
 from policies.marks import Fate
 from policies.rendering import prefixed
@@ -40,7 +41,7 @@ class Snapshot:
 
     @property
     def window(self) -> dict[int, Json]:
-        """Each message of the thread that was sent, as it was sent, by its position."""
+        """Each message of the thread that was sent, as it was sent but for cache marks, by its position."""
         kept = (range(start, end) for start, end, fate, _ in self.detail.marks if fate != "dropped")
         messages = {n: self.shortened.get(n, self.thread[n]) for positions in kept for n in positions}
         for position in {position for _, position, _ in self.detail.blocks}:
@@ -50,7 +51,8 @@ class Snapshot:
 
     @property
     def sent(self) -> Json | None:
-        return self._body(self.detail.envelope_text, [*self.system, *self.window.values()])
+        messages = with_cache_marks([*self.system, *self.window.values()], self.detail.cache_marks)
+        return self._body(self.detail.envelope_text, messages)
 
     @property
     def received(self) -> Json | None:

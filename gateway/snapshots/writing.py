@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -79,6 +79,7 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
         blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
+        cache_marks=attempt.cache_marks,
         stable_layers_text=rows.json(stable) if stable else None,
         layers={name: layer for name, layer in layers.items() if name in FRESH_LAYERS and (layer.items or layer.note)},
     )
@@ -167,6 +168,8 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
         notes.append(
             "over the budget: " + ("what is never cut does not fit" if situation.policy.window else "no window")
         )
+    if plan.gave_way:
+        notes.append("the layers gave way to the newest step, which needed their room")
     if flags["summary_behind"] and checkpoint:
         notes.append(
             f"rules alone stand in for messages {checkpoint.summarised + 1} to {checkpoint.cut} of the summary"
@@ -184,7 +187,7 @@ def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> Layer
         return ItemRecord(item.block.tag, span, item.position, origin, round(item.score, 2), item.tokens)
 
     kept = {item.text for item in selection.kept}
-    passed = (item for item in selection.offer.items if item.text not in kept)
+    passed = chain((item for item in selection.offer.items if item.text not in kept), selection.offer.passed)
     items = [record(item, True) for item in selection.kept]
     items += [record(item, False) for item in islice(passed, _NOT_SENT_ITEMS.get(name, _OTHERS_NOT_SENT))]
     return LayerRecord(selection.tokens, selection.allowed, selection.offer.note, items)

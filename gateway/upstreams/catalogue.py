@@ -39,6 +39,9 @@ class Listing(msgspec.Struct, frozen=True, gc=False):
     cache_read_input_token_cost: float | None = None
     cache_creation_input_token_cost: float | None = None
     supports_reasoning: bool | None = None
+    supports_prompt_caching: bool | None = None
+    litellm_provider: str | None = None
+    mode: str | None = None
 
     @property
     def window(self) -> int | None:
@@ -52,7 +55,20 @@ def provider_of(target: Target) -> str | None:
 
 def listing_for(target: Target) -> Listing:
     names = [f"{provider_of(target)}/{target.name}", target.name, target.name.partition("/")[2]]
+    if target.name.startswith("bedrock/"):
+        # A route such as `converse/` may stand before the name.
+        names.append(target.name.rpartition("/")[2])
     return next((table()[name] for name in names if name in table()), Listing())
+
+
+def chat_models_of(provider: str) -> list[str]:
+    """As LiteLLM names them, with the provider in front."""
+    kinds = (provider, f"{provider}_converse")
+    return [
+        f"{provider}/{name.removeprefix(f'{provider}/')}"
+        for name, listing in table().items()
+        if listing.mode == "chat" and (listing.litellm_provider or "").partition("-")[0] in kinds
+    ]
 
 
 def price_of(target: Target) -> Price | None:

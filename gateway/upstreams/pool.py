@@ -9,6 +9,7 @@ from typing import Any
 from cachetools import TLRUCache
 
 from gateway.refusals import Refusal
+from gateway.upstreams.litellm.upstream import LiteLLM
 from gateway.upstreams.relay import Relay
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
@@ -27,15 +28,16 @@ class CallFailed(Exception):
 
 class Upstreams:
     def __init__(self) -> None:
-        self._relay = Relay()
+        self._relay, self._litellm = Relay(), LiteLLM()
         self._limited: TLRUCache[tuple[str, ...], float] = TLRUCache(10_000, lambda _, until, now: until)
 
     async def close(self) -> None:
         await self._relay.close()
+        await self._litellm.close()
 
     def open(self, target: Target, outgoing: Outgoing) -> AbstractAsyncContextManager[Reply]:
         """Raises a 502 or 504 `Refusal`, on entry or while the reply is read."""
-        return self._relay.open(target, outgoing)
+        return (self._litellm if target.settings.litellm else self._relay).open(target, outgoing)
 
     async def call(
         self, target: Target, path: str, body: Json | None, headers: Mapping[str, str], timeout: float

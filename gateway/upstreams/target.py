@@ -74,7 +74,7 @@ def target_for(config: Config, model: str | None) -> Target:
     """A request that names no model goes to `upstream`, whatever globs there are."""
     upstream = config.settings.upstream
     settings, model = (config.model(model) if model else None) or ModelSettings(), model or ""
-    if settings.base_url or settings.litellm:
+    if settings.has_own_address:
         name = (settings.litellm or settings.name or "*").replace("*", model)
         return Target(model, name, settings, settings.base_url, settings.api_key, False, True, upstream.timeout)
     key = settings.api_key or upstream.api_key

@@ -1,0 +1,122 @@
+"""Turns a request into LiteLLM's arguments. Only the config says where it goes, with which key, and what is fetched.
+
+LiteLLM takes the provider's fields and its own settings in one namespace. So a client's field becomes an argument
+only if it is listed here; any other goes into the provider's body, or is refused if LiteLLM would act on it.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+from gateway.refusals import Refusal, bad_request
+from gateway.upstreams.claude import with_unbound_thinking
+from gateway.upstreams.reply import Outgoing
+from gateway.upstreams.target import Target
+from policies.jsontext import Json, loads
+
+_TRANSLATED = {
+    "chat/completions": frozenset(
+        {"messages", "stream", "n", "stop", "seed", "max_tokens", "max_completion_tokens", "response_format"}
+        | {"temperature", "top_p", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs", "top_logprobs"}
+        | {"tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "web_search_options"}
+        | {"modalities", "audio", "prediction", "reasoning_effort", "verbosity", "service_tier", "store", "user"}
+        | {"safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
+        | {"thinking", "top_k", "cache_control", "context_management", "output_config", "safety_settings", "speed"}
+    ),
+    "embeddings": frozenset({"input", "dimensions", "user", "input_type", "task_type"}),
+    "rerank": frozenset({"query", "documents", "top_n", "return_documents", "rank_fields", "max_tokens_per_doc"}),
+}
+_REQUIRED = {"chat/completions": ("messages",), "embeddings": ("input",), "rerank": ("query", "documents")}
+# The gateway has acted on these. OpenAI's `metadata` only labels a request, but LiteLLM reads settings from it.
+_LEFT_OUT = frozenset({"model", "stream_options", "encoding_format", "metadata", "session_id", "litellm_session_id"})
+# LiteLLM's list of its own arguments leaves these out.
+_SETTINGS = (
+    r"_|(?:aws|azure|vertex|watsonx|oci|s3|gcs|litellm|mock|extra|api)_"
+    r"|(?:model_id|json_mode|fake_stream|is_vertex_request|.*headers|.*callbacks?|.*drop_params|.*openai_params)$"
+)
+_HEADERS = ("anthropic-beta", "x-session-id")
+_MEDIA_FIELDS = ("url", "uri", "file_id", "file_data")
+
+
+def body_of(outgoing: Outgoing) -> Json:
+    if outgoing.method != "POST" or outgoing.path not in _TRANSLATED:
+        served = ", ".join(f"/v1/{path}" for path in _TRANSLATED)
+        raise Refusal(404, "no_such_endpoint", f"A model that goes through LiteLLM serves only {served}.")
+    try:
+        body = loads(outgoing.body)
+        if re.search(rb"\\u[dD][89a-fA-F]", outgoing.body):
+            # LiteLLM cannot encode half an emoji.
+            body = loads(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise bad_request("The body must be a JSON object.")
+    if missing := next((name for name in _REQUIRED[outgoing.path] if body.get(name) is None), None):
+        raise bad_request(f'"{missing}" is required.', missing)
+    return body
+
+
+def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments: frozenset[str]) -> Json:
+    _check_name(target)
+    fields = {name: value for name, value in body.items() if value is not None and name not in _LEFT_OUT}
+    arguments = {name: fields.pop(name) for name in _TRANSLATED[outgoing.path] & fields.keys()}
+    if name := next((name for name in fields if name in own_arguments or re.match(_SETTINGS, name)), None):
+        raise bad_request(f'"{name[:100]}" is a setting of LiteLLM\'s, which a request cannot make.', name[:100])
+    if not target.settings.remote_media and any(_references(target, arguments)):
+        problem = "The gateway would have to fetch an address in this request"
+        raise bad_request(f"{problem}. Send the file as a base64 data: URL, or set remote_media for the model.")
+
+    if outgoing.path == "chat/completions":
+        _check_tools(arguments.get("tools"))
+        arguments = with_unbound_thinking(arguments, target)
+        if arguments.get("stream"):
+            arguments["stream_options"] = {"include_usage": True}
+        if headers := {name: value for name, value in target.headers(outgoing.headers).items() if name in _HEADERS}:
+            arguments["extra_headers"] = headers
+    arguments |= {"extra_body": fields} if fields else {}
+    # Chat UIs send fields such as presence_penalty to every model, and most providers have no equivalent.
+    arguments |= {"drop_params": True, "num_retries": 0, "max_retries": 0, "timeout": target.timeout}
+    for name, value in deepcopy(target.settings.params).items():
+        merged = name in ("extra_body", "extra_headers") and isinstance(value, dict)
+        arguments[name] = arguments.get(name, {}) | value if merged else value
+    address = {"model": target.name, "api_base": target.base_url, "api_key": target.key}
+    return arguments | {name: value for name, value in address.items() if value}
+
+
+def _check_name(target: Target) -> None:
+    """Some providers put the name in the URL, and some take a whole URL for a name."""
+    if "*" in (target.settings.litellm or "") and re.search(r"\.\.|//|https?:|[?#%\\\s]", target.model):
+        raise bad_request("That is not a model's name.", "model")
+
+
+def _check_tools(tools: Any) -> None:
+    for tool in tools if isinstance(tools, list) else ():
+        if isinstance(tool, dict) and (tool.get("type") == "mcp" or "vector_store_ids" in tool):
+            raise bad_request("MCP and vector store tools would be run by LiteLLM, inside the gateway.", "tools")
+
+
+def _references(target: Target, arguments: Json) -> Iterator[bool]:
+    """For each value that may name a file, whether it points outside the request."""
+    messages = arguments.get("messages")
+    for message in messages if isinstance(messages, list) else ():
+        if isinstance(message, dict):
+            yield from _in_media([message.get("content"), message.get("images"), message.get("audio")], "")
+    for name in ("input", "query", "documents"):
+        yield from _in_media(arguments.get(name), "")
+    if target.name.startswith(("gemini/", "vertex_ai")):
+        texts = arguments["input"] if isinstance(arguments.get("input"), list) else [arguments.get("input")]
+        yield from (isinstance(text, str) and text.startswith(("gs://", "files/")) for text in texts)
+
+
+def _in_media(value: Any, field: str) -> Iterator[bool]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _in_media(item, field)
+    elif isinstance(value, dict) and value.get("type") != "text":
+        for name, inner in value.items():
+            yield from _in_media(inner, name)
+    elif isinstance(value, str) and field.endswith(_MEDIA_FIELDS):
+        inline = field.startswith("file_") or re.match(r"data:[^,]{0,200};base64,", value)
+        yield not inline or "://" in value
