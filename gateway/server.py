@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import signal
 import socket
 import sys
@@ -23,6 +24,8 @@ from gateway.failure import Failure
 from gateway.logs import set_up_logging
 from gateway.store.store import open_store
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -43,6 +46,13 @@ class Worker:
 
 
 class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        before = list(self.processes)
+        super().keep_subprocess_alive()
+        for process in before:
+            if process not in self.processes:
+                log.error("a worker ended, and was replaced", extra={"pid": process.pid, "status": process.exitcode})
+
     def terminate_all(self) -> None:
         """While the workers drain, a new connection is refused, so that it goes elsewhere instead of waiting."""
         for listener in self.sockets:
@@ -94,6 +104,8 @@ def uvicorn_settings(worker: Worker, config: Config, workers: int = 1) -> uvicor
         backlog=4096,
         # Longer than clients and load balancers keep a connection, so that it is never closed under a request.
         timeout_keep_alive=75,
+        # A worker that is merely slow to start would be killed, and so would each one after it.
+        timeout_worker_healthcheck=120,
         timeout_graceful_shutdown=max(1, round(config.settings.server.drain)),
     )
 

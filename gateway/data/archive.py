@@ -38,9 +38,9 @@ class ArchiveWriter:
         self._line(header)
 
     def add(self, table: Table, row: Mapping[Any, Any]) -> None:
-        values = ((column.name, row[column.name]) for column in _carried(table))
+        values = ((str(column.name), row[column.name]) for column in _carried(table))
         self._line(
-            {"table": table.name, "row": {n: b64encode(v).decode() if type(v) is bytes else v for n, v in values}}
+            {"table": str(table.name), "row": {n: b64encode(v).decode() if type(v) is bytes else v for n, v in values}}
         )
 
     def end(self) -> None:

@@ -38,7 +38,9 @@ class Database:
         self._given_up, self._times_given_up = False, 0
         with store_errors():
             self.name = str(self.path) if self.path else make_url(url).set(query={}).render_as_string()
-            self._readers = self._engine(url, pool_size=4, max_overflow=8, isolation_level="AUTOCOMMIT")
+            self._readers = self._engine(
+                url, pool_size=4, max_overflow=8, isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True
+            )
             self._writer = self._engine(url, pool_size=1, max_overflow=0 if self.is_sqlite else 4)
         self._insert: Any = sqlite.insert
         if not self.is_sqlite:
@@ -135,7 +137,7 @@ class Database:
         return statement.on_conflict_do_update(index_elements=keys, set_=changed)
 
     def _engine(self, url: str, **options: Any) -> AsyncEngine:
-        options |= {"hide_parameters": True, "skip_autocommit_rollback": True, "pool_reset_on_return": None}
+        options |= {"hide_parameters": True, "pool_reset_on_return": None}
         if self.path is None:
             # asyncpg reads the URL itself, so libpq's options, such as sslmode, work as they are written.
             arguments = {"dsn": url, "timeout": _CONNECT_SECONDS}

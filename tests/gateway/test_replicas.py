@@ -1,0 +1,72 @@
+import asyncio
+import random
+
+import aiohttp
+import pytest
+
+from tests.rig import (
+    SUMMARISER,
+    completion,
+    eventually,
+)
+from tests.stock import pin
+from tests.talk import chatter, system, user
+
+
+@pytest.mark.both_stores
+async def test_any_request_can_go_to_any_replica(serve):
+    replicas, rng, said = [await serve(budget=800), await serve(budget=800)], random.Random(1), chatter(20)[::2]
+    for session, choices in (("one", replicas[:1]), ("any", replicas)):
+        await replicas[0].chat([system(), user("My name is Zebediah.")], session=session)
+        await pin(choices[-1], "Pays by invoice.", session=session)
+    for message in said:
+        alone = await replicas[0].chat([message], session="one")
+        assert (await rng.choice(replicas).chat([message], session="any")).messages == alone.messages
+    assert len(alone.messages) < 2 * len(said) and "Zebediah" in alone.text and "invoice" in alone.text
+
+
+@pytest.mark.both_stores
+async def test_turns_that_replicas_take_at_once_all_join_the_thread(serve):
+    replicas = [await serve(), await serve()]
+    await asyncio.gather(*(replicas[n % 2].chat([user(f"Turn {n}")]) for n in range(20)))
+    thread = (await replicas[0].chat([user("Last")])).messages
+    assert sorted(message["content"] for message in thread[:-1:2]) == sorted(f"Turn {n}" for n in range(20))
+
+
+@pytest.mark.both_stores
+async def test_each_piece_is_summarised_once_however_many_replicas_see_it_due(serve, upstream):
+    async def slowly(_):
+        await asyncio.sleep(0.03)
+        return completion('{"add": []}')
+
+    upstream.summarise = slowly
+    replicas = [await serve(budget=1200, summary={"method": "model", "model": SUMMARISER}) for _ in range(3)]
+    history = chatter(24)
+    for length in range(1, len(history), 2):
+        upstream.reply = history[length]["content"]
+        await asyncio.gather(*(replica.chat(history[:length]) for replica in replicas))
+    await eventually(lambda: all(replica.runtime.summaries.idle for replica in replicas))
+    given = [sum(message["content"] in call.text for call in upstream.summaries) for message in history]
+    assert len(upstream.summaries) > 1 and max(given) == given[0] == 1
+
+
+async def test_workers_share_a_sqlite_store_and_stop_when_their_supervisor_is_killed(unstarted, upstream):
+    async with unstarted().as_process("--workers", "2") as gateway:
+
+        async def talk(session):
+            for n in range(8):
+                await gateway.chat([user(f"{session} {n}")], session=session, headers={"connection": "close"})
+
+        await asyncio.gather(*(talk(f"s{n}") for n in range(20)))
+        for received in upstream.chats:
+            session, n = received.messages[-1]["content"].split()
+            assert [m["content"] for m in received.messages[::2]] == [f"{session} {k}" for k in range(int(n) + 1)]
+
+        async def refuses():
+            try:
+                await gateway.request("GET", "/healthz")
+            except aiohttp.ClientError as failure:
+                return isinstance(failure, aiohttp.ClientConnectorError)
+
+        gateway.process.kill()
+        await eventually(refuses)

@@ -1,0 +1,60 @@
+"""Fills a store through a gateway, and looks at all that is in one."""
+
+from pathlib import Path
+
+from sqlalchemy import MetaData
+
+from gateway.store.store import open_store
+from tests.rig import SUMMARISER, completion, eventually
+from tests.talk import chatter, system, turn
+
+POLICY = {"budget": 1200, "summary": {"method": "model", "model": SUMMARISER}, "profile": {}}
+ODD_TEXT = "零 \x00 \ud83d \ufdd0 \u2028"
+
+
+async def pin(gateway, text, session=None, user=None, key="key-a"):
+    headers = {name: value for name, value in {"x-session-id": session, "x-user-id": user}.items() if value}
+    answer = await gateway.request("POST", "/context/pins", key=key, headers=headers, json={"text": text})
+    assert answer.status == 201, answer.raw
+
+
+async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None):
+    """A session under `POLICY` with a cut, a summary, a profile, prompts and a pin. Each of them holds `name`."""
+    change = f'{{"add": [{{"field": "facts", "text": "The order of {name} is ZX-48213.", "source": 1}}]}}'
+    gateway.upstream.summarise = lambda _: completion(change)
+    said = f"My name is {name}. Always answer in French. The order of {name} is ZX-48213. {ODD_TEXT}"
+    tools = [{"type": "function", "function": {"name": f"find_{name}"}}]
+    who = {"session": session, "user": user, "key": key}
+    history = [system(f"You serve {name}."), *turn(said), *chatter(12, seed=name)]
+    for length in (2, len(history) - 3, len(history) - 1):
+        await gateway.chat(history[:length], headers={"x-agent-id": agent}, tools=tools, **who)
+    await pin(gateway, f"{name} pays by invoice.", **who)
+    await eventually(lambda: gateway.runtime.summaries.idle)
+
+
+async def contents(url):
+    """Every row of every table that the database has, whether or not the code knows of it."""
+    async with open_store(url) as store, store.database.reading() as connection:
+        found = MetaData()
+        await connection.run_sync(found.reflect)
+        return {
+            name: [row._asdict() for row in await connection.execute(table.select().order_by(*table.primary_key))]
+            for name, table in found.tables.items()
+        }
+
+
+async def tables_holding(url, text):
+    return {name for name, rows in (await contents(url)).items() if text in str(rows)}
+
+
+def file_bytes(url):
+    """Closing a file drops this process's locks on it, so nothing may count on them afterwards."""
+    path = Path(url.removeprefix("sqlite:///"))
+    return b"".join(file.read_bytes() for file in sorted(path.parent.glob(f"{path.name}*")) if "shm" not in file.suffix)
+
+
+async def admin(gateway, method, query="", status=200, **options):
+    token = gateway.runtime.store.admin_token
+    answer = await gateway.request(method, f"/admin/data?{query}", key=token, **options)
+    assert answer.status == status, answer.raw
+    return answer
