@@ -1,9 +1,10 @@
 """What is left of the budget once the part that is the same on every turn is paid for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from policies.items import Block, Item, Offer, quote
-from policies.messages import question
+from policies.messages import Message, question
 from policies.selection import Selection, select
 from policies.situation import Situation
 from policies.tokens import REQUEST_FRAMING
@@ -12,6 +13,8 @@ FRESH_LAYERS = ("retrieval", "knowledge")
 
 # Providers cache no prefix shorter than 1,024 tokens, so a cut below that pays the full price on every turn.
 _CACHED_PREFIX = 1200
+# What a cut keeps is paid for in full once more. In a tool loop that pays only if the room lasts for many steps.
+_STEPS_A_CUT, _DEEPEST = 25, 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +41,17 @@ class Space:
         room = self.free - stable - sum(map(self.assured, FRESH_LAYERS))
         return max(0, min(room, window.tokens) if window and window.tokens else room)
 
-    def low_water(self, stable: int) -> int:
-        """What the window is cut back to."""
-        window, high = self.situation.policy.window, self.high_water(stable)
-        if window is None:
+    def low_water(self, stable: int, held: Sequence[Message]) -> int:
+        """What a window that holds these messages is cut back to."""
+        policy, high = self.situation.policy, self.high_water(stable)
+        if policy.window is None:
             return high
-        chosen = int(window.low_water * high)
-        if "low_water" in window.model_fields_set:
+        chosen = int(policy.window.low_water * high)
+        if "low_water" in policy.window.model_fields_set:
             return chosen
+        if policy.tool_results and any(message.calls and message.role == "assistant" for message in held):
+            step = sum(message.tokens for message in held) // sum(message.role == "assistant" for message in held)
+            return min(chosen, max(high - _STEPS_A_CUT * step, int(_DEEPEST * high)))
         cached = _CACHED_PREFIX - self.fixed - stable
         return cached if chosen < cached <= high * 3 // 4 else chosen
 

@@ -24,7 +24,7 @@ class WindowSettings(Layer):
     tokens: Tokens | None = None
     """Cut when the window has grown past this many tokens, even under the budget."""
     low_water: Share = 0.5
-    """How full the window is just after a cut by tokens. Lower means rarer cuts."""
+    """How full the window is just after a cut by tokens. Lower means rarer cuts. Left out, it adapts."""
 
 
 class Instructions(Settings):
