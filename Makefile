@@ -21,8 +21,7 @@ reference: install
 	$(BIN)/ctxmode schema > docs/config.schema.json
 	$(BIN)/ctxmode schema --markdown > docs/reference.md
 
-lock: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet uv
+lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		--output-file requirements.lock pyproject.toml
 

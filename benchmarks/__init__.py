@@ -1,0 +1,1 @@
+"""Speed, memory and cost, each measured against a baseline in the same run."""
