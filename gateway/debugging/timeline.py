@@ -86,7 +86,7 @@ def _left(traces: Traces, seen: list[Sighting], answered: list[Sighting]) -> Ite
         if layer in ("retrieval", "documents") or layer in answered[-1].through:
             continue
         before, now = [pair for pair in pairwise(answered) if layer in pair[0].through][-1]
-        code, why = _WITHDRAWN.get(layer) and "withdrawn", _WITHDRAWN.get(layer, "")
+        code, why = "withdrawn", _WITHDRAWN.get(layer, "")
         if layer == "system":
             code, why = _system_gone(now)
         elif layer == "window" or (layer in ("summary", "references") and now.loss == "not_in_thread"):
@@ -96,7 +96,7 @@ def _left(traces: Traces, seen: list[Sighting], answered: list[Sighting]) -> Ite
         if before.request.policy != now.request.policy:
             why += f" (the policy changed from {before.request.policy} to {now.request.policy})"
         text = f"It left {layers_in_words([layer])} at turn {now.request.turn}: {why}."
-        yield Finding("left", code or layer, text, now.request.id, _position(now))
+        yield Finding("left", code, text, now.request.id, _position(now))
 
 
 def _verdict(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
@@ -136,7 +136,8 @@ def _not_brought_back(last: Sighting, position: int) -> Iterator[Finding]:
 
 def _cause(traces: Traces, seen: list[Sighting], now: Sighting) -> tuple[str, str]:
     if now.message is not None:
-        what = now.reason if now.loss == "cut" else _SHORTENED.get(now.reason, f"was shortened ({now.reason})")
+        cut = now.reason.replace("left the window", "was cut", 1)
+        what = cut if now.loss == "cut" else _SHORTENED.get(now.reason, f"was shortened ({now.reason})")
         return str(now.loss), f"message {now.message.position + 1} {what}"
     earlier = [sighting for sighting in seen if sighting.request.seq < now.request.seq]
     if now.loss == "not_in_thread":

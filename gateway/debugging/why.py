@@ -9,11 +9,13 @@ from gateway.debugging.mixups import apart, mixups
 from gateway.debugging.needle import Needle
 from gateway.debugging.remedies import remedies
 from gateway.debugging.sightings import Sighting, sightings
+from gateway.debugging.sources import sources
 from gateway.debugging.timeline import runs, story, subject
 from gateway.debugging.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
-from gateway.snapshots.listing import NotFound, Which, find_snapshot
+from gateway.snapshots.listing import NotFound, Which, find_snapshot, snapshot_query
 from gateway.snapshots.reading import load_snapshot
 from gateway.store.store import Store
+from gateway.store.tables import snapshots
 from policies.jsontext import Json
 from policies.tokens import Count
 
@@ -28,6 +30,11 @@ class _Case:
     session: Json
     traces: Traces
     seen: list[Sighting]
+
+    @property
+    def is_private(self) -> bool:
+        """The text is this session's own. A document or a prompt would have reached another session as well."""
+        return bool(self.traces.said) or any("pins" in sighting.through for sighting in self.seen)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +59,10 @@ class Why:
         if named and not cases:
             cases, notes = await self._elsewhere(named[0], needle, limit)
             rest = []
-        if not cases and not rest:
-            text = f'"{needle.text}" is in no recorded message or prompt, and no layer has sent it. Try fewer words.'
+        if not rest:
+            notes += await self._waiting(needle, named, cases, until)
+        if not cases and not rest and not any(note.kind == "said" for note in notes):
+            text = f'"{needle.text}" is in no message, prompt, summary, pin or document. Try fewer words.'
             notes.append(Finding("note", "not_found", text))
         if rest:
             number = counted(len(rest), "older session") + " or more" * (len(candidates) > _MOST_CANDIDATES)
@@ -61,6 +70,18 @@ class Why:
         holders = {session["key"] for session in (*rest, *(case.session for case in cases))}
         reports = [await self._report(case, needle, holders, fix=n < _MOST_TRIED) for n, case in enumerate(cases)]
         return {"text": needle.text, "findings": notes, "sessions": reports, "more": len(rest)}
+
+    async def _waiting(self, needle: Needle, named: list[Json], cases: list[_Case], until: int | None) -> list[Finding]:
+        """Documents and pins, unless the session in question has the text from a message or was just sent it."""
+        key = named[0]["key"] if named else cases[0].session["key"] if cases else None
+        case = next((case for case in cases if case.session["key"] == key), None)
+        if case and (case.traces.said or (case.seen and case.seen[-1].through)):
+            return []
+        query = snapshot_query().where(snapshots.c.session == key, snapshots.c.leaf.is_not(None))
+        query = query.where(snapshots.c.seq <= until) if until else query
+        rows = await self.store.database.rows(query.order_by(snapshots.c.seq.desc()).limit(1))
+        last = await load_snapshot(self.store, rows[0]._asdict()) if rows else None
+        return await sources(self.store, self.config, needle, last)
 
     async def _cases(
         self, candidates: list[Json], needle: Needle, limit: int, until: int | None = None
@@ -91,7 +112,7 @@ class Why:
         candidates = await sessions_of(self.store, Which(), 10_000, needle)
         cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
         notes = [Finding("verdict", "not_here", "It was not said in that session, nor sent in any of its requests.")]
-        if cases and related(cases[0].session):
+        if cases and cases[0].is_private and related(cases[0].session):
             notes.append(Finding("cause", *apart(cases[0].session, named), session=named["key"]))
         return cases, notes
 
@@ -102,7 +123,8 @@ class Why:
             findings.append(Finding("note", "older", f"Only the last {MOST_REQUESTS:,} requests were looked at."))
         findings += _vanished_system(traces, last, findings)
         said_at = case.seen[0].request.at if case.seen else traces.requests[-1][0].at
-        findings += await mixups(self.store, case.session, holders, said_at)
+        if case.is_private:
+            findings += await mixups(self.store, case.session, holders, said_at)
         if last and not last.through and last.message is not None:
             position = last.message.position
             if fix:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.loading import Config
+from gateway.config.mistakes import unknown
 from gateway.evaluation.files import records_in
 from gateway.failure import Failure
 from gateway.proxy.call import Call, parse_call
@@ -100,7 +101,7 @@ def _message(value: Any, place: str) -> Json:
     if len(value) == 1 and (role := next(iter(value))) in _ROLES:
         value = {"role": role, "content": value[role]}
     if value.get("role") not in _ROLES:
-        raise Failure(f'{place}: "role" must be one of {", ".join(_ROLES)}.')
+        raise Failure(f"{place}: {unknown('role', str(value.get('role', ''))[:40], _ROLES)}")
     content = value.get("content")
     message = {**value, "content": _text(content)} if isinstance(content, int | float) else dict(value)
     try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from gateway.bundled import load_counter
 from gateway.config.loading import Config
 from gateway.evaluation.offline import RecordedLimits, SilentSummariser
+from gateway.evaluation.readying import Readying
 from gateway.evaluation.scratch import ScratchStore
 from gateway.proxy.attempt import Attempt, Planner, checkpoint_shape
 from gateway.proxy.call import Call
@@ -42,6 +43,7 @@ class Bench:
     upstreams: Upstreams
     limits: RecordedLimits
     searcher: Searcher
+    readying: Readying
     call_models: bool
 
 
@@ -51,16 +53,16 @@ async def open_bench(
 ) -> AsyncIterator[Bench]:
     """Only with `call_models` or `asks` does anything go to an upstream, even a question about its window."""
     async with AsyncExitStack() as stack:
-        url = config.store
-        if not real_store:
-            url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory(prefix='ctxmode-'))}/empty.db"
-        store = await stack.enter_async_context(open_store(url, create=not real_store))
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ctxmode-"))
+        spare = await stack.enter_async_context(open_store(f"sqlite:///{folder}/spare.db"))
+        store = await stack.enter_async_context(open_store(config.store, create=False)) if real_store else spare
         count, upstreams = load_counter(), Upstreams()
         stack.push_async_callback(upstreams.close)
         limits, searcher = RecordedLimits(upstreams, may_ask=call_models or asks), Searcher(store, upstreams, count)
         stack.push_async_callback(limits.close)
         stack.push_async_callback(searcher.close)
-        yield Bench(config, count, store, upstreams, limits, searcher, call_models)
+        readying = Readying(spare, searcher.models, call_models=call_models)
+        yield Bench(config, count, store, upstreams, limits, searcher, readying, call_models)
 
 
 class _PromptSummaries(Summaries):
@@ -89,8 +91,15 @@ class Sandbox:
     async def plan(self, call: Call, pins: Sequence[Pin] = ()) -> Attempt:
         """Leaves the session where it was, until `answer`."""
         self.store.pins, call = list(pins), replace(call, policy=self._policy or call.policy)
-        attempt = await self._planner.first_attempt(call, preview=not self._bench.call_models)
-        self._cache.keep(call.identity.key, attempt.conversation.session.memory)
+        attempt = await self._planner.first_attempt(call, preview=True)
+        memory, call_models = attempt.conversation.session.memory, self._bench.call_models
+        self._cache.keep(call.identity.key, memory)
+        # Only a preview waits for documents to load, and only a plan says which policy's models are needed.
+        if await self._bench.readying.ready(attempt) or call_models:
+            # A file's requests all have one time, which would make a repeated question look like a second attempt.
+            if attempt.conversation.thread and attempt.conversation.thread[-1].opens_turn:
+                memory.search.turns.clear()
+            attempt = await self._planner.first_attempt(call, preview=not call_models)
         return attempt
 
     async def answer(self, attempt: Attempt, reply: Json) -> None:

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from gateway.store.tables import metadata
 from tests.rig import run_cli
 from tests.talk import chatter, system, turn, user
 
@@ -40,7 +39,6 @@ async def test_it_changes_neither_the_store_nor_the_session_in_memory_and_calls_
 
     async def state():
         tables = ("sessions", "snapshots", "messages", "texts", "checkpoints", "model_calls")
-        assert set(tables) <= metadata.tables.keys()
         branches = [(len(branch.thread), dict(branch.found)) for branch in memory.branches]
         return [await gateway.sql(f"select * from {name}") for name in tables], dict(memory.dates), branches
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.rig import error
+from tests.rig import error, eventually
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
 
 ORDER = turn("My order number is A2001.")
@@ -224,3 +224,31 @@ async def test_the_command_prints_stored_text_as_text_and_needs_no_key(serve):
     assert "Session night" in printed
     assert "\\u001b[2J[red]A2001" in printed
     assert "`budget: " in printed
+
+
+@pytest.mark.both_stores
+async def test_a_document_is_named_whether_or_not_its_passage_was_sent(serve):
+    gateway = await serve({"policies": {"informed": {"knowledge": {"collections": ["manual"]}}}})
+    (gateway.folder / "returns.md").write_text("# Returns\n\nA tent may be returned within 45 days.")
+    await gateway.cli("kb", "add", "returns.md", "--collection", "manual")
+    informed = {"headers": {"x-context-policy": "informed"}}
+
+    async def sent():
+        return "45 days" in (await gateway.chat([user("When may a tent be returned?")], **informed)).text
+
+    await eventually(sent)
+    assert (await findings(gateway, "45 days", "seen")).keys() == {"documents"}
+    assert "returns.md" in (await findings(gateway, "45 days", "said"))["documents"]["text"]
+    await gateway.chat([user("Is it raining?")], session="unrelated", **informed)
+    await gateway.chat([user("When may a tent be returned?")], session="uninformed")
+    for session, cause in {"unrelated": "not_retrieved", "uninformed": "not_searched"}.items():
+        report = await why(gateway, "45 days", session=session)
+        assert [f["code"] for f in report["findings"]] == ["not_here", "documents", cause]
+
+
+async def test_a_pin_that_no_request_matched_is_found(serve):
+    gateway = await serve()
+    await gateway.request("POST", "/context/pins", headers={"x-session-id": "s"}, json={"text": "Voucher V9 applies."})
+    await gateway.chat([user("Any voucher?")], user="u")
+    (found,) = (await why(gateway, "V9 applies"))["findings"]
+    assert "user (none) and session s" in found["text"]

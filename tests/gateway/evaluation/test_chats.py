@@ -44,7 +44,7 @@ def test_yaml_values_stay_as_they_were_typed(tmp_path):
     [
         ("a.jsonl", f"{LINE}\n\n{LINE[:-1]}\n{LINE}", ":3: not valid JSON"),
         ("a.jsonl", f"{LINE}\n".encode() + '"张"'.encode("gbk"), ":2: is not UTF-8"),
-        ("a.jsonl", f'{LINE}\n{{"messages": [{{"role": "human"}}]}}', ':2: message 1: "role" must be'),
+        ("a.jsonl", f'{LINE}\n{{"messages": [{{"role": "human"}}]}}', ':2: message 1: unknown role "human"'),
         ("a.jsonl", '{"text": "hi"}', ':1: a conversation needs "messages"'),
         ("a.jsonl", "\n", ": holds no conversation"),
         ("a.gz", gzip.compress(LINE.encode(), mtime=0)[:-9], ": the gzip data is damaged"),

@@ -20,10 +20,10 @@ QUESTIONS = [
 ]
 
 
-async def evaluated(gateway, *policies, questions=QUESTIONS, play=False, asks=False):
+async def evaluated(gateway, *policies, questions=QUESTIONS, play=False, asks=False, **bench):
     config = trial_config(gateway.config, None, "1000")
-    async with open_bench(config, real_store=False) as bench:
-        evaluation = Evaluation(bench, policies, play=play, asks=asks)
+    async with open_bench(config, **{"real_store": False, **bench}) as opened:
+        evaluation = Evaluation(opened, policies, play=play, asks=asks)
         chat = chat_of({"messages": MESSAGES, "questions": questions}, "file", 1)
         await evaluation.score(chat, caller_of(config, None, None, "gpt-4o", "key-a"))
         return evaluation.report()
@@ -79,3 +79,31 @@ async def test_the_example_can_be_saved_and_a_threshold_fails_the_job(tmp_path):
     assert (failed.status, failed.err.strip()) == (1, "window: 0.0% recall, under the 100% required.")
     assert "percentage" in (await run_cli("eval", "--min-recall", "0.9", cwd=tmp_path)).err
     assert not (tmp_path / "data").exists()
+
+
+async def test_documents_are_read_from_the_store(unstarted):
+    gateway = unstarted(knowledge={"collections": ["manual"]})
+    (gateway.folder / "returns.md").write_text("# Returns\n\nA tent may be returned within 45 days.")
+    await gateway.cli("kb", "add", "returns.md", "--collection", "manual")
+    questions = [{"question": "When may a tent be returned?", "evidence": "45 days"}]
+    report = await evaluated(gateway, "test", "window", questions=questions, real_store=True)
+    assert ([result["recall"] for result in report["results"]], report["notes"]) == ([100, 0], [])
+
+
+async def test_a_remote_embedder_is_used_only_when_asked_for(unstarted, upstream):
+    def embed(request):
+        texts = upstream.others[-1].body["input"]
+        return {
+            "data": [
+                {"index": n, "embedding": [1, 0] if "heron" in t or "苍鹭" in t else [0, 1]}
+                for n, t in enumerate(texts)
+            ]
+        }
+
+    upstream.paths["/v1/embeddings"] = embed
+    gateway = unstarted(retrieval={"embeddings": {"model": "e"}})
+    questions = [{"question": "苍鹭在哪里筑巢？", "evidence": "old mill"}]
+    without = await evaluated(gateway, "test", questions=questions)
+    assert (without["results"][0]["recall"], upstream.others) == (0, [])
+    assert "without embeddings" in without["notes"][0]
+    assert (await evaluated(gateway, "test", questions=questions, call_models=True))["results"][0]["recall"] == 100
