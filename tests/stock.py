@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import MetaData
 
+from gateway.store.search_tables import message_vectors, searches
 from gateway.store.store import open_store
 from tests.rig import SUMMARISER, completion, eventually
 from tests.talk import chatter, system, turn
@@ -19,7 +20,7 @@ async def pin(gateway, text, session=None, user=None, key="key-a"):
 
 
 async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None):
-    """A session under `POLICY` with a cut, a summary, a profile, prompts and a pin. Each of them holds `name`."""
+    """A session under `POLICY` with a row in every table that it can have one in. Its texts hold `name`."""
     change = f'{{"add": [{{"field": "facts", "text": "The order of {name} is ZX-48213.", "source": 1}}]}}'
     gateway.upstream.summarise = lambda _: completion(change)
     said = f"My name is {name}. Always answer in French. The order of {name} is ZX-48213. {ODD_TEXT}"
@@ -30,6 +31,11 @@ async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None)
         await gateway.chat(history[:length], headers={"x-agent-id": agent}, tools=tools, **who)
     await pin(gateway, f"{name} pays by invoice.", **who)
     await eventually(lambda: gateway.runtime.summaries.idle)
+    [(stored,)] = await gateway.sql("SELECT session FROM snapshots ORDER BY seq DESC LIMIT 1")
+    async with gateway.runtime.store.database.writing() as connection:
+        vector = {"space": "s", "message": "m", "passages": 1, "vectors": bytes(range(256))}
+        await connection.execute(message_vectors.insert(), {"session": stored, **vector})
+        await connection.execute(searches.insert(), {"session": stored, "question": "q", "shape": "s", "json": "[]"})
 
 
 async def contents(url):

@@ -121,7 +121,7 @@ class Database:
         # A query that is cancelled half-way costs its connection, and clients hang up all the time.
         task = asyncio.create_task(fetch())
         self._fetches.add(task)
-        task.add_done_callback(self._fetches.discard)
+        task.add_done_callback(self._fetched)
         return await asyncio.shield(task)
 
     def insert(self, table: Table) -> sqlite.Insert:
@@ -156,6 +156,12 @@ class Database:
         )
         event.listen(engine.sync_engine, "connect", _prepare_sqlite)
         return engine
+
+    def _fetched(self, task: asyncio.Task[Any]) -> None:
+        self._fetches.discard(task)
+        if not task.cancelled():
+            # If its caller has gone, asyncio would report the failure as one that nobody saw.
+            task.exception()
 
     def _check_wanted(self, times_given_up: int) -> None:
         if self._given_up or times_given_up != self._times_given_up:

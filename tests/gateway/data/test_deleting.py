@@ -40,7 +40,7 @@ async def test_deleting_a_session_takes_every_agents_thread_and_leaves_the_rest_
     await stock(gateway, "Zebediah")
     await stock(gateway, "Zebediah", agent="critic")
     assert await tables_holding(gateway.store, "Zebediah") >= {"texts", "prompts", "pins", "profiles"}
-    assert before["checkpoints"] and before["model_calls"]
+    assert all(before[table.name] for table in session_tables())
 
     assert (await admin(gateway, "DELETE", "session=s")).body == {"sessions": 2, "pins": 1, "remains": ""}
 
