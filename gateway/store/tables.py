@@ -61,7 +61,7 @@ sessions = Table(
     Column("requests", Integer, nullable=False),
     Column("head", Text),
     Column("state", Text, nullable=False),
-    Index("sessions_by_owner", "tenant", "user_id"),
+    Index("sessions_by_owner", "tenant", "user_id", "session_id"),
     Index("sessions_by_id", "session_id"),
     Index("sessions_by_time", "updated_at"),
 )

@@ -130,7 +130,7 @@ def _tables() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_index("sessions_by_id", "sessions", ["session_id"])
-    op.create_index("sessions_by_owner", "sessions", ["tenant", "user_id"])
+    op.create_index("sessions_by_owner", "sessions", ["tenant", "user_id", "session_id"])
     op.create_index("sessions_by_time", "sessions", ["updated_at"])
     op.create_table(
         "snapshots",
