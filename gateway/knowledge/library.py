@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _FIRST_LOAD, _UPDATE, _CHECK = 1.0, 0.3, 0.3
 """Seconds for which requests wait. The first two count from when the work began, so a long load delays only a few."""
+_SMALL_LOAD = 5.0
+"""For one batch. It takes a small part of this, unless the machine is so busy that every request is slow."""
 _BATCH_PASSAGES, _BATCH_DOCUMENTS = 2000, 500
 _IDLE = 600
 
@@ -46,23 +48,21 @@ class Library:
 
     async def shelves(self, names: Collection[str], *, patient: bool) -> tuple[dict[str, Shelf], list[str], bool]:
         """Those that can be searched now, notes on the others, and whether any that exists is missing."""
-        revisions = None
+        helds, revisions = {name: self._held.setdefault(name, _Held()) for name in names}, None
+        cold = any(held.shelf is None for held in helds.values())
         with suppress(StoreError, TimeoutError):
-            async with asyncio.timeout(None if patient else _CHECK):
+            async with asyncio.timeout(None if patient else _SMALL_LOAD if cold else _CHECK):
                 revisions = None if "read" in self._store.faults else await self.catalogue.revisions()
-        helds = {name: self._held.setdefault(name, _Held()) for name in names}
-        for name, held in helds.items():
-            held.used_at = time.monotonic()
-            if revisions is not None:
-                self._keep_up(name, held, revisions.get(name))
-        for name, held in helds.items():
-            # A load that was under way may have begun before the latest change, so a second may follow it.
-            for _ in range(2):
-                if held.loading and (patient or held.wait_until > time.monotonic()):
-                    revision = held.revision
-                    await asyncio.wait([held.loading], timeout=None if patient else held.wait_until - time.monotonic())
-                    if revisions is not None and held.revision != revision:
-                        self._keep_up(name, held, revisions.get(name))
+        # A load that is under way may have begun before the latest change, so a second may have to follow it.
+        for _ in range(2):
+            for name, held in helds.items():
+                held.used_at = time.monotonic()
+                if revisions is not None:
+                    self._keep_up(name, held, revisions.get(name))
+            for held in helds.values():
+                loading = held.loading
+                while loading and not loading.done() and (patient or held.wait_until > time.monotonic()):
+                    await asyncio.wait([loading], timeout=None if patient else held.wait_until - time.monotonic())
 
         notes, partial = [], False
         for name, held in helds.items():
@@ -90,6 +90,8 @@ class Library:
             versions = {document.name: document.version for document in old.documents}
             leaving = {n for n, version in versions.items() if n not in entries or entries[n].version != version}
             coming = [entry for entry in entries.values() if versions.get(entry.name) != entry.version]
+            if len(old) + sum(entry.passages for entry in coming) <= _BATCH_PASSAGES:
+                held.wait_until = time.monotonic() + _SMALL_LOAD
             if leaving or coming:
                 shelving = await asyncio.to_thread(Shelving, old, leaving)
                 for names in _batches(coming):

@@ -21,14 +21,15 @@ Section = tuple[str, str, int]
 class Chooser:
     def __init__(self, found: Found, most: int | None, count: Count) -> None:
         # The planner asks with several rooms, and mostly about the same texts.
-        self._found, self._most, self._count = found, most, cache(count)
+        self._found, self._count = found, cache(count)
         self._frame = frame_tokens(Block.DOCUMENTS, count)
         self._several = len({hit.collection for hit in found.hits}) > 1
+        self._relevant = _distinct(found.hits[: found.relevant])[:most]
+        self._candidates = {(hit.document, hit.passage): self._candidate(hit) for hit in found.hits}
 
     def within(self, room: int) -> tuple[list[Item], list[Item]]:
         """What to send, and the other candidates."""
         room -= self._frame
-        hits = _distinct(self._found.hits[: self._found.relevant])[: self._most]
         taken: dict[Section, list[Hit]] = {}
         items: dict[Section, list[Item]] = {}
 
@@ -39,8 +40,11 @@ class Chooser:
             if (more := self._cost(joined) - self._cost(items.get(section, ()))) <= room:
                 taken[section], items[section], room = passages, joined, room - more
 
-        for hit in hits:
-            if not taken or hit.document.passage(hit.passage).tokens // 2 <= room:
+        for hit in self._relevant:
+            # Beside its neighbours a passage costs less, by what it shares with them.
+            if not taken or self._candidates[hit.document, hit.passage].tokens <= room * (
+                3 if _section(hit) in taken else 1
+            ):
                 take(_section(hit), [*taken.get(_section(hit), ()), hit])
             if not taken:
                 shortened = self._shortened(hit, room)
@@ -64,8 +68,8 @@ class Chooser:
         for _, run in groupby(ordered, lambda p: (p[1].passage - p[0], document.passage(p[1].passage).page)):
             hits = [hit for _, hit in run]
             start, end = document.passage(hits[0].passage).start, document.passage(hits[-1].passage).end
-            gap, label = _GAP * (label == self._label(hits[0])), self._label(hits[0])
-            text, tokens = quote(gap + document.text[start:end], self._count)
+            above, label = label, self._label(hits[0])
+            text, tokens = quote(_GAP * (label == above) + document.text[start:end], self._count)
             score = max(hit.score for hit in hits)
             yield Item(Block.DOCUMENTS, text, tokens, (rank, start), label, label, score=score)
 
@@ -87,17 +91,11 @@ class Chooser:
         return [Item(Block.DOCUMENTS, *quote(text, self._count), (0,), label, origin, score=hit.score)] if text else []
 
     def _others(self, sent: set[tuple[Document, int]]) -> list[Item]:
-        return [
-            Item(
-                Block.DOCUMENTS,
-                hit.document.quoted(hit.passage),
-                hit.document.passage(hit.passage).tokens,
-                origin=self._label(hit),
-                score=hit.score,
-            )
-            for hit in self._found.hits
-            if (hit.document, hit.passage) not in sent
-        ]
+        return [item for place, item in self._candidates.items() if place not in sent]
+
+    def _candidate(self, hit: Hit) -> Item:
+        start, end, _, _, tokens = hit.document.passage(hit.passage)
+        return Item(Block.DOCUMENTS, hit.document.text[start:end], tokens, origin=self._label(hit), score=hit.score)
 
     def _label(self, hit: Hit) -> str:
         return f"{hit.collection}: " * self._several + hit.document.source(hit.passage)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,12 @@ from policies.search.query import Query
 CANDIDATES = 50
 _RELEVANT = 0.35
 """The share of the best passage's score that another needs."""
-_LEAST_COVERED = 0.15
+_LEAST_COVERED, _LEAST_COVERED_BY_SIGNS = 0.15, 0.35
 """The share of the question, by the rarity of its words, that the best passage must hold."""
 _ENOUGH = 1.2
 """Or its score, where a long message holds much else."""
+_LEAST_RARITY = 0.3
+"""What every passage names, such as the product, ranks none of them, but is no stranger to the documents."""
 _NEIGHBOUR = 0.15
 
 
@@ -60,8 +63,7 @@ def find(
         return Found(unanswered=query.asks, note="there are no documents to search")
     scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
     foreign = [script for script in scripts_in(query.text) if script not in scripts]
-    scores, covered = _by_words(list(shelves.values()), query, foreign)
-    matched = covered >= _LEAST_COVERED or scores.max() >= _ENOUGH
+    scores, matched = _by_words(list(shelves.values()), query, foreign)
     if similarities is not None and (similarities >= least).any():
         scores, matched = fused(scores * matched, similarities, least), True
         if not scores.any():
@@ -71,26 +73,37 @@ def find(
     relevant = sum(hit.score >= _RELEVANT * hits[0].score for hit in hits) if matched else 0
     note = f"{relevant} of {len(hits)} candidates are relevant" if relevant else "no passage matches the turn"
     if similarities is None:
-        note += _on_language(query, scripts, foreign, matched=matched, covered=covered)
+        note += _on_language(query, scripts, foreign, matched=matched)
     return Found(hits, relevant, not relevant and query.asks, note, query.weights)
 
 
-def _by_words(shelves: list[Shelf], query: Query, foreign: list[str]) -> tuple[Floats, float]:
-    """Each passage's score, and how much of the query the best one holds. Rarity is over all the shelves."""
+def _by_words(shelves: list[Shelf], query: Query, foreign: list[str]) -> tuple[Floats, bool]:
+    """Each passage's score, and whether the best is a match. Rarity is over all the shelves."""
     matches = [shelf.index.match(query.weights) for shelf in shelves]
     size = sum(match.size for match in matches)
     rarity = rarity_of(np.sum([match.frequency for match in matches], axis=0), size) / rarity_of(1, size)
     # A word that is nowhere is no rarer than one that is in a single passage, however few passages there are.
-    wanted = rarity.clip(max=1) * list(query.weights.values())
+    wanted = rarity.clip(_LEAST_RARITY, 1) * list(query.weights.values())
     wanted *= [not (foreign and term[0].isalpha() and script_of(term[0]) in foreign) for term in query.weights]
-    every, top, covered = [], 0.0, 0.0
+    every, top, held = [], 0.0, np.zeros(len(wanted), np.bool_)
     for shelf, match in zip(shelves, matches, strict=True):
         own = np.bincount(match.passages, match.parts * (rarity / match.rarity).take(match.terms), match.size)
         every.append(scores := _with_neighbours(own.astype(np.float64, copy=False), shelf))
         if match.size and scores[passage := scores.argmax()] > top:
-            top = scores[passage]
-            covered = wanted[match.terms[match.passages == passage]].sum() / (wanted.sum() or 1)
-    return np.concatenate(every), covered
+            top, held = scores[passage], np.isin(np.arange(len(wanted)), match.terms[match.passages == passage])
+    # What a follow-up borrowed may be beside the point, and must not outweigh a match of its own words.
+    unborrowed = wanted * [term in query.own for term in query.weights]
+    covered = max(float(part[held].sum() / (part.sum() or 1)) for part in (wanted, unborrowed))
+    return np.concatenate(every), _is_match(list(compress(query.weights, held)), covered, top)
+
+
+def _is_match(held: list[str], covered: float, score: float) -> bool:
+    """It errs towards yes: a weak passage costs tokens, but a wrong "no" costs the answer."""
+    # Any two Chinese texts have characters in common.
+    if all(len(term) == 1 for term in held):
+        return covered >= _LEAST_COVERED_BY_SIGNS
+    names_a_code = any(not term.isalpha() and not term.isdigit() and term.isascii() for term in held)
+    return names_a_code or covered >= _LEAST_COVERED or score >= _ENOUGH
 
 
 def _with_neighbours(own: Floats, shelf: Shelf) -> Floats:
@@ -112,9 +125,9 @@ def _hits(shelves: Mapping[str, Shelf], scores: Floats, limit: int) -> list[Hit]
     return sorted(hits, key=lambda hit: (-hit.score, hit.collection, hit.document.name, hit.passage))[:limit]
 
 
-def _on_language(query: Query, scripts: Counter[str], foreign: list[str], *, matched: bool, covered: float) -> str:
+def _on_language(query: Query, scripts: Counter[str], foreign: list[str], *, matched: bool) -> str:
     remedy = "a search across languages needs `embeddings`"
     written, theirs = scripts_in(query.text)[:1], [script for script, _ in scripts.most_common(1)]
     if written and theirs and (written[0] in foreign or (not matched and written != theirs)):
         return f"; the question is in {written[0]} script and the documents are mostly in {theirs[0]}, and {remedy}"
-    return "" if covered else f"; none of its words is in the documents. If they are in another language, {remedy}"
+    return "" if matched else f"; if the documents are in another language, {remedy}"

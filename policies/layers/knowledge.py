@@ -1,5 +1,7 @@
 """Passages from the operator's documents. They go beside the question and never enter the thread."""
 
+from functools import cache
+
 from policies.checkpoint import Checkpoint
 from policies.documents.choosing import Chooser
 from policies.items import Block, Item, Offer, quote
@@ -14,8 +16,10 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
     told = settings.no_match.strip() if found.unanswered else ""
     notice = [Item(Block.DOCUMENTS, *quote(told, count), origin="no_match")] if told else []
 
+    within = cache(chooser.within)
+
     def fitted(room: int) -> Offer:
-        items, others = chooser.within(room)
+        items, others = within(min(room, situation.budget))
         return Offer(items or notice, note=found.note, passed=others, fitted=fitted)
 
-    return fitted(min(settings.max_tokens, situation.budget))
+    return fitted(settings.max_tokens)

@@ -6,10 +6,10 @@ import numpy as np
 
 from policies.search.bm25 import Floats, Singles
 
-_WEIGHT = 0.6
+_WEIGHT = 0.3
 """What the closest passage gains, as a share of the best score by words."""
-_ALONE = 2.0
-"""Stands for that score where words have found little, as between two languages."""
+_ALONE = 1.5
+"""The least that it gains, for where words have found little, as between two languages."""
 _FEW = 8
 
 
@@ -23,7 +23,7 @@ def fused(scores: Floats, similarities: Singles, least: float) -> Floats:
         return scores
     nearness = np.nan_to_num((similarities - usual) / (closest - usual)).clip(0) ** 2
     top = float(scores.max())
-    together: Floats = scores + _WEIGHT * max(top, _ALONE) * nearness
+    together: Floats = scores + max(_WEIGHT * top, _ALONE) * nearness
     return together * min(1, max(top, _ALONE) / together.max())
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from policies.messages import Thread
 from policies.search.passages import sentences
 from policies.search.terms import UNSPACED, prefixes, terms
-from policies.search.wording import ASKS, EMBEDS, FILLERS, PLEASANTRIES, POINTS, RECALLS, TELLS
+from policies.search.wording import ASKS, EMBEDS, FILLERS, PLEASANTRIES, POINTS, RECALLS, SMALL_TALK, TELLS
 
 _ENDS = 400
 """Characters read at each end of a long message. What lies between is pasted material, not the request."""
@@ -17,6 +17,7 @@ _TURNS_BORROWED = 3
 _FOLLOW_UP_WORDS = 4
 _BRIEF_WORDS = 12
 _PER_WORD = 0.2
+_SMALL_TALK = 60
 _ASKING = 0.3
 
 # The reach of one brief sentence that is not plainly a request, and of a longer question that opens with a pronoun.
@@ -32,6 +33,8 @@ class Query:
     """From 0, a passing remark, to 1, nothing but a request for information."""
     borrowed_from: int | None = None
     """For a follow-up, the position of the turn that named its subject."""
+    own: frozenset[str] = frozenset()
+    """For a follow-up, the terms that it did not borrow."""
 
     @property
     def asks(self) -> bool:
@@ -69,7 +72,7 @@ def read(thread: Thread, rewrite: str | None = None) -> Query:
         texts.insert(0, earlier.text)
         if earlier.weights and not earlier.follows_up:
             break
-    return Query("\n".join(texts), weights, own.reach, asked.position)
+    return Query("\n".join(texts), weights, own.reach, asked.position, frozenset(own.weights))
 
 
 def _borrow(weights: dict[str, float], source: _Reading, weight: float) -> None:
@@ -86,7 +89,7 @@ def _read(text: str) -> _Reading:
     lower = text.lower().replace("’", "'")
     for start, end in sentences(lower):
         sentence = re.sub(PLEASANTRIES, " ", lower[start:end]).strip()
-        if not re.search(r"\w", sentence):
+        if not re.search(r"\w", re.sub(SMALL_TALK, "", sentence) if len(sentence) <= _SMALL_TALK else sentence):
             continue
         if (recalled := bool(re.search(RECALLS, sentence))) or re.search(ASKS, sentence):
             asking.append(_subject(sentence))

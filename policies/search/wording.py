@@ -44,7 +44,9 @@ TELLS = (
 """Marks a remark, as against a bare subject ("the pier number") or a command that `ASKS` does not know."""
 
 PLEASANTRIES = (
-    r"\b(?:hi|hello|hey|thanks?(?: you)?(?: (?:so|very) much| a lot)?(?: again)?"
+    r"\b(?:(?:hi|hello|hey|thanks|(?:good )?(?:morning|afternoon|evening)),? "
+    r"(?:every(?:one|body)|all|team|folks|guys|friend|bot|assistant)(?=\s?(?:[,.!]|$))"
+    r"|hi|hello|hey|thanks?(?: you)?(?: (?:so|very) much| a lot)?(?: again)?"
     r"|cheers|bye|goodbye|see you|ok|okay|yes"
     r"|yeah|yep|nope|wow|oh|hmm+|haha|lol|sorry|good (?:morning|afternoon|evening|night)|got it|never mind"
     r"|how(?: are|'re| have) (?:you|things)(?: been| doing)?(?: today)?|how(?:'s| is) it going|what's (?:up|new)"
@@ -53,6 +55,17 @@ PLEASANTRIES = (
     r"|[你您]好[吗啊呀]?|[早晚]上好|下午好|[早晚]安|在吗|谢谢[你您]?|多谢|感谢|再见|拜拜|好的|好吧|是的|是吗|对[啊呀的]|没问题"
     r"|明白了|知道了|收到(?!\w)|辛苦了|不客气|太好了|哈哈+"
 )
+
+SMALL_TALK = (
+    r"\b(?:greetings|howdy|hiya|yo|morning|evening|good day|(?:nice|good|glad|pleased) to (?:meet|see)(?: you)?"
+    r"|have a (?:nice|good|great|lovely) \w+|how(?:'s| is| was) your (?:day|week|weekend)(?: going)?"
+    r"|(?:i )?hope you(?:'re| are)(?: doing)? well|for (?:your|the|all the) help|(?:i )?appreciate (?:it|that)"
+    r"|(?:that|this) (?:helps|helped|works|worked|(?:was|is) (?:very |really )?helpful)|take care|later"
+    r"|(?:can|could) you help(?: me)?|i (?:have|'ve got) a (?:quick )?question|(?:is )?any(?:one|body) (?:t?here))\b"
+    r"|(?:大家|各位|中午|老师)好|嗨|哈[喽啰罗]|喂|早|很高兴(?:认识|见到)[你您]|最近(?:怎么样|好吗|如何)|吃(?:饭)?了[吗没]"
+    r"|请问|有人(?:在)?吗|在不在|你是谁|的(?:帮助|解答|回答)|非常|[能可]以?帮我[个一]?[忙下]?吗|我?有个问题|[啊呀啦哦]"
+)
+"""Says nothing where it is all that a sentence says. Beside other words it may be part of their subject."""
 
 FILLERS = (
     r"\b(?:please|kindly|tell (?:me|us)|(?:give|show|send) (?:me|us|it|that)"
