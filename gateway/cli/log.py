@@ -39,13 +39,14 @@ def logs(
 ) -> None:
     """List the newest requests: tokens in the whole history, tokens sent, and how each ended."""
     from gateway.snapshots.listing import Which, period_start, recent_snapshots, sampled_snapshots
-    from gateway.snapshots.reading import load_snapshot
 
     if sample and follow:
         raise Failure("--sample is drawn once, so it does not go with --follow.")
     which, start = Which(session, tenant, user), period_start(since or "all")
 
     async def export(size: int) -> None:
+        from gateway.snapshots.reading import load_snapshot
+
         async with existing_store(config, store) as opened:
             rows = await sampled_snapshots(opened.database, which, size, policy=policy, failed=failed, start=start)
             for row in rows:

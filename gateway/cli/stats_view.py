@@ -72,7 +72,7 @@ def _money(figures: Json) -> list[tuple[str, str]]:
     if money := figures["money"]:
         share = f" ({abs(money['saved_share']):.0%})" if money["saved_share"] else ""
         untouched, sent, summariser = (_dollars(money[name]) for name in ("untouched", "sent", "summariser"))
-        sides = f"{untouched} untouched, against {sent} sent and {summariser} for the summariser"
+        sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries and search"
         lines.append(("lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}: {sides}"))
     if unpriced := figures["unpriced_models"]:
         lines.append(("no price", f"{one_line(', '.join(unpriced), 120)}: not costed until models.NAME.price is set"))

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ async def next_batch(database: Database, after: Place, *, settled_only: bool) ->
     found = await database.rows(_requests(after.snapshots)), await database.rows(calls_query.limit(_BATCH))
 
     def count() -> Batch:
-        requests, calls = ([row._asdict() for row in rows] for rows in found)
+        requests, calls = map(_as_dicts, found)
         if settled_only:
             requests = _settled(requests, after.snapshots, lambda row: row["gateway_ms"] + row["upstream_ms"])
             calls = _settled(calls, after.model_calls, lambda row: row["ms"])
@@ -89,6 +89,12 @@ def _requests(after: int) -> Select[*tuple[Any, ...]]:
     )
     compared = (before.c[name].label(f"before_{name}") for name in _COMPARED)
     return select(batch, *compared).outerjoin(before, before.c.seq == batch.c.previous).order_by(batch.c.seq)
+
+
+def _as_dicts(rows: Sequence[Any]) -> list[Row]:
+    """Several times as quick as each row's own `_asdict`."""
+    names = rows[0]._fields if rows else ()
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def _settled(rows: list[Row], last: int, took_ms: Callable[[Row], float]) -> list[Row]:

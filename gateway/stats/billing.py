@@ -4,8 +4,9 @@ A request that the gateway left as it was comes out the same on both sides. Wher
 guess favours the untouched history.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from gateway.config.loading import Config
 from gateway.config.schema import Price
@@ -13,11 +14,8 @@ from gateway.stats.tally import Tally
 from gateway.store.rows import Row
 from gateway.upstreams.catalogue import price_of
 from gateway.upstreams.target import target_for
+from policies.cost import CACHE_SECONDS, SHORTEST_CACHED
 from policies.jsontext import loads
-from policies.space import FRESH_LAYERS
-
-CACHE_SECONDS = 300
-SHORTEST_CACHED = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +71,22 @@ def costs(tally: Tally, price: Price) -> dict[str, float]:
     }
 
 
-def priced(tally: Tally, model: str, config: Config) -> dict[str, float]:
+def price_list(config: Config) -> Callable[[str], Price | None]:
+    return cache(lambda model: price_of(target_for(config, model)))
+
+
+def priced(tally: Tally, price: Price | None) -> dict[str, float]:
     """What to add to a model's tally: its costs, or the calls that have none."""
-    if price := price_of(target_for(config, model)):
+    if price:
         return costs(tally, price) | {"priced": tally["outcome:ok"]}
     return {"unpriced": tally["outcome:ok"] + tally["own_calls_billed"]}
 
 
 def _repeated(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[int, int]:
     """How much of the previous request begins this one: as it was sent, and untouched."""
+    # It brings the planner and numpy with it, which `stats` needs only if something is not yet counted.
+    from policies.space import FRESH_LAYERS
+
     if before is None or any(row[name] != before[name] for name in ("model", "system", "tools")):
         return 0, 0
     theirs = min(before["tokens_history"], row["tokens_history"])

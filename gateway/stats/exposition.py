@@ -23,7 +23,7 @@ _COUNTERS = {
     "sent_cost_dollars": ("cost:sent", "What the input that was sent cost, with its cache hits."),
     "summariser_cost_dollars": ("cost:own", "What the gateway's own calls cost."),
     "unpriced_calls": ("unpriced", "Calls that are left out of the costs, since their model has no price."),
-    "summary_fallbacks": ("flag:summary_behind", "Requests in which rules stood in for the summariser."),
+    "summariser_fallbacks": ("flag:summary_behind", "Requests in which rules stood in for the summariser."),
     "turns": ("turns", "Requests that began a turn."),
     "repeated_questions": ("flag:repeated", "Turns that asked an earlier question again."),
     "policy_switches": ("switches", "Sessions' switches to this policy."),
@@ -91,7 +91,7 @@ def _counters(policies: Mapping[str, Tally]) -> Iterator[Metric]:
 
 def _histograms(policies: Mapping[str, Tally]) -> Iterator[Metric]:
     context = HistogramMetricFamily("ctxmode_context_tokens", "Tokens sent in a request.", labels=["policy"])
-    summary = HistogramMetricFamily("ctxmode_summary_tokens", "The length of a summary as sent.", labels=["policy"])
+    summary = HistogramMetricFamily("ctxmode_summarised_tokens", "The length of a summary as sent.", labels=["policy"])
     first_token = HistogramMetricFamily(
         "ctxmode_first_token_seconds",
         "The upstream's time to the first token of a stream, or to a whole reply, by tokens sent.",

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from gateway.background import computed
 from gateway.config.loading import Config
 from gateway.stats.backlog import MINUTE, Batch, Key, Place, counted_up_to, next_batch
-from gateway.stats.billing import priced
+from gateway.stats.billing import price_list, priced
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.rows import encoded
@@ -18,8 +18,9 @@ from gateway.upstreams.catalogue import table
 from policies.jsontext import loads
 
 HOUR, DAY, ALL_TIME = 3600, 86400, 0
-KEPT_FOR = {MINUTE: 4 * HOUR, HOUR: 8 * DAY}
-"""Days are kept for good."""
+LONGEST_PERIOD = {MINUTE: 3 * HOUR, HOUR: 2 * DAY, 6 * HOUR: 14 * DAY}
+"""That each span serves. Days serve any, and are kept for good."""
+_KEPT_FOR = {span: 2 * period for span, period in LONGEST_PERIOD.items()}
 OTHER_MODELS = "(other)"
 MOST_UNLISTED_MODELS = 50
 """Clients choose models' names, and some upstreams answer to any."""
@@ -79,22 +80,22 @@ async def _write(database: Database, config: Config, place: Place, batch: Batch,
                     changed[key].add(loads(row.counts))
             rows = [{"span": span, **key._asdict(), "counts": encoded(dict(tally))} for key, tally in changed.items()]
             await connection.execute(database.upsert(tallies), rows)
-        for span, seconds in KEPT_FOR.items():
+        for span, seconds in _KEPT_FOR.items():
             await connection.execute(tallies.delete().where(tallies.c.span == span, tallies.c.start < now - seconds))
 
 
 def _by_span(parts: list[tuple[Key, Tally]], config: Config, known: set[str], now: int) -> dict[int, dict[Key, Tally]]:
     added: defaultdict[int, dict[Key, Tally]] = defaultdict(lambda: defaultdict(Tally))
-    unlisted = {model for model in known if not _is_listed(model, config)}
+    unlisted, prices = {model for model in known if not _is_listed(model, config)}, price_list(config)
     for (start, policy, model), tally in parts:
         lifetime = added[ALL_TIME][Key(0, policy, "")]
         lifetime.add(tally)
-        lifetime.add(priced(tally, model, config))
+        lifetime.add(priced(tally, prices(model)))
         if not _is_listed(model, config) and len(unlisted) < MOST_UNLISTED_MODELS:
             unlisted.add(model)
         name = model if model in unlisted or _is_listed(model, config) else OTHER_MODELS
-        for span in (MINUTE, HOUR, DAY):
-            if span not in KEPT_FOR or start >= now - KEPT_FOR[span]:
+        for span in (*_KEPT_FOR, DAY):
+            if span == DAY or start >= now - _KEPT_FOR[span]:
                 added[span][Key(start // span * span, policy, name)].add(tally)
     return added
 

@@ -9,11 +9,12 @@ from gateway.config.loading import Config
 from gateway.snapshots.listing import period_start
 from gateway.stats import ledger
 from gateway.stats.backlog import MINUTE, Key
-from gateway.stats.billing import CACHE_SECONDS, SHORTEST_CACHED, priced
+from gateway.stats.billing import price_list, priced
 from gateway.stats.figures import figures, headline
-from gateway.stats.ledger import DAY, HOUR
+from gateway.stats.ledger import DAY, LONGEST_PERIOD
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
+from policies.cost import CACHE_SECONDS, SHORTEST_CACHED
 from policies.jsontext import Json
 
 ASSUMPTIONS = (
@@ -22,17 +23,17 @@ ASSUMPTIONS = (
     "upstream reports no usage or no cached tokens, they are estimated: a repeated prefix of "
     f"{SHORTEST_CACHED:,} tokens or more is cached for {CACHE_SECONDS // 60} minutes."
 )
-_MOST_POINTS = 90
+_MOST_POINTS = 62
 
 
 async def report(database: Database, config: Config, since: str, *, series: bool = False) -> Json:
-    """The period begins on a whole minute, hour or UTC day, by its length. `from` says when."""
+    """The period begins with the tally that its start falls in. `from` says when."""
     begins, now = period_start(since), time.time()
-    span = MINUTE if now - begins < 3 * HOUR + MINUTE else HOUR if now - begins < 7 * DAY + MINUTE else DAY
+    span = next((span for span, longest in LONGEST_PERIOD.items() if now - begins < longest + MINUTE), DAY)
     start = int(begins) // span * span
     found = await ledger.since(database, span, start)
     start = start or min((key.start for key in found), default=int(now) // span * span)
-    step = span * (1 + int(now - start) // span // _MOST_POINTS)
+    step = span * (1 + int(now - start) // span // (_MOST_POINTS if series else 1))
 
     def put_together() -> Json:
         points = _points(found, config, start, step)
@@ -59,8 +60,9 @@ async def report(database: Database, config: Config, since: str, *, series: bool
 
 def _points(found: dict[Key, Tally], config: Config, start: int, step: int) -> dict[str, dict[int, Tally]]:
     points: defaultdict[str, dict[int, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    prices = price_list(config)
     for (at, policy, model), tally in found.items():
-        point, money = points[policy][at - (at - start) % step], priced(tally, model, config)
+        point, money = points[policy][at - (at - start) % step], priced(tally, prices(model))
         point.add(tally)
         point.add(money | ({f"unpriced_model:{model}": 1} if money.get("unpriced") else {}))
     return points

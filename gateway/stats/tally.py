@@ -34,7 +34,7 @@ class Tally(dict[str, float]):
         return sorted((int(value), count) for value, count in self.family(name).items())
 
     def percentiles(self, name: str) -> dict[str, int] | None:
-        values = self.distribution(name)
+        values = self.distribution(name) if name in self else []
         count, seen, found = sum(count for _, count in values), 0.0, dict[str, int]()
         for value, times in values:
             seen += times

@@ -12,7 +12,10 @@ const HEIGHT = 100;
 export function chart({ title, count, bars = [], lines = [], marks = [], label, link, format, ceiling, tall }) {
   const points = [...Array(count).keys()];
   const sums = points.map((n) => bars.reduce((sum, bar) => sum + (bar.values[n] ?? 0), 0));
-  const values = [...sums, ...lines.flatMap((line) => line.values).map((value) => Math.min(value ?? 0, ceiling ?? Infinity))];
+  const values = [
+    ...sums,
+    ...lines.flatMap((line) => line.values).map((value) => Math.min(value ?? 0, ceiling ?? Infinity)),
+  ];
   const ticks = ticksFor(Math.min(0, ...values), Math.max(0, ...values));
   const y = (value) => (HEIGHT * (ticks.at(-1) - value)) / (ticks.at(-1) - ticks[0]);
   // A few points would otherwise become slabs.
@@ -27,7 +30,9 @@ export function chart({ title, count, bars = [], lines = [], marks = [], label, 
     lines.map((line) => svg("path.line", { class: line.tone, d: stepped(line.values, y) })),
   );
   const symbols = marks.map((mark, row) =>
-    mark.at.map((n) => h("span.mark", { class: mark.tone, style: { left: across(n), top: `${row * 13}px` } }, mark.symbol)),
+    mark.at.map((n) =>
+      h("span.mark", { class: mark.tone, style: { left: across(n), top: `${row * 13}px` } }, mark.symbol),
+    ),
   );
   const plot = h("div.plot", { tabindex: 0, role: "group", "aria-label": title }, drawing);
   const describe = (n) => [
@@ -45,7 +50,8 @@ export function chart({ title, count, bars = [], lines = [], marks = [], label, 
   return h(
     "figure.chart",
     { class: tall ? "tall" : null },
-    marks.length > 0 && h("div.marks", { "aria-hidden": true, style: { height: `${marks.length * 13 + 4}px` } }, symbols),
+    marks.length > 0 &&
+      h("div.marks", { "aria-hidden": true, style: { height: `${marks.length * 13 + 4}px` } }, symbols),
     h("div.scale", scale),
     plot,
     h("div.ends", ends, h("span", label(0)), count > 1 && h("span", label(count - 1))),
@@ -62,7 +68,12 @@ function stacked(bars, points, y) {
   const gap = points.length > 150 ? 0 : 0.1;
   return bars.map((bar) => {
     const outline = (wanted) =>
-      points.filter(wanted).map((n) => `M${n + gap} ${y(reached[n])}V${y((reached[n] += bar.values[n]))}h${1 - 2 * gap}V${y(reached[n] - bar.values[n])}z`);
+      points
+        .filter(wanted)
+        .map(
+          (n) =>
+            `M${n + gap} ${y(reached[n])}V${y((reached[n] += bar.values[n]))}h${1 - 2 * gap}V${y(reached[n] - bar.values[n])}z`,
+        );
     return [
       svg("path.bar", { class: bar.tone, d: outline((n) => bar.values[n] > 0).join("") }),
       svg("path.bar.failed", { d: outline((n) => bar.values[n] < 0).join("") }),

@@ -14,7 +14,11 @@ const PAGES = new Map(Object.entries({ overview, sessions, session, request, why
 const LIVE = ["overview", "sessions", "session"];
 const REFRESH_MS = 15000;
 const THEME = "ctxmode.theme";
-const [header, main, root] = [document.querySelector("header"), document.querySelector("main"), document.documentElement];
+const [header, main, root] = [
+  document.querySelector("header"),
+  document.querySelector("main"),
+  document.documentElement,
+];
 let [newest, shown] = [0, ""];
 
 function place() {
@@ -108,7 +112,8 @@ addEventListener("hashchange", () => show());
 addEventListener("keydown", (event) => {
   if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/") (main.querySelector("input") ?? header.querySelector("input")).focus();
-  else if (event.key === "[" || event.key === "]") main.querySelector(`a[rel=${event.key === "[" ? "prev" : "next"}]`)?.click();
+  else if (event.key === "[" || event.key === "]")
+    main.querySelector(`a[rel=${event.key === "[" ? "prev" : "next"}]`)?.click();
   else return;
   event.preventDefault();
 });

@@ -5,7 +5,9 @@ import { h, put } from "./dom.js";
 import { named, t } from "./language.js";
 
 /** In the order in which they stand in a request. */
-export const SOURCES = "system tools instructions pins profile summary tool_results window retrieval knowledge".split(" ");
+export const SOURCES = "system tools instructions pins profile summary tool_results window retrieval knowledge".split(
+  " ",
+);
 
 const QUIET = ["window_unknown", "summary_behind"];
 const ROUTINE = ["cut", "switched", "branched", "side_request"];
@@ -20,13 +22,25 @@ export function table(heads, rows) {
   const onclick = (event) => {
     if (!event.target.closest("a") && getSelection().isCollapsed) event.currentTarget.querySelector("a")?.click();
   };
-  const head = h("tr", heads.map((text, n) => h(`th${kind(n)}`, { scope: "col" }, text.replace(/^#/, ""))));
-  const body = rows.map((cells) => h("tr", { onclick }, cells.map((cell, n) => h(`td${kind(n)}`, cell))));
+  const head = h(
+    "tr",
+    heads.map((text, n) => h(`th${kind(n)}`, { scope: "col" }, text.replace(/^#/, ""))),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      { onclick },
+      cells.map((cell, n) => h(`td${kind(n)}`, cell)),
+    ),
+  );
   return h("div.scrolls", h("table", h("thead", head), h("tbody", body)));
 }
 
 export function facts(pairs) {
-  return h("dl", pairs.filter(Boolean).map(([name, ...value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl",
+    pairs.filter(Boolean).map(([name, ...value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 export function tile(label, value, detail, tone = "") {
@@ -44,12 +58,17 @@ export function searchForm(label, value, submit, attributes = {}) {
 
 /** Each of `options` is a label, a link, and whether it is the one in force. */
 export function choices(options) {
-  return h("nav.choices", options.map(([label, href, chosen]) => h("a", { href, "aria-current": chosen }, label)));
+  return h(
+    "nav.choices",
+    options.map(([label, href, chosen]) => h("a", { href, "aria-current": chosen }, label)),
+  );
 }
 
 export function pager(previous, next, labels = [t("newer"), t("older")]) {
   const step = (href, rel, label) => h("a.button", href ? { href, rel } : { "aria-disabled": true }, label);
-  return (previous || next) && h("nav.pager", step(previous, "prev", `← ${labels[0]}`), step(next, "next", `${labels[1]} →`));
+  return (
+    (previous || next) && h("nav.pager", step(previous, "prev", `← ${labels[0]}`), step(next, "next", `${labels[1]} →`))
+  );
 }
 
 export function events(request) {

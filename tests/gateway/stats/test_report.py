@@ -47,7 +47,7 @@ async def test_the_figures_are_those_of_the_log_before_and_after_it_is_counted(s
     assert sum(point["requests"] for point in before["series"]) == 26
     await counted(gateway)
     assert await gateway.sql("SELECT snapshots FROM tallied") == await gateway.sql("SELECT max(seq) FROM snapshots")
-    for since in ("1h", "24h", "30d"):
+    for since in ("1h", "24h", "7d", "30d"):
         assert (await stats(gateway, since))["test"] | {"series": []} == before | {"series": []}
 
 

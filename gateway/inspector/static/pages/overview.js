@@ -11,9 +11,12 @@ const RANKS = ["p50", "p95", "p99"];
 
 export async function overview({ since = "24h", policy }) {
   const [report, notable] = await Promise.all([get("stats", { since }), get("inspector/notable")]);
-  const periods = choices(PERIODS.map((name) => [t(`period.${name}`), to("overview", { since: name, policy }), name === since]));
+  const periods = choices(
+    PERIODS.map((name) => [t(`period.${name}`), to("overview", { since: name, policy }), name === since]),
+  );
   const title = h("div.title", h("h1", t("overview")), periods);
-  const unrouted = report.refused + report.unrecorded > 0 && h("p.soft", t("unrouted", report.refused, report.unrecorded));
+  const unrouted =
+    report.refused + report.unrecorded > 0 && h("p.soft", t("unrouted", report.refused, report.unrecorded));
   if (!report.policies.length) {
     const address = new URL("v1", location.href).href;
     return [title, card(null, h("p.empty", t("overview.empty"), " ", h("code", address))), unrouted];
@@ -25,7 +28,11 @@ export async function overview({ since = "24h", policy }) {
     report.policies.flatMap((figures) => figures.findings.map((found) => finding(figures.policy, found))),
     card(null, comparison(report.policies, link)),
     notable.length > 0 && card(t("notable"), notableTable(notable)),
-    h("div.title", h("h2", t("over_time")), choices(report.policies.map((one) => [one.policy, link(one), one === chosen]))),
+    h(
+      "div.title",
+      h("h2", t("over_time")),
+      choices(report.policies.map((one) => [one.policy, link(one), one === chosen])),
+    ),
     tiles(chosen),
     h("div.grid", charts(report, chosen), chosen.first_token_ms.length > 0 && card(t("first_token"), latency(chosen))),
     unrouted,
@@ -38,7 +45,19 @@ function finding(policy, { kind, rate, limit, requests, tokens }) {
 }
 
 function comparison(policies, link) {
-  const heads = ["requests", "failures", "p50", "p95", "p99", "of_history", "cache_hits", "saved", "repeated", "cuts", "switches"];
+  const heads = [
+    "requests",
+    "failures",
+    "p50",
+    "p95",
+    "p99",
+    "of_history",
+    "cache_hits",
+    "saved",
+    "repeated",
+    "cuts",
+    "switches",
+  ];
   const rows = policies.map((figures) => [
     h("a.name", { href: link(figures) }, figures.policy),
     number(figures.requests),
@@ -62,7 +81,10 @@ function notableTable(requests) {
     answer(request),
     badges(request),
   ]);
-  return table(["time", "session", "last_message", "reply", "events"].map((head) => t(head)), rows);
+  return table(
+    ["time", "session", "last_message", "reply", "events"].map((head) => t(head)),
+    rows,
+  );
 }
 
 function tiles({ money, usage, cache, summary, unpriced_models: unpriced }) {
@@ -70,14 +92,26 @@ function tiles({ money, usage, cache, summary, unpriced_models: unpriced }) {
   const unpricedNote = unpriced.length > 0 && t("unpriced", unpriced.slice(0, 3).join(", "));
   return h(
     "div.tiles",
-    tile(t(money?.saved < 0 ? "lost" : "saved"), dollars(money && Math.abs(money.saved)), [costs, " ", unpricedNote], toneOf(money)),
-    tile(t("cache_hits"), percent(cache.hit_rate), cache.requests ? t("reported_in", cache.requests) : t("not_reported")),
+    tile(
+      t(money?.saved < 0 ? "lost" : "saved"),
+      dollars(money && Math.abs(money.saved)),
+      [costs, " ", unpricedNote],
+      toneOf(money),
+    ),
+    tile(
+      t("cache_hits"),
+      percent(cache.hit_rate),
+      cache.requests ? t("reported_in", cache.requests) : t("not_reported"),
+    ),
     tile(
       t("usage_ratio"),
       usage.requests ? `×${usage.ratio.toFixed(2)}` : "–",
       usage.requests ? t("usage_detail", compact(usage.reported), compact(usage.estimated)) : t("not_reported"),
     ),
-    tile(t("summary_length"), number(summary.tokens?.p50), [t("median"), summary.calls + summary.fallbacks > 0 && t("summariser", summary.calls, summary.failures, summary.fallbacks)]),
+    tile(t("summary_length"), number(summary.tokens?.p50), [
+      t("median"),
+      summary.calls + summary.fallbacks > 0 && t("summariser", summary.calls, summary.failures, summary.fallbacks),
+    ]),
   );
 }
 
@@ -85,7 +119,11 @@ function charts({ from, to: until, step }, figures) {
   const count = Math.floor((until - from) / step) + 1;
   const byTime = new Map(figures.series.map((point) => [point.at, point]));
   const points = Array.from({ length: count }, (_, n) => byTime.get(from + n * step));
-  const series = (label, tone, pick) => ({ label, tone, values: points.map((point) => (point && pick(point)) ?? null) });
+  const series = (label, tone, pick) => ({
+    label,
+    tone,
+    values: points.map((point) => (point && pick(point)) ?? null),
+  });
   const label = (n) => (step % 86400 ? minute : day)(from + n * step);
   const drawn = (name, options) => {
     const shown = [...(options.bars ?? []), ...(options.lines ?? [])];
@@ -94,18 +132,28 @@ function charts({ from, to: until, step }, figures) {
   };
   const sources = SOURCES.filter((name) => name in figures.sources);
   const bands = figures.first_token_ms.filter((band) => band.streamed === figures.first_token_ms[0].streamed);
-  const timeIn = (point, band) => point.first_token_ms.find((one) => one.input === band.input && one.streamed === band.streamed);
+  const timeIn = (point, band) =>
+    point.first_token_ms.find((one) => one.input === band.input && one.streamed === band.streamed);
   return [
     drawn("requests", {
-      bars: [series(t("answered"), "window", (p) => p.answered), series(t("failures"), "failed", (p) => p.requests - p.answered)],
+      bars: [
+        series(t("answered"), "window", (p) => p.answered),
+        series(t("failures"), "failed", (p) => p.requests - p.answered),
+      ],
     }),
-    drawn("context_tokens", { lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.context_tokens?.[rank])) }),
-    drawn("mean_by_source", { bars: sources.map((name) => series(named("source", name), name, (p) => p.sources[name])) }),
+    drawn("context_tokens", {
+      lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.context_tokens?.[rank])),
+    }),
+    drawn("mean_by_source", {
+      bars: sources.map((name) => series(named("source", name), name, (p) => p.sources[name])),
+    }),
     drawn("saved", { format: dollars, bars: [series(t("saved"), "retrieval", (p) => p.money?.saved)] }),
     drawn("cache_hits", { format: percent, lines: [series(t("cache_hits"), "tone0", (p) => p.cache.hit_rate)] }),
     drawn("usage_ratio", { format: number, lines: [series(t("usage_ratio"), "tone0", (p) => p.usage.ratio)] }),
     drawn("repeated", { format: percent, bars: [series(t("repeated"), "knowledge", (p) => p.repeated_rate)] }),
-    drawn("summary_length", { lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.summary.tokens?.[rank])) }),
+    drawn("summary_length", {
+      lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.summary.tokens?.[rank])),
+    }),
     drawn("events", {
       bars: [
         series(t("cuts"), "tone0", (p) => p.cuts),

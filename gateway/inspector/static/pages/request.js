@@ -13,11 +13,19 @@ export async function request({ id, at }) {
   const snapshot = await get(`inspector/requests/${id}`);
   const link = (other) => other && to(`request/${other}`);
   const hasThread = snapshot.runs.length > 0;
-  const layers = SOURCES.filter((name) => name in snapshot.layers || (name === "summary" && snapshot.summary_change?.removed.length));
+  const layers = SOURCES.filter(
+    (name) => name in snapshot.layers || (name === "summary" && snapshot.summary_change?.removed.length),
+  );
   return [
     h(
       "div.title",
-      h("h1", h("a", { href: to(`session/${snapshot.session}`) }, sessionName(snapshot)), " › ", t("turn_n", snapshot.turn), badges(snapshot)),
+      h(
+        "h1",
+        h("a", { href: to(`session/${snapshot.session}`) }, sessionName(snapshot)),
+        " › ",
+        t("turn_n", snapshot.turn),
+        badges(snapshot),
+      ),
       pager(link(snapshot.previous), link(snapshot.next), [t("previous"), t("next")]),
     ),
     h("p.soft", moment(snapshot.at), " · ", h("code", `ctxmode show ${snapshot.id} --json`)),
@@ -32,7 +40,10 @@ export async function request({ id, at }) {
 }
 
 function exchange({ id, parts }) {
-  const said = [[t("last_message"), passage(id, parts.question)], parts.reply && [t("reply"), passage(id, parts.reply)]];
+  const said = [
+    [t("last_message"), passage(id, parts.question)],
+    parts.reply && [t("reply"), passage(id, parts.reply)],
+  ];
   return h("section.card.exchange", facts(said));
 }
 
@@ -54,9 +65,20 @@ function budget(s) {
   const width = (name) => ({ width: `${(100 * s.sources[name]) / Math.max(s.budget / s.ratio, s.tokens_sent)}%` });
   return card(
     t("budget"),
-    h("p", h("strong", t("sent_of", s.tokens_sent, Math.round(s.budget / s.ratio))), " ", h("span.soft", reason(s.budget_reason))),
-    h("div.strip", sources.map((name) => h("i", { class: name, style: width(name) }))),
-    h("div.keys", sources.map((name) => key({ label: `${named("source", name)} ${number(s.sources[name])}`, tone: name }))),
+    h(
+      "p",
+      h("strong", t("sent_of", s.tokens_sent, Math.round(s.budget / s.ratio))),
+      " ",
+      h("span.soft", reason(s.budget_reason)),
+    ),
+    h(
+      "div.strip",
+      sources.map((name) => h("i", { class: name, style: width(name) })),
+    ),
+    h(
+      "div.keys",
+      sources.map((name) => key({ label: `${named("source", name)} ${number(s.sources[name])}`, tone: name })),
+    ),
     s.ratio !== 1 && h("p.soft.small", t("ratio", s.ratio, s.budget)),
   );
 }
@@ -69,7 +91,11 @@ function usage(s) {
       [t("received"), t("received_of", s.tokens_received, s.tokens_history)],
       [t("reported"), reported.map((name) => t(`usage.${name}`, s[`${name}_tokens`])).join(" · ") || t("not_reported")],
       [t("gateway"), `${number(s.gateway_ms)} ms`],
-      [t("upstream"), `${number(s.upstream_ms)} ms`, s.stream && s.first_token_ms != null && ` · ${t("first_after", s.first_token_ms)}`],
+      [
+        t("upstream"),
+        `${number(s.upstream_ms)} ms`,
+        s.stream && s.first_token_ms != null && ` · ${t("first_after", s.first_token_ms)}`,
+      ],
       s.finish_reason && [t("finish"), s.finish_reason],
     ]),
   );
@@ -83,22 +109,39 @@ function systemChange({ was, now }) {
 function layer(snapshot, name) {
   const { items = [], tokens = 0, allowed, note } = snapshot.layers[name] ?? {};
   const change = name === "summary" ? snapshot.summary_change : null;
+  const isNew = (item) => change?.added.includes(item.text);
   const scored = SCORED.includes(name);
   const origin = ({ position, origin }) =>
-    position == null ? quote(origin) : h("a", { href: to(`request/${snapshot.id}`, { at: position }) }, t("message_n", position + 1));
+    position == null
+      ? quote(origin)
+      : h("a", { href: to(`request/${snapshot.id}`, { at: position }) }, t("message_n", position + 1));
   const text = (item) => {
     if (item.text == null) return h("span.soft", t("offered_not_sent"));
-    return h(change?.added.includes(item.text) ? "ins.text" : "div.text", { dir: "auto" }, item.text);
+    return h(isNew(item) ? "ins.text" : "div.text", { dir: "auto" }, item.text);
   };
+  const row = (item) => [origin(item), text(item), ...(scored ? [item.score.toFixed(2)] : []), number(item.tokens)];
   const rows = [
-    ...items.map((item) => [origin(item), text(item), ...(scored ? [item.score.toFixed(2)] : []), number(item.tokens)]),
+    ...items.filter(isNew).map(row),
     ...(change?.removed ?? []).map((gone) => [h("span.soft", t("removed")), h("del.text", gone), ""]),
+    ...items.filter((item) => !isNew(item)).map(row),
   ];
-  const changed = change && (change.added.length + change.removed.length ? t("changed", change.added.length, change.removed.length) : t("unchanged"));
-  const about = [allowed == null ? t("tokens_n", tokens) : t("sent_of", tokens, allowed), note && reason(note), changed];
+  const changed =
+    change &&
+    (change.added.length + change.removed.length
+      ? t("changed", change.added.length, change.removed.length)
+      : t("unchanged"));
+  const about = [
+    allowed == null ? t("tokens_n", tokens) : t("sent_of", tokens, allowed),
+    note && reason(note),
+    changed,
+  ];
   return h(
     "section.card.layer",
-    h("div.title", h("h2", key({ label: named("source", name), tone: name })), h("span.soft", about.filter(Boolean).join(" · "))),
+    h(
+      "div.title",
+      h("h2", key({ label: named("source", name), tone: name })),
+      h("span.soft", about.filter(Boolean).join(" · ")),
+    ),
     rows.length > 0 && table([t("from"), t("text"), ...(scored ? [`#${t("score")}`] : []), `#${t("tokens")}`], rows),
   );
 }

@@ -4,7 +4,19 @@ import { get, to } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { moment, named, number, t } from "../language.js";
-import { answer, badges, card, choices, events, pager, quote, searchForm, sessionName, SOURCES, table } from "../parts.js";
+import {
+  answer,
+  badges,
+  card,
+  choices,
+  events,
+  pager,
+  quote,
+  searchForm,
+  sessionName,
+  SOURCES,
+  table,
+} from "../parts.js";
 
 const ROWS = 50;
 const MARKS = { cut: "▼", switched: "◆", branched: "●", repeated: "?" };
@@ -19,7 +31,12 @@ export async function session({ id, before, scale, only, page = 0 }) {
   const owner = [about.user_id && `${t("user")} ${about.user_id}`, about.tenant && `${t("tenant")} ${about.tenant}`];
   return [
     h("div.title", h("h1", sessionName(about)), searchForm(t("why.ask_session"), "", ask)),
-    h("p.soft", [...owner, t("session.size", about.requests, about.messages), moment(about.created_at)].filter(Boolean).join(" · ")),
+    h(
+      "p.soft",
+      [...owner, t("session.size", about.requests, about.messages), moment(about.created_at)]
+        .filter(Boolean)
+        .join(" · "),
+    ),
     !about.session_id && h("p.notice", t("session.no_id")),
     requests.length > 0 &&
       card(
@@ -47,7 +64,10 @@ export async function session({ id, before, scale, only, page = 0 }) {
       ),
       requestTable(listed.slice(start, start + ROWS)),
     ),
-    pager(start > 0 && link({ page: page - 1 }), start + ROWS < listed.length ? link({ page: Number(page) + 1 }) : earlier),
+    pager(
+      start > 0 && link({ page: page - 1 }),
+      start + ROWS < listed.length ? link({ page: Number(page) + 1 }) : earlier,
+    ),
   ];
 }
 
@@ -74,7 +94,8 @@ function tokenChart(requests, fitted) {
     })),
     lines: [
       line(t("client_sent"), "received", "tokens_received"),
-      requests.some((one) => one.tokens_history > one.tokens_received) && line(t("history"), "history", "tokens_history"),
+      requests.some((one) => one.tokens_history > one.tokens_received) &&
+        line(t("history"), "history", "tokens_history"),
       // A budget that is far off would flatten all the rest.
       most("budget") < 2 * most("tokens_history") && line(t("budget"), "budget", "budget"),
     ].filter(Boolean),

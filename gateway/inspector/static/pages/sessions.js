@@ -8,7 +8,10 @@ import { badges, card, pager, quote, searchForm, sessionName, table } from "../p
 export async function sessions({ q = "", page = 0 }) {
   const found = await get("inspector/sessions", { q, page });
   const rows = found.sessions.map(({ last, ...session }) => [
-    [h("a.name", { href: to(`session/${session.key}`) }, sessionName(session)), last.id && badges({ ...last, flags: [] })],
+    [
+      h("a.name", { href: to(`session/${session.key}`) }, sessionName(session)),
+      last.id && badges({ ...last, flags: [] }),
+    ],
     h("span.name", { title: session.user_id }, session.user_id || "–"),
     h("span.name.soft", session.tenant),
     quote(last.question),
@@ -22,8 +25,15 @@ export async function sessions({ q = "", page = 0 }) {
   const numbers = ["requests", "history", "sent", "last_active"].map((head) => `#${t(head)}`);
   const inText = q && h("a", { href: to("why", { text: q }) }, t("sessions.in_text", q));
   return [
-    h("div.title", h("h1", t("sessions")), searchForm(t("sessions.search"), q, (words) => (location.hash = to("sessions", { q: words })))),
+    h(
+      "div.title",
+      h("h1", t("sessions")),
+      searchForm(t("sessions.search"), q, (words) => (location.hash = to("sessions", { q: words }))),
+    ),
     card(null, rows.length ? table([...heads, ...numbers], rows) : h("p.empty", t("sessions.none"), " ", inText)),
-    pager(page > 0 && to("sessions", { q, page: page - 1 }), found.more && to("sessions", { q, page: Number(page) + 1 })),
+    pager(
+      page > 0 && to("sessions", { q, page: page - 1 }),
+      found.more && to("sessions", { q, page: Number(page) + 1 }),
+    ),
   ];
 }

@@ -14,8 +14,17 @@ export async function thread(snapshot, sought) {
   const all = [...runs.keys()];
   const having = (fate) => all.filter((n) => runs[n].fate === fate);
   const around = (n) => [n - 1, n, n + 1];
-  const recalled = (snapshot.layers.retrieval?.items ?? []).filter((item) => item.text != null).sort((a, b) => b.score - a.score);
-  const telling = [0, ...recalled.slice(0, 3).map((item) => item.position), ...having("dropped").slice(-1), ...having("shortened").slice(-2), ...snapshot.carriers, ...all.slice(-3)];
+  const recalled = (snapshot.layers.retrieval?.items ?? [])
+    .filter((item) => item.text != null)
+    .sort((a, b) => b.score - a.score);
+  const telling = [
+    0,
+    ...recalled.slice(0, 3).map((item) => item.position),
+    ...having("dropped").slice(-1),
+    ...having("shortened").slice(-2),
+    ...snapshot.carriers,
+    ...all.slice(-3),
+  ];
   const usual = runs.length <= 12 ? all : [...telling, ...(sought == null ? [] : around(sought))];
 
   const [rows, system] = [new Map(), systemRow(snapshot)];
@@ -64,26 +73,46 @@ export async function thread(snapshot, sought) {
   }
 
   async function jump(event) {
-    const n = Math.min(runs.length - 1, Math.floor((runs.length * (event.clientX - map.getBoundingClientRect().left)) / map.clientWidth));
+    const n = Math.min(
+      runs.length - 1,
+      Math.floor((runs.length * (event.clientX - map.getBoundingClientRect().left)) / map.clientWidth),
+    );
     await narrow("all", all, [...usual, ...around(n)]);
     rows.get(n)?.focus();
   }
 
-  const attempt = (work) => work.catch((error) => put(status, error.message || t("failed")).scrollIntoView({ block: "center" }));
+  const attempt = (work) =>
+    work.catch((error) => put(status, error.message || t("failed")).scrollIntoView({ block: "center" }));
   const filter = (name, label, positions, first) =>
     positions.length > 0 &&
-    h("button", { value: name, onclick: () => attempt(narrow(name, positions, first)) }, name !== "all" && h("i", { class: name }), `${label} ${number(positions.length)}`);
+    h(
+      "button",
+      { value: name, onclick: () => attempt(narrow(name, positions, first)) },
+      name !== "all" && h("i", { class: name }),
+      `${label} ${number(positions.length)}`,
+    );
   const map = h(
     "div.strip.map",
     { onclick: (event) => attempt(jump(event)), "aria-hidden": true },
-    snapshot.runs.map((run) => h("i", { class: run.fate, style: { flexGrow: run.end - run.start }, title: `${run.start + 1}–${run.end}` })),
+    snapshot.runs.map((run) =>
+      h("i", { class: run.fate, style: { flexGrow: run.end - run.start }, title: `${run.start + 1}–${run.end}` }),
+    ),
   );
-  put(filters, filter("all", t("all"), all, usual), FATES.map((fate) => filter(fate, named("fate", fate), having(fate))));
+  put(
+    filters,
+    filter("all", t("all"), all, usual),
+    FATES.map((fate) => filter(fate, named("fate", fate), having(fate))),
+  );
   await narrow("all", all, usual);
   rows.get(sought)?.classList.add("sought");
   return h(
     "section.card.thread",
-    h("div.title", h("h2", t("messages")), filters, searchForm(t("find"), "", (q) => attempt(find(q)))),
+    h(
+      "div.title",
+      h("h2", t("messages")),
+      filters,
+      searchForm(t("find"), "", (q) => attempt(find(q))),
+    ),
     map,
     status,
     h("div.row.heads", h("span"), h("span", t("received_by")), h("span", t("sent_to"))),
@@ -126,7 +155,9 @@ function systemRow({ id, parts, system_received: received }) {
 }
 
 function fold(positions, runs, reveal) {
-  const counts = FATES.map((fate) => [fate, positions.filter((n) => runs[n].fate === fate).length]).filter(([, count]) => count);
+  const counts = FATES.map((fate) => [fate, positions.filter((n) => runs[n].fate === fate).length]).filter(
+    ([, count]) => count,
+  );
   const button = (label, some) => h("button.link", { onclick: () => reveal(some) }, label);
   const [first, last] = [positions[0] + 1, positions.at(-1) + 1];
   return h(
@@ -135,6 +166,9 @@ function fold(positions, runs, reveal) {
     counts.map(([fate, count]) => h("span.badge", { class: fate }, `${named("fate", fate)} ${number(count)}`)),
     positions.length <= AT_ONCE
       ? button(t("show"), positions)
-      : [button(t("show_first", AT_ONCE), positions.slice(0, AT_ONCE)), button(t("show_last", AT_ONCE), positions.slice(-AT_ONCE))],
+      : [
+          button(t("show_first", AT_ONCE), positions.slice(0, AT_ONCE)),
+          button(t("show_last", AT_ONCE), positions.slice(-AT_ONCE)),
+        ],
   );
 }

@@ -15,18 +15,28 @@ export async function why({ text = "", session }) {
     h("div.title", h("h1", t("why.title"))),
     h("div.ask", searchForm(t("why.ask"), text, ask, { "data-focus": "" })),
     session && h("p.soft", t("why.one_session"), " ", h("a", { href: to("why", { text }) }, t("why.all_sessions"))),
-    report ? [report.findings.length > 0 && card(null, findings(report.findings)), report.sessions.map(story)] : h("p.soft", t("why.help")),
+    report
+      ? [report.findings.length > 0 && card(null, findings(report.findings)), report.sessions.map(story)]
+      : h("p.soft", t("why.help")),
   ];
 }
 
 function story(found) {
-  const owner = [found.user_id && `${t("user")} ${found.user_id}`, `${t("tenant")} ${found.tenant}`, moment(found.updated_at)];
+  const owner = [
+    found.user_id && `${t("user")} ${found.user_id}`,
+    `${t("tenant")} ${found.tenant}`,
+    moment(found.updated_at),
+  ];
   const name = h("a", { href: to(`session/${found.key}`) }, sessionName(found));
   return card(
     null,
     h(
       "div.title",
-      h("h2", name, h(`span.badge.${found.sent ? "retrieved" : "failed"}`, t(found.sent ? "why.sent" : "why.not_sent"))),
+      h(
+        "h2",
+        name,
+        h(`span.badge.${found.sent ? "retrieved" : "failed"}`, t(found.sent ? "why.sent" : "why.not_sent")),
+      ),
       h("span.soft", owner.filter(Boolean).join(" · ")),
     ),
     found.runs.length > 0 && timeline(found.runs),
@@ -36,7 +46,9 @@ function story(found) {
 
 function timeline(runs) {
   const look = ({ through: [layer] }) =>
-    layer ? { tone: TONES[layer] ?? layer, label: named("source", TONES[layer] ?? layer) } : { tone: "dropped", label: t("why.unseen") };
+    layer
+      ? { tone: TONES[layer] ?? layer, label: named("source", TONES[layer] ?? layer) }
+      : { tone: "dropped", label: t("why.unseen") };
   const stretch = ({ requests, ...run }) => {
     const title = `${t("turn_n", requests[0].turn)} – ${t("turn_n", requests.at(-1).turn)}: ${look(run).label}`;
     const href = to(`request/${requests[0].snapshot}`);
@@ -53,6 +65,12 @@ function findings(list) {
     return href && h("a", { href }, `${t("open")} →`);
   };
   const line = (found) =>
-    h("li", { "data-kind": found.kind }, h("span.soft", named("kind", found.kind)), h("span", sentence(reason(found.text))), link(found));
+    h(
+      "li",
+      { "data-kind": found.kind },
+      h("span.soft", named("kind", found.kind)),
+      h("span", sentence(reason(found.text))),
+      link(found),
+    );
   return h("ul.findings", list.map(line));
 }

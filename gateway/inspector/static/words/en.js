@@ -42,7 +42,7 @@ export default {
   "repeated": "Repeated questions",
   "cuts": "Cuts",
   "switches": "Policy switches",
-  "costs": "{0} untouched, against {1} sent and {2} for the summariser.",
+  "costs": "{0} untouched, against {1} sent and {2} for summaries and search.",
   "unpriced": "No price for {0}: set models.NAME.price.",
   "reported_in": "of input tokens, in {0} {0|request|requests}",
   "not_reported": "not reported by the upstream",

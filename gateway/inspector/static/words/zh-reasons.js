@@ -40,11 +40,13 @@ const PHRASES = {
   "the tool definitions": "工具定义",
   "the policy's instructions": "策略的固定指令",
   "the references kept from dropped steps": "工具结果引用",
-  "other entries took its room, a later statement replaced it, or it was struck": "被其他条目挤出、被之后的说法取代，或被手动删除",
+  "other entries took its room, a later statement replaced it, or it was struck":
+    "被其他条目挤出、被之后的说法取代，或被手动删除",
   "it quoted another part of that message": "引用的是该消息的其他部分",
   "was replaced by a stub, as an old tool result": "作为较早的工具结果被替换为占位内容",
   "the client sent another system prompt": "客户端发送了另一个系统提示词",
-  "the client sent no system prompt, and it holds the history, so none was added": "客户端自己保存历史却没有发送系统提示词，网关也不会补上",
+  "the client sent no system prompt, and it holds the history, so none was added":
+    "客户端自己保存历史却没有发送系统提示词，网关也不会补上",
   "It is only in the last reply. No request has followed that.": "它只出现在最后一条回复中，之后没有新的请求。",
   "It was not said in that session, nor sent in any of its requests.": "该会话中没有提到它，其请求中也从未发送过它。",
   "A later request from the same caller had no X-Session-Id, so it got no history but what it sent itself.":
@@ -59,30 +61,67 @@ const exactly = (text) => new RegExp(`^${text.replace(/[().]/g, "\\$&")}$`);
 
 export default [
   ...Object.entries(PHRASES).map(([english, chinese]) => [exactly(english), () => chinese]),
-  [/^left the window when (.*)$/, (why) => `因${why}而离开窗口`],
+  [/^(?:left the window|was cut) when (.*)$/, (why) => `因${why}而离开窗口`],
   [/^it was past (window\.turns .*)$/, (limit) => `超出 ${limit} `],
   [/^(window\.tokens .*) was reached$/, (limit) => `达到 ${limit} `],
   [/^retrieval found it for this turn \(score (.*)\)$/, (score) => `本轮检索到了它（得分 ${score}）`],
   [/^route ("[^"]*"|\d+)$/, (name) => `路由 ${name}`],
   [/^continues the stored thread from message (\d+)$/, (n) => `从第 ${n} 条消息起接续已保存的对话`],
-  [/^rules alone stand in for messages (\d+) to (\d+) of the summary$/, (a, b) => `第 ${a} 至 ${b} 条消息的摘要暂由规则代替`],
+  [
+    /^rules alone stand in for messages (\d+) to (\d+) of the summary$/,
+    (a, b) => `第 ${a} 至 ${b} 条消息的摘要暂由规则代替`,
+  ],
   [/^the summariser has failed (\d+) time\(s\) in a row: (.*)$/s, (n, error) => `摘要模型已连续失败 ${n} 次：${error}`],
-  [/^(The user said it|The assistant said it|A tool returned it) in message (\d+): (".*")$/s, (who, n, text) => `${who}，在第 ${n} 条消息：${text}`],
+  [
+    /^(The user said it|The assistant said it|A tool returned it) in message (\d+): (".*")$/s,
+    (who, n, text) => `${who}，在第 ${n} 条消息：${text}`,
+  ],
   [/^It is in ([\d,]+) later messages? too\.$/, (n) => `之后还有 ${n} 条消息包含它。`],
-  [/^The model saw it through (.*) in ([\d,]+) requests?: turns? (.*)\.$/, (layer, n, turns) => `模型在 ${n} 个请求中通过${layer}看到了它：第 ${turns} 轮。`],
+  [
+    /^The model saw it through (.*) in ([\d,]+) requests?: turns? (.*)\.$/,
+    (layer, n, turns) => `模型在 ${n} 个请求中通过${layer}看到了它：第 ${turns} 轮。`,
+  ],
   [/^It left (.*) at turn (\d+): (.*)\.$/, (layer, n, why) => `它在第 ${n} 轮离开${layer}：${why}。`],
   [/^message (\d+) ((?:left|was) .*)$/, (n, what) => `第 ${n} 条消息${what}`],
-  [/^The last request \(turn (\d+), policy (.*)\) did not hold it: (.*)\.$/, (n, policy, why) => `最后一个请求（第 ${n} 轮，策略 ${policy}）中没有它：${why}。`],
-  [/^The last request \(turn (\d+), policy (.*)\) held it, through (.*)\.$/, (n, policy, layer) => `最后一个请求（第 ${n} 轮，策略 ${policy}）通过${layer}包含了它。`],
+  [
+    /^The last request \(turn (\d+), policy (.*)\) did not hold it: (.*)\.$/,
+    (n, policy, why) => `最后一个请求（第 ${n} 轮，策略 ${policy}）中没有它：${why}。`,
+  ],
+  [
+    /^The last request \(turn (\d+), policy (.*)\) held it, through (.*)\.$/,
+    (n, policy, layer) => `最后一个请求（第 ${n} 轮，策略 ${policy}）通过${layer}包含了它。`,
+  ],
   [/^it chose ([\d,]+) other passages?$/, (n) => `选中了其他 ${n} 段`],
-  [/^it found the message \(score (.*)\), but had no room for it$/, (score) => `找到了该消息（得分 ${score}），但没有空间`],
-  [/^it is on a branch that was left when message (\d+) was .*$/, (n) => `第 ${n} 条消息被修改或重新生成后，它留在了被放弃的分支上`],
+  [
+    /^it found the message \(score (.*)\), but had no room for it$/,
+    (score) => `找到了该消息（得分 ${score}），但没有空间`,
+  ],
+  [
+    /^it is on a branch that was left when message (\d+) was .*$/,
+    (n) => `第 ${n} 条消息被修改或重新生成后，它留在了被放弃的分支上`,
+  ],
   [/^(.*) \(the policy changed from (.*) to (.*)\)$/, (why, from, to) => `${why}（策略由 ${from} 变为 ${to}）`],
-  [/^The same caller went on under another session id, (".*")\. .*$/, (id) => `同一调用方换用了另一个会话 ID ${id}。会话之间只共享用户画像和用户的置顶。`],
-  [/^The id (".*") was also used with another (\S+) \((.*), not (.*)\)\. .*$/, (id, what, theirs, ours) => `ID ${id} 也被另一个 ${what} 使用过（${theirs}，而非 ${ours}）。那是另一个会话，其中没有这段文字。`],
-  [/^The last request had no system prompt\. .* turn (\d+)\.$/, (n) => `最后一个请求没有系统提示词。客户端最后一次发送它是在第 ${n} 轮。`],
+  [
+    /^The same caller went on under another session id, (".*")\. .*$/,
+    (id) => `同一调用方换用了另一个会话 ID ${id}。会话之间只共享用户画像和用户的置顶。`,
+  ],
+  [
+    /^The id (".*") was also used with another (\S+) \((.*), not (.*)\)\. .*$/,
+    (id, what, theirs, ours) =>
+      `ID ${id} 也被另一个 ${what} 使用过（${theirs}，而非 ${ours}）。那是另一个会话，其中没有这段文字。`,
+  ],
+  [
+    /^The last request had no system prompt\. .* turn (\d+)\.$/,
+    (n) => `最后一个请求没有系统提示词。客户端最后一次发送它是在第 ${n} 轮。`,
+  ],
   [/^Retrieval did not bring it back: (.*)\.$/, (why) => `检索没有把它带回：${why}。`],
-  [/^(`.*`) in policy (.*) would have sent it, through (.*)\.$/, (setting, policy, layer) => `在策略 ${policy} 中设置 ${setting}，即可通过${layer}发送它。`],
-  [/^(".*") is in no recorded message or prompt.*$/s, (text) => `已记录的消息和提示词中都没有 ${text}，也没有任何层发送过它。请试试更少的词。`],
+  [
+    /^(`.*`) in policy (.*) would have sent it, through (.*)\.$/,
+    (setting, policy, layer) => `在策略 ${policy} 中设置 ${setting}，即可通过${layer}发送它。`,
+  ],
+  [
+    /^(".*") is in no recorded message or prompt.*$/s,
+    (text) => `已记录的消息和提示词中都没有 ${text}，也没有任何层发送过它。请试试更少的词。`,
+  ],
   [/^(the window|the summary|retrieval) and (.*)$/, (one, others) => `${one}和${others}`],
 ];

@@ -42,7 +42,7 @@ export default {
   "repeated": "重复提问",
   "cuts": "裁剪",
   "switches": "策略切换",
-  "costs": "不裁剪需 {0}；实际发送 {1}，摘要模型 {2}。",
+  "costs": "不裁剪需 {0}；实际发送 {1}，摘要与检索 {2}。",
   "unpriced": "{0} 没有价格：请设置 models.NAME.price。",
   "reported_in": "占输入 token 的比例，来自 {0} 个请求",
   "not_reported": "上游未报告",
