@@ -5,16 +5,11 @@ from dataclasses import dataclass, field
 
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.documents.finding import Found
+from policies.items import Pin
 from policies.messages import Thread
 from policies.schema.policy import Policy
 from policies.search.history import Recall
 from policies.tokens import Count
-
-
-@dataclass(frozen=True, slots=True)
-class Pin:
-    id: str
-    text: str
 
 
 @dataclass(frozen=True, slots=True)

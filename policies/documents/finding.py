@@ -74,6 +74,9 @@ def find(
     note = f"{relevant} of {len(hits)} candidates are relevant" if relevant else "no passage matches the turn"
     if similarities is None:
         note += _on_language(query, scripts, foreign, matched=matched)
+    elif not matched:
+        closest = np.nan_to_num(similarities).max()
+        note += f"; the closest in meaning has a similarity of {closest:.2f}, and `min_similarity` is {least:g}"
     return Found(hits, relevant, not relevant and query.asks, note, query.weights)
 
 

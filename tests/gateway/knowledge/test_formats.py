@@ -29,7 +29,8 @@ def test_markdown_headings_are_found_and_front_matter_and_comments_in_code_are_n
 
 def test_html_gives_what_a_reader_sees():
     page = """<title>Shop</title><nav>Home <script>x()</script></nav><style>p{}</style><h2>Fees &amp; <b>tax</b></h2>
-        <p>Pay <i>now</i>,\n please.<!-- no --><p hidden>secret</p><table><tr><th>Size<th>Note<th>Fee<tr><td><p>S<td><td>5</table>
+        <p>Pay <i>now</i>,\n please.<!-- no --><p hidden>secret</p>
+        <table><tr><th>Size<th>Note<th>Fee<tr><td><p>S<td><td>5</table>
         <ul><li>One<li>Two</ul><pre>a\n  b</pre>"""
     body = "Pay now, please.\n\nSize | Note | Fee\nS | | 5\n\n- One\n- Two\n\na\n  b"
     assert passages("a.html", page) == [("a.html > Shop > Fees & tax", body)]

@@ -1,7 +1,10 @@
 import json
 
+import msgspec
 import pytest
 
+from gateway.store.search_tables import kb_documents
+from policies.documents.postings import Postings
 from tests.rig import completion, eventually
 from tests.shelves import MANUAL, TONER, admin, upload
 from tests.talk import chatter, tool_step, turn, user
@@ -127,3 +130,11 @@ async def test_the_admin_api_refuses_strangers_and_bad_input(serve):
     ]:
         answer = await admin(gateway, method, path, data=data)
         assert answer.status == status and cause in answer.problem, path
+
+
+async def test_postings_that_another_version_made_are_worked_out_again(serve):
+    await upload(gateway := await serve())
+    stale = msgspec.msgpack.encode(Postings("another version", [], b"", b"", b""))
+    async with gateway.runtime.store.database.writing() as connection:
+        await connection.execute(kb_documents.update().values(postings=stale))
+    assert "TN-2420" in (await admin(gateway, "GET", "search", params={"q": TONER})).body["hits"][0]["text"]

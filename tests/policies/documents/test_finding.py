@@ -7,7 +7,7 @@ from policies.search.query import read
 from tests.shelves import MANUAL, TONER, shelf
 from tests.talk import noise, thread, turn, user
 
-CHINESE = "# 打印机\n\n## 卡纸\n\n打开后盖，慢慢把纸抽出来。大家早上都要检查。\n\n## 墨粉\n\n墨粉盒的型号是 TN-2420，最好天天看一次。"
+CHINESE = "# 打印机\n\n## 卡纸\n\n打开后盖，抽出纸。\n\n## 墨粉\n\n墨粉盒型号是 TN-2420，最好天天看。"
 
 
 def found(question, before=(), **shelves):
