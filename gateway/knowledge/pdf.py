@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 import pypdfium2 as pdfium
+from rich.cells import cell_len
 
 from gateway.knowledge.formats import Unreadable
 from policies.documents.document import Part
@@ -66,14 +67,14 @@ def _under_headings(text: str, bookmarks: list[tuple[str, int]], page: int) -> I
         holding = (n for n in range(done, len(lines)) if wanted in (bare[n], bare[n].lstrip("0123456789.、")))
         start = next(holding, done)
         if start > done:
-            yield Part(_unwrapped(lines[done:start]), 0, page)
+            yield Part(unwrapped(lines[done:start]), 0, page)
         yield Part(title, level, page)
         done = start
-    yield Part(_unwrapped(lines[done:]), 0, page)
+    yield Part(unwrapped(lines[done:]), 0, page)
 
 
-def _unwrapped(lines: list[str]) -> str:
+def unwrapped(lines: list[str]) -> str:
     """Chinese breaks a line in the middle of a word. Short lines, such as titles and list items, keep their break."""
-    full = max(map(len, lines), default=0) * 2 // 3
-    ends = (line + ("\0" if len(line) >= full else "\n") for line in map(str.rstrip, lines))
+    full = max(map(cell_len, lines), default=0) * 2 // 3
+    ends = (line + ("\0" if cell_len(line) >= full else "\n") for line in map(str.rstrip, lines))
     return re.sub(f"(?<=[{HAN}，、])\0(?=[{HAN}])", "", "".join(ends)).replace("\0", "\n")

@@ -6,6 +6,7 @@ import pytest
 
 from gateway.failure import Failure
 from gateway.knowledge.formats import Unreadable, encoding_named, read
+from gateway.knowledge.pdf import unwrapped
 from policies.documents.splitting import split
 from tests.shelves import pdf, saved
 from tests.talk import count
@@ -46,6 +47,11 @@ def test_a_pdf_gives_pages_and_its_bookmarks_as_headings():
         ("a.PDF > Toner, page 2", "Toner\nUse TN-2420."),
         ("a.PDF > Toner, page 4", "Shake it."),
     ]
+
+
+def test_chinese_that_a_page_wrapped_is_joined_and_short_lines_are_not():
+    lines = ["标题", "打开后盖慢慢把卡", "纸抽出来。", "Then close the", "door."]
+    assert unwrapped(lines) == "标题\n打开后盖慢慢把卡纸抽出来。\nThen close the\ndoor.\n"
 
 
 def test_a_word_file_gives_headings_and_tables_in_order():
