@@ -64,6 +64,12 @@ class Offer:
     """For a layer whose items depend on its room: the offer to make instead, given the tokens allowed."""
 
 
+@dataclass(frozen=True, slots=True)
+class Pin:
+    id: str
+    text: str
+
+
 def quote(text: str, count: Count, tokens: int | None = None) -> tuple[str, int]:
     """`text` as it may stand in a block, with what an item of it costs. Give `tokens` if the text's count is known."""
     safe = re.sub(_OUR_TAGS, "&lt;", text, flags=re.IGNORECASE) if "<" in text else text

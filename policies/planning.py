@@ -65,7 +65,7 @@ def plan(situation: Situation) -> Plan:
         selections,
         chosen.checkpoint if chosen.checkpoint.reach else None,
         {source: spent for source, spent in tokens.items() if spent},
-        space.high_water(chosen.stable),
+        space.high_water(chosen.stable, uncut=not chosen.checkpoint.reach),
         space.low_water(chosen.stable, chosen.window.messages),
         chosen.gave_way,
     )
@@ -103,7 +103,10 @@ def _choose(space: Space) -> Draft:
         )
     if reason := _excess(space, current) or _crowds_retrieval(space, current):
         current = _moved(
-            space, current, *cut_to(situation, current.checkpoint, space.low_water(current.stable, current.window.messages)), reason
+            space,
+            current,
+            *cut_to(situation, current.checkpoint, space.low_water(current.stable, current.window.messages)),
+            reason,
         )
     elif current.checkpoint is stored and _summary_caught_up(situation, stored):
         current = _redrafted(space, replace(stored, made_at=len(thread)))

@@ -35,10 +35,10 @@ class Space:
         """What a layer can have whatever the others want."""
         return min(self.share(layer), self.cap(layer))
 
-    def high_water(self, stable: int) -> int:
-        """How far the window can grow before another layer's claim may force a cut."""
+    def high_water(self, stable: int, *, uncut: bool = False) -> int:
+        """How far the window can grow before another layer's claim may force a cut. Retrieval has none until then."""
         window = self.situation.policy.window
-        room = self.free - stable - sum(map(self.assured, FRESH_LAYERS))
+        room = self.free - stable - self.assured("knowledge") - (0 if uncut else self.assured("retrieval"))
         return max(0, min(room, window.tokens) if window and window.tokens else room)
 
     def low_water(self, stable: int, held: Sequence[Message]) -> int:

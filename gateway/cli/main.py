@@ -1,5 +1,6 @@
 """The commands, and the one place where a user's mistake becomes a line instead of a traceback."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -33,6 +34,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # Importing makes many objects and no garbage, and most commands do little else.
+    gc.set_threshold(50_000)
     try:
         build()()
     except Failure as failure:

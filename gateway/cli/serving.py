@@ -9,6 +9,7 @@ import typer
 from gateway.cli.options import ConfigPath, StoreUrl, source_of
 from gateway.cli.terminal import say
 from gateway.config.advice import advice_on
+from gateway.config.live import is_loopback
 from gateway.config.loading import Config
 
 
@@ -50,7 +51,7 @@ def demo(
 
 
 async def _inspector_line(config: Config, address: str) -> str:
-    """Output that is not a terminal is likely a log, which gets the token only once: when it has just been made."""
+    """Output that is not a terminal is likely a log. It gets the token only when new, and of no use from elsewhere."""
     from gateway.inspector.link import last_address, link, note_address
     from gateway.store.store import open_store
 
@@ -58,6 +59,7 @@ async def _inspector_line(config: Config, address: str) -> str:
         last = await last_address(store.database)
         if last != address:
             await note_address(store.database, address)
-    if sys.stdout.isatty() or (last is None and not config.settings.admin_token):
+    is_new = last is None and not config.settings.admin_token
+    if sys.stdout.isatty() or (is_new and is_loopback(config.settings.server.host) and not config.settings.keys):
         return link(address, config.settings.admin_token or store.admin_token)
     return f"{address}/inspector (`ctxmode inspector` prints the link with its token)"

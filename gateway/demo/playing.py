@@ -21,15 +21,14 @@ from gateway.inspector.link import link, note_address
 from gateway.server import Worker, address_of, listen, uvicorn_settings
 from gateway.store.store import open_store
 
-_BUDGET = 1200
 _CONFIG = f"""\
 # The demo's config. Save an edit, and the next request follows it.
 upstream: {{base_url: "UPSTREAM"}}
 store: sqlite:///demo.db
 default_policy: hybrid
 policies:
-  window: {{budget: {_BUDGET}}}
-  hybrid: {{budget: {_BUDGET}, summary: {{method: rules}}}}    # the stand-in cannot summarise
+  window: {{budget: {story.BUDGET}}}
+  hybrid: {{budget: {story.BUDGET}, summary: {{method: rules}}}}    # the stand-in cannot summarise
 """
 
 
@@ -57,7 +56,7 @@ async def _run(path: Path, port: int, stay: bool) -> None:
             try:
                 say("The real gateway, on SQLite, in front of a stand-in model that can only quote what it is sent.")
                 say(f"A customer says four things, chats for {len(story.turns())} turns, then asks about them.")
-                say(f"The budget is {_BUDGET:,} tokens.\n")
+                say(f"The budget is {story.BUDGET:,} tokens.\n")
                 async with aiohttp.ClientSession(url, raise_for_status=True) as http:
                     _report([await _play(http, policy) for policy in ("window", "hybrid")])
                 if stay:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gateway.sessions.summariser import _UNKNOWN_WINDOW, Order, Result, Summariser
+from gateway.sessions.summariser import UNKNOWN_WINDOW, Order, Result, Summariser
 from gateway.upstreams.discovery import Probe
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.pool import Upstreams
@@ -43,7 +43,7 @@ class SilentSummariser(Summariser):
 
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
         limit = await self.limits.of(order.target, order.identity.tenant, order.headers)
-        window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
+        window = int((limit.window or UNKNOWN_WINDOW) / limit.ratio)
         piece = next_piece(order.settings, order.thread, summary, order.until, window, self.count)
         asked = sum(tokens_of(message, self.count) for message in piece.messages)
         call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}

@@ -14,10 +14,10 @@ from gateway.snapshots.reading import Snapshot, assembled
 from gateway.store import tables
 from gateway.store.rows import Row, message_from
 from gateway.store.store import Store
+from policies.items import Pin
 from policies.jsontext import Json, dumps
 from policies.messages import split_system
 from policies.schema.policy import History
-from policies.situation import Pin
 
 _CHOSEN = "the X-Context-Policy header"
 _NOT_THE_POLICYS = ("marks a client", "X-Context-History")

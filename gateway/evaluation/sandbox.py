@@ -23,9 +23,9 @@ from gateway.store.rows import Rows
 from gateway.store.store import Store, open_store
 from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
+from policies.items import Pin
 from policies.jsontext import Json
 from policies.messages import extend
-from policies.situation import Pin
 from policies.tokens import Count
 
 AS_ROUTED = "(as routed)"

@@ -10,9 +10,9 @@ from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.checkpoint import Entry
+from policies.items import Pin
 from policies.jsontext import Json, loads
 from policies.messages import Thread
-from policies.situation import Pin
 
 Parts = dict[str, tuple[float, tuple[Entry, ...]]]
 

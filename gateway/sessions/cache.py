@@ -13,10 +13,10 @@ from cachetools import TTLCache
 from gateway.search.remembered import Remembered
 from gateway.store.state import SessionState, Tip
 from policies.checkpoint import Checkpoint, Summary
+from policies.items import Pin
 from policies.jsontext import Json
 from policies.messages import Message, Thread
 from policies.search.history import HistoryIndex
-from policies.situation import Pin
 
 _IDLE_SECONDS = 3600
 _MOST_BRANCHES = 8

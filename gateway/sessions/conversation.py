@@ -15,11 +15,11 @@ from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.checkpoint import Checkpoint
 from policies.history import holds_earlier_turn, is_side_request, join
+from policies.items import Pin
 from policies.jsontext import Json, dumps
 from policies.messages import Message, Thread, extend
 from policies.schema.policy import Policy
 from policies.search.history import HistoryIndex
-from policies.situation import Pin
 from policies.tokens import Count
 
 _LONG_MESSAGES, _LONG_BYTES = 100, 40_000

@@ -22,7 +22,7 @@ from policies.messages import Thread, tokens_of
 from policies.schema.summary import ProfileSettings, Record
 from policies.tokens import Count
 
-_UNKNOWN_WINDOW = 8000
+UNKNOWN_WINDOW = 8000
 _SMALLEST_WINDOW = 1500
 _ROOM_TO_THINK = 4000
 
@@ -64,9 +64,9 @@ class Summariser:
         """After `failures` in a row the piece is smaller, in case its size was the cause."""
         settings, target, tenant, started = order.settings, order.target, order.identity.tenant, time.time()
         limit = await self.limits.of(target, tenant, order.headers)
-        window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
+        window = int((limit.window or UNKNOWN_WINDOW) / limit.ratio)
         if failures > 1:
-            window = min(window, max(_SMALLEST_WINDOW, _UNKNOWN_WINDOW >> min(failures - 2, 8)))
+            window = min(window, max(_SMALLEST_WINDOW, UNKNOWN_WINDOW >> min(failures - 2, 8)))
         piece = await computed(
             lambda: next_piece(settings, order.thread, summary, order.until, window, self.count), long=True
         )

@@ -11,9 +11,9 @@ from gateway.store.rows import decoded, message_from
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, messages, pins, profiles, prompts, sessions, texts
 from policies.checkpoint import Checkpoint, Entry, Summary
+from policies.items import Pin
 from policies.jsontext import Json, loads
 from policies.messages import Thread
-from policies.situation import Pin
 
 Cut = TypeVar("Cut", Checkpoint, Summary)
 

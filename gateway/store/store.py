@@ -18,7 +18,7 @@ from gateway.store.reader import Reader
 from gateway.store.state import SessionState
 from gateway.store.upgrading import upgrade
 from gateway.store.writer import Write, Writer
-from policies.situation import Pin
+from policies.items import Pin
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -30,6 +30,10 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
         return Offer(wanted=0, note="the history was not searched")
     if not checkpoint.reach:
         return Offer(wanted=0, note="nothing has left the window")
+    # Recalled text is gone in the next turn, and the provider's cache of the whole turn behind it goes with it.
+    asked = thread[thread[-1].asked]
+    if not situation.repeated and asked.total * settings.turns_in_budget > situation.budget * max(asked.turn - 1, 1):
+        return Offer(wanted=0, note="turns are too long for this budget to spare their cache (turns_in_budget)")
     kept = opener(thread, checkpoint.cut)
 
     def has_left(hit: Hit) -> bool:

@@ -3,5 +3,4 @@ extends: hybrid
 budget: 64000
 summary: {share: 8%}
 tool_results: {share: 25%}
-# Recalled text is gone in the next turn, and the provider's cache of the whole tool loop behind it goes with it.
-retrieval: false
+retrieval: {share: 5%, turns_in_budget: 25}

@@ -90,6 +90,8 @@ class RetrievalSettings(Search):
     priority: int = 20
     max_tokens: Tokens = 3000
     """The most that is added, for an outright question about the past. Other turns get a part of it, or none."""
+    turns_in_budget: int = Field(default=0, ge=0)
+    """Recall only while the budget would hold this many of the thread's average turns, or for a repeated question."""
 
 
 class KnowledgeSettings(Search):

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
+from policies.items import Pin
 from policies.messages import text_of
-from policies.situation import Pin
 from tests.planner import planned, played, policy, refusals, requests, size
 from tests.talk import assistant, noise, system, tool_step, user
 

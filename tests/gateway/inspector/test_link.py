@@ -15,6 +15,11 @@ async def test_a_log_gets_the_token_at_the_first_start_only_and_the_command_prin
     assert "ctxmode inspector" in gateway.log.read_text()
 
 
+async def test_the_log_of_a_gateway_that_others_use_never_gets_the_token(unstarted):
+    async with unstarted({"keys": {"team": "key-a"}}).as_process() as gateway:
+        assert "token=" not in gateway.log.read_text()
+
+
 async def test_a_token_from_the_config_is_used_and_never_made_up_when_its_variable_is_unset(serve):
     gateway = await serve()
     gateway.configure({"admin_token": "${MY_ADMIN_TOKEN}", "keys": {"team": "${UNSET_KEY}"}})
