@@ -37,6 +37,7 @@ _VIEWS = {
 
 def upgrade() -> None:
     _tables()
+    op.execute("INSERT INTO tallied VALUES (0, 0)")
     time = r"datetime(\1, 'unixepoch')" if op.get_bind().dialect.name == "sqlite" else r"to_timestamp(\1)"
     for name, query in _VIEWS.items():
         op.execute(f"CREATE VIEW {name} AS {re.sub('{time:(.*?)}', time, query)}")
@@ -52,6 +53,67 @@ def _tables() -> None:
         sa.Column("json", sa.Text(), nullable=False),
         sa.Column("entries", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("session", "shape", "anchor"),
+    )
+    op.create_table(
+        "deletions",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("seq"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("deletions_by_key", "deletions", ["key"])
+    op.create_index("deletions_by_progress", "deletions", ["finished", "at"])
+    op.create_table(
+        "kb_collections",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "kb_documents",
+        sa.Column("collection", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("encoding", sa.Text(), nullable=False),
+        sa.Column("bytes", sa.BigInteger(), nullable=False),
+        sa.Column("pages", sa.Integer(), nullable=False),
+        sa.Column("passages", sa.Integer(), nullable=False),
+        sa.Column("added_at", sa.Double(), nullable=False),
+        sa.Column("headings", sa.Text(), nullable=False),
+        sa.Column("layout", sa.LargeBinary(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("postings", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("collection", "name"),
+    )
+    op.create_table(
+        "kb_leases",
+        sa.Column("collection", sa.Text(), nullable=False),
+        sa.Column("space", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("collection", "space"),
+    )
+    op.create_table(
+        "kb_vectors",
+        sa.Column("collection", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("space", sa.Text(), nullable=False),
+        sa.Column("passage", sa.Text(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("collection", "document", "space", "passage"),
+    )
+    op.create_table(
+        "message_vectors",
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("space", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("passages", sa.Integer(), nullable=False),
+        sa.Column("vectors", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("session", "space", "message"),
     )
     op.create_table(
         "messages",
@@ -107,6 +169,14 @@ def _tables() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("json", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "searches",
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("shape", sa.Text(), nullable=False),
+        sa.Column("json", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("session", "question", "shape"),
     )
     op.create_table(
         "secrets",
@@ -170,6 +240,20 @@ def _tables() -> None:
     op.create_index("snapshots_by_session", "snapshots", ["session", "seq"])
     op.create_index("snapshots_by_system", "snapshots", ["system"])
     op.create_index("snapshots_by_tools", "snapshots", ["tools"])
+    op.create_table(
+        "tallied",
+        sa.Column("snapshots", sa.BigInteger(), nullable=False),
+        sa.Column("model_calls", sa.BigInteger(), nullable=False),
+    )
+    op.create_table(
+        "tallies",
+        sa.Column("span", sa.Integer(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("policy", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("counts", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("span", "start", "policy", "model"),
+    )
     op.create_table(
         "texts",
         sa.Column("session", sa.Text(), nullable=False),
