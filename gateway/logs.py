@@ -37,6 +37,8 @@ def set_up_logging(level: str) -> None:
     # Libraries stay at warnings: below that, some of them log the requests that they make.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("gateway").setLevel(level.upper())
+    # No line shows them, and each costs something on every request.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.captureWarnings(True)
     # When a line cannot be written, as on a full disk, the report of that would quote its arguments.
     logging.raiseExceptions = False

@@ -48,6 +48,8 @@ class Message:
     """The number of this message's turn, from 1; 0 before the first user message."""
     asked: int
     """The position of the user message that began the turn; -1 before the first."""
+    bulky: int
+    """The position of the latest tool result or message with media, up to this one; -1 if there is none."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -175,17 +177,8 @@ def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
     if raw["role"] == "user" and (text.strip() or not (parent and parent.is_result)):
         turn, asked = turn + 1, position
     id, form = chain(parent.id, parent.form, raw) if parent else chain("", "", raw)
+    media = bool(media_of(raw))
+    bulky = position if media or raw["role"] in RESULT_ROLES else parent.bulky if parent else -1
     return Message(
-        raw,
-        raw["role"],
-        text,
-        calls_of(raw),
-        bool(media_of(raw)),
-        tokens,
-        id,
-        form,
-        position,
-        total + tokens,
-        turn,
-        asked,
+        raw, raw["role"], text, calls_of(raw), media, tokens, id, form, position, total + tokens, turn, asked, bulky
     )

@@ -20,17 +20,17 @@ def repeated_question(thread: Thread) -> int | None:
 
 
 def _earlier(thread: Thread, asked: Message) -> int | None:
-    subject, earlier = _subject(asked), asked
+    subject, position = _subject(asked), asked.position
     # One word alone is "ready?" or "really?", which people say often without anything having been forgotten.
     if len(subject) < 2:
         return None
     for _ in range(_LOOK_BACK):
-        if earlier.position == 0 or thread[earlier.position - 1].asked < 0:
+        if position == 0 or (position := thread[position - 1].asked) < 0:
             break
-        earlier = thread[thread[earlier.position - 1].asked]
-        other = _subject(earlier)
-        if len(subject & other) >= _ALIKE * len(subject | other) and _numbers(subject) == _numbers(other):
-            return earlier.turn
+        if len((earlier := thread[position]).text) <= _LONGEST and (other := _subject(earlier)):
+            shared = len(subject & other)
+            if shared >= _ALIKE * (len(subject) + len(other) - shared) and _numbers(subject) == _numbers(other):
+                return earlier.turn
     return None
 
 

@@ -49,7 +49,12 @@ class Space:
         chosen = int(policy.window.low_water * high)
         if "low_water" in policy.window.model_fields_set:
             return chosen
-        if policy.tool_results and any(message.calls and message.role == "assistant" for message in held):
+        if (
+            policy.tool_results
+            and held
+            and held[-1].bulky >= held[0].position
+            and any(message.calls and message.role == "assistant" for message in held)
+        ):
             step = sum(message.tokens for message in held) // sum(message.role == "assistant" for message in held)
             return min(chosen, max(high - _STEPS_A_CUT * step, int(_DEEPEST * high)))
         cached = _CACHED_PREFIX - self.fixed - stable

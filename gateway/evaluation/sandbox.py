@@ -107,7 +107,7 @@ class Sandbox:
         call, conversation, plan = attempt.call, attempt.conversation, attempt.plan
         memory, thread = conversation.session.memory, extend(conversation.thread, [reply], self._bench.count)
         memory.dates.setdefault(thread[-1].id, call.at)
-        conversation.branch.hold(thread)
+        conversation.branch.add_reply(conversation.thread, thread)
         rows = Rows(memory.stored)
         add_thread(rows, thread, memory.dates)
         system = (

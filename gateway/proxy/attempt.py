@@ -1,7 +1,6 @@
 """Routes a request, gathers what its plan needs, and plans it. Nothing here writes, so a preview is the same code."""
 
 import secrets
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -101,12 +100,15 @@ class Planner:
         if (policy.history, policy.idle_timeout) != (guess.history, guess.idle_timeout):
             conversation = await self._conversations.resolve(call, session, policy)
         _date_what_is_new(call, conversation)
-        return replace(await self.attempt(call, conversation, route, preview=preview), started=call.started)
+        return await self.attempt(call, conversation, route, call.started, preview=preview)
 
-    async def attempt(self, call: Call, conversation: Conversation, route: Route, *, preview: bool = False) -> Attempt:
-        started, policy = time.perf_counter(), call.config.router.policies[route.policy]
+    async def attempt(
+        self, call: Call, conversation: Conversation, route: Route, started: float, *, preview: bool = False
+    ) -> Attempt:
+        policy = call.config.router.policies[route.policy]
         target = target_for(call.config, policy.request.model or call.model)
-        target = replace(target, timeout=policy.request.timeout or target.timeout)
+        if policy.request.timeout:
+            target = replace(target, timeout=policy.request.timeout)
         body = with_settings(call.body, policy.request, target.output_limit_field)
         if target.name != target.model and not target.settings.litellm:
             body = {**body, "model": target.name}

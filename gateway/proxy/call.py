@@ -10,7 +10,9 @@ from starlette.requests import Request
 
 from gateway.config.loading import Config
 from gateway.config.mistakes import unknown
+from gateway.proxy.resent import Opening, continued, opening_of
 from gateway.refusals import Refusal, bad_request
+from gateway.sessions.cache import SessionCache
 from gateway.sessions.identity import LONGEST_ID, Identity, header_id, identity_of, session_in
 from policies.jsontext import Json, deeper_than, digest, loads
 from policies.messages import MAX_NESTING, InvalidMessage, chain, check, split_system
@@ -37,6 +39,7 @@ class Call:
     policy: str | None
     history: History | None
     query: str = ""
+    opening: Opening | None = None
     at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
 
@@ -74,12 +77,23 @@ async def read_body(request: Request, limit: int) -> bytes:
     return b"".join(chunks)
 
 
-def parse_call(data: bytes, headers: dict[str, str], tenant: str, config: Config, query: str = "") -> Call:
+def parse_call(
+    data: bytes,
+    headers: dict[str, str],
+    tenant: str,
+    config: Config,
+    query: str = "",
+    cache: SessionCache | None = None,
+) -> Call:
     started = time.perf_counter()
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
     data = decoded_body(data, headers.pop("content-encoding", ""), config.settings.server.max_body)
-    body = _chat_body(data)
+    earlier = cache.opening(identity.key) if cache else None
+    body, opening = (continued(data, earlier) if earlier else None) or (json_object(data), None)
+    _check_envelope(body)
+    if opening is None and cache and identity.session:
+        opening = opening_of(data, body["messages"])
     system, messages = split_system(body["messages"])
     _check([*system, *messages[:1]], 0)
     if not identity.session:
@@ -89,7 +103,19 @@ def parse_call(data: bytes, headers: dict[str, str], tenant: str, config: Config
         identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
     headers["content-type"] = "application/json"
     return Call(
-        config, headers, data, body, system, messages, identity, marker, policy, history, query, started=started
+        config,
+        headers,
+        data,
+        body,
+        system,
+        messages,
+        identity,
+        marker,
+        policy,
+        history,
+        query,
+        opening,
+        started=started,
     )
 
 
@@ -106,8 +132,7 @@ def json_object(data: bytes) -> Json:
     return body
 
 
-def _chat_body(data: bytes) -> Json:
-    body = json_object(data)
+def _check_envelope(body: Json) -> None:
     messages, model = body.get("messages"), body.get("model") or ""
     if not isinstance(messages, list) or not messages:
         raise bad_request('"messages" must be a list of at least one message.', "messages")
@@ -120,7 +145,6 @@ def _chat_body(data: bytes) -> Json:
         raise bad_request(f'"model" must be a name of at most {LONGEST_ID} printable characters.', "model")
     if deeper_than({**body, "messages": None}, MAX_NESTING):
         raise bad_request(TOO_DEEP)
-    return body
 
 
 def _check(messages: Sequence[Json], offset: int) -> None:

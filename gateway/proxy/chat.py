@@ -19,7 +19,7 @@ async def chat(runtime: Runtime, request: Request, send: Send) -> None:
     try:
         tenant = tenant_of(headers, config, runtime.store.tenant_secret)
         data = await read_body(request, config.settings.server.max_body)
-        call = parse_call(data, headers, tenant, config, request.scope["query_string"].decode("latin-1"))
+        call = parse_call(data, headers, tenant, config, request.scope["query_string"].decode("latin-1"), runtime.cache)
         async with while_connected(request.receive):
             attempt = await runtime.planner.first_attempt(call)
             await runtime.conversations.announce(call, attempt.conversation)

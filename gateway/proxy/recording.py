@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from gateway.background import LONG_TOKENS, Tasks, computed
 from gateway.config.loading import Config
@@ -136,16 +135,16 @@ class Recording:
         thread = conversation.thread
         if reply:
             long = len(str(reply.get("content"))) > 4 * LONG_TOKENS
-            thread = answered = await computed(lambda: extend(thread, [reply], attempt.plan.situation.count), long=long)
+            thread = await computed(lambda: extend(thread, [reply], attempt.plan.situation.count), long=long)
             memory.dates.setdefault(thread[-1].id, now)
-            if branch.thread is conversation.thread:
-                branch.hold(answered)
+            branch.add_reply(conversation.thread, thread)
+        memory.opening = call.opening
         branch.weight = max(branch.weight, 2 * len(call.data))
         recorder.cache.keep(call.identity.key, memory)
 
         rows = Rows(memory.stored)
-        unstored = sum(1 for message in islice(reversed(thread), _ROWS_A_WRITE) if message.form not in memory.stored)
-        await computed(lambda: add_thread(rows, thread, memory.dates), long=unstored == _ROWS_A_WRITE)
+        many = len(thread) > _ROWS_A_WRITE and thread[-_ROWS_A_WRITE].form not in memory.stored
+        await computed(lambda: add_thread(rows, thread, memory.dates), long=many)
         row, detail = plan_row(attempt, rows)
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=reply is not None))
         self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": thread[-1].form if reply else None}

@@ -1,5 +1,6 @@
 """When a request is run again: once after an overflow, and once under the policy's fallback."""
 
+import time
 from dataclasses import replace
 
 from gateway.proxy.attempt import Attempt, Planner
@@ -17,7 +18,7 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
     if exchange.streaming:
         return None
     if exchange.overflow and "overflow" not in attempt.retries:
-        again = await planner.attempt(call, conversation, attempt.route)
+        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter())
         if again.plan.total < attempt.plan.total:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "overflow"))
 
@@ -28,7 +29,7 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
         exchange.outcome, exchange.problem = "rejected", cause
     # The session stays in the mode that its route chose: a fallback is for this request alone.
     route = Route(fallback.policy, f"the fallback of {attempt.route.policy}, as {cause}", mode=attempt.route.mode)
-    again = await planner.attempt(call, conversation, route)
+    again = await planner.attempt(call, conversation, route, time.perf_counter())
     return replace(again, follows=attempt.id, retries=(*attempt.retries, "fallback"))
 
 

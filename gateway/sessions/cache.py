@@ -10,12 +10,13 @@ from operator import ne
 
 from cachetools import TTLCache
 
+from gateway.proxy.resent import Opening
 from gateway.search.remembered import Remembered
 from gateway.store.state import SessionState, Tip
 from policies.checkpoint import Checkpoint, Summary
 from policies.items import Pin
 from policies.jsontext import Json
-from policies.messages import Message, Thread
+from policies.messages import Thread
 from policies.search.history import HistoryIndex
 
 _IDLE_SECONDS = 3600
@@ -36,11 +37,20 @@ class Branch:
     """By shape, the furthest checkpoint or summary, and the session's revision when it was looked up."""
     weight: int = 0
 
-    def hold(self, thread: list[Message]) -> None:
-        self.thread, self.raws = thread, [message.raw for message in thread]
+    def add_reply(self, answered: Thread, thread: Thread) -> None:
+        """`thread` is `answered` and its reply. Another request may have taken the branch over meanwhile."""
+        if self.thread is answered:
+            self.thread, self.raws = thread, [*self.raws, thread[-1].raw]
 
     def shared_with(self, raws: list[Json]) -> int:
-        return next(compress(count(), map(ne, self.raws, raws)), min(len(self.raws), len(raws)))
+        most = min(len(self.raws), len(raws))
+        # Comparing lists passes over the very same dicts without looking inside.
+        start = (
+            most - _SAME_BRANCH
+            if most > _SAME_BRANCH and self.raws[: most - _SAME_BRANCH] == raws[: most - _SAME_BRANCH]
+            else 0
+        )
+        return next(compress(count(start), map(ne, self.raws[start:], raws[start:])), most)
 
 
 @dataclass(slots=True, eq=False)
@@ -50,6 +60,7 @@ class Memory:
     """Both as last read, for when the store is down."""
     branches: list[Branch] = field(default_factory=list)
     """The most recently used first."""
+    opening: Opening | None = None
     system: Thread = ()
     system_id: str | None = None
     stored: set[str] = field(default_factory=set)
@@ -93,6 +104,9 @@ class SessionCache:
 
     def get(self, key: str) -> Memory:
         return self._memories.get(key) or Memory()
+
+    def opening(self, key: str) -> Opening | None:
+        return memory.opening if (memory := self._memories.get(key)) else None
 
     def keep(self, key: str, memory: Memory) -> None:
         if memory.size > self._memories.maxsize:

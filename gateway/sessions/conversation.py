@@ -197,7 +197,7 @@ class Conversations:
         branch, known = closest or memory.closest(raws)
         thread = await self._extended(known, raws[len(known) :])
         branch = branch or Branch(HistoryIndex(self._count))
-        branch.hold(thread)
+        branch.thread, branch.raws = thread, raws
         memory.use(branch)
         return branch, thread
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from gateway.refusals import bad_request
 from policies.jsontext import Json, digest
@@ -29,7 +30,7 @@ _NOT_YET_A_CHAT = ("new", "local", "00000000-0000-0000-0000-000000000000")
 """What chat UIs send for every chat that they have not saved."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Identity:
     tenant: str
     user: str = ""
@@ -39,7 +40,7 @@ class Identity:
     opening: str = ""
     """Without a session id, a hash of the first message. It keeps such conversations apart in the store."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.tenant, self.user, self.session, self.agent, self.opening)
 
@@ -52,7 +53,7 @@ class Identity:
 
 def identity_of(tenant: str, headers: Mapping[str, str], more_headers: Sequence[str] = ()) -> tuple[Identity, str]:
     """The identity, and the header, if any, that marks the client as one that keeps its own history."""
-    known = (*map(str.lower, more_headers), *CLIENT_SESSION_HEADERS)
+    known = [name for name in (*map(str.lower, more_headers), *CLIENT_SESSION_HEADERS) if name in headers]
     marker = next((name for name in known if name != "x-session-id" and header_id(headers, name)), "")
     session = _first_id(headers, "x-session-id")
     if marker and not session:

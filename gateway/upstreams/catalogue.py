@@ -50,7 +50,8 @@ class Listing(msgspec.Struct, frozen=True, gc=False):
 
 def provider_of(target: Target) -> str | None:
     """The hosted provider that the address implies."""
-    return next((name for domain, name in _PROVIDERS.items() if f".{target.host}".endswith(f".{domain}")), None)
+    labels = target.host.split(".")
+    return _PROVIDERS.get(".".join(labels[-2:])) or _PROVIDERS.get(".".join(labels[-3:]))
 
 
 def listing_for(target: Target) -> Listing:

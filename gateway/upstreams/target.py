@@ -55,7 +55,7 @@ class Target:
     @property
     def output_limit_field(self) -> str:
         """OpenAI's newer models refuse the old name, and many other servers ignore the new one."""
-        openai = self.host == "api.openai.com" or self.host.endswith(".openai.azure.com")
+        openai = f".{self.host}".endswith((".api.openai.com", ".openai.azure.com"))
         return "max_completion_tokens" if openai else "max_tokens"
 
     def headers(self, received: Mapping[str, str]) -> dict[str, str]:

@@ -28,6 +28,8 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
     recall, settings, thread = situation.recall, situation.policy.retrieval, situation.thread
     if recall is None or settings is None:
         return Offer(wanted=0, note="the history was not searched")
+    if not recall.worth_searching:
+        return Offer(wanted=0, note="the turn asks for nothing earlier")
     if not checkpoint.reach:
         return Offer(wanted=0, note="nothing has left the window")
     # Recalled text is gone in the next turn, and the provider's cache of the whole turn behind it goes with it.

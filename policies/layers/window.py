@@ -1,5 +1,6 @@
 """The messages that are sent as messages: those after the cut, and the user message that began the cut turn."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from policies.checkpoint import Checkpoint
@@ -18,9 +19,15 @@ class Window:
     def size(self, message: Message) -> int:
         return self.changes.get(message.position, message).tokens
 
-    def tokens(self, start: int = 0, end: int | None = None) -> int:
-        """Of the messages at these positions."""
-        return sum(self.size(m) for m in self.messages if start <= m.position and (end is None or m.position < end))
+    def tokens(self, end: int | None = None) -> int:
+        """Of the messages before position `end`."""
+        held = self.messages
+        if end is not None:
+            held = held[: bisect_left(held, end, key=lambda message: message.position)]
+        if self.changes or len(held) < 2:
+            return sum(map(self.size, held))
+        # Only the first may stand apart from the rest.
+        return held[0].tokens + held[1].tokens + held[-1].total - held[1].total
 
     @property
     def turns(self) -> int:
@@ -32,7 +39,7 @@ def window_at(situation: Situation, checkpoint: Checkpoint) -> Window:
     first = opener(thread, checkpoint.cut)
     messages = [*([first] if first else ()), *thread[checkpoint.cut :]]
     changes = {}
-    if situation.policy.tool_results:
+    if situation.policy.tool_results and messages and thread[-1].bulky >= messages[0].position:
         for message in messages:
             if (message.is_result or message.has_media) and message.position != thread[-1].asked:
                 form = shown(situation, message, message.position < checkpoint.stubbed)

@@ -50,6 +50,7 @@ class Recall:
     """For a follow-up, the position of the turn that named its subject."""
     typical: float = 0.0
     """The median passage's score."""
+    worth_searching: bool = True
     rewritten: bool = False
     """A model wrote the query."""
     reranked: bool = False
@@ -132,8 +133,10 @@ class HistoryIndex:
         """Ranks passages for the newest turn's user message, or for `query`, a rewrite of it."""
         if not _searched(thread):
             return Recall()
-        self._sync(thread)
         asked = read(thread, query)
+        if asked.is_monologue:
+            return Recall(asked.text, worth_searching=False)
+        self._sync(thread)
         matches = self._bm25.match(asked.weights)
         if not (matches.weights.any() or (meaning and matches.size)):
             return Recall(asked.text, (), asked.reach, asked.borrowed_from)

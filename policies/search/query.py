@@ -37,6 +37,11 @@ class Query:
     """For a follow-up, the terms that it did not borrow."""
 
     @property
+    def is_monologue(self) -> bool:
+        """It says much and asks nothing. It brings its own context, and would match much of the past by chance."""
+        return not self.reach and _words(term for term, weight in self.weights.items() if weight == 1) > _BRIEF_WORDS
+
+    @property
     def asks(self) -> bool:
         return self.reach >= _ASKING
 
