@@ -29,6 +29,5 @@ def history(rng: random.Random, messages: int) -> list[Json]:
     return [{"role": ("user", "assistant")[n % 2], "content": sentences(rng, 65)} for n in range(messages)]
 
 
-def new_turn(rng: random.Random) -> Json:
-    """Every other one, on average, is a question."""
-    return {"role": "user", "content": sentences(rng, 24, rng.choice("?."))}
+def new_turn(rng: random.Random, *, asks: bool = True) -> Json:
+    return {"role": "user", "content": sentences(rng, 24, "?" if asks else ".")}

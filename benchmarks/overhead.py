@@ -23,13 +23,13 @@ async def _cpu(server: Server, play: Callable[[int], Awaitable[object]]) -> floa
 
 
 async def per_request(server: Server, name: str, messages: int, turns: int) -> float:
-    """Milliseconds, for chats that each resend a growing history. Its first sight is not counted."""
+    """Milliseconds, for chats that each resend a growing history and ask on every other turn, from the second on."""
     rng = random.Random(name)
     threads = [chats.history(rng, messages) for _ in range(_CHATS)]
 
     async def play(chat: int, turns: int) -> None:
         for _ in range(turns):
-            threads[chat].append(chats.new_turn(rng))
+            threads[chat].append(chats.new_turn(rng, asks=len(threads[chat]) % 4 == 0))
             await server.chat({"messages": threads[chat]}, f"{name}-{chat}")
             threads[chat].append({"role": "assistant", "content": REPLY})
 

@@ -1,12 +1,13 @@
 """Notices a user who asks an earlier question again, which is a sign that the model has forgotten."""
 
 import re
+from collections.abc import Iterator
 
 from policies.messages import Message, Thread, question
 from policies.search.terms import terms
 
 _LOOK_BACK = 50
-_LONGEST = 400
+_LONGEST = 160
 _ALIKE = 0.7
 _QUESTION_WORD = r"\b(?:what|when|where|which|who|why|how)\b|什么|怎么|多少|哪|为何|如何"
 _ASKS = rf"[?？]|[吗呢嘛]\W*$|是否|告诉我|什么|怎么|多少|哪|^\W*(?:{_QUESTION_WORD}|tell me|remind me)"
@@ -20,18 +21,26 @@ def repeated_question(thread: Thread) -> int | None:
 
 
 def _earlier(thread: Thread, asked: Message) -> int | None:
-    subject, position = _subject(asked), asked.position
+    # People rephrase a short question, and paste a long one again.
+    if len(asked.text) > _LONGEST:
+        same = (earlier for earlier in _before(thread, asked) if earlier.text == asked.text)
+        return next((earlier.turn for earlier in same if re.search(_ASKS, asked.text, re.IGNORECASE)), None)
     # One word alone is "ready?" or "really?", which people say often without anything having been forgotten.
-    if len(subject) < 2:
+    if len(subject := _subject(asked)) < 2:
         return None
+    for earlier in _before(thread, asked):
+        shared = len(subject & (other := _subject(earlier)))
+        if shared >= _ALIKE * (len(subject) + len(other) - shared) and _numbers(subject) == _numbers(other):
+            return earlier.turn
+    return None
+
+
+def _before(thread: Thread, asked: Message) -> Iterator[Message]:
+    position = asked.position
     for _ in range(_LOOK_BACK):
         if position == 0 or (position := thread[position - 1].asked) < 0:
-            break
-        if len((earlier := thread[position]).text) <= _LONGEST and (other := _subject(earlier)):
-            shared = len(subject & other)
-            if shared >= _ALIKE * (len(subject) + len(other) - shared) and _numbers(subject) == _numbers(other):
-                return earlier.turn
-    return None
+            return
+        yield thread[position]
 
 
 def _subject(message: Message) -> frozenset[str]:

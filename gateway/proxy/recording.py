@@ -65,7 +65,9 @@ class Recorder:
     def report(self, row: Row) -> None:
         if log.isEnabledFor(logging.INFO):
             names = ("outcome", "status", "policy", "model", "tokens_received", "tokens_sent", "gateway_ms", "flags")
-            log.info("request", extra={"snapshot": row["id"]} | {name: row[name] for name in names})
+            fields = {"snapshot": row["id"]} | {name: row[name] for name in names}
+            # `log.info` would also walk the stack to find this line.
+            log.handle(log.makeRecord(log.name, logging.INFO, "", 0, "request", (), None, extra=fields))
         for observe in self.after_snapshot:
             observe(row)
 

@@ -22,9 +22,9 @@ class Turn:
 
     def advance(self, state: SessionState, rows: Rows) -> SessionState:
         conversation = self.conversation
-        state = replace(state, revision=state.revision + bool(rows.checkpoints))
+        revision = state.revision + bool(rows.checkpoints)
         if conversation.side_request:
-            return state
+            return replace(state, revision=revision)
         head, before = Tip.of(self.thread), conversation.base or Tip()
         answered = conversation.thread[-1].id if conversation.thread else ""
         if conversation.appended:
@@ -35,6 +35,7 @@ class Turn:
                 head, before, answered = rows.following(asked, [self.thread[-1].raw], self.at), current, asked.id
         return replace(
             state,
+            revision=revision,
             head=head,
             head_at=self.at,
             afresh_at=self.call.at if conversation.idle else state.afresh_at,

@@ -7,16 +7,14 @@ from typing import Generic, TypeVar
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+_PAUSE, _MOST_PAUSES = 0.001, 4
+
 
 class Batcher(Generic[In, Out]):
     def __init__(self, run: Callable[[list[In]], Awaitable[Sequence[Out | Exception]]], most: int = 64) -> None:
         self._run, self._most = run, most
         self._waiting: list[tuple[In, asyncio.Future[Out]]] = []
         self._task: asyncio.Task[None] | None = None
-
-    @property
-    def backlog(self) -> int:
-        return len(self._waiting)
 
     def submit(self, item: In) -> asyncio.Future[Out]:
         """The work is done even if the caller stops waiting for it."""
@@ -33,6 +31,7 @@ class Batcher(Generic[In, Out]):
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                await self._let_gather()
                 batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
                 try:
                     results = await self._run([item for item, _ in batch])
@@ -47,3 +46,12 @@ class Batcher(Generic[In, Out]):
                         future.set_result(result)
         finally:
             self._task = None
+
+    async def _let_gather(self) -> None:
+        """A round trip costs as much as several calls, so a queue that is growing gets a moment. A lone call goes."""
+        size = 1
+        for _ in range(_MOST_PAUSES):
+            if not size < len(self._waiting) < self._most:
+                return
+            size = len(self._waiting)
+            await asyncio.sleep(_PAUSE)

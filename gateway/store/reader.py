@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sqlalchemy import Text, bindparam, literal, select, union_all
+from sqlalchemy import null, select, union_all
 
 from gateway.sessions.identity import Identity
 from gateway.store.database import Database
+from gateway.store.prepared import Lookup
 from gateway.store.rows import decoded, message_from
 from gateway.store.state import SessionState
-from gateway.store.tables import checkpoints, messages, pins, profiles, prompts, sessions, texts
+from gateway.store.tables import AnyText, checkpoints, messages, pins, profiles, prompts, sessions, texts
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.items import Pin
 from policies.jsontext import Json, loads
@@ -32,23 +33,25 @@ class Node:
 class Reader:
     def __init__(self, database: Database) -> None:
         self._database = database
-        keys, scopes = (bindparam(name, type_=Text, expanding=True) for name in ("keys", "scopes"))
-        self._heads = union_all(
-            select(pins.c.scope, pins.c.id, pins.c.text, pins.c.created_at).where(pins.c.scope.in_(scopes)),
-            select(sessions.c.key, literal(""), sessions.c.state, sessions.c.created_at).where(
-                sessions.c.key.in_(keys)
-            ),
+        self._heads = Lookup(
+            lambda keys: union_all(
+                select(pins.c.scope, pins.c.id, pins.c.text, pins.c.created_at).where(pins.c.scope.in_(keys)),
+                select(sessions.c.key, null(), sessions.c.state, sessions.c.created_at).where(sessions.c.key.in_(keys)),
+            )
         )
 
     async def sessions(self, identities: list[Identity]) -> list[tuple[SessionState, list[Pin]]]:
         """Each one's state and pins, in one query: this is the only read that every request makes."""
         keys, scopes = [who.key for who in identities], [who.pin_scopes for who in identities]
-        parameters = {"keys": list(set(keys)), "scopes": list({scope for pair in scopes for scope in pair})}
+        async with self._database.reading() as connection:
+            rows = await self._heads.run(connection, list(set(keys).union(*scopes)))
         states: dict[str, SessionState] = {}
         pinned: dict[str, list[Pin]] = {}
-        for owner, id, text, _ in sorted(await self._database.rows(self._heads, parameters), key=lambda row: row[3]):
+        for owner, id, text, _ in sorted(rows, key=lambda row: row[3]):
             if id:
-                pinned.setdefault(owner, []).append(Pin(id, text))
+                pinned.setdefault(owner, []).append(
+                    Pin(id, AnyText().process_result_value(text, connection.dialect) or "")
+                )
             else:
                 states[owner] = decoded(text, SessionState)
         return [

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import Executable, bindparam, select
+from sqlalchemy import Insert, bindparam, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
+from gateway.store.prepared import Change
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
 
@@ -43,8 +44,8 @@ class Writer:
             deletions.c.key.in_(bindparam("keys", expanding=True))
         )
         self._create = database.insert(_sessions).on_conflict_do_nothing()
-        self._update = _sessions.update().where(_sessions.c.key == bindparam("the_key"))
-        self._inserts: dict[str, Executable] = {
+        self._update = Change(_sessions.update().where(_sessions.c.key == bindparam("the_key")))
+        inserts: dict[str, Insert] = {
             "prompts": database.insert(tables.prompts).on_conflict_do_nothing(),
             "texts": database.insert(tables.texts).on_conflict_do_nothing(),
             "messages": database.insert(tables.messages).on_conflict_do_nothing(),
@@ -53,6 +54,7 @@ class Writer:
             "model_calls": tables.model_calls.insert(),
             "profiles": database.upsert(tables.profiles),
         }
+        self._inserts = {table: Change(statement.inline()) for table, statement in inserts.items()}
 
     async def commit(self, writes: list[Write]) -> Sequence[SessionState | Exception | None]:
         """Each write's session as it left it, or None where the session is gone."""
@@ -74,6 +76,7 @@ class Writer:
         void = await self._overtaken(connection, writes)
         if new := {keys[n]: write for n, write in enumerate(writes) if not write.epoch and n not in void}:
             await connection.execute(self._create, [_new_session(new[key]) for key in sorted(new)])
+        # On PostgreSQL this also begins the transaction, which a `Change` would not.
         found = (await connection.execute(self._lock, {"keys": list(set(keys))})).all()
         states = {row.key: decoded(row.state, SessionState) for row in found}
         updates = {row.key: {"requests": row.requests, "updated_at": row.updated_at} for row in found}
@@ -94,15 +97,15 @@ class Writer:
         for table, statement in self._inserts.items():
             if rows := added.get(table):
                 # Replicas share prompts, and taking them in one order keeps them from deadlocking.
-                await connection.execute(
-                    statement, [rows[k] for k in (sorted(rows, key=str) if table == "prompts" else rows)]
+                await statement.run(
+                    connection, [rows[k] for k in (sorted(rows, key=str) if table == "prompts" else rows)]
                 )
         if states:
             changed = [
                 {"the_key": key, "head": state.head.form or None, "state": encoded(state), **updates[key]}
                 for key, state in states.items()
             ]
-            await connection.execute(self._update, changed)
+            await self._update.run(connection, changed)
         return results
 
     async def _overtaken(self, connection: AsyncConnection, writes: list[Write]) -> set[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from urllib.parse import urlsplit
 
 from gateway.access import CREDENTIAL_HEADERS
@@ -70,10 +71,15 @@ class Target:
         return sent | ({"authorization": f"Bearer {self.key}"} if self.key else {})
 
 
+@cache
+def _no_settings() -> ModelSettings:
+    return ModelSettings()
+
+
 def target_for(config: Config, model: str | None) -> Target:
     """A request that names no model goes to `upstream`, whatever globs there are."""
     upstream = config.settings.upstream
-    settings, model = (config.model(model) if model else None) or ModelSettings(), model or ""
+    settings, model = (config.model(model) if model else None) or _no_settings(), model or ""
     if settings.has_own_address:
         name = (settings.litellm or settings.name or "*").replace("*", model)
         return Target(model, name, settings, settings.base_url, settings.api_key, False, True, upstream.timeout)

@@ -1,7 +1,7 @@
 """What a turn is about, and how strongly its wording reaches for the past. The work is bounded, whatever its length."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from policies.messages import Thread
@@ -39,7 +39,7 @@ class Query:
     @property
     def is_monologue(self) -> bool:
         """It says much and asks nothing. It brings its own context, and would match much of the past by chance."""
-        return not self.reach and _words(term for term, weight in self.weights.items() if weight == 1) > _BRIEF_WORDS
+        return not self.reach and _words([term for term, weight in self.weights.items() if weight == 1]) > _BRIEF_WORDS
 
     @property
     def asks(self) -> bool:
@@ -93,16 +93,16 @@ def _read(text: str) -> _Reading:
     asking, aside, recalls, points = [], [], False, False
     lower = text.lower().replace("’", "'")
     for start, end in sentences(lower):
-        sentence = re.sub(PLEASANTRIES, " ", lower[start:end]).strip()
-        if not re.search(r"\w", re.sub(SMALL_TALK, "", sentence) if len(sentence) <= _SMALL_TALK else sentence):
+        sentence = PLEASANTRIES.without(lower[start:end]).strip()
+        if not re.search(r"\w", SMALL_TALK.without(sentence) if len(sentence) <= _SMALL_TALK else sentence):
             continue
-        if (recalled := bool(re.search(RECALLS, sentence))) or re.search(ASKS, sentence):
+        if (recalled := bool(RECALLS.search(sentence))) or ASKS.search(sentence):
             asking.append(_subject(sentence))
             recalls, points = recalls or recalled, points or _points_back(sentence)
         else:
             aside.append(sentence)
 
-    wanted, said = terms("\n".join(asking)), terms(re.sub(FILLERS, " ", "\n".join(aside)))
+    wanted, said = terms("\n".join(asking)), terms(FILLERS.without("\n".join(aside)))
     weights: dict[str, float] = {}
     for found, weight in ((said, _ASIDE if wanted else 1.0), (wanted, 1.0)):
         weights |= {term: max(weights.get(term, 0), weight * _PREFIX) for term in prefixes(found)}
@@ -118,7 +118,7 @@ def _read(text: str) -> _Reading:
             # "Who directed?" leaves its subject to the window just as a pronoun does.
             reach *= _LEANING if points else min(1.0, _LEANING + _PER_WORD * asked_words)
     elif len(aside) == 1 and said_words <= _BRIEF_WORDS:
-        reach = _LIKELY_REQUEST if re.search(EMBEDS, aside[0]) or not re.search(TELLS, aside[0]) else _BRIEF_REMARK
+        reach = _LIKELY_REQUEST if EMBEDS.search(aside[0]) or not TELLS.search(aside[0]) else _BRIEF_REMARK
     else:
         reach = 0.0
     return _Reading(text, weights, reach, follows_up)
@@ -126,7 +126,7 @@ def _read(text: str) -> _Reading:
 
 def _points_back(sentence: str) -> bool:
     """A pronoun stands for something in an earlier turn, unless its own clause has named something first."""
-    found = re.search(POINTS, sentence)
+    found = POINTS.search(sentence)
     if found is None:
         return False
     before = re.split("[，,]", sentence[: found.start()])[-1]
@@ -134,9 +134,11 @@ def _points_back(sentence: str) -> bool:
 
 
 def _subject(text: str) -> str:
-    return re.sub(FILLERS, " ", re.sub(RECALLS, " ", text))
+    return FILLERS.without(RECALLS.without(text))
 
 
-def _words(found: Iterable[str]) -> float:
+def _words(found: Collection[str]) -> float:
     """A word of two characters gives about four terms: the characters, their pair and a pair with a neighbour."""
+    if "".join(found).isascii():
+        return len(found)
     return sum(0.25 if not term.isascii() and re.match(f"[{UNSPACED}]", term) else 1.0 for term in found)

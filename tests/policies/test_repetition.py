@@ -16,6 +16,7 @@ from tests.talk import chatter, thread, turn, user
         ("Where is my order?", "where is my order", True),
         ("我的订单在哪？", "我的订单在哪？", True),
         ("Where is the meeting?", "When is the meeting?", False),
+        ("A long story. " * 20 + "What went wrong?", "A long story. " * 20 + "What went wrong?", True),
         ("Why?", "Why?", False),
         ("真的吗？", "真的吗？", False),
         ("Please run the tests.", "Please run the tests.", False),

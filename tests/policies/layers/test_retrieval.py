@@ -70,6 +70,13 @@ def test_words_that_are_everywhere_retrieve_nothing():
     assert offer(situation(raws), Checkpoint(cut=100)).wanted == 0
 
 
+def test_a_long_remark_that_asks_nothing_gets_nothing():
+    story = (
+        "We took the ferry from the pier. Storms delayed boarding. Children chased gulls, grandparents sipped cocoa."
+    )
+    assert offered(user(f"{story} Dolphins followed us homeward.")).wanted == 0
+
+
 def test_a_remark_gets_less_than_a_question():
     remark = offered(user("We took the ferry from the pier. It was windy. The children loved the gulls."))
     assert 0 < remark.wanted < offered(user("Which pier does the ferry leave from?")).wanted / 2
