@@ -60,7 +60,7 @@ def test_an_index_follows_edits_and_agrees_with_a_fresh_one():
 
 
 def test_pending_counts_only_what_is_new():
-    index, messages = HistoryIndex(count), thread([*chatter(6), user("Lamp?")])
+    index, messages = HistoryIndex(count), thread([*chatter(6, words=5), user("Lamp?")])
     assert index.pending(messages) == messages[-2].total
     index.search(messages[:9])
     assert index.pending(messages) == sum(message.tokens for message in messages[8:12])
