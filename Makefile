@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/ctxmode demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --quiet
+	$(BIN)/pytest --numprocesses 4 --dist worksteal --quiet
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

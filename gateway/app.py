@@ -28,6 +28,8 @@ from gateway.runtime import Runtime, open_runtime
 from gateway.sessions.pins import pins_endpoint
 from gateway.upstreams.catalogue import table
 
+_CHAT_PATHS = ("/chat/completions", "/chat/completions/", "//chat/completions")
+
 
 def create_app(config: LiveConfig) -> Starlette:
     @asynccontextmanager
@@ -48,8 +50,8 @@ def create_app(config: LiveConfig) -> Starlette:
                 await loops.cancel()
 
     routes = [
-        Route("/v1/chat/completions", Endpoint(chat), methods=["POST"]),
-        Route("/v1/chat/completions/", Endpoint(chat), methods=["POST"]),
+        # With the stray slashes that joining a base URL and a path leaves, it must not be relayed unmanaged.
+        *(Route(f"/v1{path}", Endpoint(chat), methods=["POST"]) for path in _CHAT_PATHS),
         Route("/v1/{path:path}", Endpoint(passthrough)),
         Route("/context/pins", Endpoint(pins_endpoint), methods=["GET", "POST"]),
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),

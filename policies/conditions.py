@@ -18,7 +18,7 @@ class Request:
     model: str
     tenant: str
     headers: Mapping[str, str]
-    """With lower-case names."""
+    """With lower-case names, and values as Latin-1 reads their bytes."""
     tools: bool
     thread: Thread
 
@@ -39,7 +39,8 @@ def _tests(condition: Condition, request: Request) -> Iterator[tuple[bool, list[
         if globs is not None:
             yield _fits(text, globs), [f"{name} = {text}"]
     for header, globs in (condition.header or {}).items():
-        value = request.headers.get(name := header.lower())
+        if (value := request.headers.get(name := header.lower())) and not value.isascii():
+            value = value.encode("latin-1", "replace").decode(errors="replace")
         shown = "(hidden)" if re.search(_SECRET_HEADER, name) else (value or "")[:80]
         yield value is not None and _fits(value.lower(), [glob.lower() for glob in globs]), [f"{name} = {shown}"]
     if condition.tools is not None:
@@ -92,4 +93,4 @@ def _whole_word(keyword: str) -> str:
     word = "[A-Za-z0-9]"
     before = f"(?<!{word})" if re.match(word, keyword) else ""
     after = f"(?!{word})" if re.match(word, keyword[-1]) else ""
-    return before + re.escape(keyword) + after
+    return before + r"\s+".join(map(re.escape, keyword.split())) + after

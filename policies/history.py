@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from policies.jsontext import Json
 from policies.messages import RESULT_ROLES, Thread, calls_of, media_of, question, text_of
@@ -16,10 +16,13 @@ class Joined:
     """The request simply follows the head, so it may follow another head if a concurrent turn has moved it."""
 
 
-def holds_earlier_turn(raws: Sequence[Json]) -> bool:
-    """Whether a user speaks after an assistant: the sign of a client that keeps its own history."""
+def holds_earlier_turn(raws: Sequence[Json], *, first_request: bool = False) -> bool:
+    """Whether a user speaks after an assistant: the sign of a client that keeps its own history.
+
+    The assistant's greeting at the start of a session's first request is no such sign.
+    """
     answered = False
-    for before, raw in pairwise(raws):
+    for before, raw in pairwise(dropwhile(lambda raw: first_request and raw.get("role") == "assistant", raws)):
         answered = answered or before.get("role") == "assistant"
         if answered and raw.get("role") == "user" and (before.get("role") not in RESULT_ROLES or _has_text(raw)):
             return True
@@ -99,17 +102,19 @@ def _prefix_lengths(values: list[Hashable]) -> list[int]:
 
 
 def _repaired(held: list[Json], raws: list[Json]) -> list[Json]:
-    """Leaves out stored calls that were never answered, so that a client that crashed does not wedge its session."""
+    """Leaves out stored calls that were never answered, and empty replies, which would wedge the session."""
     joined = [*held, *raws]
     repaired: list[Json] = []
     position, gap = 0, False
     while position < len(joined):
         raw, end = joined[position], position + 1
-        calls = len(calls_of(raw)) if position < len(held) and raw["role"] == "assistant" else 0
+        stored_reply = position < len(held) and raw["role"] == "assistant"
+        calls = len(calls_of(raw)) if stored_reply else 0
         while calls and end < len(joined) and joined[end]["role"] in RESULT_ROLES:
             end += 1
         # A request that answers only some of the calls is the client's mistake, for the upstream to name.
-        if end - position - 1 < calls and end <= len(held):
+        unanswered = end - position - 1 < calls and end <= len(held)
+        if unanswered or (stored_reply and not (calls or text_of(raw).strip() or media_of(raw))):
             gap = True
         elif gap and raw["role"] == "user" and repaired and repaired[-1]["role"] == "user":
             repaired[-1], gap = _merged(repaired[-1], raw), False

@@ -20,6 +20,8 @@ class Mode:
     """The id of the user message that began the latest turn."""
     switched_at: int | None = None
     """The turn of the latest switch."""
+    left: str = ""
+    """The policy before that switch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +63,11 @@ class Router:
         if mode.turn_id == turn_id and not thread[-1].opens_turn:
             return Route(mode.policy, f"{held} there is no switch inside a tool loop", wanted.matched, stay)
         cooling = mode.switched_at is not None and 0 <= turn - mode.switched_at < self.cooldown
-        if cooling and not _would_lose(self.policies[mode.policy], self.policies[wanted.policy], thread):
+        current, other = self.policies[mode.policy], self.policies[wanted.policy]
+        moves_up = other.budget > current.budget and wanted.policy != mode.left
+        if cooling and not moves_up and not _would_lose(current, other, thread):
             return Route(mode.policy, f"{held} the cooldown since turn {mode.switched_at} holds", wanted.matched, stay)
-        return replace(wanted, mode=replace(afresh, switched_at=turn), switched_from=mode.policy)
+        return replace(wanted, mode=replace(afresh, switched_at=turn, left=mode.policy), switched_from=mode.policy)
 
     def _first_match(self, request: Request) -> Route:
         for number, rule in enumerate(self.rules, 1):

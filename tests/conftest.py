@@ -1,8 +1,14 @@
+import asyncio
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import aiohttp
 import pytest
 
+from gateway.store.database import Database
+from gateway.store.upgrading import upgrade
 from tests.rig import POSTGRES, Gateway, Upstream, new_postgres_database
 
 
@@ -27,6 +33,21 @@ async def upstream():
         yield running
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """An empty SQLite store, to be copied: migrating takes longer than most tests do."""
+
+    async def make():
+        database.create_file()
+        await upgrade(database)
+        await database.close()
+
+    database = Database(f"sqlite:///{tmp_path_factory.mktemp('migrated') / 'store.db'}")
+    with ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, make()).result()
+    return database.path
+
+
 @pytest.fixture
 async def unstarted(tmp_path, upstream, store_url):
     """Makes gateways that are configured and not yet running. Those of one test share their store."""
@@ -41,11 +62,13 @@ async def unstarted(tmp_path, upstream, store_url):
 
 
 @pytest.fixture
-async def serve(unstarted):
+async def serve(unstarted, store_url, migrated):
     """`await serve(budget=2000)` starts a gateway. `top` adds top-level settings; a second call starts a replica."""
     async with AsyncExitStack() as stack:
 
         async def start(top=None, **policy):
+            if store_url.startswith("sqlite") and not (path := Path(store_url.removeprefix("sqlite:///"))).exists():
+                shutil.copy(migrated, path)
             return await stack.enter_async_context(unstarted(top, **policy).in_process())
 
         yield start

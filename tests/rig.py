@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
 import socket
 import sys
+import tempfile
 import uuid
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from gateway.config.loading import Source
 from gateway.snapshots.listing import find_snapshot
 from gateway.snapshots.reading import load_snapshot
 from gateway.store.store import open_store
+from tests import forked
 
 ROOT = Path(__file__).parent.parent
 CTXMODE = (sys.executable, "-m", "gateway")
@@ -163,13 +166,15 @@ class Ran:
 
 
 async def run_cli(*words, cwd, env=None):
-    environment = {**os.environ, "XDG_DATA_HOME": str(Path(cwd) / "data"), "PYTHONPATH": str(ROOT), **(env or {})}
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        *CTXMODE, *map(str, words), cwd=cwd, env=environment, stdout=pipe, stderr=pipe
-    )
-    out, err = await process.communicate()
-    return Ran(process.returncode, out.decode(), err.decode())
+    environment = {**os.environ, "XDG_DATA_HOME": str(Path(cwd) / "data"), **(env or {})}
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.forked"])
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder, "out"), Path(folder, "err")
+        process = context.Process(target=forked.command, args=(list(map(str, words)), cwd, environment, *outputs))
+        process.start()
+        await asyncio.to_thread(process.join)
+        return Ran(process.exitcode, *(path.read_bytes().decode() for path in outputs))
 
 
 class Gateway:

@@ -72,6 +72,7 @@ def test_each_command_and_option_that_is_shown_exists():
             assert {word for word in words if word.startswith("--")} <= {*options, "--help"}, f"{path.name}: {line}"
 
 
+@pytest.mark.both_stores
 async def test_each_query_finds_rows(serve):
     gateway = await serve(budget=1000)
     await gateway.chat([*turn("My order number is A2001."), *chatter(20), user("Which order?")])

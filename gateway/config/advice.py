@@ -37,6 +37,8 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
     if (total := sum(policy.shares.values())) > 1.001:
         listed = ", ".join(f"{name} {share:.0%}" for name, share in policy.shares.items() if share)
         yield (), f"the shares come to {total:.0%} ({listed}), so those of low priority will not get theirs."
+    if policy.budget < 200:
+        yield ("budget",), f"is {policy.budget} tokens, which holds no conversation. Did you mean {policy.budget}k?"
     for name in ("summary", "profile"):
         if policy.shares.get(name) == 0:
             yield (name,), "has no share of the budget left, so it will be empty. Give it a `share`."

@@ -43,6 +43,12 @@ class Document:
 
 
 def parse(name: str, text: str, environment: Mapping[str, str], only: str | None = None) -> Document:
+    # Pasted from a web page, or typed with a Chinese keyboard, these look like spaces and are read as letters.
+    if found := re.search(
+        r"(?m)^ *(?:[\u00a0\u3000][ \u00a0\u3000]*+(?:- )?[a-z_]+:|(?:- )?[a-z_]+:[\u00a0\u3000])", text
+    ):
+        line = text.count("\n", 0, found.start()) + 1
+        raise ConfigError(f"{name}:{line}: has a no-break or full-width space. Use an ordinary one.")
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

@@ -1,5 +1,6 @@
 """What may be written at the top of a config file."""
 
+import re
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -25,6 +26,8 @@ def _base_url(value: str) -> str:
 def _key(value: str) -> str:
     if not (value := value.strip()) or not (value.isascii() and value.isprintable()):
         raise ValueError("a key must be printable ASCII, and not empty")
+    if found := re.fullmatch(r"\$([A-Z_][A-Z0-9_]*)|%(\w+)%|\$?\{+ ?(\w+) ?\}+", value):
+        raise ValueError(f"this text itself would be the key. For a variable, write ${{{found[found.lastindex or 0]}}}")
     return value
 
 

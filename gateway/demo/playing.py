@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+import signal
 import socket
 import sys
 import tempfile
@@ -41,6 +42,8 @@ class Played:
 
 
 def run_demo(port: int, *, stay: bool) -> None:
+    # So that the store is deleted however the demo is stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="ctxmode-demo-") as folder, suppress(KeyboardInterrupt):
         asyncio.run(_run(Path(folder) / "config.yaml", port, stay))
 

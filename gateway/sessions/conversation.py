@@ -76,7 +76,7 @@ class Conversations:
 
     async def resolve(self, call: Call, session: Session, policy: Policy) -> Conversation:
         mode = call.history or policy.history
-        shown = holds_earlier_turn(call.messages)
+        shown = holds_earlier_turn(call.messages, first_request=not session.state.head.length)
         if rule := _why_client(call, session.state, mode, shown):
             return await self._as_sent(call, session, rule, shown)
         if session.store_down or "write" in self._store.faults:

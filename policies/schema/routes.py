@@ -1,5 +1,6 @@
 """Routes: which policy a request gets."""
 
+import re
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -50,9 +51,11 @@ class Condition(Settings):
     """Whether the user is asking an earlier question again."""
 
     @model_validator(mode="after")
-    def _has_no_blank_keyword(self) -> Self:
+    def _has_plain_keywords(self) -> Self:
         if self.keywords and not min(len(keyword.strip()) for keyword in self.keywords):
             raise ValueError("a keyword is empty, so it would match every question")
+        if listed := next((keyword for keyword in self.keywords or () if re.search("[,，、]", keyword)), None):
+            raise ValueError(f'"{listed}" would be one keyword. Write a list with ASCII commas: [one, two]')
         return self
 
 

@@ -51,6 +51,10 @@ def test_calls_that_were_never_answered_are_left_out_and_their_neighbours_merged
     assert joined([user("go"), call], [user(parts)]) == [user([{"type": "text", "text": "go"}, *parts])]
 
 
+def test_a_stored_empty_reply_is_left_out():
+    assert joined([*turn("hi"), *turn("go", " ")], [user("well?")]) == [*turn("hi"), user("go\n\nwell?")]
+
+
 def test_an_answered_step_before_an_unanswered_one_stays():
     step = tool_step("a")
     assert joined([user("go"), *step, step[0]], [user("stop")]) == [user("go"), *step, user("stop")]

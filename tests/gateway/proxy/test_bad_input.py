@@ -95,6 +95,12 @@ async def test_a_refusal_is_in_the_log(serve):
     assert (snapshot["outcome"], snapshot["status"], snapshot["problem"]) == ("refused", 400, answer.problem)
 
 
+async def test_a_stray_slash_does_not_get_a_chat_past_the_policy(serve):
+    gateway = await serve()
+    for path in ("/v1//chat/completions", "/v1/chat/completions/"):
+        assert "x-context-snapshot" in (await gateway.request("POST", path, data=body(user("hi")))).headers
+
+
 async def test_a_base_url_without_v1_is_told_so(serve):
     answer = await (await serve()).request("POST", "/chat/completions", data=body(user("hi")))
     assert (answer.status, "must end in /v1" in answer.problem) == (404, True)

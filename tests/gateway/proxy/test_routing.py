@@ -29,6 +29,8 @@ CONDITIONS = [
         "x-level = Expert",
     ),
     ({"header": {"x-beta": True}}, asking("a", headers={"x-beta": "true"}), asking("a"), "x-beta = true"),
+    ({"header": {"x-level": "专家"}}, asking("a", headers={"x-level": "专家"}), asking("a"), "x-level = 专家"),
+    ({"keywords": "in depth"}, asking("in\n depth"), asking("indepth"), "keywords found"),
     ({"turns": {"min": 3}}, asking("a", chatter(2)), asking("a", chatter(1)), "turns = 3"),
     ({"history_tokens": {"min": "1k"}}, asking("a", chatter(20)), asking("word " * 2000), "history_tokens = "),
     ({"question_length": {"max": 4}}, asking("你好吗？"), asking("hello"), "question_length = 4"),
@@ -113,6 +115,22 @@ async def test_the_cooldown_never_holds_a_session_in_a_mode_that_would_drop_its_
     )
     assert await models_for(gateway, ["a", "quick", "b"]) == ["gpt-4o", "deep", "gpt-4o"]
     assert gateway.upstream.last.messages == [*turn("a"), *turn("quick"), user("b")]
+
+
+async def test_moving_on_up_is_not_flapping_but_going_back_up_is(serve):
+    policies = {
+        name: {"budget": budget, "request": {"model": name}} for name, budget in [("mid", "40k"), ("top", "50k")]
+    }
+    routes = [{"when": {"keywords": name}, "use": name} for name in policies]
+    gateway = await serve({"policies": policies, "routes": routes, "routing": {"cooldown": 2}})
+    assert await models_for(gateway, ["a", "mid", "top", "mid", "mid", "top"]) == [
+        "gpt-4o",
+        "mid",
+        "top",
+        "top",
+        "mid",
+        "mid",
+    ]
 
 
 async def test_there_is_no_switch_inside_a_tool_loop(serve):

@@ -51,6 +51,14 @@ async def test_once_a_client_has_shown_its_history_nothing_is_added_to_it(serve)
     assert await sent(gateway, user("edited")) == [user("edited")]
 
 
+async def test_a_greeting_in_the_first_request_is_not_taken_for_a_history(serve):
+    gateway, opening = await serve(), [system(), assistant("Welcome!"), user("a")]
+    await sent(gateway, *opening)
+    assert await sent(gateway, user("b")) == [*opening, assistant("OK."), user("b")]
+    await sent(gateway, *opening, session="edits")
+    assert await sent(gateway, *opening[:2], user("edited"), session="edits") == [*opening[:2], user("edited")]
+
+
 async def test_a_client_that_keeps_its_last_n_gets_its_past_back(serve):
     gateway, history = await serve(history="gateway"), []
     for n in range(6):
