@@ -10,7 +10,7 @@ from policies.items import Block, Item, Offer, quote
 from policies.jsontext import Json
 from policies.messages import Message, media_of, text_of, tokens_of, with_text
 from policies.results.fitting import by_kind, head_and_tail
-from policies.results.mentions import has_tool_traffic, ranked, sought_by, topic_of
+from policies.results.mentions import has_tool_traffic, ranked, sought_by, topic_of, wording_of
 from policies.results.names import pick
 from policies.results.rules import applied, rule_for
 from policies.results.stubs import stub, without_media
@@ -61,7 +61,8 @@ def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
     if raw is whole.raw or tokens_of(raw, count) > tokens:
         text, room = text_of(raw), tokens - tokens_of(with_text(raw, ""), count)
         if settings:
-            raw = with_text(raw, by_kind(text, room, count, sought_by(thread, message), topic_of(thread, message)))
+            asked = sought_by(thread, message), topic_of(thread, message), wording_of(thread, message)
+            raw = with_text(raw, by_kind(text, room, count, *asked))
         else:
             raw = with_text(raw, head_and_tail(text, room, count))
     size = tokens_of(raw, count)

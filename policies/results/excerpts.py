@@ -8,21 +8,26 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from policies.results.names import best_first, names_in
+from policies.results.wanted import named
 
 Span = tuple[int, int]
 
 _LINE = 300
 _MARKER = 30
 _KEPT = 2000
+_GRAVE_CHINESE = "错误|失败|异常|出错|报错|崩溃|致命"
+_MILD_CHINESE = "警告|告警|超时|拒绝|无法|不足|中断|断开|溢出|未找到|找不到|不存在|不可用"
 _TROUBLE = re.compile(
     r"ERR|FATAL|FAIL|CRITICAL|PANIC|SEVERE|WARN|Err|err|Exception|exception|Traceback|Fatal|fatal|Fail|fail|panic"
-    r"|Warn|warn|denied|refused|timed out|Segmentation|Killed|\nE  |错误|失败|异常|警告"
+    rf"|Warn|warn|denied|refused|timed out|Segmentation|Killed|\nE  |{_GRAVE_CHINESE}|{_MILD_CHINESE}"
 )
 _GRAVE = re.compile(
     r"\b(?:ERR|ERROR|FATAL|FAIL|FAILED|CRITICAL|PANIC|SEVERE|Traceback|Segmentation)\b|(?:Error|Exception):|^E  "
-    r"|(?i:\b(?:error|fatal|panic)(?:\[\w+\]| \w+\d)?:|(?:level|severity)\W{1,4}(?:error|fatal))|错误|失败|异常"
+    r"|(?i:\b(?:error|fatal|panic)(?:\[\w+\]| \w+\d)?:|(?:level|severity)\W{1,4}(?:error|fatal))|" + _GRAVE_CHINESE
 )
-_MILD = re.compile(r"(?i:\b(?:err|errors?|fail\w*|fatal|warn\w*|denied|refused|timed out|killed)\b|exception\b)|警告")
+_MILD = re.compile(
+    r"(?i:\b(?:err|errors?|fail\w*|fatal|warn\w*|denied|refused|timed out|killed)\b|exception\b)|" + _MILD_CHINESE
+)
 _DEFINITION = re.compile(
     r"^[ \t]{0,12}(?:\d{1,7}[\t:|→][ \t]{0,12})?(?:(?:export|default|pub|public|private|protected|static|async) ){0,3}"
     r"(?:def|class|function|func|fn|interface|struct|enum|impl|trait|type) [\w(]",
@@ -32,20 +37,24 @@ _VARIABLE = re.compile(r"\d[\da-f]*")
 
 
 class Excerpts:
-    def __init__(self, text: str, sought: Sequence[str] = (), topic: frozenset[str] = frozenset()) -> None:
-        """`sought` are names that the conversation is about, and `topic` its words."""
+    def __init__(
+        self, text: str, sought: Sequence[str] = (), topic: frozenset[str] = frozenset(), words: Sequence[str] = ()
+    ) -> None:
+        """`sought` are names that the conversation is about, `topic` its words, and `words` those of the request."""
         self._text = text
         self._names = best_first(names_in(text), topic)
         outline = [self._line(found.end() - 1) for found in islice(_DEFINITION.finditer(text), _KEPT)]
-        grave, mild = self._trouble()
-        mentions = self._mentions(sought)
+        grave, kinds, mild = self._trouble()
+        mentions, worded = self._mentions(sought), self._worded(words)
         is_source = len(outline) >= 3 and len(outline) * 60 >= min(text.count("\n"), _KEPT * 60)
         if is_source:
             bodies = [self._widen(span, 2, 25) for span in mentions[:3]]
-            self._lines = [*mentions[:8], *bodies[:1], *grave[:3], *outline, *bodies[1:], *mentions[8:]]
+            lines = [*mentions[:8], *bodies[:1], *grave[:3], *outline, *bodies[1:], *mentions[8:], *worded]
         else:
             around = [self._widen(span, 2, 6) for span in grave[:20]]
-            self._lines = [*grave[:20], *mentions[:8], *mild[:8], *around, *grave[20:], *mentions[8:], *mild[8:]]
+            first = [*grave[:1], *mentions[:2], *worded[:2], *grave[: min(kinds, 20)], *mentions[:8], *mild[:8]]
+            lines = [*first, *grave[:20], *around, *worded, *grave[20:], *mentions[8:], *mild[8:]]
+        self._lines = list(dict.fromkeys(lines))
 
     def within(self, size: int) -> str:
         """About `size` characters of it."""
@@ -97,8 +106,8 @@ class Excerpts:
             end = self._line(end)[1]
         return start, end
 
-    def _trouble(self) -> tuple[list[Span], list[Span]]:
-        """Errors, then lesser trouble. Lines that differ only in their numbers wait behind all that are new."""
+    def _trouble(self) -> tuple[list[Span], int, list[Span]]:
+        """Errors, how many kinds of them, and lesser trouble. Lines that differ only in numbers come last."""
         kinds: dict[str, list[Span]] = {}
         at = 0
         while found := _TROUBLE.search(self._text, at):
@@ -114,7 +123,11 @@ class Excerpts:
                 grave.append(alike)
             elif _MILD.search(line):
                 mild.append(alike[:1])
-        return _in_turn(_from_both_ends(grave)), _in_turn(_from_both_ends(mild))
+        return _in_turn(_from_both_ends(grave)), len(grave), _in_turn(_from_both_ends(mild))
+
+    def _worded(self, words: Sequence[str]) -> list[Span]:
+        pieces = list(re.finditer(rf"[^\n]{{1,{_LINE}}}\w{{0,40}}", self._text)) if words else []
+        return [self._line(sum(pieces[n].span()) // 2) for n in named([piece[0] for piece in pieces], words)]
 
     def _mentions(self, sought: Sequence[str]) -> list[Span]:
         """The lines that hold a sought name, the rarest name first. One that is everywhere points nowhere."""

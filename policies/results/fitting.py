@@ -19,10 +19,12 @@ def head_and_tail(text: str, tokens: int, count: Count) -> str:
     return _largest(ends, tokens, tokens, count)
 
 
-def by_kind(text: str, tokens: int, count: Count, sought: Sequence[str], topic: frozenset[str]) -> str:
+def by_kind(
+    text: str, tokens: int, count: Count, sought: Sequence[str], topic: frozenset[str], words: Sequence[str] = ()
+) -> str:
     if (value := parsed(text)) is not None:
-        return _largest(Shapes(value, sought, topic).at, 8, tokens, count)
-    return _largest(Excerpts(text, sought, topic).within, 2 * tokens, tokens, count)
+        return _largest(Shapes(value, sought, topic, words).at, 8, tokens, count)
+    return _largest(Excerpts(text, sought, topic, words).within, 2 * tokens, tokens, count)
 
 
 def _largest(form: Callable[[int], str], guess: int, tokens: int, count: Count) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from policies.messages import Message, Thread
 from policies.results.names import Names, best_first, names_in, names_in_json, words_in
 from policies.results.reading import parsed
+from policies.results.wanted import plain_words
 from policies.steps import opener
 
 _A_MESSAGE = 400
@@ -51,6 +52,11 @@ def sought_by(thread: Thread, result: Message) -> list[str]:
 def topic_of(thread: Thread, result: Message) -> frozenset[str]:
     """The words that it had in mind."""
     return frozenset().union(*map(_words, _prompts(thread, result)))
+
+
+def wording_of(thread: Thread, result: Message) -> list[str]:
+    """The plain words by which the user or the call may name a part of a result."""
+    return list(dict.fromkeys(word for message in _prompts(thread, result) for word in plain_words(message.full_text)))
 
 
 def _prompts(thread: Thread, result: Message) -> list[Message]:

@@ -1,9 +1,12 @@
 """What kind of thing a tool result is: JSON or text, a success or an error."""
 
+import json
 import re
-from typing import Any
+from typing import Any, NoReturn
 
-from policies.jsontext import deeper_than, dumps, loads
+import msgspec
+
+from policies.jsontext import deeper_than
 
 _DEEPEST = 60
 _OPENING = re.compile(r"\s*[\[{]")
@@ -11,6 +14,21 @@ _FAILED = ("error", "failed", "failure", "fail", "fatal", "失败", "错误")
 _ERROR_FIELDS = ("error", "errors", "exception", "error_message", "errorMessage", "is_error", "isError", "错误")
 _STATUS_FIELDS = ("status", "state", "level", "result", "type", "status_code", "statusCode", "状态")
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "errcode")
+_CODE_FIELDS = (
+    "code",
+    "error_code",
+    "errorCode",
+    "err_code",
+    "errCode",
+    "errno",
+    "ret",
+    "retcode",
+    "retCode",
+    "错误码",
+)
+_MESSAGE_FIELDS = ("message", "msg", "errmsg", "errMsg", "err_msg", "error_msg", "errorMsg", "detail", "reason")
+_GOOD_CODE = re.compile(r"0*|2\d\d|ok|success", re.IGNORECASE)
+_GOOD_NEWS = re.compile(r"^\W*(?:ok|done)\W*$|(?<!not )\bsucce|(?<![不未没])成功", re.IGNORECASE)
 _ERROR_LINE = re.compile(
     r"^[\W_]{0,4}(?:(?i:error|fatal|failed|failure|exception|panic|tool_use_error)(?![\w.-])|错误|失败|异常"
     r"|(?:E +)?[\w.]{0,120}(?:Error|Exception)(?::|\s*$))"
@@ -20,18 +38,31 @@ _ERROR_LINE = re.compile(
 
 
 def parsed(text: str) -> Any:
-    """The object or array that `text` is, else None."""
+    """The object or array that `text` is, else None. `written` gives its numbers back digit for digit."""
     if not _OPENING.match(text):
         return None
     try:
-        value = loads(text)
+        value = _decoded(text)
     except (ValueError, RecursionError):
         return None
     return None if deeper_than(value, _DEEPEST) else value
 
 
 def written(value: Any) -> str:
-    return dumps(value).decode()
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        # Only the standard library writes a lone surrogate, and it cannot write a number as it was spelled.
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{written(key)}:{written(child)}" for key, child in value.items()) + "}"
+        return f"[{','.join(map(written, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+def has_remark(value: Any) -> bool:
+    """An object, or one inside it, has something to say other than that all went well."""
+    if not isinstance(value, dict):
+        return False
+    return bool(_remark(value) or failure_in(value)) or any(map(has_remark, value.values()))
 
 
 def failure_in(value: Any) -> str:
@@ -47,7 +78,8 @@ def failure_in(value: Any) -> str:
             return _with_message(value, key)
     exited = (key for key in _EXIT_FIELDS if isinstance(value.get(key), int) and value[key])
     refused = (key for key in ("ok", "success") if value.get(key) is False)
-    return next((_with_message(value, key) for key in (*exited, *refused)), "")
+    coded = (key for key in _CODE_FIELDS if key in value and _is_error_code(key, value[key]) and _remark(value))
+    return next((_with_message(value, key) for key in (*exited, *refused, *coded)), "")
 
 
 def failure(text: str, value: Any) -> str:
@@ -63,10 +95,38 @@ def failure(text: str, value: Any) -> str:
     return lines[0] if lines else ""
 
 
+def _decoded(text: str) -> Any:
+    try:
+        return msgspec.json.Decoder(float_hook=_number).decode(text)
+    except ValueError:
+        # The fast parser refuses lone surrogates.
+        return json.loads(text, parse_float=_number, parse_constant=_refuse)
+
+
+def _number(text: str) -> float | msgspec.Raw:
+    return number if "e" not in text and repr(number := float(text)) == text else msgspec.Raw(text.encode())
+
+
+def _refuse(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not JSON")
+
+
+def _remark(value: dict[str, Any]) -> str:
+    said = (text for key in _MESSAGE_FIELDS if isinstance(text := value.get(key), str))
+    return next((text for text in said if text and not _GOOD_NEWS.search(text[:200])), "")
+
+
+def _is_error_code(key: str, code: Any) -> bool:
+    """A plain `code` that is not a number may as well be a product's or a country's."""
+    if not isinstance(code, str | int) or _GOOD_CODE.fullmatch(str(code)):
+        return False
+    return key != "code" or str(code).lstrip("-").isdigit()
+
+
 def _is_http_error(key: str, status: Any) -> bool:
     return key.startswith("status") and isinstance(status, int) and 400 <= status < 600
 
 
 def _with_message(value: dict[str, Any], key: str) -> str:
-    said = (name for name in (key, "message", "msg", "errmsg", "detail", "stderr") if name in value)
+    said = (name for name in (key, *_MESSAGE_FIELDS, "stderr") if name in value)
     return ", ".join(f"{name}: {written(value[name])}" for name in said)

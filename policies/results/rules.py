@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from policies.results.reading import failure_in, parsed, written
+from policies.results.reading import failure_in, has_remark, parsed, written
 from policies.schema.tool_results import PLACEHOLDER, ToolRule
 
 _ABSENT = object()
@@ -22,6 +22,10 @@ def applied(rule: ToolRule, text: str) -> str | None:
     value = parsed(text)
     if not value or failure_in(value):
         return None
+    # An error can have any shape. Where the rule finds nothing, a message beside it may be the reason.
+    paths = PLACEHOLDER.findall(rule.template or "") + list(rule.fields)
+    if has_remark(value) and _is_blank([_at(value, path.split(".")) for path in paths]):
+        return None
     if rule.template and (lines := _filled(rule.template, value)):
         return lines
     kept = _select(value, [path.split(".") for path in rule.fields]) if rule.fields else _ABSENT
@@ -35,12 +39,23 @@ def _select(value: Any, paths: Sequence[Sequence[str]]) -> Any:
         items = [_select(item, paths) for item in value]
         if all(item is _ABSENT for item in items):
             return _ABSENT
-        return [whole if item is _ABSENT else item for item, whole in zip(items, value, strict=True)]
+        return [_emptied(whole) if item is _ABSENT else item for item, whole in zip(items, value, strict=True)]
     if not isinstance(value, dict):
         return _ABSENT
     below = {key: [path[1:] for path in paths if path[0] in (key, "*")] for key in value}
     kept = {key: _select(value[key], rest) for key, rest in below.items() if rest}
     return {key: child for key, child in kept.items() if child is not _ABSENT} or _ABSENT
+
+
+def _emptied(item: Any) -> Any:
+    """An item with none of the fields keeps its place, so that the others keep theirs."""
+    return type(item)() if isinstance(item, dict | list) and not failure_in(item) else item
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_blank, value.values() if isinstance(value, dict) else value))
+    return not value or not _plain(value).strip("0.")
 
 
 def _filled(template: str, value: Any) -> str | None:

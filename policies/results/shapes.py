@@ -7,6 +7,7 @@ from typing import Any
 from policies.results.excerpts import Excerpts
 from policies.results.names import is_id_key
 from policies.results.reading import failure_in, written
+from policies.results.wanted import named
 
 _MORE = "…"
 _SHORT_TEXT = 400
@@ -14,11 +15,14 @@ _SEARCHED = 20
 
 
 class Shapes:
-    def __init__(self, value: Any, sought: Sequence[str] = (), topic: frozenset[str] = frozenset()) -> None:
-        self._value, self._sought, self._topic = value, sought, topic
+    def __init__(
+        self, value: Any, sought: Sequence[str] = (), topic: frozenset[str] = frozenset(), words: Sequence[str] = ()
+    ) -> None:
+        self._value, self._sought, self._topic, self._words = value, sought, topic, words
         self._wanted = frozenset(sought)
         self._excerpts: dict[str, Excerpts] = {}
         self._notable: dict[int, list[int]] = {}
+        self._keys: dict[int, list[str]] = {}
 
     def at(self, level: int) -> str:
         """Level 0 is an outermost shell. The next few add depth and fields; the rest, items and longer strings."""
@@ -37,7 +41,8 @@ class Shapes:
         if isinstance(value, dict):
             keys = list(islice(value, 8 * level if depth else 0))
             if depth and len(keys) < len(value):
-                keys += [key for key in (*self._sought, "error", "errors") if key in value and key not in keys]
+                asked = dict.fromkeys((*self._sought, *self._named_keys(value)[: level // 2], "error", "errors"))
+                keys += [key for key in asked if key in value and key not in keys]
             fields = {key: self._pruned(value[key], level, depth - 1) for key in keys}
             return fields | ({_MORE: _more(rest, "fields", [])} if (rest := len(value) - len(keys)) else {})
         return value
@@ -48,7 +53,7 @@ class Shapes:
         if size < _SHORT_TEXT:
             return f"{text[:size]}[… {len(text) - size:,} more characters]"
         if text not in self._excerpts:
-            self._excerpts[text] = Excerpts(text, self._sought, self._topic)
+            self._excerpts[text] = Excerpts(text, self._sought, self._topic, self._words)
         return self._excerpts[text].within(size)
 
     def _chosen(self, items: list[Any], most: int) -> set[int]:
@@ -60,9 +65,17 @@ class Shapes:
         if id(items) not in self._notable:
             asked = [n for n, item in enumerate(items) if self._is_sought(item)] if self._wanted else []
             failed = [n for n, item in enumerate(items) if failure_in(item)]
-            self._notable[id(items)] = (asked if len(asked) <= _SEARCHED else []) + failed
+            worded = named(list(map(written, items)), self._words) if self._words else []
+            notable = [*(asked if len(asked) <= _SEARCHED else []), *worded[:3], *failed, *worded[3:]]
+            self._notable[id(items)] = list(dict.fromkeys(notable))
         order = dict.fromkeys([0, *self._notable[id(items)][: most * 2 // 3], len(items) - 1, *range(most)])
         return set(islice(order, most))
+
+    def _named_keys(self, fields: dict[str, Any]) -> list[str]:
+        if self._words and id(fields) not in self._keys:
+            keys = list(fields)
+            self._keys[id(fields)] = [keys[n] for n in named(list(map(written, fields.items())), self._words)]
+        return self._keys.get(id(fields), [])
 
     def _is_sought(self, item: Any) -> bool:
         values = item.values() if isinstance(item, dict) else (item,)

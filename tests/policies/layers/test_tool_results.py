@@ -156,7 +156,8 @@ def test_results_become_stubs_before_any_step_is_dropped():
 
 def test_a_long_loop_keeps_its_ids_and_mostly_appends():
     steps = [tool_step(f"Opened TICKET-{n}77. {noise(n, 100)}", content=noise((n, 1), 40)) for n in range(50)]
-    plans = list(played([user("Go"), *(message for step in steps for message in step)]))
+    # Ids that no call has used get half of the layer's share, and these need about 250 tokens.
+    plans = list(played([user("Go"), *(message for step in steps for message in step)], share=0.2))
     sent = json.dumps(plans[-1].messages)
     assert plans[-1].checkpoint.cut and all(f"TICKET-{n}77" in sent for n in range(50))
     assert sum(made.made_cut for made in plans) < 10
@@ -176,3 +177,25 @@ def test_older_steps_give_way_to_a_result_that_can_then_be_sent_whole():
     assert 2400 < tokens_of(raws[-1], count) < 2900
     *_, last = played(raws)
     assert last.checkpoint.cut and last.messages[-1] is raws[-1]
+
+
+@pytest.mark.parametrize(
+    ("asked", "name"),
+    [
+        ("Find Zelda Marsh's order", "Zelda Marsh"),
+        ("find zelda's row", "Zelda Marsh"),
+        ("查一下王小明的订单", "王小明"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["array", "object", "csv"])
+def test_an_oversized_result_keeps_what_the_user_names_in_plain_words(asked, name, kind):
+    orders = [{"order": n, "customer": ("Ann Marsh", "Bo Brown", "王小红", "李明")[n % 4]} for n in range(900)]
+    orders[333]["customer"] = name
+    text = {
+        "array": json.dumps({"orders": orders}),
+        "object": json.dumps(dict(enumerate(orders))),
+        "csv": "\n".join(f"{order['order']},{order['customer']}" for order in orders),
+    }[kind]
+    given = situation([user(asked), *tool_step(text)])
+    short = shorten(given, given.thread[-1], 500)
+    assert short.tokens <= 500 and name in short.raw["content"]

@@ -106,3 +106,15 @@ def test_any_text_fits_and_little_of_it_is_counted(unit):
     for short in (by_kind(text, 200, counting, (), frozenset()), head_and_tail(text, 200, counting)):
         assert count(short) <= 200 and "left out" in short
     assert sum(counted) < 60_000
+
+
+def test_shortened_json_keeps_its_numbers_as_written():
+    record = '{"price":19.90,"sum":12345678901234567890.10}'
+    assert record in fitted(f"[{','.join([record] * 900)}]")
+
+
+def test_chinese_trouble_is_kept_beside_repeated_english_errors():
+    lines = log()
+    lines[::50] = [f"ERROR request {n} was dropped by the upstream load balancer" for n in range(60)]
+    lines[1717] = "连接数据库超时"
+    assert lines[1717] in fitted("\n".join(lines))

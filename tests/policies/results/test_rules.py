@@ -19,8 +19,9 @@ def test_a_star_stands_for_any_field():
     assert applied(ToolRule(fields="*.brand"), json.dumps(cards)) == '{"c1":{"brand":"visa"},"c2":{"brand":"amex"}}'
 
 
-def test_a_record_without_the_fields_stays_whole_among_the_others():
-    assert applied(ToolRule(fields="id"), '[{"id":1,"a":2},{"next":"p2"}]') == '[{"id":1},{"next":"p2"}]'
+def test_a_record_without_the_fields_is_emptied_unless_it_reports_an_error():
+    text = '[{"id":1,"a":2},{"b":"long"},{"error":"gone"},null]'
+    assert applied(ToolRule(fields="id"), text) == '[{"id":1},{},{"error":"gone"},null]'
 
 
 def test_a_template_gives_one_line_for_each_record():
@@ -64,3 +65,29 @@ def test_a_tools_own_name_wins_over_an_earlier_glob():
 def test_a_miswritten_rule_is_refused(rule):
     with pytest.raises(ValidationError):
         ToolRule(**rule)
+
+
+@pytest.mark.parametrize("rule", [ToolRule(fields=["total", "items.sku"]), ToolRule(template="{total} found")])
+@pytest.mark.parametrize(
+    ("text", "is_error"),
+    [
+        ('{"total":0,"items":[],"code":429,"msg":"请求过于频繁"}', True),
+        ('{"total":3,"code":"-1","message":"stale"}', True),
+        ('{"total":3,"errorCode":"THROTTLED","errorMsg":"slow down"}', True),
+        ('{"total":0,"items":[],"meta":{"reason":"index offline"}}', True),
+        ('{"total":0,"items":[],"code":0,"msg":"ok"}', False),
+        ('{"total":3,"code":10000,"msg":"查询成功"}', False),
+        ('{"total":3,"code":200,"msg":"three found"}', False),
+        ('{"total":3,"code":415}', False),
+    ],
+)
+def test_an_error_never_reads_as_no_results(rule, text, is_error):
+    assert (applied(rule, text) is None) == is_error
+
+
+@pytest.mark.parametrize("number", ["12345678901234567890.10", "19.90", "1E+3", "0.00001", "1e999", "2.5", "9" * 30])
+@pytest.mark.parametrize("name", ["x", "\\ud83d"])
+def test_numbers_stay_as_they_were_written(number, name):
+    text = f'{{"n":[{number}],"name":"{name}","other":1}}'
+    assert applied(ToolRule(fields=["n", "name"]), text) == f'{{"n":[{number}],"name":"{name}"}}'
+    assert applied(ToolRule(template="{n}"), text) == f"[{number}]"
