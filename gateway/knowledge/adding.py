@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gateway.knowledge import formats
 from gateway.knowledge.catalogue import Catalogue, Entry, Indexed
-from gateway.knowledge.formats import UTF8
+from gateway.knowledge.formats import UTF8, Unreadable
 from gateway.store.rows import encoded
 from policies.documents.splitting import split
 from policies.jsontext import digest
@@ -57,7 +57,12 @@ class Adding:
             return
         indexed = await asyncio.to_thread(self._indexed, name, data, origin, fingerprint)
         if indexed is None:
+            # A collection follows its files. An empty upload is more likely a mistake, and may be of the only copy.
+            if not origin:
+                raise Unreadable("has no text" + ". Its earlier version stays; DELETE removes it" * bool(old))
             self.report.skipped[name] = "has no text"
+            if old:
+                self.report.warnings[name] = "has no text now, so its earlier version was removed"
             await self.remove([name] if old else [])
             return
         (self.report.updated if old else self.report.added).append(name)

@@ -65,6 +65,9 @@ def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:
 
 
 def _decoded(data: bytes, encoding: str) -> str:
+    # Most encodings accept any bytes, so a UTF-8 file in the same folder would pass as nonsense.
+    if encoding != UTF8 and not data.isascii() and data.decode(errors="ignore").encode() == data and b"\0" not in data:
+        raise Unreadable(f"is UTF-8, not {encoding.upper()}. Add it without --encoding")
     remedy = "Name its encoding with --encoding, such as gb18030, cp1252 or utf-16"
     try:
         text = data.decode(encoding)
@@ -73,7 +76,4 @@ def _decoded(data: bytes, encoding: str) -> str:
         raise Unreadable(f"is not {encoding.upper()} (line {line}). {remedy}") from None
     if "\x00" in text:
         raise Unreadable(f"is not {encoding.upper()} text: it holds NUL bytes. {remedy}")
-    # Most encodings accept any bytes, so a UTF-8 file in the same folder would pass as nonsense.
-    if encoding != UTF8 and not data.isascii() and data.decode(errors="ignore").encode() == data and b"\0" not in data:
-        raise Unreadable(f"is UTF-8, not {encoding.upper()}. Add it without --encoding")
     return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))

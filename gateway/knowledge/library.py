@@ -24,6 +24,7 @@ _SMALL_LOAD = 5.0
 """For one batch. It takes a small part of this, unless the machine is so busy that every request is slow."""
 _BATCH_PASSAGES, _BATCH_DOCUMENTS = 2000, 500
 _IDLE = 600
+_MISSING = 'there is no collection "{}". Make it with `ctxmode kb add`'
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class _Held:
     revision: str | None = None
     loading: asyncio.Task[None] | None = None
     wait_until: float = 0
+    reported_missing: bool = False
     used_at: float = field(default_factory=time.monotonic)
 
 
@@ -47,7 +49,7 @@ class Library:
         self._held = {name: held for name, held in self._held.items() if time.monotonic() - held.used_at < _IDLE}
 
     async def shelves(self, names: Collection[str], *, patient: bool) -> tuple[dict[str, Shelf], list[str], bool]:
-        """Those that can be searched now, notes on the others, and whether any that exists is missing."""
+        """Those that can be searched now, notes on the others, and whether there are others."""
         helds, revisions = {name: self._held.setdefault(name, _Held()) for name in names}, None
         cold = any(held.shelf is None for held in helds.values())
         with suppress(StoreError, TimeoutError):
@@ -67,7 +69,8 @@ class Library:
         notes, partial = [], False
         for name, held in helds.items():
             if revisions is not None and name not in revisions:
-                notes.append(f'there is no collection "{name}". Make it with `ctxmode kb add`')
+                partial = True
+                notes.append(_MISSING.format(name))
             elif held.shelf is None:
                 partial = True
                 notes.append(
@@ -77,7 +80,14 @@ class Library:
                 notes.append(f'"{name}" was searched as it stood before its latest change, which is still loading')
         return {name: held.shelf for name, held in helds.items() if held.shelf is not None}, notes, partial
 
+    def notes_on_missing(self, names: Iterable[str]) -> list[str]:
+        """As of the last look at the store."""
+        return [_MISSING.format(name) for name in names if name in self._held and self._held[name].reported_missing]
+
     def _keep_up(self, name: str, held: _Held, revision: str | None) -> None:
+        if revision is None and not held.reported_missing:
+            log.warning("a collection does not exist. Make it with `ctxmode kb add`", extra={"collection": name})
+        held.reported_missing = revision is None
         if revision is None:
             held.shelf = held.revision = None
         elif revision != held.revision and held.loading is None:

@@ -39,6 +39,7 @@ class Lookup:
 
     async def search(self, inquiry: Inquiry, settings: Search, collections: Sequence[str]) -> Found:
         if not (query := read(inquiry.thread)).weights:
+            inquiry.notes += self.library.notes_on_missing(collections)
             return find({}, query)
         shelves, notes, partial = await self.library.shelves(collections, patient=inquiry.patient)
         inquiry.notes += notes

@@ -7,13 +7,21 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled_out
 from policies.documents.document import Part
 
 _FRONT_MATTER = r"---[ \t]*\n(?=[\w-]+:)(?:.*\n){1,100}?---[ \t]*(?:\n|\Z)"
 _UNSEEN = "script, style, template, noscript, svg, nav, [hidden], [role=navigation], a.headerlink"
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 _PARAGRAPHS = "p div section article main header footer aside blockquote ul ol dl table figure form details hr address"
-_BEFORE = dict.fromkeys(_PARAGRAPHS.split(), "\n\n") | dict.fromkeys(("br", "tr", "dt", "dd", "summary"), "\n")
+_BEFORE = dict.fromkeys(_PARAGRAPHS.split(), "\n\n") | dict.fromkeys(
+    ("br", "tr", "dt", "dd", "summary", "caption", "figcaption"), "\n"
+)
+_MARKED = {
+    "sup": RAISED,
+    "sub": LOWERED,
+    "del, s, strike, [style*=line-through]:not(body, html, li, tr, td, th)": STRUCK,
+}
 _CELL = "\x00"
 """The parser lets no NUL through, so it can mark where a table's cell begins."""
 
@@ -38,13 +46,18 @@ def read_html(text: str) -> list[Part]:
     page = LexborHTMLParser(text)
     for unseen in page.css(_UNSEEN):
         unseen.decompose(recursive=False)
+    for selector, (opening, closing) in _MARKED.items():
+        for node in page.css(selector):
+            node.insert_before(opening)
+            node.insert_after(closing)
+    numbers = {item: label for listed in page.css("ol") for item, label in _numbered(listed)}
     parts: list[Part] = []
     run: list[str] = []
-    for piece in (*_pieces(page.body), Part("")):
+    for piece in (*_pieces(page.body, numbers), Part("")):
         if isinstance(piece, str):
             run.append(piece)
         else:
-            parts += [Part(_tidied("".join(run))), piece]
+            parts += [Part(_tidied(spelled_out("".join(run)))), piece._replace(text=spelled_out(piece.text))]
             run = []
     title = page.css_first("head > title")
     if title and any(part.text.strip() for part in parts) and not any(part.level == 1 for part in parts):
@@ -52,7 +65,21 @@ def read_html(text: str) -> list[Part]:
     return parts
 
 
-def _pieces(body: LexborNode | None) -> Iterator[str | Part]:
+def _numbered(listed: LexborNode) -> Iterator[tuple[int, str]]:
+    """Each item of an ordered list, with the number that a browser shows."""
+    items, step = [node for node in listed.iter() if node.tag == "li"], -1 if "reversed" in listed.attributes else 1
+    number = _integer(listed, "start", len(items) if step < 0 else 1) - step
+    for item in items:
+        number = _integer(item, "value", number + step)
+        yield item.mem_id, numeral(number, listed.attributes.get("type") or "") + "."
+
+
+def _integer(node: LexborNode, attribute: str, default: int) -> int:
+    found = re.match(r"\s*(-?\d{1,9})", node.attributes.get(attribute) or "")
+    return int(found[1]) if found else default
+
+
+def _pieces(body: LexborNode | None, numbers: dict[int, str]) -> Iterator[str | Part]:
     # With a stack of its own, since pages may nest deeper than Python may recurse.
     stack: list[tuple[LexborNode | str, bool]] = [(body, False)] if body else []
     while stack:
@@ -68,9 +95,10 @@ def _pieces(body: LexborNode | None) -> Iterator[str | Part]:
         else:
             edge = _BEFORE.get(tag, "")
             edge = " " if in_line and edge and tag != "tr" else edge
-            yield {"li": "\n- ", "td": _CELL, "th": _CELL, "img": f" {node.attributes.get('alt') or ''} "}.get(
-                tag, edge
-            )
+            if tag == "li":
+                yield f"\n{numbers.get(node.mem_id, '-')} "
+            else:
+                yield {"td": _CELL, "th": _CELL, "img": f" {node.attributes.get('alt') or ''} "}.get(tag, edge)
             stack.append((edge if edge != "\n" else "", in_line))
             in_line = in_line or tag in ("td", "th", "li")
             stack += ((child, in_line) for child in reversed(list(node.iter(include_text=True))))

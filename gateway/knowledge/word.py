@@ -11,6 +11,8 @@ from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml.ns import qn
 
 from gateway.knowledge.formats import Unreadable
+from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, spelled_out
+from gateway.knowledge.word_lists import Numbering
 from policies.documents.document import Part
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
@@ -51,13 +53,17 @@ def _parts(document: Any) -> Iterator[Part]:
             style = style.base_style
         return 0
 
+    numbering = Numbering(document)
     for block in _children(document.element.body, "w:p", "w:tbl"):
         if block.tag == qn("w:tbl"):
-            rows = (" | ".join(map(_cell_text, _children(row, "w:tc"))) for row in _children(block, "w:tr"))
+            rows = (
+                " | ".join(_cell_text(cell, numbering) for cell in _children(row, "w:tc"))
+                for row in _children(block, "w:tr")
+            )
             yield Part("\n".join(rows))
         else:
             level = _outline_level(block)
-            yield Part(_text(block), level_of(block.style) if level is None else level)
+            yield Part(_text(block, numbering), level_of(block.style) if level is None else level)
 
 
 def _children(element: Any, *tags: str) -> Iterator[Any]:
@@ -75,10 +81,23 @@ def _outline_level(element: Any) -> int | None:
     return None if not found else 0 if int(found[0]) >= _BODY_TEXT else int(found[0]) + 2
 
 
-def _text(paragraph: Any) -> str:
+def _text(paragraph: Any, numbering: Numbering) -> str:
     """With tracked changes accepted."""
-    return "".join(run.text for run in paragraph.xpath(".//w:r[not(ancestor::w:del or ancestor::w:moveFrom)]"))
+    text = "".join(map(_marked, paragraph.xpath(".//w:r[not(ancestor::w:del or ancestor::w:moveFrom)]")))
+    if not text and paragraph.xpath("./w:pPr/w:rPr/w:del"):
+        return ""
+    return numbering.label(paragraph) + spelled_out(text)
 
 
-def _cell_text(cell: Any) -> str:
-    return " ".join(" ".join(map(_text, cell.iter(qn("w:p")))).split())
+def _marked(run: Any) -> str:
+    text: str = run.text
+    if (font := run.rPr) is None:
+        return text
+    struck = any(line is not None and line.val for line in (font.strike, font.dstrike))
+    for applies, (opening, closing) in ((font.superscript, RAISED), (font.subscript, LOWERED), (struck, STRUCK)):
+        text = opening + text + closing if applies else text
+    return text
+
+
+def _cell_text(cell: Any, numbering: Numbering) -> str:
+    return " ".join(" ".join(_text(paragraph, numbering) for paragraph in cell.iter(qn("w:p"))).split())

@@ -68,8 +68,11 @@ class Chooser:
         for _, run in groupby(ordered, lambda p: (p[1].passage - p[0], document.passage(p[1].passage).page)):
             hits = [hit for _, hit in run]
             start, end = document.passage(hits[0].passage).start, document.passage(hits[-1].passage).end
-            above, label = label, self._label(hits[0])
-            text, tokens = quote(_GAP * (label == above) + document.text[start:end], self._count)
+            following = hits[-1].passage + 1
+            if continued := document.runs_on(following - 1) and any(hit.passage == following for hit in passages):
+                end = document.passage(following).start
+            above, label = label, self._label(hits[-1], own_page=continued)
+            text, tokens = quote(_GAP * (label == above) + document.text[start:end].rstrip(), self._count)
             score = max(hit.score for hit in hits)
             yield Item(Block.DOCUMENTS, text, tokens, (rank, start), label, label, score=score)
 
@@ -97,8 +100,8 @@ class Chooser:
         start, end, _, _, tokens = hit.document.passage(hit.passage)
         return Item(Block.DOCUMENTS, hit.document.text[start:end], tokens, origin=self._label(hit), score=hit.score)
 
-    def _label(self, hit: Hit) -> str:
-        return f"{hit.collection}: " * self._several + hit.document.source(hit.passage)
+    def _label(self, hit: Hit, *, own_page: bool = False) -> str:
+        return f"{hit.collection}: " * self._several + hit.document.source(hit.passage, own_page=own_page)
 
     def _heading_cost(self, label: str) -> int:
         return quote(heading_line(label), self._count)[1]

@@ -34,7 +34,7 @@ class Document:
     headings: list[list[str]]
     """For each section, the path of headings that leads to it."""
     passages: Ints
-    """A row for each `Passage`, in order. None crosses a section or a page."""
+    """A row for each `Passage`, in order. None crosses a section, and a page only to finish a sentence."""
     version: str = ""
 
     def __len__(self) -> int:
@@ -55,8 +55,16 @@ class Document:
         path = " > ".join(self.headings[self.passages[number, SECTION]])
         return f"{path}\n{self.quoted(number)}" if path else self.quoted(number)
 
-    def source(self, number: int) -> str:
+    def runs_on(self, number: int) -> bool:
+        """Its last sentence ends on the next page, in the next passage."""
+        if number + 1 == len(self) or not self.passages[number, PAGE]:
+            return False
+        passage, following = self.passage(number), self.passage(number + 1)
+        return passage.page != following.page and passage.end > following.start
+
+    def source(self, number: int, *, own_page: bool = False) -> str:
         passage = self.passage(number)
-        return " > ".join([self.name, *self.headings[passage.section]]) + (
-            f", page {passage.page}" * (passage.page > 0)
-        )
+        path = " > ".join([self.name, *self.headings[passage.section]])
+        if not own_page and self.runs_on(number):
+            return f"{path}, pages {passage.page}-{self.passage(number + 1).page}"
+        return path + f", page {passage.page}" * (passage.page > 0)

@@ -73,7 +73,7 @@ def find(
     relevant = sum(hit.score >= _RELEVANT * hits[0].score for hit in hits) if matched else 0
     note = f"{relevant} of {len(hits)} candidates are relevant" if relevant else "no passage matches the turn"
     if similarities is None:
-        note += _on_language(query, scripts, foreign, matched=matched)
+        note += "" if matched and query.rewritten else _on_language(query, scripts, foreign, matched=matched)
     elif not matched:
         closest = np.nan_to_num(similarities).max()
         note += f"; the closest in meaning has a similarity of {closest:.2f}, and `min_similarity` is {least:g}"
@@ -94,9 +94,10 @@ def _by_words(shelves: list[Shelf], query: Query, foreign: list[str]) -> tuple[F
         every.append(scores := _with_neighbours(own.astype(np.float64, copy=False), shelf))
         if match.size and scores[passage := scores.argmax()] > top:
             top, held = scores[passage], np.isin(np.arange(len(wanted)), match.terms[match.passages == passage])
-    # What a follow-up borrowed may be beside the point, and must not outweigh a match of its own words.
-    unborrowed = wanted * [term in query.own for term in query.weights]
-    covered = max(float(part[held].sum() / (part.sum() or 1)) for part in (wanted, unborrowed))
+    # What was borrowed or rewritten may be beside the point, and must not outweigh a match of the user's own words.
+    # Nor must those outweigh a rewrite, which may have translated them.
+    parts = [wanted * [term in some for term in query.weights] for some in (query.own, query.rewritten) if some]
+    covered = max(float(part[held].sum() / (part.sum() or 1)) for part in (wanted, *parts))
     return np.concatenate(every), _is_match(list(compress(query.weights, held)), covered, top)
 
 

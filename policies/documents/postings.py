@@ -4,7 +4,6 @@ from array import array
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -39,7 +38,8 @@ def analysis() -> str:
 def postings_of(document: Document) -> Postings:
     places: dict[str, int] = {}
     numbers, counts, sizes = array("i"), array("B"), array("i")
-    title = terms(PurePosixPath(document.name).stem)
+    file = document.name.rpartition("/")[2]
+    title = terms(file.rpartition(".")[0] or file)
     for number in range(len(document)):
         found = terms(document.with_headings(number)) + title
         counted = Counter(found + prefixes(found))

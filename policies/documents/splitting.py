@@ -12,6 +12,8 @@ from policies.tokens import Count
 
 PASSAGE_TOKENS = 200
 _LONGEST_HEADING = 120
+_LONGEST_RUN_ON = 300
+_FINISHED = r"""(?i)[.!?。！？]["'”’」』）)]*(?:\s*\n(?:[\W\d第页共]|page|of)*)?\Z"""
 _LONGEST_PASSAGE = 12 * PASSAGE_TOKENS
 """In characters, for text such as rules and padding, of which a token holds dozens."""
 
@@ -24,14 +26,27 @@ def split(name: str, parts: Iterable[Part], count: Count) -> Document:
     for path, body in _sections(parts):
         for page, on_page in groupby(body, lambda part: part.page):
             text = "\n\n".join(part.text for part in on_page)
-            rows += (
+            found = [
                 Passage(offset + start, offset + end, len(headings), page, tokens)
                 for (start, end), tokens in _passages(text, count)
-            )
+            ]
+            if found and rows and rows[-1].section == len(headings) and _breaks_off(texts[-1]):
+                rest = _first_sentence(text[: found[0].end - offset])
+                rows[-1] = rows[-1]._replace(end=offset + len(rest), tokens=rows[-1].tokens + 1 + count(rest))
+            rows += found
             texts.append(text)
             offset += len(text) + 2
         headings.append(path)
     return Document(name, "\n\n".join(texts), headings, np.array(rows, np.int32).reshape(-1, COLUMNS))
+
+
+def _breaks_off(page: str) -> bool:
+    """It ends in the middle of a sentence, whether or not a page number follows."""
+    return not re.search(_FINISHED, page.rstrip()[-80:])
+
+
+def _first_sentence(text: str) -> str:
+    return text[: sentences(text.replace("\n", " "), _LONGEST_RUN_ON)[0][1]]
 
 
 def _sections(parts: Iterable[Part]) -> Iterator[tuple[list[str], list[Part]]]:

@@ -12,7 +12,7 @@ class SearchModel(Settings):
     """A model at an endpoint, named as in `models` or as `upstream` knows it. Left out: `local` is used."""
     local: str = ""
     extra: dict[str, Any] = Field(default_factory=dict)
-    """Further fields for the endpoint's requests, such as `dimensions: 512`. A null removes a field."""
+    """Further fields for the endpoint's requests. A null removes a field."""
     timeout: Seconds = 2
     """How long a request waits for it before going on without."""
 
@@ -26,6 +26,8 @@ class SearchModel(Settings):
 class EmbeddingSettings(SearchModel):
     local: str = Field(default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
     """An ONNX model to run in the gateway: its name on Hugging Face, or a folder. Needs the `local` extra."""
+    extra: dict[str, Any] = Field(default_factory=dict)
+    """Further fields for the endpoint's requests, such as `dimensions: 512`. A null removes a field."""
     min_similarity: float = Field(default=0.3, ge=0, lt=1)
     """Unless some passage is this close to the question, by cosine, meaning adds nothing to the words."""
     query_prefix: str = ""

@@ -17,10 +17,12 @@ from policies.search.passages import Span, passages
 from policies.search.query import read
 from policies.search.ranking import in_context
 from policies.search.terms import prefixes, terms
+from policies.search.wording import OPENING, OPENING_TERMS
 from policies.tokens import Count
 
 _PASSAGE_TOKENS = 130
 _MOST_HITS = 600
+_OPENING_PASSAGES, _OPENING_SCORE = 8, 2.0
 _POSITION, _START, _END, _TOKENS, _ASKS, _SPEAKER = range(6)
 _COLUMNS = 6
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
@@ -137,6 +139,8 @@ class HistoryIndex:
         if asked.is_monologue:
             return Recall(asked.text, worth_searching=False)
         self._sync(thread)
+        if not OPENING_TERMS.isdisjoint(asked.weights) and OPENING.search(thread[_searched(thread)].text[-80:].lower()):
+            return Recall(asked.text, self._opening(thread), 1.0)
         matches = self._bm25.match(asked.weights)
         if not (matches.weights.any() or (meaning and matches.size)):
             return Recall(asked.text, (), asked.reach, asked.borrowed_from)
@@ -149,6 +153,13 @@ class HistoryIndex:
         top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
         typical = float(np.partition(scores, middle)[middle])
         return Recall(asked.text, _Hits(rows.take(top, axis=0), scores[top]), asked.reach, asked.borrowed_from, typical)
+
+    def _opening(self, thread: Thread) -> _Hits:
+        """The start of the user's first message."""
+        rows = np.array(self._rows).reshape(-1, _COLUMNS)
+        first = next(message.position for message in thread if message.opens_turn)
+        rows = rows[rows[:, _POSITION] == first][:_OPENING_PASSAGES]
+        return _Hits(rows, _OPENING_SCORE - np.arange(len(rows)) / 100)
 
     def _shared(self, thread: Thread) -> int:
         """An id stands for all that precedes it, so the first one that differs can be found by halving."""

@@ -34,7 +34,9 @@ class Query:
     borrowed_from: int | None = None
     """For a follow-up, the position of the turn that named its subject."""
     own: frozenset[str] = frozenset()
-    """For a follow-up, the terms that it did not borrow."""
+    """For a follow-up or a rewrite, the terms of the user's own message."""
+    rewritten: frozenset[str] = frozenset()
+    """The terms of a model's rewrite."""
 
     @property
     def is_monologue(self) -> bool:
@@ -55,11 +57,11 @@ class _Reading:
 
 
 def read(thread: Thread, rewrite: str | None = None) -> Query:
-    """The newest turn's query. A model's `rewrite` of it is taken to stand on its own."""
+    """The newest turn's query. A model's `rewrite` adds to the user's own words, since it may be wrong."""
+    if rewrite and (better := _read(rewrite)).weights:
+        return _with_rewrite(read(thread), better)
     asked = thread[thread[-1].asked]
     own = _read(asked.text)
-    if rewrite and (better := _read(rewrite)).weights:
-        return Query(better.text, better.weights, max(own.reach, better.reach))
     if not own.follows_up:
         return Query(own.text, own.weights, own.reach)
 
@@ -78,6 +80,16 @@ def read(thread: Thread, rewrite: str | None = None) -> Query:
         if earlier.weights and not earlier.follows_up:
             break
     return Query("\n".join(texts), weights, own.reach, asked.position, frozenset(own.weights))
+
+
+def _with_rewrite(plain: Query, better: _Reading) -> Query:
+    """A rewrite that keeps some of the words settles what a follow-up is about. Others are not trusted to."""
+    own = plain.own if plain.borrowed_from is not None else frozenset(plain.weights)
+    related = not plain.weights.keys().isdisjoint(better.weights)
+    weights = {term: weight for term, weight in plain.weights.items() if term in own or not related}
+    weights |= {term: max(weight, weights.get(term, 0)) for term, weight in better.weights.items()}
+    text = better.text if related else f"{plain.text}\n{better.text}"
+    return Query(text, weights, max(plain.reach, better.reach), None, own, frozenset(better.weights))
 
 
 def _borrow(weights: dict[str, float], source: _Reading, weight: float) -> None:

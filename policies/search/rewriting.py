@@ -15,6 +15,11 @@ _PROMPT = (
 )
 _MESSAGES, _ENDS = 6, 400
 _LONGEST_QUERY = 400
+_REFUSAL = (
+    r"(?i)^(?:(?:i(?:['’]m| am) )?sorry\b|i apologi[sz]e|as an ai\b|很?抱歉|对不起|作为一?个?(?:AI|人工智能)"
+    r"|i(?: can(?:not|['’]t)|(?:['’]m| am) (?:unable|not able) to) (?:help|assist|comply|answer)"
+    r"|我(?:无法|不能)(?:帮|协助|回答))"
+)
 
 
 def is_due(settings: RewriteSettings, thread: Thread) -> bool:
@@ -40,7 +45,7 @@ def query_in(reply: str) -> str | None:
     if "<think>" in answer or not 0 < len(lines) <= 2 or len(lines[0]) > _LONGEST_QUERY:
         return None
     query = re.sub(r"(?i)^\W*(?:(?:search |rewritten )?query|查询|搜索)\W?\W?[:：]", "", lines[0]).strip("\"'`*“”「」 ")
-    return query if terms(query) else None
+    return query if terms(query) and not re.match(_REFUSAL, query) else None
 
 
 def _ends(text: str) -> str:

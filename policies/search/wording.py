@@ -88,11 +88,28 @@ SMALL_TALK = Phrases(
     r"|have a (?:nice|good|great|lovely) \w+|how(?:'s| is| was) your (?:day|week|weekend)(?: going)?"
     r"|(?:i )?hope you(?:'re| are)(?: doing)? well|for (?:your|the|all the) help|(?:i )?appreciate (?:it|that)"
     r"|(?:that|this) (?:helps|helped|works|worked|(?:was|is) (?:very |really )?helpful)|take care|later"
+    r"|(?:(?:that|this|it)(?:'s| is) )?(?:close|good|fair|near) enough"
+    r"|that(?:'s| is) (?:all|enough)(?: for (?:now|today))?"
+    r"|that(?:'ll| will) do|(?:that )?makes sense|no (?:worries|problem)"
     r"|(?:can|could) you help(?: me)?|i (?:have|'ve got) a (?:quick )?question|(?:is )?any(?:one|body) (?:t?here))\b",
     r"(?:大家|各位|中午|老师)好|嗨|哈[喽啰罗]|喂|早|很高兴(?:认识|见到)[你您]|最近(?:怎么样|好吗|如何)|吃(?:饭)?了[吗没]"
-    r"|请问|有人(?:在)?吗|在不在|你是谁|的(?:帮助|解答|回答)|非常|[能可]以?帮我[个一]?[忙下]?吗|我?有个问题|[啊呀啦哦]",
+    r"|请问|有人(?:在)?吗|在不在|你是谁|的(?:帮助|解答|回答)|非常|[能可]以?帮我[个一]?[忙下]?吗|我?有个问题|[啊呀啦哦]"
+    r"|差不多[就了行]+|就这样吧?|(?:这样就?)?(?:可以|够)了",
 )
 """Says nothing where it is all that a sentence says. Beside other words it may be part of their subject."""
+
+OPENING = Phrases(
+    r"\b(?:my (?:very )?first (?:message|question|request|words)"
+    r"|first (?:thing|message|question) (?:that )?i (?:ever )?(?:said|told|asked|sent|wrote|mentioned)"
+    r"|i (?:say|said|tell|told|ask|asked|write|wrote)(?: to)?(?: you)? "
+    r"(?:(?:at )?first|(?:at|in) the (?:very )?(?:start|beginning)))"
+    r"(?: (?:to|you|was|is|again|here|today|in|of|this|our|the|chat|conversation))*\W*$",
+    r"(?:我[跟对和给你您说问发的]*第一[句条个](?:话|消息|问题)?|我(?:最初|最早|[最一]开始)|(?:最初|最早|[最一]开始)我)"
+    r"[跟对和给你您说问发的了是]*(?:什么|啥)(?:来着)?\W*$",
+)
+"""Asks for the user's first message by its place, and names no subject."""
+OPENING_TERMS = frozenset(("first", "start", "begin", "第一", "最", "说", "问"))
+"""Such a question has one of these, so other turns are spared the pattern."""
 
 FILLERS = Phrases(
     r"\b(?:please|kindly|tell (?:me|us)|(?:give|show|send) (?:me|us|it|that)"

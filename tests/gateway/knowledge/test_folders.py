@@ -84,3 +84,9 @@ async def test_a_folder_of_mixed_encodings_goes_in_with_a_second_run(catalogue, 
     assert (await add(catalogue, docs, encoding="gbk")).updated == ["docs/old.txt"]
     assert {row.text for row in await catalogue.rows("c", ["docs/new.txt", "docs/old.txt"])} == {"手册"}
     assert len((await add(catalogue, docs)).unchanged) == 2
+
+
+async def test_a_file_that_was_emptied_is_removed_with_a_warning(catalogue, write):
+    await add(catalogue, write("a.md"))
+    report = await add(catalogue, write("a.md", ""))
+    assert report.removed == ["a.md"] and "was removed" in report.warnings["a.md"]

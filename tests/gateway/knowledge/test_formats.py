@@ -111,3 +111,35 @@ def test_utf_8_is_not_read_as_the_other_encoding_that_was_named():
 def test_an_unknown_encoding_is_refused(name):
     with pytest.raises(Failure, match="unknown encoding"):
         encoding_named(name)
+
+
+def test_utf_8_is_named_even_where_the_other_encoding_cannot_read_it():
+    with pytest.raises(Unreadable, match="is UTF-8"):
+        passages("a.txt", "名字不对", "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("10<sup>2</sup>, 2<sup>n+1</sup>, 1<sup>st</sup>", "10^2, 2^(n+1), 1st"),
+        ("H<sub>2</sub>O, 101<sub>2</sub>", "H2O, 101_2"),
+        ("<del>$40</del> $30<s></s>", "[struck out: $40] $30"),
+        ('<b style="text-decoration: line-through">4</b>3', "[struck out: 4]3"),
+        ("<h2>10<sup>2</sup></h2>", "10^2"),
+        ("<ol start=4><li>A<ul><li>B</ul><li>C<li value=9>D</ol>", "4. A\n- B\n5. C\n9. D"),
+        ("<ol reversed type=I><li>A<li>B</ol>", "II. A\nI. B"),
+    ],
+)
+def test_html_keeps_what_its_numbers_mean(page, text):
+    assert [quoted for _, quoted in passages("a.html", page)] == [text]
+
+
+def test_a_word_file_keeps_what_its_numbers_mean():
+    made = docx.Document()
+    first, second = (made.add_paragraph(text, "List Number") for text in ("Take 10", "Pay "))
+    for digit in "12":
+        first.add_run(digit).font.superscript = True
+    second.add_run("$40").font.strike = True
+    second.add_run(" $30").font.strike = False
+    made.add_paragraph("Done", "List Bullet")
+    assert passages("a.docx", saved(made)) == [("a.docx", "1. Take 10^12\n\n2. Pay [struck out: $40] $30\n\nDone")]

@@ -83,10 +83,19 @@ async def test_no_header_reaches_a_collection_that_is_limited_to_another_tenant(
     assert "costs 40" in sent.text
 
 
-async def test_a_missing_collection_fails_no_request_and_is_noted(serve):
+async def test_a_missing_collection_fails_no_request_and_is_noted_and_logged_once(serve, caplog):
     gateway = await serve(knowledge=KNOWLEDGE)
-    await gateway.chat([user(TONER)])
-    assert 'there is no collection "manual"' in (await gateway.snapshot())["notes"][0]
+    for text in (TONER, "Thanks!"):
+        assert "No passage" not in (await gateway.chat([user(text)])).text
+        assert 'there is no collection "manual"' in (await gateway.snapshot())["notes"][0]
+    assert caplog.text.count("a collection does not exist") == 1
+
+
+async def test_an_empty_upload_is_refused_and_the_document_stays(serve):
+    await upload(gateway := await serve())
+    answer = await admin(gateway, "PUT", "collections/manual/documents/printer.md", data=b"")
+    assert answer.status == 422 and "has no text" in answer.problem
+    assert len((await admin(gateway, "GET", "collections/manual")).body["documents"]) == 1
 
 
 async def test_a_tool_loop_keeps_its_passages_when_the_document_changes(serve, upstream):

@@ -95,3 +95,18 @@ def test_a_shelf_that_was_changed_scores_as_a_new_one_does_and_leaves_the_old_on
         current = shelf(coming, current, leaving)
         assert scored(found("violin walnut", a=current)) == scored(found("violin walnut", a=shelf(texts)))
         assert scored(found("violin walnut", a=old)) == before
+
+
+@pytest.mark.parametrize("closing", ["thanks, that's close enough", "OK, that's all for now.", "谢谢，差不多了"])
+def test_a_closing_remark_finds_nothing(closing):
+    assert not found(closing, manual=shelf({"a.md": "Close the door far enough. 差不多就好。"})).hits
+
+
+@pytest.mark.parametrize(
+    ("asked", "rewrite"),
+    [("Which toner does it take?", "That request falls outside my abilities."), ("墨粉盒是什么型号？", "toner model")],
+)
+def test_either_the_users_words_or_the_rewrite_can_match(asked, rewrite):
+    result = find({"manual": shelf({"a.md": MANUAL})}, read(thread([*turn("Hello"), user(asked)]), rewrite))
+    assert result.relevant and "TN-2420" in result.hits[0].document.quoted(result.hits[0].passage)
+    assert "embeddings" not in result.note

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from policies.documents.choosing import Chooser
 from policies.documents.document import Part
+from policies.documents.finding import Found, Hit
 from policies.documents.splitting import PASSAGE_TOKENS, split
 from tests.shelves import document
 from tests.talk import count, noise
@@ -79,3 +81,19 @@ def test_no_text_is_lost(runs):
     made = split("a.txt", [Part(text)], count)
     covered = {at for passage in passages(made) for at in range(passage.start, passage.end)}
     assert "".join("".join(made.text[at] for at in sorted(covered)).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("one", "rest", "more"),
+    [("The warranty lasts", "seven years.", " Keep it dry."), ("保修期为\n1", "七年。", "保持干燥。")],
+)
+def test_a_sentence_is_finished_from_the_next_page_and_sent_once(one, rest, more):
+    made = split("a.pdf", [Part(one, 0, 1), Part(f"{rest}{more}\n- 2 -", 0, 2), Part("Next.", 0, 3)], count)
+
+    def sent(*numbers):
+        found = Found([Hit("c", made, n, 1) for n in numbers], len(numbers))
+        return [(item.heading, item.text) for item in Chooser(found, None, count).within(500)[0]]
+
+    assert sent(0) == [("a.pdf, pages 1-2", f"{one}\n\n{rest}")]
+    assert sent(0, 1)[:2] == [("a.pdf, page 1", one), ("a.pdf, page 2", f"{rest}{more}\n- 2 -")]
+    assert made.source(1) == "a.pdf, page 2"

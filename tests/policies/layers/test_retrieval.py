@@ -143,3 +143,20 @@ def test_passages_limits_the_items():
 
 def test_without_a_search_nothing_is_wanted():
     assert offer(replace(situation([*PAST, user("Which pier?")]), recall=None), CUT).wanted == 0
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "what was the first thing I told you?",
+        "What did I say at the start?",
+        "我说的第一句话是什么？",
+        "我一开始说了什么",
+    ],
+)
+def test_the_first_message_is_found_by_its_place(asked):
+    assert "pier 14" in text(offered(user(asked)))
+
+
+def test_a_first_thing_about_a_subject_is_found_by_its_words():
+    assert "Biscuit" in text(offered(user("What was the first thing I told you about my sister's dog?")))

@@ -40,9 +40,9 @@ def test_the_speaker_that_the_question_names_comes_first(own, other, asked):
     assert own in found([*chatter(9), *turn(own), *chatter(20), *turn(other), *chatter(9), user(asked)])[0]
 
 
-def test_a_rewrite_is_searched_instead_of_the_turn():
+def test_a_rewrite_is_searched_beside_the_users_own_words():
     raws = [*turn("The ferry is blue."), *chatter(9), *turn("The tram is red."), user("And the tram?")]
-    assert found(raws, "ferry colour")[0] == "user: The ferry is blue."
+    assert set(found(raws, "ferry colour")[:4]) >= {"user: The ferry is blue.", "user: The tram is red."}
 
 
 def test_every_step_of_a_tool_loop_gets_the_same_result():

@@ -31,3 +31,8 @@ def test_the_request_is_small_however_long_the_conversation():
     messages = thread([*turn("word " * 5000, "word " * 5000) * 10, user("And its price?")])
     text = request_for(RewriteSettings(), messages)[1]["content"]
     assert len(text) < 6000 and text.endswith("And its price?")
+
+
+def test_a_refusal_is_no_query_but_a_complaint_is():
+    assert query_in("I am sorry, I cannot help with that.") is query_in("抱歉，我无法回答。") is None
+    assert query_in("I cannot print") == "I cannot print"

@@ -1,0 +1,85 @@
+"""The numbers that Word shows before steps, clauses and headings. The file holds only the rules for counting them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.oxml.ns import qn
+
+from gateway.knowledge.notation import numeral
+
+_KINDS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
+_DEEPEST_STYLE = 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Level:
+    start: int
+    format: str
+    text: str
+
+
+class Numbering:
+    """Must be shown the paragraphs in reading order."""
+
+    def __init__(self, document: Any) -> None:
+        self._styles = {style.get(qn("w:styleId")): style for style in document.styles.element.findall(qn("w:style"))}
+        self._lists: dict[str, tuple[str, dict[int, _Level]]] = {}
+        self._restarts: dict[str, dict[int, int]] = {}
+        self._counts: dict[str, dict[int, int]] = {}
+        for relation in document.part.rels.values():
+            if relation.reltype == RELATIONSHIP_TYPE.NUMBERING:
+                self._read(relation.target_part.element)
+
+    def label(self, paragraph: Any) -> str:
+        """With a space after it; empty for a bullet or a plain paragraph."""
+        name, depth = self._setting(paragraph, "numId"), int(self._setting(paragraph, "ilvl") or 0)
+        shared, levels = self._lists.get(name, ("", {}))
+        if (level := levels.get(depth)) is None:
+            return ""
+        counts = {above: n for above, n in self._counts.get(shared, {}).items() if above <= depth}
+        counts[depth] = self._restarts[name].pop(depth, counts.get(depth, level.start - 1) + 1)
+        self._counts[shared] = counts
+
+        def number(found: re.Match[str]) -> str:
+            named = levels.get(at := int(found[1]) - 1, level)
+            return numeral(counts.get(at, named.start), _KINDS.get(named.format, ""))
+
+        return "" if level.format in ("bullet", "none") else re.sub("%([1-9])", number, level.text) + " "
+
+    def _read(self, numbering: Any) -> None:
+        abstract = {one.get(qn("w:abstractNumId")): _levels(one) for one in numbering.findall(qn("w:abstractNum"))}
+        for one in numbering.findall(qn("w:num")):
+            name, shared = one.get(qn("w:numId")), _value(one, "abstractNumId")
+            self._lists[name] = shared, abstract.get(shared, {}) | _levels(one)
+            self._restarts[name] = {
+                int(override.get(qn("w:ilvl"), 0)): int(start)
+                for override in one.findall(qn("w:lvlOverride"))
+                if (start := _value(override, "startOverride"))
+            }
+
+    def _setting(self, paragraph: Any, name: str) -> str:
+        """The paragraph's own, or else its style's."""
+        holder = paragraph
+        for _ in range(_DEEPEST_STYLE):
+            if holder is None:
+                break
+            if value := _value(holder, "pPr", "numPr", name):
+                return value
+            holder = self._styles.get(_value(holder, "pPr", "pStyle") or _value(holder, "basedOn"))
+        return ""
+
+
+def _levels(element: Any) -> dict[int, _Level]:
+    return {
+        int(level.get(qn("w:ilvl"), 0)): _Level(
+            int(_value(level, "start") or 0), _value(level, "numFmt"), _value(level, "lvlText")[:100]
+        )
+        for level in element.iter(qn("w:lvl"))
+    }
+
+
+def _value(element: Any, *path: str) -> str:
+    found = element.find("/".join(qn(f"w:{tag}") for tag in path))
+    return "" if found is None else str(found.get(qn("w:val"), ""))
