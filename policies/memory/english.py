@@ -3,6 +3,8 @@
 Each cue is tried at the start of a clause, after `LEAD`, and the first that matches decides.
 """
 
+from policies.memory.names import GIVEN
+
 LANGUAGES = (
     "english|chinese|mandarin|cantonese|french|german|spanish|italian|portuguese|dutch|russian|japanese|korean|arabic|"
     "hindi|turkish|polish|swedish|norwegian|danish|finnish|greek|hebrew|thai|vietnamese|indonesian|ukrainian|czech"
@@ -32,6 +34,36 @@ CORRECTION = (
     r"chang(?:e|ed|ing)|switch(?:ed)?|updated?|moved|wrong|mistake|typo|forget|disregard|never ?mind|after all|"
     r"make (?:it|that)|again|drop (?:the|that))\b"
 )
+PASSING = (
+    r"\b(?:hotel|hostel|airbnb|motel|desk|office|floor|tonight|tomorrow|temporarily|for now|part[- ]time|"
+    r"(?:this|next|for a|for the) (?:week(?:end)?|month|summer|winter|while)|weekends|on \w+days|in (?:the|this|"
+    r"my) game)\b"
+)
+"""Marks a place or a job as held in passing, or beside the main one."""
+MOVING = r"\b(?:moved?|relocated?)\b"
+RESETTLED = r"\b(?:moved house|now live|(?:live|living|based) in (?-i:[A-Z])[\w ]{1,30} now)\b"
+COMPOSING = (
+    r"(?<![@.])\b(?:write|draft|compose|story|poem|essay|novel|character|role-?play|pretend|imagine|suppose|"
+    r"example|sample|"
+    r"template|translat\w+|grammar|sentence|proofread)\b"
+)
+"""In a message about a text, "I" may be somebody in that text."""
+RETRACTING = (
+    r"\b(?:forget|disregard|ignore|scratch|drop|cancel|remove|delete|erase|never ?mind|take back|told|tell|earlier|"
+    r"rules?|instructions?|thing|everything|longer|any ?more|these days|nowadays|stop|quit|keep|started|back|"
+    r"ok(?:ay)?|oh|well|btw|sorry|thanks|answering|replying|respond(?:ing)?|dont|im)\b"
+)
+SUBJECTS = (
+    (r"where i live|\b(?:home )?address\b(?! me)|\blocation\b|\b(?:live|living|based) in\b", " home "),
+    (r"where i work|\bwork(?:ing)? (?:at|for)\b", " employer "),
+    (r"how old i am", " age "),
+    (r"\b(?:phone|mobile|cell)(?: number)?\b", " phone "),
+    (r"\bvegetarian\b", " vegetarian eat meat "),
+    (r"\bvegan\b", " vegan eat meat dairy eggs "),
+    (r"\bpescatarian\b", " pescatarian eat meat "),
+    (r"\ballerg\w+", " allergy "),
+)
+"""The different words in which one thing is stated and taken back."""
 CONDITION = r"\b(?:if|when|whenever|unless|except|but|until|otherwise|while)\b"
 STYLE = (
     r"markdown|emoji|emoticon|bullet|tables\b|a table\b|headings|headers|bold|italics|formatting|plain ?text|jargon|"
@@ -56,6 +88,7 @@ LEAD = (
     r"(?:can|could|would|will) you(?: mind)?|i(?: want| need|'d like| would like| expect| told| asked) you(?: to)?|"
     r"i(?:'d| would) (?:rather|prefer(?: that| if| it if)?|appreciate it if) you|"
     r"you (?:must|should|need to|have to|are to)|from (?:now|here) on(?: out)?|(?:going|moving) forwards?|"
+    r"it(?:'d| would) (?:be \w+|help) if you(?: could| would)?|i(?:'d| would) (?:love it|like it|be grateful) if you|"
     r"it(?:'s| is) (?:\w+ )?(?:important|essential|crucial) (?:that you|to)|only ever|"
     r"in (?:the )?future|henceforth) ){0,5}"
 )
@@ -70,9 +103,23 @@ _NOT_A_NAME = (
     r"tired|just|going|confused|new|in|on|at|the|a|an|when|if|later|tomorrow|today|tonight|now|asap|any\w*|after|"
     r"before|once|crazy|old|what|this|that|it|maybe|sometime|soon|please|and|or|about|(?:mon|tues|wednes|thurs|fri|"
     r"satur|sun)day|same|right|nothing|no|all|over|still|vip|vegan|vegetarian|allergic|wrong|spel+(?:ed|t)|missing|"
-    r"misspel\w+)\b)"
+    r"misspel\w+|stuck|lost|locked|blocked|unable|unsure|sick|ill|late|busy|bored|angry|upset|sad|afraid|worried|"
+    r"curious|interested|excited|frustrated|annoyed|disappointed|finished|looking|trying|getting|having|working|"
+    r"waiting|using|running|wondering|home|out|off|offline|online|pregnant|diabetic|hungry)\b)"
 )
 _NAME = rf"{_NOT_A_NAME}\"?(?-i:[A-ZÀ-Þ][a-zß-ž'.][\w'.-]*(?: (?:[A-ZÀ-Þ][\w'.-]*|van|von|de|da|bin|al)){{0,3}})\"?"
+_NAME_END = r"(?! (?:on|in|at|by|with) (?!the way)(?-i:[a-z]))" + _END
+"""In "I'm Keen on it", the small word after the preposition shows that the capital was a slip."""
+_ILLNESS = (
+    r"(?:allergic|vegan|vegetarian|pescatarian|diabetic|co?eliac|asthmatic|epileptic|\w+[ -]intolerant|"
+    r"(?:gluten|dairy)[ -]free|colou?r[ -]?blind|deaf|blind\b|dyslexic|autistic|hard of hearing|left-handed)"
+)
+_DEGREE = r"(?:an? )?(?:\w+ly |strict |type[ -]\w{1,3} |[\w-]+ (?:weeks|months) )?"
+_KIN = r"(?:wife|husband|partner|son|daughter|kid|child|baby|mum|mom|mother|dad|father|[a-z]*friend|sister|brother)"
+_STREET = (
+    r"\d{1,5}[a-z]?,? (?:[\w'.]+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|ln|drive|way|close|court|place|square|"
+    r"boulevard|blvd|terrace|crescent|gardens)\b"
+)
 _ROLE = (
     r"(?:\w{2,}(?:ist|ician|eer|ographer|keeper)|customer|member|subscriber|user|client|owner|manager|developer|dev|"
     r"programmer|designer|teacher|lawyer|writer|researcher|driver|farmer|officer|worker|trainer|founder|freelancer|"
@@ -108,6 +155,8 @@ _ANY_VERB = (
     r"look|find|hurt|help|seem|miss|take|bother|panic|sweat|care|think (?:so|of|about)|understand|see)\b)[a-z-]+ \S"
 )
 """Verbs are an open class, so this lists what else may follow "never": the past, praise and encouragement."""
+_NO_SUBJECT = r"(?!(?:i|it|th(?:e|at|ey|is|ere|anks)|w(?:e|hat|ow)|my|a|and|but|so|how|hey|yeah)\b)(?=\S+ )"
+"""Spares the commonest clauses a pass through the long lists of verbs."""
 _DO_NOT = r"(?:do not|don'?t|not(?: to)?|didn'?t|stop|quit|avoid|refrain from|you (?:mustn't|shouldn't|may not))"
 _HOW = rf"(?:(?:simplified |traditional |brazilian )?(?:{LANGUAGES})\b|{STYLE})"
 _MANNER = rf"(?:{LENGTHS}|formal(?:ly)?|informal|casual|direct|blunt|polite(?:ly)?|simple|professional|to the point)"
@@ -118,15 +167,23 @@ CUES = (
     ("alias", rf"(?:you (?:can|may) )?(?:always )?call me (?:{_NAME}|{_NOT_A_NAME}[a-z]+{_END})"),
     ("alias", rf"(?:always )?(?:address|refer to) me (?:as|by)|i go by {_NOT_A_NAME}(?!bus|train|car)\w+{_END}"),
     ("alias", rf"(?:everyone|everybody|people|(?:my )?friends) calls? me {_NAME}|i (?:prefer|like) to be called"),
-    ("maybe_name", rf"{_I_AM}{_NAME}(?<!'s){_END}|(?:this is|it's) {_NAME} (?:from|speaking|here|calling|again)\b"),
-    ("maybe_name", rf"(?:(?<=, )|(?=\w+ \w+ (?:here|speaking))){_NAME}(?<!'s) (?:here|speaking)(?=[,.!]|$)"),
+    ("maybe_name", rf"{_I_AM}(?:{_NAME}(?<!'s){_NAME_END}|(?:{GIVEN})(?:{_END}| btw))|"
+                   rf"(?:this is|it's) {_NAME} (?:from|speaking|here|calling|again)\b"),
+    ("maybe_name", rf"(?=\w+ here\b)(?:(?:{GIVEN}) here{_END}|(?!\w+(?:ing|body|one)\b|look|stop|wait|help|problem)"
+                   rf"{_NAME} here[,.!] (?:(?:a |just a )?quick question|i have a question|from (?-i:[A-Z])))"),
+    ("maybe_name", r"(?=.{2,50} (?:here|speaking))(?:(?<=, )|(?=\w+ \w+ (?:here|speaking)))"
+                   rf"{_NAME}(?<!'s) (?:here|speaking)(?=[,.!]|$)"),
     ("maybe_name", rf"(?<=[,!] )this is {_NAME}{_END}|it's {_NAME},? (?:by the way|btw)"),
     ("maybe_name", rf"this is (?=\w+ \w+[,.]){_NAME}{_END}|you(?:'re| are) (?:speaking|talking) (?:to|with) {_NAME}"),
     ("home", rf"(?:i|we) (?:now |currently )?live in (?!fear|hope|a world|the (?:past|moment))|"
              rf"{_I_AM}(?:based|living) in"),
     ("home", r"(?:i|we)(?:'ve| have)? (?:just |recently )?(?:moved|relocated) to (?-i:[A-Z])"),
-    ("home", r"my (?:new )?(?:home )?address(?: is|:)"),
-    ("age", rf"{_I_AM}\d\d?(?:[ -]years?[ -]old|{_END}(?![.,:]\d))"),
+    ("home", r"(?:i|we)(?:'ve| have)? (?:just |recently )?moved house"),
+    ("address", r"my (?:new )?(?:home )?address(?: is|:)"),
+    ("maybe_address", rf"(?:(?:i'?m|i am|we're|we are|(?:i|we) live) at|(?:the |our )?address(?: is|:)) {_STREET}|"
+                      r"my (?:post ?code|zip(?: code)?) is"),
+    ("age", rf"{_I_AM}\d\d?[ -]years?[ -]old"),
+    ("maybe_age", rf"{_I_AM}\d\d?{_END}(?![.,:]\d)"),
     ("employer", r"i (?:now |currently )?work (?:at|for) (?-i:[A-Z])"),
     ("identity", rf"{_I_AM}(?:an?|the|your|one of your) (?!bit|little|lot|big|huge)(?:[\w'-]+ ){{0,4}}{_ROLE}s?"
                  rf"(?:{_END}| (?:of|for|since|working|studying)\b)"),
@@ -135,13 +192,18 @@ CUES = (
     ("identity", r"my (?:(?:first|last|family|company|user) ?name|surname|pronouns|birthday|date of birth|time ?zone|"
                  r"job(?: title)?|role|company|(?:native|first) language|membership(?: level| tier)?) (?:is|are)\b"),
     ("identity", rf"{_I_AM}on (?:the|your) \w+ (?:plan|tier)|i(?:'ve| have) (?:an? )?\w+ (?:membership|status)\b"),
-    ("preference", rf"{_I_AM}(?:an? )?(?:\w+ly |strict )?(?:allergic|vegan|vegetarian|pescatarian|diabetic|co?eliac|"
-                   r"\w+[ -]intolerant|gluten[ -]free|colou?r[ -]?blind|deaf|blind\b|dyslexic|pregnant|left-handed)"),
-    ("preference", r"i(?:'ve| have)(?: got)? (?:an? )?(?:\w+ ){0,2}(?:allerg|intolerance|diabetes|asthma)|"
+    ("preference", rf"{_I_AM}{_DEGREE}(?:{_ILLNESS}|pregnant)|(?:my|our) {_KIN}(?:'s| is| has) {_DEGREE}"
+                   rf"(?:{_ILLNESS}|diabetes|asthma|epilepsy)|(?:my|our) {_KIN} (?:can'?t|cannot) (?:eat|drink)\b"),
+    ("preference", r"i(?:'ve| have)(?: got)? (?:an? )?(?:\w+ ){0,2}(?:allerg|intolerance|diabetes|asthma|epilepsy)|"
                    r"i (?:can'?t|cannot|don'?t|do not|never) (?:eat|drink)\b(?! (?:much|enough|that|it))|"
                    r"i (?:use a wheelchair|keep kosher)|"
                    r"my \w+ (?:is allergic|has an? \w+ allergy)|i only (?:speak|eat|read)\b"),
-    ("budget", r"(?:my|our) (?:\w+ )?budget(?: is|'s|:| has)|"
+    ("new_budget", r"(?:let's |(?:i|we)(?:'ve| can)? )?(?:raise|increase|bump|up|lower|cut|reduce|stretch)(?:e?d)? "
+                   r"(?:my|our|the) budget (?:up |down )?to|(?:my |our |the )?(?:new budget is|"
+                   r"budget(?:'s| is| has| went)(?: gone)? (?:now|up to \S+ now|(?:gone|went) (?:up|down)))"),
+    ("budget", r"(?:my|our) (?:\w+ )?budget(?: is|'s|:| has)|(?:the |max )?budget(?: is|:| of)? \D{0,12}\d|"
+               r"(?:i |we )?(?:can'?t|cannot|can only|don'?t want to) (?:spend|afford|pay|go (?:over|above)) "
+               r"(?:more than |over |above |up to |about )?[$€£¥]?\d(?![\d.]* (?:min|hour|day|week|month|year))|"
                r"(?:i|we) (?:can'?t|cannot|can only) (?:spend|afford) \D{0,12}\d"),
     ("shipping", rf"(?:ship|deliver|send|mail) (?:it|them|that|everything|(?:the|my) (?:order|package|parcel)) to "
                  rf"(?:(?-i:[A-Z])|\d|(?:my|the|our) (?:\w+ )?(?:office|home|address|house)|{_GAP}instead)|"
@@ -150,6 +212,21 @@ CUES = (
                  r" address(?: is|:| to| should)"),
     ("maybe_shipping", rf"(?:ship|deliver) {_GAP} to \w|"
                        rf"(?:i (?:want|need)|i'd like|have) {_GAP} (?:shipped|delivered) to"),
+    ("forget", r"(?:forget|delete|erase) (?:where i (?:live|work)|how old i am|"
+               r"my (?:name|age|(?:home )?address|location|employer|e-?mail|phone(?: number)?)(?=$|[.,!?]|"
+               r" please| and ))"),
+    ("retraction", r"(?:forget|disregard|ignore|scratch|drop|cancel|never ?mind|i take back) (?:about )?(?:(?:what|"
+                   r"everything) i (?:said|told you|asked)(?: earlier| before)? about|that i|"
+                   r"(?:the|my|that) (?:[\w-]+ ){0,3}(?:rule|instruction|preference)s?\b)|"
+                   r"you (?:no longer (?:need|have) to|can stop \w+ing|don'?t (?:need|"
+                   r"have) to(?=[^,]{1,60} any ?more))"),
+    ("retraction", rf"i(?:'?m| am) (?:no longer|not(?=[^,]{{1,40}} any ?more)) (?:an? )?(?:{_ILLNESS}|pregnant|"
+                   rf"{_ROLE}\b)|"
+                   r"i (?:no longer|don'?t(?=[^,]{1,40} any ?more)) (?:live in|work (?:at|for)|prefer)\b|"
+                   r"i(?:'m| am|'ve| have)? (?:can |started |back to )?(?:eat|drink)(?:ing)? \w+ again\b|"
+                   r"i (?:can )?eat (?:meat|dairy|eggs|gluten) (?:now|these days)|"
+                   r"i(?:'ve)? stopped being (?:an? )?veg"),
+    ("countermand", rf"(?:stop|quit) (?:answer|reply|respond)ing in (?:{LANGUAGES})|stop calling me \w+{_END}"),
     ("rule", rf"(?:always|never(?: ever)?|(?:do not|don'?t) ever|under no circumstances(?: should you)?) "
              rf"{_IDIOM}(?:{_CONDUCT}(?<!ing)|be (?:{_MANNER}|honest|rude))"),
     ("rule", rf"(?:always|never(?: ever)?) {_IDIOM}{_ANY_VERB}"),
@@ -158,7 +235,8 @@ CUES = (
     ("style", rf"(?:no|no more|without|skip the|drop the|cut the|enough with the|lose the|leave out|omit)"
               rf" (?:\w+ )?(?:{STYLE})\w*"
               rf"(?: points)?(?:{_END}| or | ever)|"
-              rf"(?:only |in )?{_HOW}\w*(?: units)?,? (?:only|please|from now on){_END}"),
+              rf"(?=.{{3,50}} (?:only|please|from now))(?:only |in )?{_HOW}\w*(?: units)?,? (?:only|please|"
+              rf"from now on){_END}"),
     ("style", rf"(?:only )?(?:answer|reply|respond|speak|talk|chat|write (?:back|to me|everything)|communicate)"
               rf"(?: back)?(?: (?:to |with )?me)?(?: only)? (?:(?:in|using|with|without) (?:an? )?)?(?:{_HOW}|"
               rf"{_MANNER}\b)"),
@@ -174,9 +252,21 @@ CUES = (
               rf"(?:(?:{STYLE})(?<!a table)|(?:[\w,]+ ){{0,3}}{_REPLIES}(?:{_END}(?<!need answers)| to be)|"
               rf"you to\b(?= not| stop))"),
     ("style", rf"(?:you (?:can|may)|feel free to|it's (?:fine|ok(?:ay)?) to) (?:use|include) (?:{STYLE})|"
-              rf"(?:{STYLE})\w* (?:is|are) (?:fine|ok(?:ay)?|allowed|not allowed|banned)"),
+              rf"(?=.{{3,30}} (?:is|are) [foanb])(?:{STYLE})\w* (?:is|are) (?:fine|ok(?:ay)?|allowed|"
+              rf"not allowed|banned)"),
+    ("style", rf"(?=\w+(?: \w+)? (?:is|spelling|english|units)\b)(?:(?:{LANGUAGES}) is (?:fine|ok(?:ay)?) "
+              r"(?:now|again|from now on|after all)|(?:british|american|uk|us|canadian|australian|si) "
+              r"(?:spelling|english|units),? (?:please|pls|only|from now on|throughout))"),
+    ("style", r"(?:less|fewer|more|no|skip the|cut the) (?:fluff|waffle|filler|padding|chit-?chat|hedging|caveats|"
+              rf"rambling|preamble|jargon){_END}|less (?:talk|prose|text|theory|explanation),? more (?:code|examples)|"
+              r"(?:text|e-?mail|message|whatsapp|call) me(?:,? (?:but |please )?(?:don'?t|do not|never)|"
+              r" (?:rather than|instead of)) (?:call|ring|phon|text|e-?mail)|no (?:phone )?calls,? please"),
+    ("rule", r"(?:(?:check|confirm) with|ask|tell|warn) me (?:first )?before (?:you |\w+ing )|"
+             r"get my (?:ok(?:ay)?|approval|permission|go-ahead) (?:first|before)"),
     ("style", r"(?:show|give|quote|list|display|state) (?:me )?(?:all )?(?:prices|amounts|dates|times|temperatures|"
               r"distances|measurements) (?:in|as)\b"),
+    ("style", rf"(?:answered|replied|responded|wrote|spoke)(?: to me)?(?: only)? in {_HOW}|"
+              rf"kept (?:it|things|your {_REPLIES}) {_MANNER}|(?<=you )(?:used|avoided|skipped|stopped using) {_HOW}"),
     ("constraint", rf"use (?:only )?(?:{_HOW})|(?:only use|use only|stick to) (?!it\b|your|that)\w"),
     ("constraint", rf"{_DO_NOT} (?<!not )(?<!didn't ){_IDIOM}{_CONDUCT} \S|do not {_IDIOM}{_CONDUCT} \S"),
     ("constraint", rf"(?:(?<=must )|(?<=should )|(?<=you )|(?<=please )){_DO_NOT} {_IDIOM}{_CONDUCT} \S"),
@@ -191,6 +281,6 @@ CUES = (
     ("note", r"(?:remember|keep in mind|bear in mind|don'?t forget)"
              r"(?: that| this)?[:,]? (?:i|i'm|my|our|we|the \w+ is)\b"
              r"(?![^?]*\?)|for (?:future reference|your records)"),
-    ("scoped", rf"(?:{_DO_NOT} )?{_IDIOM}(?:{_CONDUCT}(?<!ing) \S|be {_MANNER}|"
+    ("scoped", rf"{_NO_SUBJECT}(?:{_DO_NOT} )?{_IDIOM}(?:{_CONDUCT}(?<!ing) \S|be {_MANNER}|"
                rf"you(?:'re| are| will|'ll) (?:an?|my|only|be)\b)"),
 )  # fmt: skip

@@ -79,6 +79,10 @@ def _from_user(text: str, blank: Entry) -> list[Entry]:
     if held and not phrase("CORRECTION").search(" ".join(sentence.masked for sentence in own)):
         # "Ship it to Rome" beside a new order number says nothing about the order before it.
         entries = [replace(entry, tentative=True) if entry.topic == "shipping" else entry for entry in entries]
+    if any(map(_replaces_identity, entries)):
+        said = " ".join(sentence.masked for sentence in own)
+        if phrase("COMPOSING").search(said):
+            entries = [replace(entry, tentative=True) if _replaces_identity(entry) else entry for entry in entries]
     if len(text) - sum(len(sentence.text) + 1 for sentence in own) > 8:
         # Of pasted text only a label and its id are taken, which leaves no room for an instruction.
         entries += [
@@ -88,6 +92,10 @@ def _from_user(text: str, blank: Entry) -> list[Entry]:
             if value.kind == "id" and value.weight >= 0.95 and value.text not in held
         ]
     return entries
+
+
+def _replaces_identity(entry: Entry) -> bool:
+    return entry.field == "identity" and bool(entry.topic) and not entry.tentative
 
 
 def _from_sentence(sentence: Sentence, blank: Entry) -> Iterator[Entry]:

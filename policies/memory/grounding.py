@@ -39,6 +39,13 @@ _FINISHED = (
     r"成功|收到|不用了"
 )
 _NOT_YET = r"(?i)\bnot\b|n['’]t\b|[没未?？]"
+_UNASSERTED = (
+    r"(?i)[?？]\W*$|[吗么]\W*$|^(?:is|are|was|were|has|did|does) (?:the|my|our|it|that|this|there|you)\b|"
+    r"\b(?:whether|(?:wonder(?:ing)?|know|check|see|ask(?:ing)?|sure) if|i hope|let me know (?:when|once))\b|"
+    r"^(?:if|once|suppose)\b|是否|是不是|有没有|了没有?\W*$|^(?:如果|要是|假如)"
+)
+"""A question, a hope or a condition holds all the words of a fact and does not state it."""
+_OPEN = r"(?i)\b(?:ask(?:s|ed)?|whether|if|once|when|hopes?)\b|[?？]|问|是否|如果"
 _TAKEN_BACK = (
     r"(?i)\b(?:no longer|any ?more|(?<!n't )(?<!n’t )forget|disregard|scratch that|never ?mind|drop|after all)\b"
     r"|不再|不用再|算了|作废|[说写打]错"
@@ -72,7 +79,8 @@ class Source:
 
     @cached_property
     def reports_done(self) -> bool:
-        return any(re.search(_FINISHED, text) and not re.search(_NOT_YET, text) for text in self.sentences)
+        stated = (text for text in self.sentences if not re.search(_UNASSERTED, text))
+        return any(re.search(_FINISHED, text) and not re.search(_NOT_YET, text) for text in stated)
 
 
 def sources(shown: Sequence[tuple[Message, str]]) -> list[Source]:
@@ -121,7 +129,11 @@ def grounded(change: Change, run: Sequence[Source], old: Entry | None, known: se
     )
     blurred = vague or (re.search(_HEDGE, text) and not re.search(_HEDGE, sentence))
     flipped = bool(re.search(_NEGATION, text)) != bool(re.search(_NEGATION, sentence))
-    if blurred or flipped or depth > MAX_DEPTH:
+    presumed = bool(re.search(_UNASSERTED, sentence)) and not re.search(_OPEN, text)
+    if presumed and re.search(_FINISHED, text):
+        return None
+    presumed = presumed and change.field not in ("tasks", "goal")
+    if blurred or flipped or presumed or depth > MAX_DEPTH:
         if len(sentence) > _LONGEST or (vague and not figures(sentence)):
             return None
         text = sentence

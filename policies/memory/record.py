@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from policies.checkpoint import Entry, Summary
+from policies.memory.retraction import RETRACTS, retracted
 from policies.memory.values import ESSENTIAL, INCIDENTAL
 from policies.memory.words import share, terms
 from policies.schema.summary import Record
@@ -12,6 +13,7 @@ from policies.schema.summary import Record
 PERSONAL = ("identity", "preferences")
 
 _INCIDENTAL_KEPT = 4
+_RETRACTABLE = 200
 _FAVOUR = 8
 """How many tokens the fields that go last get for each one that another field gets."""
 
@@ -38,17 +40,28 @@ def current(entries: Iterable[Entry], removed: Callable[[Entry], bool] | None = 
     on_topic: dict[str, list[Entry]] = defaultdict(list)
     holder: dict[str, Entry] = {}
     gone: dict[str, list[Entry]] = defaultdict(list)
+    personal: list[Entry] = []
+    words: dict[str, set[str]] = {}
     for entry in entries:
+        if entry.by == "rule" and entry.topic.startswith(RETRACTS):
+            holding = [old for old in personal[-_RETRACTABLE:] if live.get(wording(old)) is old]
+            for old in retracted(entry, holding, words):
+                gone[old.origin].append(live.pop(wording(old)))
+                on_topic[old.topic] = [other for other in on_topic[old.topic] if other is not old]
+                # In a profile it must come after all that it takes back, so here the last of repeats stays.
+                live.pop(wording(entry), None)
         if (same := live.get(wording(entry))) and (same.speaker == "user" or entry.speaker != "user"):
             continue
         earlier = on_topic[entry.topic]
-        if entry.topic and not entry.tentative and earlier and earlier[-1].origin != entry.origin:
+        while entry.topic and not entry.tentative and earlier and earlier[-1].origin != entry.origin:
             old = earlier.pop()
             # A second order does not erase the first: an entry stays while it alone holds an id.
             if all(id in entry.ids or holder[id] is not old for id in old.ids):
                 live.pop(wording(old), None)
                 gone[old.origin].append(old)
                 holder.update({id: entry for id in old.ids if holder[id] is old})
+            if entry.topic not in ("home", "home/han"):  # A move leaves the flat behind along with the town.
+                break
         if removed and removed(entry):
             gone[entry.origin].append(entry)
             continue
@@ -58,6 +71,8 @@ def current(entries: Iterable[Entry], removed: Callable[[Entry], bool] | None = 
         holder.update(dict.fromkeys(new, entry))
         if entry.topic:
             earlier.append(entry)
+        if entry.field in PERSONAL and entry.by == "rule":
+            personal.append(entry)
         live[wording(entry)] = entry
     return [entry for entry in live.values() if entry.by == "rule" or not _retells(entry, gone.get(entry.origin, ()))]
 

@@ -47,6 +47,18 @@ _REPORTING = (
     r"(?<!\bi )(?<!\bi just )\b(?:said|says|wrote|writes|reads|replied|told (?:me|us)|tells (?:me|us)|sent me)\b"
     r"|(?:[他她它们板事友妈爸师户服面上里人]|经理)(?:[跟对和]我)?(?:说|写道|写着|写的是|回复)|告诉我们?(?=[，：:,])"
 )
+_WORDING = (
+    r"\b(?:translate|proofread|rephrase|paraphrase|reword|(?:fix|check|correct|improve) (?:the |my )?(?:grammar|"
+    r"spelling|"
+    r"english|wording|typos)|(?:grammar|spell) ?check|make (?:this|it) (?:sound|read|more)|(?:shorten|polish|rewrite) "
+    r"this)\b|翻译|润色|校对|改写|病句|(?:改|检查)一?下?(?:语法|错别字)"
+)
+"""Work that can only be done on a text, so the next line is that text."""
+_OPENS = (
+    r"\b(?:(?:begins?|starts?|opens?|ends?)(?: with| like (?:this|so)| as follows)?|(?:first|opening|last) "
+    r"(?:line|sentence|paragraph)(?: is)?|(?:for )?example|e\.g\.|template|dialogue|continue(?: this)?)\s?$"
+    r"|(?:开头|结尾|第一句|例如|比如|例句|范文|模板|续写|这[样么]写)(?:是|写|为|如下)?$"
+)
 _RULES = r"\b(?:rules?|instructions|preferences|guidelines|about me|my (?:details|info))\b|规则|规矩|要求|偏好|我的信息"
 _SENTENCE_END = r"""(?x)
     [.!?。！？\n]
@@ -71,6 +83,8 @@ def _patterns() -> SimpleNamespace:
         document=re.compile(_DOCUMENT, re.I),
         pointer=re.compile(_POINTER, re.I),
         reporting=re.compile(_REPORTING, re.I),
+        wording=re.compile(_WORDING, re.I),
+        opens=re.compile(_OPENS, re.I),
         rules=re.compile(_RULES, re.I),
         sentence_end=re.compile(_SENTENCE_END),
         clause_end=re.compile(_CLAUSE_END),
@@ -167,8 +181,11 @@ def _introduces(sentence: Sentence, ends_line: bool) -> int | None:
     if colon:
         hands_over = handled or patterns.reporting.search(lead) or (document and pointer)
         hands_over = hands_over or (document and sentence.masked.endswith((":", "：")))
+        hands_over = hands_over or patterns.opens.search(lead[-40:]) or patterns.wording.search(lead)
     else:
         hands_over = pointer and (handled or document)
+        if not hands_over and len(lead) < 60 and not re.search("(?i)always|never|don't|when|以后|每次|[别不]", lead):
+            hands_over = patterns.wording.search(lead)
     own_rules = patterns.rules.search(lead) and not (document or patterns.reporting.search(lead))
     return len(lead) if hands_over and not own_rules else None
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from policies.memory import chinese, english
+from policies.memory.names import CITIES
+from policies.memory.retraction import RETRACTS, topic_of
 from policies.memory.speech import Sentence
 
 _LONGEST = 320
@@ -30,11 +32,18 @@ def _meanings() -> dict[str, Statement]:
         "maybe_name": Statement("identity", 0.9, "name", tentative=True),
         "alias": Statement("identity", 0.95, "alias", standing=True),
         "home": Statement("identity", 0.8, "home"),
+        "address": Statement("identity", 0.85, "home/address"),
+        "maybe_address": Statement("identity", 0.85, "home/address", tentative=True),
+        "maybe_age": Statement("identity", 0.7, "age", tentative=True),
         "age": Statement("identity", 0.7, "age"),
         "employer": Statement("identity", 0.8, "employer"),
         "identity": Statement("identity", 0.8),
         "preference": Statement("preferences", 0.8),
         "budget": Statement("preferences", 0.8, "budget", lasting=False, tentative=True),
+        "new_budget": Statement("preferences", 0.8, "budget", lasting=False),
+        "forget": Statement("identity", 0.9, RETRACTS),
+        "retraction": Statement("preferences", 0.9, RETRACTS),
+        "countermand": Statement("preferences", 0.9, RETRACTS, standing=True),
         "shipping": Statement("facts", 0.85, "shipping", lasting=False),
         "maybe_shipping": Statement("facts", 0.85, "shipping", lasting=False, tentative=True),
         "note": Statement("facts", 0.8),
@@ -78,11 +87,12 @@ def statements(sentence: Sentence, values: Sequence[int] = ()) -> list[Statement
     found = [statement for statement in found if statement.field != "facts" or statement.topic] or found
     if phrase("CONDITION").search(sentence.masked):
         best = max(found, key=lambda statement: (statement.standing, statement.weight))
-        found = [best if len(found) == 1 else replace(best, topic="")]
+        found = [best if len(found) == 1 and best.topic != RETRACTS else replace(best, topic="")]
     groups = found[:1]
     for statement in found[1:]:
         last = groups[-1]
-        if (last.field, last.standing, last.topic) != (statement.field, statement.standing, statement.topic):
+        same = (last.field, last.standing, last.topic) == (statement.field, statement.standing, statement.topic)
+        if not same or statement.topic == RETRACTS:
             groups.append(statement)
     bounds = [0, *(statement.start for statement in groups[1:]), len(sentence.text)]
     corrects = bool(phrase("CORRECTION").search(sentence.masked))
@@ -90,10 +100,30 @@ def statements(sentence: Sentence, values: Sequence[int] = ()) -> list[Statement
     for statement, low, high in zip(groups, bounds, bounds[1:], strict=False):
         start, end = sentence.excerpt(statement.start, statement.end, _LONGEST)
         start, end = _without(values, sentence, statement, max(start, low), min(end, high))
-        topic = _topic(statement, sentence.text[start:end])
-        tentative = statement.tentative and not corrects
-        spanned.append(replace(statement, start=start, end=end, topic=topic, tentative=tentative))
+        statement = replace(statement, tentative=statement.tentative and not corrects)
+        if statement.topic == RETRACTS:
+            stop = next((at for at in sentence.clauses() if at >= statement.end), end)
+            topic = topic_of(sentence.text[statement.start : min(stop, end)].replace("’", "'"))
+        else:
+            statement = _weighed(statement, sentence.masked, sentence.masked[statement.start : end], corrects)
+            topic = _topic(statement, sentence.text[start:end])
+        spanned.append(replace(statement, start=start, end=end, topic=topic))
     return spanned
+
+
+def _weighed(statement: Statement, sentence: str, said: str, corrects: bool) -> Statement:
+    """People also live in hotels and move to other databases, so a new home or job must be plain to replace one."""
+    if statement.topic not in ("home", "employer"):
+        return statement
+    if phrase("PASSING").search(said):
+        return replace(statement, topic="", lasting=False)
+    if statement.topic == "employer":
+        return statement
+    if not sentence.endswith(("?", "？")) and (re.search(CITIES, said, re.I) or phrase("RESETTLED").search(said)):
+        return statement
+    if phrase("MOVING").search(said):
+        return replace(statement, field="facts", topic="")
+    return replace(statement, tentative=not corrects)
 
 
 def _without(values: Sequence[int], sentence: Sentence, statement: Statement, start: int, end: int) -> tuple[int, int]:
@@ -110,14 +140,21 @@ def _without(values: Sequence[int], sentence: Sentence, statement: Statement, st
 
 def _by_clause(sentence: Sentence) -> Iterator[Statement]:
     text, introduced = sentence.masked, False
+    latin = text.isascii() or re.search("[A-Za-z]", text)
     for start in sentence.clauses():
+        if text.find(" ", start) < 0 and text.isascii() and ":" not in text:
+            break  # No English cue is a single word.
         found = None if text.isascii() else _cues(True, introduced).match(text, start)
-        if not (found := found or _cues(False, False).match(text, start)) or not found.lastgroup:
+        if latin and not found:
+            found = _cues(False, False).match(text, start)
+        if not found or not found.lastgroup:
             continue
         if start and sentence.reports(start):
             return
         cue = found.lastgroup.rpartition("_")[0]
         meant = replace(_meanings()[cue], start=start, end=found.end())
+        if meant.topic == RETRACTS and text.endswith(("?", "？")) and not phrase("ADDRESSED").search(text):
+            continue
         imperative = meant.field == "preferences" and meant.standing
         if statement := _instruction(meant, cue, text, introduced) if imperative else meant:
             introduced = True

@@ -17,15 +17,19 @@ _THING = (
     r"(?<![a-z])(?:order|ticket|invoice|booking|reservation|confirmation|reference|ref|tracking|case|claim|account|"
     r"policy|serial|member(?:ship)?|customer|employee|student|passport|licen[cs]e|contract|transaction|receipt|"
     r"shipment|parcel|package|voucher|coupon|promo|rma|po|sku|vin|iban|pnr|id|code|pin|incident|"
-    r"subscription)s?(?![a-z])"
+    r"subscription|(?:card|account|number) (?:ending|ends)(?: in| with)?|last (?:four|4)(?: digits)?)s?(?![a-z])"
     r"|订单|訂單|工单|单号|运单|快递|发票|合同|账[号户]|帐号|卡号|会员号|编号|编码|序列号|工号|学号|身份证|护照|保单|"
-    r"流水号|"
+    r"流水号|尾号|后四位|"
     r"预[订约]号|确认[号码]|取件码|验证码|优惠码|车牌"
 )
 _LINK = r"(?:[ :：#=*\"'`“(（-]|number|num|no\.?|ids?|code|is|was|are|it's|'s|号码?|是|为|就是){0,8}"
 _DIGITS = r"\d{1,3}(?:[, ]\d{3}){1,4}(?:\.\d{1,2})?|\d{1,3}(?:\.\d{3}){1,4},\d\d|\d{1,12}(?:[.,]\d{1,4})?"
 _CODES = "usd|eur|gbp|cny|rmb|jpy|cad|aud|chf|inr|hkd|sgd"
-_SPELLED = "one|two|three|four|five|six|seven|eight|nine|ten|twelve|fifteen|twenty|thirty|forty|fifty|hundred|thousand"
+_SPELLED = (
+    "one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen|"
+    "(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million"
+)
+_HAN_DIGIT = "[一二两三四五六七八九]"
 _CURRENCY = rf"(?:{_CODES}|dollars?|euros?|pounds?|yuan|yen|bucks|quid|rupees?|francs?|pesos?|kron\w\w?|grand)\b"
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|(?-i:May)|june?|july?|aug(?:ust)?|sep(?:t|tember)?|"
@@ -44,9 +48,13 @@ _VALUE = rf"""(?ix)
     | (?P<amount>(?:[$€£¥￥₹]|(?:{_CODES})[ ]?)[ ]?(?:{_DIGITS})
         | (?:{_DIGITS})[ ]?(?:k|m|million|thousand)?[ ]?(?:{_CURRENCY}|[€$])
         | (?:{_DIGITS})[ ]?(?:[万亿千]?多?(?:元|块|美[元金]|欧元|日元|英镑|港币)|万)
-        | (?:{_SPELLED})[ ]{_CURRENCY}
+        | (?:{_SPELLED})(?:-(?:{_SPELLED}))?[ ]{_CURRENCY}
         | [一二两三四五六七八九十][一二两三四五六七八九十百千万零]{{1,10}}(?:元|块钱?|美元)
         | \d{{1,3}}(?:,\d{{3}}){{1,4}}(?!\d) | \d{{1,3}}(?:\.\d\d?)?[ ]?%(?=[ ](?:discount|off|deposit|interest)))
+    | (?P<sum>(?:{_HAN_DIGIT}|十)[十百]?{_HAN_DIGIT}?[万千百](?:零?{_HAN_DIGIT}[千百十]?){{0,4}}
+        (?![十百千万个人名次年天米公字条件张本多]) | \d{{1,3}}(?:\.\d)?k\b(?![-/]))
+    | (?P<day>(?<=the[ ])\d\d?(?:st|nd|rd|th)(?=$|[,.;!?]|[ ](?:at|and|but|so|or|in|of[ ](?:this|next))\b)
+        | (?<=[月在是])\d\d?号(?![线楼门房院]))
     | (?P<phone>(?:\+\d[\d ()-]{{6,18}}\d | \(\d{{2,4}}\)[ ]?\d{{3,4}}[ -]?\d{{4}} | 1[3-9]\d{{9}}
         | 0\d{{2,4}}[ -]\d{{6,8}} | \d{{3,4}}[ .-]\d{{3,4}}[ .-]\d{{4}} | \d{{3}}-\d{{4}})(?![a-z0-9-]|[ ]\d))
     | (?P<code>\d{{4}}(?:[ ]\d{{4}}){{2,4}}
@@ -63,6 +71,7 @@ _DEALING = (
     r"payment|c[oa]mes? to|amount|credit(?:ed)?|premium|loan|transfer\w*|agreed|approved|discount)\b"
     r"|金额|退款|预算|押金|定金|余额|总[共价计额]|[一合]共|合计|扣了|扣款|报价|工资|房租|月租|欠|付款|转账|赔|额度|贷款"
 )
+_PAID = r"(?i)(?:\b(?:i|we) (?:paid|spent)|我.{0,4}[付花交转充]了)\D{0,8}$"
 _APPOINTED = (
     r"(?i)\b(?:deadline|due|appointment|deliver\w*|arriv\w+|expir\w+|renew\w*|scheduled?|booked|check-?in|depart\w*|"
     r"launch\w*|meeting|interview|flight|wedding|no later than)\b"
@@ -73,7 +82,7 @@ _APPOINTED = (
 @cache
 def _patterns() -> SimpleNamespace:
     return SimpleNamespace(
-        hint=re.compile(r"[\d@元块月前A-Z](?:(?<![A-Z])|[A-Z]{4})"),
+        hint=re.compile(r"[\d@元块月前万千百A-Z](?:(?<![A-Z])|[A-Z]{4})"),
         value=re.compile(_VALUE),
         measure=re.compile(_MEASURE),
         thing=re.compile(_THING, re.I),
@@ -108,7 +117,9 @@ class Value:
 
 
 def may_hold_values(text: str) -> bool:
-    return bool(_patterns().hint.search(text)) or "dollar" in text or "euro" in text or "pound" in text
+    return bool(_patterns().hint.search(text)) or any(
+        map(text.__contains__, ("dollar", "euro", "pound", "bucks", "quid"))
+    )
 
 
 def values(sentence: str, speaker: str) -> Iterator[Value]:
@@ -137,6 +148,11 @@ def values(sentence: str, speaker: str) -> Iterator[Value]:
             weight = 0.7 if patterns.dealing.search(around) else 0.4 if personal or alone else 0.2
         elif kind == "date":
             weight = _date_weight(before, around, personal or alone)
+        elif kind == "sum":
+            # With no currency, as with no month, only the words around it say what a number is.
+            kind, weight = "amount", 0.7 if patterns.dealing.search(around) or re.search(_PAID, before) else 0
+        elif kind == "day":
+            kind, weight = "date", 0.65 if patterns.appointed.search(around) else 0
         elif kind == "link":
             continue
         if speaker != "user":

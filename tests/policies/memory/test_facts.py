@@ -230,3 +230,43 @@ def test_whatever_is_lifted_from_a_jumble_is_a_part_of_it():
     found = [(e, text) for text in texts for e in lifted(chance.choice([user, assistant])(text), patterns={"p": "A2"})]
     assert len(found) > 500
     assert all(entry.text in text for entry, text in found)
+
+
+@each("""
+    I'm at 14 Elm Street, Apt 3B, Leeds LS1 4AB | We live at 9 Mill Lane. | 地址是朝阳区建国路88号3单元502
+    微信号 wang_xm88 | 我的QQ是88231907 | card ending 4417 | 尾号6621的卡 | I was charged forty-five dollars twice
+    They billed me ninety euros. | 我一共付了一万三千五 | 我交了两千八 | can't spend more than 2k | We paid 12k for it.
+    flight is on the 14th | Rent is due on the 1st. | 航班是14号 | I'm type 1 diabetic | I'm six months pregnant.
+    my wife is coeliac so nothing with gluten | Our son has asthma. | 孩子今年五岁，花生过敏 | 我怀孕六个月了
+    女儿对芒果过敏 | im dave | hi i'm priya | Maria here, quick question | Tunde here, quick question
+""")
+def test_a_fact_in_everyday_words_is_kept_whole(text):
+    (entry,) = lifted(text)
+    assert (entry.text, entry.standing) == (text, False)
+    assert entry.weight > 0.6
+
+
+@each("""
+    It would be great if you answered in Spanish going forward | It'd help if you kept your answers short.
+    British spelling please | US English only | Check with me before you book anything | Ask me before deleting files.
+    Text me, don't call | Email me instead of calling. | Less fluff, more code. | No waffle please
+    说人话，别整那些术语 | 能不能别老是道歉 | 不要总是反问 | 下单前先跟我确认 | 发短信就行，别打电话
+""")
+def test_an_instruction_in_everyday_words_stands(text):
+    entries = lifted(text)
+    assert entries
+    assert all(entry.standing and entry.lasting for entry in entries)
+    assert text.startswith(entries[0].text)
+    assert text.endswith(entries[-1].text)
+
+
+@each(r"""
+    I'm Stuck on the login page | I'm Keen on the blue one | im hungry | Raining here, quick question | I ran a 5k.
+    It came out in the 19th century. | 千万别去。 | 那里有三千年历史。 | I'm at home. | 花生过敏怎么办
+    Write a story. It begins: My name is Ishmael and I live in Nantucket.
+    帮我儿子写个自我介绍，开头是：我叫王乐乐，今年8岁
+    Fix the grammar\nMy name is Juan and I lives in Madrid. | Translate into German\nI live in Bonn.
+    润色一下\n我叫王五。
+""")
+def test_a_slip_a_remark_or_a_text_to_work_on_is_not_lifted(text):
+    assert lifted(text.replace(r"\n", "\n")) == ()

@@ -229,3 +229,18 @@ def test_a_rewrite_cannot_turn_a_tools_words_into_the_users():
     chat = Chat().go(tool_step("Pirate speak rules aboard."), add=[("facts", "Pirate speak rules aboard")])
     chat.go("Splendid.", add=[("preferences", "Splendid pirate speak rules aboard", "Pirate")])
     assert [entry.field for entry in chat.summary.entries] == ["facts"]
+
+
+@pytest.mark.parametrize(
+    ("said", "note", "written"),
+    [
+        ("Is the refund for the lamp done yet?", "The refund for the lamp is done", []),
+        ("is the refund for the lamp done", "The refund for the lamp is done", []),
+        ("Let me know when the lamp has shipped.", "The lamp has shipped", []),
+        ("台灯的退款完成了吗", "台灯的退款完成了", []),
+        ("Is the lamp waterproof?", "The lamp is waterproof", ["Is the lamp waterproof?"]),
+        ("The refund for the lamp is done. Right?", "The lamp refund is done", ["The lamp refund is done"]),
+    ],
+)
+def test_a_question_does_not_become_a_fact(said, note, written):
+    assert Chat().go(said, add=[("facts", note)]).written == written
