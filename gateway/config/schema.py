@@ -73,6 +73,8 @@ class ModelSettings(Settings):
     """Left out: asked of the upstream, or looked up in LiteLLM's table."""
     usable_share: Share = Field(default=USABLE_SHARE, gt=0)
     """The part of the window that a request may fill."""
+    one_at_a_time: bool | None = None
+    """Its server has one slot, so the summariser gives way to users. Left out: true of Ollama; llama.cpp is asked."""
     price: Price | None = None
     """Left out: LiteLLM's."""
     cache_marks: bool | None = None

@@ -40,7 +40,8 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:
         exchange = Exchange.of(attempt)
         recording = runtime.recorder.start(exchange)
         try:
-            await forward(exchange, runtime.upstreams, send, recording.commit)
+            with runtime.upstreams.slots.in_use(attempt.target):
+                await forward(exchange, runtime.upstreams, send, recording.commit)
             following = await next_attempt(exchange, runtime.planner, runtime.limits)
             if following is None:
                 await recording.commit()

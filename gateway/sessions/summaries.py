@@ -19,6 +19,7 @@ from gateway.store.rows import Rows
 from gateway.store.state import Job, SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
+from gateway.upstreams.slots import Displaced
 from policies.checkpoint import Summary
 from policies.layers.profile import learned
 from policies.lookahead import summary_due
@@ -82,8 +83,10 @@ class Summaries:
         """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""
         order = work.order
         shape = summary_shape(order.settings)
+        upstreams = self._summariser.upstreams
         for _ in range(pieces):
-            if self._summariser.upstreams.is_rate_limited(order.target, order.identity.tenant):
+            await upstreams.slots.pause(order.target)
+            if upstreams.is_rate_limited(order.target, order.identity.tenant):
                 return "the upstream is rate-limited"
             if (job := await self._lease(work, shape)) is None:
                 return "another worker is at it, or it failed a moment ago"
@@ -94,7 +97,10 @@ class Summaries:
                 )
                 if summary.covered >= order.until:
                     return ""
-                result = await self._summariser.extend(order, summary, job.failures)
+                async with upstreams.slots.borrowed(order.target):
+                    result = await self._summariser.extend(order, summary, job.failures)
+            except Displaced:
+                continue
             finally:
                 await asyncio.shield(self._release(work, shape, job, result))
             if result.summary is None:

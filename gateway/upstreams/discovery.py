@@ -32,17 +32,20 @@ class Probe:
             _at(row, "meta", "n_ctx"),
             *(_at(row, f) for f in fields),
         ]
-        if found := min(filter(None, reported), default=None):
+        found = min(filter(None, reported), default=None)
+        # Only llama.cpp lists `meta`, and only its `props` says how many requests it takes at once.
+        if provider or (found and "meta" not in row):
             return found
-        if provider:
-            return None
         props = await self._ask("props", at_root=True)
-        return _at(props, "default_generation_settings", "n_ctx") or await self._ollama(may_load)
+        if isinstance(props, dict) and "total_slots" in props:
+            self.upstreams.slots.note(self.target, single=props["total_slots"] == 1)
+        return found or _at(props, "default_generation_settings", "n_ctx") or await self._ollama(may_load)
 
     async def _ollama(self, may_load: bool) -> int | None:
         running = await self._ask("api/ps", at_root=True)
         if not isinstance(running, dict) or "models" not in running:
             return None
+        self.upstreams.slots.note(self.target, single=True)
         if self._loaded(running) is None and may_load:
             # Only a loaded model has a window. The request would load it anyway, and then be cut without a word.
             await self._ask("api/generate", {"model": self.target.name, "stream": False}, at_root=True)

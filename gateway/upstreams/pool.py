@@ -12,6 +12,7 @@ from gateway.refusals import Refusal
 from gateway.upstreams.litellm.upstream import LiteLLM
 from gateway.upstreams.relay import Relay
 from gateway.upstreams.reply import Outgoing, Reply
+from gateway.upstreams.slots import Slots
 from gateway.upstreams.target import Target
 from policies.jsontext import Json, dumps, loads
 
@@ -29,6 +30,7 @@ class CallFailed(Exception):
 class Upstreams:
     def __init__(self) -> None:
         self._relay, self._litellm = Relay(), LiteLLM()
+        self.slots = Slots()
         self._limited: TLRUCache[tuple[str, ...], float] = TLRUCache(10_000, lambda _, until, now: until)
 
     async def close(self) -> None:

@@ -122,6 +122,28 @@ async def test_the_summariser_yields_while_users_are_rate_limited(serve, upstrea
     assert upstream.summaries == []
 
 
+async def test_on_a_server_with_one_slot_the_summariser_gives_way_to_a_user_and_tries_again(serve, upstream):
+    gateway, slot = await serve(budget=1500, summary=BY_MODEL), asyncio.Lock()
+    upstream.paths["/props"] = {"total_slots": 1}
+
+    async def holds_the_slot(received):
+        async with slot:
+            await asyncio.Event().wait()
+
+    async def needs_the_slot(request):
+        async with slot:
+            return completion()
+
+    upstream.summarise = holds_the_slot
+    await gateway.chat([*HISTORY, user("a")])
+    await eventually(slot.locked)
+    upstream.summarise = notes_the_table
+    upstream.script.append(needs_the_slot)
+    async with asyncio.timeout(15):
+        await gateway.chat([user("hello")], session="other")
+    assert await calls(gateway) == [None]
+
+
 async def test_a_repeated_question_brings_the_summary_up_to_date(serve, upstream):
     gateway = await serve(budget=4000, summary=BY_MODEL)
     upstream.summarise = notes_the_table
