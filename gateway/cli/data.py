@@ -104,7 +104,8 @@ def delete(
             scope = await find_scope(opened.database, tenant=tenant, user=user, session=session)
             return await deleting.delete(opened.database, scope)
 
-    if (session or user or tenant) and sys.stdin.isatty() and not yes:
+    refused = "" in (session, tenant) or not (session or user or (tenant and user is None))
+    if not refused and sys.stdin.isatty() and not yes:
         what = f"the session {session!r}" if session else f"the user {user!r}" if user else f"the tenant {tenant!r}"
         typer.confirm(f"Delete all data of {what}, for good?", abort=True, err=True)
     done = asyncio.run(run())

@@ -20,7 +20,7 @@ from gateway.store.database import Database
 from gateway.store.rows import Row, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.store import Store
-from gateway.store.tables import pins, prompts, sessions
+from gateway.store.tables import pins, prompts, sessions, snapshots
 from policies.jsontext import digest
 
 PASSED_THROUGH = "key-"
@@ -135,8 +135,15 @@ async def _insert(database: Database, connection: AsyncConnection, rows: Rows) -
     for table, group in groupby(rows, itemgetter(0)):
         if table is prompts:
             await lock_prompts(connection)
-        statement = database.insert(table).on_conflict_do_nothing()
+        # Other rows are named by their content or their session, so one that is already there is the same row.
+        statement = table.insert() if table is snapshots else database.insert(table).on_conflict_do_nothing()
         while some := [row for _, row in islice(group, _ROWS_A_STATEMENT)]:
-            await connection.execute(statement, some)
+            await connection.execute(statement, await _with_free_ids(connection, some) if table is snapshots else some)
             count += len(some)
     return count
+
+
+async def _with_free_ids(connection: AsyncConnection, rows: list[Row]) -> list[Row]:
+    """A session that was moved since the export still has these snapshots' ids, so the copies get new ones."""
+    taken = set(await connection.scalars(select(snapshots.c.id).where(snapshots.c.id.in_([r["id"] for r in rows]))))
+    return [row | {"id": secrets.token_hex(8)} if row["id"] in taken else row for row in rows]

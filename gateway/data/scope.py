@@ -35,7 +35,10 @@ class Scope:
 async def find_scope(database: Database, *, tenant: str | None, user: str | None, session: str | None) -> Scope:
     """`session` is an id or a key. An empty `user`, beside a session, means the one that was sent without a user."""
     # An unset shell variable must not come to mean everyone who has no name.
-    if session == "" or not (session or user or (tenant and user is None)):
+    for name, value in {"session": session, "tenant": tenant, "user": None if session else user}.items():
+        if value == "":
+            raise Failure(f"The {name} option is empty. Give it a value, or leave it out.")
+    if not (session or user or tenant):
         raise Failure("Name a session, a user or a tenant.")
     if not all(name.isprintable() for name in (tenant, user, session) if name):
         raise Failure("No session, user or tenant has a name with a character that is not printable.")

@@ -213,3 +213,10 @@ async def test_text_that_a_reader_keeps_in_the_files_is_reported_and_goes_when_i
         await gateway.chat([user("Others are served meanwhile.")], session="other")
     await eventually(lambda: not path.with_name(f"{path.name}-wal").stat().st_size)
     assert b"Zebediah" not in file_bytes(gateway.store)
+
+
+async def test_an_empty_option_is_refused_by_its_name(serve):
+    gateway = await serve()
+    for name, query in {"user": "tenant=t&user=", "session": "tenant=t&user=ann&session=", "tenant": "tenant="}.items():
+        answer = await gateway.request("DELETE", f"/admin/data?{query}", key=gateway.runtime.store.admin_token)
+        assert (answer.status, f"The {name} option is empty" in answer.raw.decode()) == (400, True)

@@ -57,3 +57,14 @@ async def test_a_key_given_in_place_of_a_name_is_neither_stored_nor_repeated(ser
     assert "sk-secret" not in await gateway.cli("move", "--from", "shop", "--to", "sk-secret", status=1)
     await gateway.cli("move", "--from", "shop", "--to", "bank")
     assert "Zebediah" in (await gateway.chat([user("Who?")], key="key-b")).text
+
+
+async def test_an_export_from_before_a_move_is_imported_with_all_its_requests(serve):
+    gateway = await serve()
+    for text in ("First", "Second"):
+        last = await gateway.chat([user(text)], key="old")
+    exported, store = (await admin(gateway, "GET", "all=true")).raw, gateway.runtime.store
+    await move(store.database, Scope(tenant_for_credential("old", store.tenant_secret)), "team")
+    assert (await admin(gateway, "POST", data=exported)).body["sessions"] == 1
+    assert [row[0] for row in await gateway.sql("SELECT count(*) FROM snapshots GROUP BY session")] == [2, 2]
+    assert (await gateway.snapshot(last))["tenant"] == "team"
