@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from gateway.debugging.findings import Finding, counted, layers_in_words
+from gateway.debugging.naming import Names
 from gateway.debugging.sightings import Sighting
 from gateway.debugging.traces import Stored, Traces
 from policies.jsontext import Json
 
-_MOST_SAID, _MOST_RANGES = 5, 8
+_MOST_SAID = 5
 _SPEAKERS = {"user": "The user said it", "assistant": "The assistant said it", "tool": "A tool returned it"}
 _SHORTENED = {
     "an old result": "was replaced by a stub, as an old tool result",
@@ -28,15 +29,20 @@ _WITHDRAWN = {
 
 def story(traces: Traces, seen: list[Sighting]) -> list[Finding]:
     answered = [sighting for sighting in seen if sighting.answered]
-    return [*_said(traces, seen), *_seen(answered), *_left(traces, seen, answered), *_verdict(traces, seen)]
+    names = Names(traces)
+    return [*_said(traces, seen), *_seen(names, answered), *_left(traces, names, seen), *_verdict(traces, names, seen)]
 
 
-def runs(seen: list[Sighting]) -> list[Json]:
+def runs(names: Names, seen: list[Sighting]) -> list[Json]:
     """Requests in a row that fared alike."""
     alike = groupby(seen, lambda s: (s.through, None if s.through else s.loss, s.answered))
     return [
         {"through": through, "cause": cause, "answered": answered}
-        | {"requests": [{"snapshot": s.request.id, "turn": s.request.turn} for s in group]}
+        | {
+            "requests": [
+                {"snapshot": s.request.id, "turn": s.request.turn, "number": names.number(s.request)} for s in group
+            ]
+        }
         for (through, cause, answered), group in alike
     ]
 
@@ -71,17 +77,17 @@ def _said(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
         yield Finding("said", "documents", f"It is in {', '.join(sighting.origins[:3])}.", sighting.request.id)
 
 
-def _seen(answered: list[Sighting]) -> Iterator[Finding]:
+def _seen(names: Names, answered: list[Sighting]) -> Iterator[Finding]:
     for layer in dict.fromkeys(name for sighting in answered for name in sighting.through):
         having = [sighting.request for sighting in answered if layer in sighting.through]
-        turns = _ranges(sorted({request.turn for request in having}))
-        text = f"The model saw it through {layers_in_words([layer])} in {counted(len(having), 'request')}: {turns}."
+        which = f"{counted(len(having), 'request')}: {names.some(having)}" if names.by_turn else names.some(having)
+        text = f"The model saw it through {layers_in_words([layer])} in {which}."
         yield Finding("seen", layer, text, having[-1].id)
 
 
-def _left(traces: Traces, seen: list[Sighting], answered: list[Sighting]) -> Iterator[Finding]:
+def _left(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Finding]:
     """The last time that it left each layer that it is not in now. Retrieval and documents come and go by design."""
-    answered = [sighting for sighting in answered if "side_request" not in sighting.request.flags]
+    answered = [sighting for sighting in seen if sighting.answered and "side_request" not in sighting.request.flags]
     for layer in dict.fromkeys(name for sighting in answered for name in sighting.through):
         if layer in ("retrieval", "documents") or layer in answered[-1].through:
             continue
@@ -95,15 +101,15 @@ def _left(traces: Traces, seen: list[Sighting], answered: list[Sighting]) -> Ite
             code, why = "displaced", "other entries took its room, a later statement replaced it, or it was struck"
         if before.request.policy != now.request.policy:
             why += f" (the policy changed from {before.request.policy} to {now.request.policy})"
-        text = f"It left {layers_in_words([layer])} at turn {now.request.turn}: {why}."
+        text = f"It left {layers_in_words([layer])} at {names.one(now.request)}: {why}."
         yield Finding("left", code, text, now.request.id, _position(now))
 
 
-def _verdict(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
+def _verdict(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Finding]:
     if (last := subject(seen)) is None:
         yield Finding("verdict", "not_asked", "It is only in the last reply. No request has followed that.")
         return
-    request, name = last.request, f"The last request (turn {last.request.turn}, policy {last.request.policy})"
+    request, name = last.request, f"The last request ({names.one(last.request)}, policy {last.request.policy})"
     if last.through:
         outcome = "" if last.answered else f", but it ended as {request.outcome}, without an answer"
         text = f"{name} held it, through {layers_in_words(last.through)}{outcome}."
@@ -188,11 +194,3 @@ def _path(traces: Traces, form: str | None) -> list[Stored]:
 
 def _position(sighting: Sighting) -> int | None:
     return None if sighting.message is None else int(sighting.message.position)
-
-
-def _ranges(turns: list[int]) -> str:
-    groups = [[turn for _, turn in group] for _, group in groupby(enumerate(turns), lambda pair: pair[1] - pair[0])]
-    written = [f"{group[0]}-{group[-1]}" if len(group) > 1 else str(group[0]) for group in groups]
-    if len(written) > _MOST_RANGES:
-        written[_MOST_RANGES // 2 : -_MOST_RANGES // 2] = ["…"]
-    return f"turn{'s' * (len(turns) > 1)} {', '.join(written)}"

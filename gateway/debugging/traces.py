@@ -42,11 +42,13 @@ class Traces:
     """What the requests' details refer to, as far as it is needed to place the text."""
 
 
-async def sessions_of(store: Store, which: Which, limit: int, needle: Needle | None = None) -> list[Json]:
+async def sessions_of(
+    store: Store, which: Which, limit: int, needle: Needle | None = None, *, wide: bool = False
+) -> list[Json]:
     """Newest first. With a needle, those that may hold it: one pass over the store, on a connection of its own."""
     query = select(*sessions.c[_WHO]).where(*which.conditions())
     if needle:
-        within = partial(needle.may_be_in, sqlite=store.database.is_sqlite)
+        within = partial(needle.may_be_wide_in if wide else needle.may_be_usual_in, sqlite=store.database.is_sqlite)
         prompt = select(prompts.c.id).where(within(prompts.c.json))
         holders = union(
             select(texts.c.session).where(within(texts.c.text)),

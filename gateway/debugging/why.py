@@ -6,6 +6,7 @@ from gateway.background import computed
 from gateway.config.loading import Config
 from gateway.debugging.findings import Finding, counted
 from gateway.debugging.mixups import apart, mixups
+from gateway.debugging.naming import Names
 from gateway.debugging.needle import Needle
 from gateway.debugging.remedies import remedies
 from gateway.debugging.sightings import Sighting, sightings
@@ -56,6 +57,10 @@ class Why:
             )
         candidates = named or await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle)
         cases, rest = await self._cases(candidates, needle, limit, until)
+        if not named and not cases and not rest:
+            # Full-width forms cost another pass over the store, so they are looked for only now.
+            candidates = await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle, wide=True)
+            cases, rest = await self._cases(candidates, needle, limit, until)
         if named and not cases:
             cases, notes = await self._elsewhere(named[0], needle, limit)
             rest = []
@@ -109,21 +114,27 @@ class Why:
             same_caller = (other["tenant"], other["user_id"]) == (named["tenant"], named["user_id"])
             return other["key"] != named["key"] and (same_caller or other["session_id"] == named["session_id"] != "")
 
-        candidates = await sessions_of(self.store, Which(), 10_000, needle)
-        cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
+        for wide in (False, True):
+            candidates = await sessions_of(self.store, Which(), 10_000, needle, wide=wide)
+            cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
+            if cases:
+                break
         notes = [Finding("verdict", "not_here", "It was not said in that session, nor sent in any of its requests.")]
         if cases and cases[0].is_private and related(cases[0].session):
-            notes.append(Finding("cause", *apart(cases[0].session, named), session=named["key"]))
+            notes.append(await apart(self.store, cases[0].session, named))
         return cases, notes
 
     async def _report(self, case: _Case, needle: Needle, holders: set[str], *, fix: bool) -> Json:
         traces, last = case.traces, subject(case.seen)
         findings = await computed(lambda: story(traces, case.seen), long=True)
         if len(traces.requests) == MOST_REQUESTS:
-            findings.append(Finding("note", "older", f"Only the last {MOST_REQUESTS:,} requests were looked at."))
+            findings.append(
+                Finding("note", "older", f"Only the last {MOST_REQUESTS:,} requests were looked at and counted.")
+            )
         findings += _vanished_system(traces, last, findings)
         said_at = case.seen[0].request.at if case.seen else traces.requests[-1][0].at
-        if case.is_private:
+        # A session that has lost the text itself needs no other explanation.
+        if case.is_private and (last is None or last.through):
             findings += await mixups(self.store, case.session, holders, said_at)
         if last and not last.through and last.message is not None:
             position = last.message.position
@@ -133,7 +144,9 @@ class Why:
                 findings += [replace(finding, position=position) if finding.snapshot else finding for finding in tried]
             else:
                 findings.append(Finding("note", "untried", "Name this session to learn which setting would keep it."))
-        return case.session | {"sent": bool(last and last.through), "findings": findings, "runs": runs(case.seen)}
+        names = Names(traces)
+        told = {"findings": findings, "runs": runs(names, case.seen), "numbered_by": names.noun}
+        return case.session | {"sent": bool(last and last.through)} | told
 
 
 def _vanished_system(traces: Traces, last: Sighting | None, told: list[Finding]) -> list[Finding]:
@@ -143,5 +156,5 @@ def _vanished_system(traces: Traces, last: Sighting | None, told: list[Finding])
     had = [request for request, _ in traces.requests if request.system and "side_request" not in request.flags]
     if not had:
         return []
-    text = f"The last request had no system prompt. The client last sent one at turn {had[-1].turn}."
+    text = f"The last request had no system prompt. The client last sent one at {Names(traces).one(had[-1])}."
     return [Finding("cause", "system_vanished", text, last.request.id)]

@@ -159,19 +159,20 @@ async def test_a_request_for_a_title_is_not_taken_for_the_conversation(serve):
 
 @pytest.mark.both_stores
 @pytest.mark.parametrize(
-    ("later", "cause"),
+    ("later", "cause", "kind"),
     [
-        ({"session": None}, "no_session_id"),
-        ({"user": "other"}, "other_user"),
-        ({"key": "key-b"}, "other_key"),
-        ({"session": "t"}, "other_session_id"),
+        ({"session": None}, "no_session_id", "note"),
+        ({"user": "other"}, "other_user", "cause"),
+        ({"key": "key-b"}, "other_key", "note"),
+        ({"session": "t"}, "other_session_id", "note"),
     ],
 )
-async def test_a_question_that_went_to_another_session_is_pointed_out(serve, later, cause):
+async def test_a_question_that_went_to_another_session_is_pointed_out(serve, later, cause, kind):
     gateway = await serve()
     await gateway.chat([ORDER[0]])
     asked = await gateway.chat([user("What is my order number?")], **later)
-    (found,) = (await findings(gateway, "A2001", "cause")).values()
+    (found,) = (await findings(gateway, "A2001", kind)).values()
+    assert "same caller" not in found["text"]
     assert (found["code"], found["snapshot"]) == (cause, asked.answer.headers["x-context-snapshot"])
     named = await why(gateway, "A2001", session=found["session"])
     assert [f["code"] for f in named["findings"]] == ["not_here", cause]
@@ -252,3 +253,55 @@ async def test_a_pin_that_no_request_matched_is_found(serve):
     await gateway.chat([user("Any voucher?")], user="u")
     (found,) = (await why(gateway, "V9 applies"))["findings"]
     assert "user (none) and session s" in found["text"]
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize(("session", "cause"), [(None, "no_session_id"), ("t", "other_session_id")])
+async def test_another_session_that_quotes_a_reply_from_this_one_is_a_cause(serve, session, cause):
+    gateway, last = await serve(), turn("When does it ship?", "It ships on Friday.")
+    await gateway.play([*ORDER, *last])
+    await gateway.play(turn("Hello.", "It ships on Friday."), session="unrelated")
+    await gateway.chat([*last, user("What is my order number?")], session=session)
+    (found,) = (await findings(gateway, "A2001", "cause")).values()
+    assert (found["code"], "unrelated" in found["text"]) == (cause, False)
+
+
+async def test_later_chats_are_not_blamed_for_what_the_budget_cut(serve):
+    gateway = await serve(**WINDOW)
+    await gateway.chat([*ORDER, *chatter(12), user("Well?")], user="ann")
+    for session in (None, "t"):
+        await gateway.chat([user("Is it raining?")], user="ann", session=session)
+    (report,) = (await why(gateway, "A2001"))["sessions"]
+    assert [f["code"] for f in report["findings"] if f["kind"] == "verdict" or f["session"]] == ["cut"]
+
+
+async def test_requests_of_the_same_turn_are_told_apart(serve):
+    gateway, history = await serve(history="client"), [*chatter(2), *ORDER, *chatter(3, 2)]
+    for end in range(1, len(history), 2):
+        await gateway.chat(history[:end][-3:])
+    (report,) = (await why(gateway, "A2001"))["sessions"]
+    told = {f["kind"]: f["text"] for f in report["findings"]}
+    assert "requests 3-4" in told["seen"] and "at request 5" in told["left"] and "(request 6," in told["verdict"]
+    assert [r["number"] for run in report["runs"] for r in run["requests"]] == [3, 4, 5, 6]
+
+
+@pytest.mark.both_stores
+async def test_the_text_is_found_however_it_is_ordinarily_typed(serve):
+    gateway = await serve()
+    pairs = [
+        ("I\u2019m allergic", "I'm allergic"),
+        ("房间\uff11\uff12\uff10\uff18", "房间1208"),
+        ("\uff36\uff29\uff30", "vip"),
+        ("订单号 B7788", "订单号B7788"),
+        ("Émile", "émile"),
+        ("Жилище", "жилище"),
+        ("你好\uff0c世界", "你好, 世界"),
+        ("\u201cred\u201d 9\u201317", '"red" 9-17'),
+    ]
+    for side in (0, 1):
+        for n, pair in enumerate(pairs):
+            await gateway.chat([user(f"So: {pair[side]}.")], session=str(n), user=str(side))
+        for n, pair in enumerate(pairs):
+            report = await why(gateway, pair[1 - side], user=str(side))
+            assert [s["session_id"] for s in report["sessions"]] == [str(n)], pair
+    assert not (await why(gateway, "I'maller gic"))["sessions"]
