@@ -6,8 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, ScalarSelect, Select, func, or_, select
 
 from gateway.background import computed
+from gateway.snapshots.detail import Detail
 from gateway.snapshots.listing import Which, is_switch, one_session, overview, session_overview
 from gateway.store.database import Database
+from gateway.store.rows import decoded
 from gateway.store.tables import AnyText, messages, sessions, snapshots, texts
 from policies.jsontext import Json
 
@@ -44,8 +46,11 @@ async def session_page(database: Database, key: str, before: int | None) -> Json
     """Its newest requests, or those before the `seq` given, oldest first."""
     session = await one_session(database, Which(key))
     query = _requests().where(snapshots.c.session == session["key"], snapshots.c.seq < (before or 2**62))
-    rows = await database.rows(query.limit(REQUESTS_A_PAGE + 1))
-    listed = await computed(lambda: _with_switches(_listed(rows[::-1])), long=len(rows) > 100)
+    detail = select(texts.c.text).where(texts.c.session == snapshots.c.session, texts.c.id == snapshots.c.detail)
+    rows = await database.rows(query.add_columns(detail.scalar_subquery().label("written")).limit(REQUESTS_A_PAGE + 1))
+    listed = await computed(
+        lambda: _with_switches([_charted(row._asdict()) for row in reversed(rows)]), long=len(rows) > 100
+    )
     return {"session": session, "requests": listed[-REQUESTS_A_PAGE:], "more": len(rows) > REQUESTS_A_PAGE}
 
 
@@ -72,6 +77,12 @@ def _said(column: str) -> ScalarSelect[str]:
     text = select(messages.c.text).where(message).correlate(snapshots).scalar_subquery()
     ours = texts.c.session == snapshots.c.session
     return select(start).where(ours, texts.c.id == text).correlate(snapshots).scalar_subquery()
+
+
+def _charted(row: Json) -> Json:
+    """`budget` is in the model's tokens. `budget_counted` is in the gateway's, as all the other figures are."""
+    written = row.pop("written")
+    return overview(row) | {"budget_counted": int(row["budget"] / (decoded(written, Detail).ratio if written else 1))}
 
 
 def _with_switches(requests: list[Json]) -> list[Json]:

@@ -5,7 +5,7 @@ import pytest
 
 from gateway.inspector import routes
 from gateway.inspector.sessions import SESSIONS_A_PAGE
-from tests.rig import ROOT, error
+from tests.rig import ROOT, completion, error
 from tests.talk import chatter, noise, system, tool_step, turn, user
 
 TOKEN = "an-admin-token-for-tests"
@@ -147,3 +147,13 @@ async def test_a_refused_request_has_a_page_and_bad_parameters_are_explained(ser
     await get(gateway, f"{path}/text", 404, part="message.9")
     await get(gateway, "sessions/none", 404)
     await get(gateway, "requests/none", 404)
+
+
+@pytest.mark.both_stores
+async def test_the_charted_budget_is_in_the_same_tokens_as_the_bars(serve, upstream):
+    gateway = await serve(ADMIN, budget=600)
+    upstream.script.append(completion(usage={"prompt_tokens": 600, "completion_tokens": 2}))
+    await gateway.chat([user("word " * 450)])
+    snapshot = await gateway.snapshot(await gateway.chat([user("Well?")]))
+    last = (await get(gateway, f"sessions/{snapshot['session']}"))["requests"][-1]
+    assert last["budget_counted"] == int(600 / snapshot["ratio"]) < last["budget"] == 600

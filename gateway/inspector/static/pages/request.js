@@ -67,7 +67,7 @@ function budget(s) {
     t("budget"),
     h(
       "p",
-      h("strong", t("sent_of", s.tokens_sent, Math.round(s.budget / s.ratio))),
+      h("strong", t("sent_of", s.tokens_sent, Math.floor(s.budget / s.ratio))),
       " ",
       h("span.soft", reason(s.budget_reason)),
     ),

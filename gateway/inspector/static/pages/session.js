@@ -56,7 +56,7 @@ export async function session({ id, before, scale, only, page = 0 }) {
       null,
       h(
         "div.title",
-        h("h2", t("requests")),
+        h("h2", t("request_list")),
         choices([
           [t("all"), link({ only: null }), !only],
           [t("with_events"), link({ only: "events" }), Boolean(only)],
@@ -97,7 +97,7 @@ function tokenChart(requests, fitted) {
       requests.some((one) => one.tokens_history > one.tokens_received) &&
         line(t("history"), "history", "tokens_history"),
       // A budget that is far off would flatten all the rest.
-      most("budget") < 2 * most("tokens_history") && line(t("budget"), "budget", "budget"),
+      most("budget_counted") < 2 * most("tokens_history") && line(t("budget"), "budget", "budget_counted"),
     ].filter(Boolean),
     marks: marks.filter((mark) => mark.at.length),
     label: (n) => [t("turn_n", requests[n].turn), requests[n].policy].filter(Boolean).join(" · "),

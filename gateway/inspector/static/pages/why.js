@@ -39,22 +39,23 @@ function story(found) {
       ),
       h("span.soft", owner.filter(Boolean).join(" · ")),
     ),
-    found.runs.length > 0 && timeline(found.runs),
+    found.runs.length > 0 && timeline(found),
     findings(found.findings),
   );
 }
 
-function timeline(runs) {
+function timeline({ runs, numbered_by }) {
+  const name = ({ number }) => (numbered_by === "turn" ? t("turn_n", number) : t("request_n", number));
   const look = ({ through: [layer] }) =>
     layer
       ? { tone: TONES[layer] ?? layer, label: named("source", TONES[layer] ?? layer) }
       : { tone: "dropped", label: t("why.unseen") };
   const stretch = ({ requests, ...run }) => {
-    const title = `${t("turn_n", requests[0].turn)} – ${t("turn_n", requests.at(-1).turn)}: ${look(run).label}`;
+    const title = `${name(requests[0])} – ${name(requests.at(-1))}: ${look(run).label}`;
     const href = to(`request/${requests[0].snapshot}`);
     return h("a", { href, title, "aria-label": title, class: look(run).tone, style: { flexGrow: requests.length } });
   };
-  const turns = `${t("turn_n", runs[0].requests[0].turn)} – ${t("turn_n", runs.at(-1).requests.at(-1).turn)}`;
+  const turns = `${name(runs[0].requests[0])} – ${name(runs.at(-1).requests.at(-1))}`;
   const keys = new Map(runs.map((run) => [look(run).tone, look(run)]));
   return [h("div.strip.map", runs.map(stretch)), h("div.keys", h("span.soft", turns), [...keys.values()].map(key))];
 }

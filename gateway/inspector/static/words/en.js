@@ -30,6 +30,8 @@ export default {
   "over_time": "Over time",
   "policy": "Policy",
   "requests": "Requests",
+  "request_list": "Requests",
+  "request_n": "Request {0}",
   "answered": "Answered",
   "failures": "Failed",
   "p50": "Tokens p50",

@@ -30,6 +30,8 @@ export default {
   "over_time": "随时间变化",
   "policy": "策略",
   "requests": "请求数",
+  "request_list": "请求",
+  "request_n": "第 {0} 个请求",
   "answered": "已回答",
   "failures": "失败",
   "p50": "token p50",
