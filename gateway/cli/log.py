@@ -85,16 +85,25 @@ def show(
     snapshot: Annotated[str | None, typer.Argument(help="Its id, or the start of it. Default: the newest.")] = None,
     config: ConfigPath = None,
     store: StoreUrl = None,
+    session: SessionId = None,
+    user: UserId = None,
+    tenant: Tenant = None,
     full: Annotated[bool, typer.Option("--full", help="Print every message whole.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what the model saw in one request, what it did not, and why."""
-    from gateway.snapshots.listing import find_snapshot
+    from gateway.snapshots.listing import Which, find_snapshot, newest_snapshot
     from gateway.snapshots.reading import load_snapshot
+
+    which = Which(session, tenant, user)
+    if snapshot is not None and which != Which():
+        raise Failure("Give either a snapshot's id, or --session, --user or --tenant for the newest of theirs.")
 
     async def run() -> Json:
         async with existing_store(config, store) as opened:
-            return (await load_snapshot(opened, await find_snapshot(opened.database, snapshot))).as_json()
+            database = opened.database
+            row = await (find_snapshot(database, snapshot) if which == Which() else newest_snapshot(database, which))
+            return (await load_snapshot(opened, row)).as_json()
 
     if as_json:
         say_json(asyncio.run(run()))

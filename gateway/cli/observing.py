@@ -8,7 +8,7 @@ import typer
 
 from gateway.cli.keyless import keyless_config
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
-from gateway.cli.stats_view import say_report
+from gateway.cli.stats_view import nothing_to_report, say_report
 from gateway.cli.terminal import say, say_json
 from gateway.config.document import parse
 from policies.jsontext import Json
@@ -29,20 +29,21 @@ def stats(
     """Show tokens, cache hits, money saved or lost, latency and signs of forgetting, by policy."""
     from gateway.stats.report import report
 
+    loaded = keyless_config(source_of(config, store))
+
     async def run() -> Json:
         async with existing_store(config, store) as opened:
-            return await report(opened.database, keyless_config(source_of(config, store)), since)
+            return await report(opened.database, loaded, since)
 
     found = asyncio.run(run())
+    known = sorted({*loaded.router.policies, *(figures["policy"] for figures in found["policies"])})
     found["policies"] = [figures for figures in found["policies"] if policy in (None, figures["policy"])]
     if as_json:
         say_json(found)
     elif found["policies"]:
         say_report(found)
     else:
-        remedy = "yet." if since == "all" else f"in the last {since}. `--since all` looks further back."
-        refused = f" {found['refused']:,} were refused." if found["refused"] else ""
-        say(f"No requests {f'under {policy} ' if policy else ''}{remedy}{refused}", error=True)
+        say(nothing_to_report(found, since, policy, known), error=True)
 
 
 def inspector(

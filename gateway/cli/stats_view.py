@@ -4,6 +4,7 @@ import shutil
 import textwrap
 
 from gateway.cli.terminal import one_line, say, say_table, when
+from gateway.debugging.findings import counted
 from policies.jsontext import Json
 
 
@@ -24,9 +25,22 @@ def say_report(report: Json) -> None:
     if timed:
         say_table(("policy", "tokens sent", "ms until", "p50", "p95", "p99", "requests"), timed)
         say()
-    if report["refused"] or report["unrecorded"]:
-        say(f"Besides, {report['refused']:,} were refused, and the store failed to record {report['unrecorded']:,}.")
+    if besides := _uncounted(report):
+        say(besides)
     say(_wrapped(report["assumptions"], ""), style="dim")
+
+
+def nothing_to_report(report: Json, since: str, policy: str | None, known: list[str]) -> str:
+    """`known` are the names of the policies in the config and in the period."""
+    if policy and policy not in known:
+        return f'No policy "{policy}" is in the config or in this period. There are: {", ".join(known)}.'
+    remedy = "yet." if since == "all" else f"in the last {since}. `--since all` looks further back."
+    return f"No requests {f'under {policy} ' if policy else ''}{remedy} {_uncounted(report)}".strip()
+
+
+def _uncounted(report: Json) -> str:
+    sentences = {"refused": "The gateway refused {}.", "unrecorded": "The store failed to record {}."}
+    return " ".join(text.format(counted(report[name], "request")) for name, text in sentences.items() if report[name])
 
 
 def _lines(figures: Json) -> list[tuple[str, str]]:
@@ -37,7 +51,8 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
     sources = ", ".join(f"{name} {tokens:,}" for name, tokens in sorted(figures["sources"].items(), key=_most_first))
     sent, history = figures["tokens_sent"], figures["tokens_history"]
     reported = f"{usage['estimated']:,} estimated, {usage['reported']:,} reported"
-    calls = f"{summary['calls']:,} calls, {summary['failures']:,} failed; rules stood in for {summary['fallbacks']:,}"
+    calls = f"{counted(summary['calls'], 'call')}, {summary['failures']:,} failed"
+    stood_in = counted(summary["fallbacks"], "request")
     return [
         ("requests", outcomes),
         ("context", f"{_spread(figures['context_tokens'])} tokens"),
@@ -45,20 +60,27 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
         ("in all", f"{sent:,} sent, {sent / max(1, history):.0%} of the history's {history:,}"),
         (
             "usage",
-            f"{reported} (x{usage['ratio']:.2f}, in {usage['requests']:,} requests)"
+            f"{reported} (x{usage['ratio']:.2f}, in {counted(usage['requests'], 'request')})"
             if usage["requests"]
             else "not reported, so estimated",
         ),
         (
             "cache hits",
-            f"{cache['hit_rate']:.0%} of input tokens, in {cache['requests']:,} requests"
+            f"{cache['hit_rate']:.0%} of input tokens, in {counted(cache['requests'], 'request')}"
             if cache["hit_rate"] is not None
             else "not reported, so estimated",
         ),
         *_money(figures),
         ("summary", f"{_spread(summary['tokens'])} tokens" if summary["tokens"] else "none sent"),
-        *([("summariser", f"{calls} requests")] if summary["calls"] or summary["fallbacks"] else ()),
-        ("repeated", f"{figures['repeated_rate'] or 0:.1%} of {figures['turns']:,} turns asked a question again"),
+        *(
+            [("summariser", f"{calls}; rules stood in for {stood_in}")]
+            if summary["calls"] or summary["fallbacks"]
+            else ()
+        ),
+        (
+            "repeated",
+            f"{figures['repeated_rate'] or 0:.1%} of {counted(figures['turns'], 'turn')} asked a question again",
+        ),
         (
             "events",
             f"cuts {figures['cuts']:,}, switches to it {figures['switches']:,}, "

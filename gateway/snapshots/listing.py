@@ -97,6 +97,13 @@ async def find_snapshot(database: Database, id: str | None) -> Json:
     return rows[0]._asdict()
 
 
+async def newest_snapshot(database: Database, which: Which) -> Json:
+    query = snapshot_query().where(*which.conditions()).order_by(snapshots.c.seq.desc()).limit(1)
+    if not (rows := await database.rows(query)):
+        raise NotFound(f"No such requests in {database.name}. `ctxmode sessions` lists the sessions.")
+    return rows[0]._asdict()
+
+
 async def recent_sessions(database: Database, which: Which, limit: int) -> list[Json]:
     """Newest first."""
     query = select(sessions).where(*which.conditions()).order_by(sessions.c.updated_at.desc()).limit(limit)

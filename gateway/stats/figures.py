@@ -11,8 +11,8 @@ _ENOUGH = {"continued": 4, "turns": 20, "calls": 3, "priced": 20}
 """With fewer than these, a rate says little."""
 _SUMMARISING = ("summary", "profile")
 _WORDING = {
-    "large_system": "The system prompt is over {limit:,} tokens in {requests:,} requests, {tokens:,} on average. "
-    "It is never cut: move reference text into a knowledge collection.",
+    "large_system": "The system prompt is over {limit:,} tokens in {requests:,} of the requests, "
+    "{tokens:,} on average. It is never cut: move reference text into a knowledge collection.",
     "changing_system": "The system prompt changes on {rate:.0%} of requests, which defeats the provider's cache. "
     "Move times and ids out of it, into the user's message.",
     "repeated_questions": "{rate:.1%} of turns repeat an earlier question, a sign that the model forgets. "
