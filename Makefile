@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+# uv is many times faster than pip, and is given the mirror that pip has been set to, if any.
+UV := UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}}" $(BIN)/uv
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint requirements.lock --editable
 
 .PHONY: install demo test lint reference lock
 
@@ -21,19 +23,21 @@ reference: install
 	$(BIN)/ctxmode schema > docs/config.schema.json
 	$(BIN)/ctxmode schema --markdown > docs/reference.md
 
-lock:
+lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		--output-file requirements.lock pyproject.toml
 
-$(BIN)/python:
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
 
-.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
-	@echo "Installing into .venv, which takes about a minute the first time."
-	$(INSTALL) .
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
+	@echo "Installing into .venv"
+	@$(INSTALL) .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) '.[dev]'
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/uv
+	@echo "Installing into .venv"
+	@$(INSTALL) '.[dev]'
 	@touch $@ .venv/installed
