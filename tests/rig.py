@@ -31,6 +31,9 @@ CTXMODE = (sys.executable, "-m", "gateway")
 POSTGRES = os.environ.get("CTXMODE_TEST_POSTGRES")
 SUMMARISER = "summariser"
 
+_FIRST_PORT = 20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = iter(range(_FIRST_PORT, _FIRST_PORT + 500))
+
 
 def completion(content="OK.", finish="stop", usage=None, **message):
     choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
@@ -70,8 +73,11 @@ async def eventually(check, seconds=15):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the range that the system hands out, and this worker's own, so no other test takes it meanwhile."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 @dataclass
