@@ -6,8 +6,8 @@ from policies.cutting import start_of_last_turns
 from policies.messages import Thread
 from policies.planning import Plan
 
-_NOTICE = 0.2
-"""Work begins when the window is within this share of its high-water mark."""
+_NOTICE, _REPLIES_OF_NOTICE = 0.2, 20
+"""Work begins when the window is within this share of its high-water mark, and within this many replies of it."""
 _LEAD = 0.25
 """It then goes this much further than it must, so that one call serves many turns."""
 _SMALLEST_BATCH = 1000
@@ -25,7 +25,8 @@ def summary_due(plan: Plan, thread: Thread) -> int:
 
     if settings.turns and plan.window.turns >= settings.turns + settings.slack:
         needed = max(needed, start_of_last_turns(thread, settings.turns - 1))
-    coming = plan.tokens.get("window", 0) + _NOTICE * plan.high_water
+    held, replies = plan.tokens.get("window", 0), max(len(plan.window.messages) // 2, 1)
+    coming = held + min(_NOTICE * plan.high_water, _REPLIES_OF_NOTICE * held / replies)
     lead = 0
     if coming >= plan.high_water:
         needed = max(needed, _after(plan, coming - plan.low_water))

@@ -187,8 +187,9 @@ def test_a_summariser_that_keeps_up_is_ahead_of_every_cut_and_is_seldom_called(w
     assert 1 <= calls <= (10 if not window else 25)
 
 
-def test_no_summary_is_paid_for_until_a_cut_is_near():
-    results = [planned([*chatter(turns), user("a")], policy(budget=8000)) for turns in (55, 70)]
+@pytest.mark.parametrize(("budget", "lengths"), [(8000, (55, 70)), (32_000, (280, 300))])
+def test_no_summary_is_paid_for_until_a_cut_is_near(budget, lengths):
+    results = [planned([*chatter(turns), user("a")], policy(budget=budget)) for turns in lengths]
     assert [result.checkpoint for result in results] == [None, None]
     assert [summary_due(result, result.situation.thread) > 0 for result in results] == [False, True]
 
