@@ -45,8 +45,8 @@ async def per_chunk(server: Server, name: str, chunks: int = 1000) -> float:
 
 async def main(litellm: str | None) -> None:
     measures: dict[str, Callable[[Server, str], Awaitable[float]]] = {
-        "a request of 200 messages": lambda server, name: per_request(server, name, 200, 40),
-        "a request of 2,000 messages": lambda server, name: per_request(server, name, 2000, 10),
+        "a request of 200 messages": lambda server, name: per_request(server, name, 200, 30),
+        "a request of 2,000 messages": lambda server, name: per_request(server, name, 2000, 6),
         "a streamed chunk": per_chunk,
     }
     async with AsyncExitStack() as stack:
@@ -58,10 +58,12 @@ async def main(litellm: str | None) -> None:
             print(f"{name}: starts in {server.start_seconds:.2f} s, idles at {server.megabytes:.0f} MB")
         print(f"CPU milliseconds, the median of {_REPEATS} rounds in which the servers take turns:")
         for number, (what, measure) in enumerate(measures.items()):
+            if measure is per_chunk:
+                servers.pop("LiteLLM", None)
             rounds = [{name: await measure(s, f"{number}-{n}") for name, s in servers.items()} for n in range(_REPEATS)]
             ms = {name: statistics.median(taken[name] for taken in rounds) for name in servers}
             ratios = [f"gateway/relay {ms['gateway'] / ms['relay']:.2f}"]
-            ratios += [f"LiteLLM/gateway {ms['LiteLLM'] / ms['gateway']:.1f}"] if litellm else []
+            ratios += [f"LiteLLM/gateway {ms['LiteLLM'] / ms['gateway']:.1f}"] if "LiteLLM" in servers else []
             print(f"  {what}: {', '.join(f'{name} {value:.3f}' for name, value in ms.items())}; {', '.join(ratios)}")
 
 

@@ -12,14 +12,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.access import BrowserGuard
+from gateway.admin.routing import other_routes
 from gateway.background import Tasks
 from gateway.config.live import LiveConfig
-from gateway.data import api as data_api
 from gateway.data.janitor import Janitor
-from gateway.debugging import api as debugging_api
 from gateway.health import healthz, readyz
-from gateway.inspector import routes as inspector
-from gateway.knowledge import api as knowledge_api
 from gateway.proxy.chat import chat
 from gateway.proxy.endpoint import Endpoint
 from gateway.proxy.passthrough import passthrough
@@ -38,6 +35,7 @@ def create_app(config: LiveConfig) -> Starlette:
             table()
             # What has been loaded by now stays, and going through it would make every full collection a pause.
             gc.freeze()
+            gc.enable()
             loops = Tasks()
             loops.start(config.watch())
             loops.start(runtime.keep_house())
@@ -57,14 +55,15 @@ def create_app(config: LiveConfig) -> Starlette:
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
-        *(route for part in (knowledge_api, debugging_api, data_api, inspector) for route in part.routes()),
     ]
-    return Starlette(
+    app = Starlette(
         routes=routes,
         middleware=[Middleware(BrowserGuard, config)],
         exception_handlers={HTTPException: _refuse, Refusal: _refuse, Exception: _refuse},
         lifespan=lifespan,
     )
+    app.router.default = other_routes
+    return app
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

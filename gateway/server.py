@@ -1,6 +1,5 @@
 """Runs the app under uvicorn, in one process or several."""
 
-import asyncio
 import gc
 import logging
 import signal
@@ -18,11 +17,9 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from gateway.app import create_app
-from gateway.config.live import LiveConfig, check_exposure
+from gateway.config.live import LiveConfig
 from gateway.config.loading import Config, Source
-from gateway.failure import Failure
 from gateway.logs import set_up_logging
-from gateway.store.store import open_store
 
 log = logging.getLogger(__name__)
 
@@ -60,36 +57,6 @@ class _Supervisor(Multiprocess):
         super().terminate_all()
 
 
-def listen(config: Config) -> socket.socket:
-    host, port = config.settings.server.host, config.settings.server.port
-    check_exposure(config, host)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
-        )
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise Failure(f"cannot listen on {host}:{port}: {cause}. Choose another with --host or --port.") from None
-    listener.set_inheritable(True)
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def prepare_store(config: Config) -> str:
-    """Creates or migrates the store before any worker starts, so that a fault is one plain line. Returns its name."""
-
-    async def prepare() -> str:
-        async with open_store(config.store) as store:
-            return store.database.name
-
-    return asyncio.run(prepare())
-
-
 def uvicorn_settings(worker: Worker, config: Config, workers: int = 1) -> uvicorn.Config:
     return uvicorn.Config(
         worker,
@@ -114,6 +81,7 @@ def run(worker: Worker, config: Config, listener: socket.socket, workers: int) -
     """Returns whether it started."""
     settings = uvicorn_settings(worker, config, workers)
     if workers > 1:
+        gc.enable()
         set_up_logging(worker.log_level)
         supervisor = _Supervisor(settings, sockets=[listener])
         supervisor.run()

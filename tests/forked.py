@@ -7,7 +7,7 @@ import sys
 from gateway.bundled import load_counter
 from gateway.cli.main import main
 
-for name in ("gateway.app", "alembic.command"):
+for name in ("gateway.app", "gateway.inspector.routes", "alembic.command"):
     importlib.import_module(name)
 load_counter()
 

@@ -1,7 +1,10 @@
 """Drives the planner with values, as the gateway does between requests."""
 
+import os
+
 import tiktoken
 
+from gateway.bundled import vocabulary_folder
 from gateway.config.document import Document
 from gateway.config.extending import resolve_policies
 from policies.messages import calls_of, split_system, tokens_of
@@ -37,9 +40,14 @@ def played(messages, chosen, **gathered):
     return plans
 
 
+def reference_encoding():
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(vocabulary_folder())
+    return tiktoken.get_encoding("o200k_base")
+
+
 def size(messages):
     """Counted afresh from what is sent, not from the plan's own sums."""
-    encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+    encode = reference_encoding().encode_ordinary
     return REQUEST_FRAMING + sum(tokens_of(message, lambda text: len(encode(text))) for message in messages)
 
 

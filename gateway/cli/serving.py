@@ -1,6 +1,7 @@
 """`serve` and `demo`."""
 
 import asyncio
+import gc
 import sys
 from typing import Annotated, Literal
 
@@ -11,6 +12,8 @@ from gateway.cli.terminal import say
 from gateway.config.advice import advice_on
 from gateway.config.live import is_loopback
 from gateway.config.loading import Config
+from gateway.listening import address_of, listen
+from gateway.store.creating import created_meanwhile
 
 
 def serve(
@@ -23,19 +26,25 @@ def serve(
     log_level: Annotated[Literal["info", "warning", "error"], typer.Option(help="`info` logs each request.")] = "info",
 ) -> None:
     """Run the gateway. It needs no config file."""
-    from gateway.server import Worker, address_of, listen, prepare_store, run
-
+    # Starting makes many objects and no garbage. The app turns collection on again.
+    gc.disable()
     source = source_of(config, store, **{"upstream.base_url": upstream, "server.host": host, "server.port": port})
     loaded = source.load()
     with listen(loaded) as listener:
-        store_name = prepare_store(loaded)
+        with created_meanwhile(loaded.store):
+            from gateway.bundled import load_counter
+            from gateway.server import Worker, run
+
+            if workers == 1:
+                load_counter()
+        store_name, inspector = asyncio.run(_prepare_store(loaded, address_of(listener)))
         for warning in advice_on(loaded):
             say(f"warning: {warning}", style="yellow")
         say(f"Point your client at {address_of(listener)}/v1", style="bold")
         say(f"  upstream   {loaded.settings.upstream.base_url}")
         say(f"  config     {f'{source.path} (a saved edit applies at once)' if source.path else 'built in'}")
         say(f"  store      {store_name}")
-        say(f"  inspector  {asyncio.run(_inspector_line(loaded, address_of(listener)))}")
+        say(f"  inspector  {inspector}")
         if not run(Worker(source, log_level), loaded, listener, workers):
             raise typer.Exit(1)
 
@@ -50,8 +59,8 @@ def demo(
     run_demo(port, stay=stay)
 
 
-async def _inspector_line(config: Config, address: str) -> str:
-    """Output that is not a terminal is likely a log. It gets the token only when new, and of no use from elsewhere."""
+async def _prepare_store(config: Config, address: str) -> tuple[str, str]:
+    """Migrates it before any worker starts, so that a fault is one plain line. Returns its name and the inspector's."""
     from gateway.inspector.link import last_address, link, note_address
     from gateway.store.store import open_store
 
@@ -59,7 +68,8 @@ async def _inspector_line(config: Config, address: str) -> str:
         last = await last_address(store.database)
         if last != address:
             await note_address(store.database, address)
+    # Output that is not a terminal is likely a log. It gets the token only when new, and of no use from elsewhere.
     is_new = last is None and not config.settings.admin_token
     if sys.stdout.isatty() or (is_new and is_loopback(config.settings.server.host) and not config.settings.keys):
-        return link(address, config.settings.admin_token or store.admin_token)
-    return f"{address}/inspector (`ctxmode inspector` prints the link with its token)"
+        return store.database.name, link(address, config.settings.admin_token or store.admin_token)
+    return store.database.name, f"{address}/inspector (`ctxmode inspector` prints the link with its token)"

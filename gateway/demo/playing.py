@@ -19,7 +19,8 @@ from gateway.demo import story
 from gateway.demo.standin import MODEL, serving_stand_in
 from gateway.failure import Failure
 from gateway.inspector.link import link, note_address
-from gateway.server import Worker, address_of, listen, uvicorn_settings
+from gateway.listening import address_of, listen
+from gateway.server import Worker, uvicorn_settings
 from gateway.store.store import open_store
 
 _CONFIG = f"""\
