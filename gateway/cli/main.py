@@ -35,7 +35,7 @@ def build() -> typer.Typer:
 
 def main() -> None:
     # Importing makes many objects and no garbage, and most commands do little else.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     try:
         build()()
     except Failure as failure:
@@ -44,3 +44,6 @@ def main() -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        # The interpreter would otherwise go through every object once more on its way out.
+        gc.freeze()

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-_PAUSE, _MOST_PAUSES = 0.001, 4
+_PAUSE, _MOST_PAUSES = 0.002, 4
 
 
 class Batcher(Generic[In, Out]):

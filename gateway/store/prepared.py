@@ -4,12 +4,15 @@ SQLAlchemy's own cursor takes three trips to aiosqlite's thread each time, and m
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import BindParameter, ClauseElement, Insert, Update, bindparam
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.store.rows import Row
+
+_ROWS_A_STATEMENT = 100
 
 
 class Change:
@@ -32,7 +35,16 @@ class Change:
         for n, convert in self._converters:
             for row in values:
                 row[n] = convert(row[n])
-        await _driver(connection).executemany(self._sql, values)
+        head, into, rest = self._sql.partition(" VALUES ")
+        if not into or connection.dialect.name != "sqlite":
+            await _driver(connection).executemany(self._sql, values)
+            return
+        # sqlite3 hands the GIL back and forth several times for each statement that it runs, so one takes many rows.
+        group, close, tail = rest.partition(")")
+        for start in range(0, len(values), _ROWS_A_STATEMENT):
+            some = values[start : start + _ROWS_A_STATEMENT]
+            sql = f"{head}{into}{', '.join([group + close] * len(some))}{tail}"
+            await _driver(connection).execute_fetchall(sql, list(chain.from_iterable(some)))
 
 
 class Lookup:
