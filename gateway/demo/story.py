@@ -66,7 +66,6 @@ _TOPICS = (
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    about: str
     question: str
     evidence: str
     answer: str
@@ -74,11 +73,11 @@ class Question:
 
 
 QUESTIONS = (
-    Question("name", "What is my name?", "Zhang San", "Zhang San"),
-    Question("status", "Am I a VIP?", "VIP customer", "yes"),
-    Question("rule", "What did I say about Markdown?", "never use Markdown", "never"),
-    Question("order", "What is my order number?", "A2001", "A2001"),
-    Question("detail", "Where can the parcel be left?", "florist next door", "florist"),
+    Question("What is my name?", "Zhang San", "Zhang San"),
+    Question("Am I a VIP?", "VIP customer", "yes"),
+    Question("What did I say about Markdown?", "never use Markdown", "never"),
+    Question("What is my order number?", "A2001", "A2001"),
+    Question("Where can the parcel be left?", "florist next door", "florist"),
 )
 
 
