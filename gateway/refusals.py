@@ -28,6 +28,10 @@ def bad_request(message: str, param: str | None = None) -> Refusal:
     return Refusal(400, "invalid_request", message, param)
 
 
+def store_down(error: Exception) -> Refusal:
+    return Refusal(503, "store_unavailable", f"The gateway's store is not working ({error}).")
+
+
 def json_response(value: Any, status: int = 200) -> Response:
     """Unlike Starlette's, it can carry any text that a client has sent, and dataclasses."""
     return Response(dumps(value), status, media_type="application/json")

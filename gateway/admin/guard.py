@@ -9,7 +9,7 @@ from starlette.routing import Route
 from gateway.access import credentials_in, same_secret
 from gateway.config.loading import Config
 from gateway.failure import Failure
-from gateway.refusals import Refusal
+from gateway.refusals import Refusal, store_down
 from gateway.runtime import Runtime
 from gateway.snapshots.listing import NotFound
 from gateway.store.database import StoreError
@@ -30,7 +30,7 @@ def admin_route(path: str, handler: Handler, methods: Sequence[str] = ("GET",)) 
         try:
             response = await handler(runtime, request)
         except StoreError as error:
-            raise Refusal(503, "store_unavailable", f"The gateway's store is not working ({error}).") from None
+            raise store_down(error) from None
         except Failure as failure:
             status, code = (404, "not_found") if isinstance(failure, NotFound) else (400, "invalid_request")
             raise Refusal(status, code, str(failure)) from None

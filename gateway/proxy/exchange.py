@@ -45,6 +45,12 @@ class Exchange:
             )
 
     @property
+    def comparable_prompt_tokens(self) -> int | None:
+        """The upstream's count, unless the prompt has media, whose price the gateway only guesses."""
+        reported = self.observer.usage.prompt
+        return None if reported and any(m.has_media for m in self.attempt.plan.window.messages) else reported
+
+    @property
     def response_headers(self) -> list[tuple[bytes, bytes]]:
         attempt = self.attempt
         ours = {

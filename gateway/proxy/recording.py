@@ -115,10 +115,10 @@ class Recording:
         self._learn()
 
     def _learn(self) -> None:
-        attempt, reported = self._exchange.attempt, self._exchange.observer.usage.prompt
+        attempt, reported = self._exchange.attempt, self._exchange.comparable_prompt_tokens
         if self._row:
             self._recorder.report(self._row)
-        if reported and not any(message.has_media for message in attempt.plan.window.messages):
+        if reported:
             self._recorder.limits.learn_usage(
                 attempt.target, attempt.call.identity.tenant, attempt.plan.total, reported
             )

@@ -10,7 +10,7 @@ from starlette.types import Send
 
 from gateway.access import tenant_of
 from gateway.proxy.call import headers_of, json_object, read_body
-from gateway.refusals import Refusal, bad_request, json_response
+from gateway.refusals import Refusal, bad_request, json_response, store_down
 from gateway.runtime import Runtime
 from gateway.sessions.identity import Identity, identity_of
 from gateway.store.database import StoreError
@@ -40,7 +40,7 @@ async def pins_endpoint(runtime: Runtime, request: Request, send: Send) -> None:
             found = await runtime.store.database.rows(query)
             response = json_response({"object": "list", "data": [_shown(row._asdict()) for row in found]})
     except StoreError as error:
-        raise Refusal(503, "store_unavailable", f"The gateway's store is not working ({error}).") from None
+        raise store_down(error) from None
     await response(request.scope, request.receive, send)
 
 

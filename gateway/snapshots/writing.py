@@ -101,9 +101,9 @@ def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: bool) 
 def outcome_columns(exchange: Exchange, flags: str) -> Row:
     """What may still change after the turn is committed: a stream's usage comes after its last choice."""
     usage, attempt, first = exchange.observer.usage, exchange.attempt, exchange.first_token_at
-    text_only = not any(message.has_media for message in attempt.plan.window.messages) if usage.prompt else False
+    reported = exchange.comparable_prompt_tokens
     # Some servers report only the tokens that they did not have cached.
-    truncated = text_only and seems_truncated(attempt.plan.total, (usage.prompt or 0) + (usage.cached or 0))
+    truncated = reported and seems_truncated(attempt.plan.total, reported + (usage.cached or 0))
     return {
         "outcome": exchange.outcome,
         "status": exchange.status,
