@@ -21,7 +21,7 @@ from aiohttp import web
 from gateway.app import create_app
 from gateway.config.live import LiveConfig
 from gateway.config.loading import Source
-from gateway.snapshots.listing import find_snapshot
+from gateway.snapshots.listing import NotFound, find_snapshot
 from gateway.snapshots.reading import load_snapshot
 from gateway.store.store import open_store
 from tests import forked
@@ -269,7 +269,13 @@ class Gateway:
         """As `ctxmode show --json` gives it. Default: the newest."""
         id = getattr(answer, "answer", answer).headers["x-context-snapshot"] if answer else None
         async with open_store(self.store) as store:
-            snapshot = await load_snapshot(store, await find_snapshot(store.database, id))
+
+            async def written():
+                """A failed attempt is recorded after its client has heard of it."""
+                with suppress(NotFound):
+                    return await find_snapshot(store.database, id)
+
+            snapshot = await load_snapshot(store, await eventually(written))
         return json.loads(json.dumps(snapshot.as_json()))
 
     async def sql(self, query):
