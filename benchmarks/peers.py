@@ -70,7 +70,9 @@ def relay(port: int, base_url: str) -> None:
         return Response(await reply.read(), media_type="application/json")
 
     routes = [Route("/v1/chat/completions", chat, methods=["POST"]), Route("/healthz", Response())]
-    uvicorn.run(Starlette(routes=routes, lifespan=lifespan), host="127.0.0.1", port=port, log_level="error")
+    app = Starlette(routes=routes, lifespan=lifespan)
+    # It sits idle while the others are measured, and must not close a connection just as it is used again.
+    uvicorn.run(app, host="127.0.0.1", port=port, log_level="error", timeout_keep_alive=600)
 
 
 if __name__ == "__main__":
