@@ -25,7 +25,8 @@ from typing import Any
 import numpy as np
 
 from gateway.bundled import load_counter
-from gateway.config.loading import Source
+from gateway.config.loading import load
+from gateway.config.source import Source
 from gateway.knowledge.adding import Adding
 from gateway.knowledge.lookup import Lookup
 from gateway.search.inquiry import Inquiry
@@ -99,14 +100,14 @@ def add(folder: Path, url: str) -> tuple[float, float]:
 
 
 async def serve(url: str, questions: list[str], articles: Articles, every: int) -> dict[str, float]:
-    count, config, models = load_counter(), Source(None, {"store": url}).load(), Models(upstreams := Upstreams())
+    count, config, models = load_counter(), load(Source(None, {"store": url})), Models(upstreams := Upstreams())
     policy = Policy.model_validate({"budget": _BUDGET, "window": {}, "knowledge": {"collections": ["all"]}})
     figures: dict[str, float] = {}
     searching: list[float] = []
     async with open_store(url) as store:
         lookup = Lookup(store, models)
 
-        async def load(name: str) -> None:
+        async def loaded(name: str) -> None:
             loading, started = asyncio.create_task(lookup.library.shelves(["all"], patient=True)), time.perf_counter()
             stall = 0.0
             while not loading.done():
@@ -125,7 +126,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
             sent = plan(Situation(policy, _BUDGET, count, thread, documents=found)).messages[0]["content"]
             return "".join(sent.split()), time.perf_counter() - started, time.process_time() - cpu
 
-        await load("load")
+        await loaded("load")
         _, clock, cpu = zip(*[await ask(question) for question in questions], strict=True)
         for name, seconds in (("search, CPU", searching), ("search and plan", clock), ("search and plan, CPU", cpu)):
             figures |= {f"{name}, p{p}, ms": 1000 * float(np.percentile(seconds, p)) for p in (50, 95)}
@@ -139,7 +140,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
         adding = Adding(lookup.library.catalogue, "all", {}, count)
         await adding.add("manuals/manual-0.md", b"# Withdrawn\n\nSee the next edition.")
         await adding.flush()
-        await load("change one manual")
+        await loaded("change one manual")
     await upstreams.close()
     return figures
 

@@ -18,7 +18,8 @@ from uvicorn.supervisors import Multiprocess
 
 from gateway.app import create_app
 from gateway.config.live import LiveConfig
-from gateway.config.loading import Config, Source
+from gateway.config.loading import Config
+from gateway.config.source import Source
 from gateway.logs import set_up_logging
 
 log = logging.getLogger(__name__)

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from policies.jsontext import Json
-from policies.schema.policy import Policy
+
+if TYPE_CHECKING:
+    from policies.schema.policy import Policy
 
 USABLE_SHARE = 0.8
 _DEFAULT_RESERVE = 1024
@@ -33,7 +36,7 @@ class Budget:
         return int(self.tokens / self.limit.ratio)
 
 
-def budget_for(policy: Policy, limit: ModelLimit, body: Json) -> Budget:
+def budget_for(policy: "Policy", limit: ModelLimit, body: Json) -> Budget:
     if limit.window is None:
         return Budget(policy.budget, "the policy's budget; the model's window is not known", limit)
     asked = body.get("max_completion_tokens") or body.get("max_tokens")

@@ -5,11 +5,13 @@ marks go where a later request will still agree with this one, and where an earl
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from policies.jsontext import Json
 from policies.messages import RESULT_ROLES
-from policies.planning import Plan
+
+if TYPE_CHECKING:
+    from policies.planning import Plan
 
 MOST_MARKS = 4
 _LOOK_BACK = 16
@@ -27,7 +29,7 @@ class CacheMark(NamedTuple):
     ttl: str | None = None
 
 
-def cache_marks(plan: Plan, body: Json, *, received: int, continues: bool, translated: bool) -> list[CacheMark]:
+def cache_marks(plan: "Plan", body: Json, *, received: int, continues: bool, translated: bool) -> list[CacheMark]:
     """The client sent the thread's last `received` messages. Unless it `continues`, only the system prompt recurs.
 
     A request that is `translated` by LiteLLM takes a mark on the message itself; others only on a part of its content.
@@ -81,7 +83,7 @@ def with_cache_marks(messages: list[Json], marks: Sequence[CacheMark]) -> list[J
     return marked
 
 
-def _places(plan: Plan, *, continues: bool, may_loop: bool) -> Iterator[tuple[int, bool]]:
+def _places(plan: "Plan", *, continues: bool, may_loop: bool) -> Iterator[tuple[int, bool]]:
     """Best first: the last message of a prefix, and whether it is to be stored or only to be found."""
     lead, window, settings = len(plan.situation.system), plan.window.messages, plan.situation.policy.window
     fresh = min((written.position for written in plan.blocks if written.block.fresh), default=None)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from policies.budget import divide
 from policies.checkpoint import Checkpoint
-from policies.items import Offer
+from policies.items import FRESH_LAYERS, Offer
 from policies.layers import knowledge, profile, retrieval, summary, tool_results
 from policies.layers.window import Window, window_at
 from policies.messages import question
 from policies.selection import Selection, select, wanted
 from policies.situation import Situation
-from policies.space import FRESH_LAYERS, Space
+from policies.space import Space
 from policies.steps import newest_step
 
 OFFERS: dict[str, Callable[[Situation, Checkpoint], Offer]] = {

@@ -8,6 +8,9 @@ from enum import Enum
 
 from policies.tokens import Count
 
+FRESH_LAYERS = ("retrieval", "knowledge")
+"""What they add changes with every turn."""
+
 
 class Block(Enum):
     """A tag and the line that tells the model how to take what is inside. Blocks are sent in this order."""

@@ -1,9 +1,11 @@
 """What became of each message of the thread, and why. Neighbours with one fate share a mark."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from policies.planning import Plan
+if TYPE_CHECKING:
+    from policies.planning import Plan
+
 
 Fate = Literal["kept", "shortened", "summarised", "retrieved", "dropped"]
 
@@ -16,7 +18,7 @@ class Mark:
     reason: str
 
 
-def window_marks(plan: Plan) -> list[Mark]:
+def window_marks(plan: "Plan") -> list[Mark]:
     """Covers the thread with `kept`, `shortened` and `dropped`. A layer's items say which dropped ones came back."""
     cut, why = (plan.checkpoint.cut, plan.checkpoint.reason) if plan.checkpoint else (0, "")
     marks: list[Mark] = []

@@ -153,6 +153,14 @@ def with_text(raw: Json, text: str, *, keep_media: bool = True) -> Json:
     return {**raw, "content": [{**last, "text": text}, *(media_of(raw) if keep_media else ())]}
 
 
+def prefixed(raw: Json, prefix: str) -> Json:
+    """Stored snapshots are put together again with this, so what it returns must never change."""
+    content = raw.get("content")
+    if isinstance(content, list):
+        return {**raw, "content": [{"type": "text", "text": prefix}, *content]}
+    return {**raw, "content": prefix + (content or "")}
+
+
 def chain(parent_id: str, parent_form: str, raw: Json) -> tuple[str, str]:
     """The id and the form of `raw` as the child of a message with these."""
     media = [dumps({k: v for k, v in part.items() if k != "cache_control"}) for part in media_of(raw)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from policies.items import Block, Item, quote
 from policies.jsontext import Json
 from policies.layers.window import Window
+from policies.messages import prefixed
 from policies.selection import heading_line
 from policies.situation import Situation
 
@@ -43,14 +44,6 @@ def render(window: Window, blocks: list[Written]) -> list[Json]:
         prefix = "".join(written.text for written in blocks if written.position == position)
         messages[position] = prefixed(messages[position], prefix)
     return list(messages.values())
-
-
-def prefixed(raw: Json, prefix: str) -> Json:
-    """Stored snapshots are put together again with this, so what it returns must never change."""
-    content = raw.get("content")
-    if isinstance(content, list):
-        return {**raw, "content": [{"type": "text", "text": prefix}, *content]}
-    return {**raw, "content": prefix + (content or "")}
 
 
 def _text(block: Block, items: list[Item]) -> str:

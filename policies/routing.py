@@ -5,23 +5,9 @@ from dataclasses import dataclass, replace
 
 from policies.conditions import Request, matches
 from policies.messages import Thread
+from policies.mode import Mode
 from policies.schema.policy import Policy
 from policies.schema.routes import Rule
-
-
-@dataclass(frozen=True, slots=True)
-class Mode:
-    """The policy that a session is in."""
-
-    policy: str
-    model: str
-    tools: bool
-    turn_id: str
-    """The id of the user message that began the latest turn."""
-    switched_at: int | None = None
-    """The turn of the latest switch."""
-    left: str = ""
-    """The policy before that switch."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,6 @@ from policies.selection import Selection, select
 from policies.situation import Situation
 from policies.tokens import REQUEST_FRAMING
 
-FRESH_LAYERS = ("retrieval", "knowledge")
-
 # Providers cache no prefix shorter than 1,024 tokens, so a cut below that pays the full price on every turn.
 _CACHED_PREFIX = 1200
 # What a cut keeps is paid for in full once more. In a tool loop that pays only if the room lasts for many steps.

@@ -20,7 +20,7 @@ from aiohttp import web
 
 from gateway.app import create_app
 from gateway.config.live import LiveConfig
-from gateway.config.loading import Source
+from gateway.config.source import Source
 from gateway.snapshots.listing import NotFound, find_snapshot
 from gateway.snapshots.reading import load_snapshot
 from gateway.store.store import open_store

@@ -10,9 +10,10 @@ import typer
 import yaml
 
 from gateway.cli.main import build
+from gateway.config import loading
 from gateway.config.advice import advice_on
-from gateway.config.loading import Source
 from gateway.config.reference import json_schema, reference_page
+from gateway.config.source import Source
 from tests.rig import ROOT
 from tests.talk import chatter, turn, user
 
@@ -36,7 +37,7 @@ def test_each_config_loads_without_a_warning_and_fits_the_json_schema(name, monk
     for variable in re.findall(r"\$\{(\w+)", text):
         is_store = re.search(rf"store: .?\$\{{{variable}", text)
         monkeypatch.setenv(variable, "postgresql://db/x" if is_store else f"the-value-of-{variable}")
-    assert advice_on(Source(Path("config.yaml")).build(text.encode())) == []
+    assert advice_on(loading.build(Source(Path("config.yaml")), text.encode())) == []
     jsonschema.validate(yaml.safe_load(text), json_schema())
 
 

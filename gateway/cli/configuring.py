@@ -10,7 +10,8 @@ from gateway.cli.options import ConfigPath, source_of
 from gateway.cli.terminal import say, say_json, say_table
 from gateway.config.advice import advice_on
 from gateway.config.live import check_exposure
-from gateway.config.loading import DEFAULT_FILE
+from gateway.config.loading import load
+from gateway.config.source import DEFAULT_FILE
 from gateway.failure import Failure
 
 
@@ -35,7 +36,7 @@ def check(
     source = source_of(config)
     if source.path is None:
         raise Failure("There is no config.yaml here. Name a file with --config, or write one with `ctxmode init`.")
-    loaded = source.load()
+    loaded = load(source)
     check_exposure(loaded, loaded.settings.server.host)
     router, warnings = loaded.router, advice_on(loaded)
     used = dict.fromkeys(

@@ -15,17 +15,13 @@ import typer
 
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store, source_of
 from gateway.cli.terminal import say, say_json
+from gateway.debugging.findings import counted
 from gateway.failure import Failure
 
 if TYPE_CHECKING:
     from gateway.store.store import Store
 
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite a session that is already there.")]
-
-
-def register(app: typer.Typer) -> None:
-    for command in (export, import_, delete, move, backup, compact):
-        app.command(command.__name__.rstrip("_"))(command)
 
 
 def export(
@@ -192,17 +188,18 @@ def _read_key(which: str) -> str:
 
 async def _is_tenant(name: str, store: "Store", config: Path | None) -> bool:
     """Anything else may be a key, given by mistake, and must be neither stored nor repeated."""
+    from gateway.config.loading import load
     from gateway.snapshots.listing import Which, recent_sessions
 
     return bool(
         re.fullmatch("key-[0-9a-f]{24}", name)
         or (name.isprintable() and await recent_sessions(store.database, Which(tenant=name), 1))
-        or name in source_of(config).load().settings.keys
+        or name in load(source_of(config)).settings.keys
     )
 
 
 def _amounts(sessions: int, pins: int) -> str:
-    return f"{sessions:,} session{'s' * (sessions != 1)} and {pins:,} pin{'s' * (pins != 1)}"
+    return f"{counted(sessions, 'session')} and {counted(pins, 'pin')}"
 
 
 def _skipped(count: int) -> str:

@@ -19,7 +19,7 @@ from policies.jsontext import Json
 _FOR_THE_EXAMPLE = ["window", "summary", "retrieval", "hybrid"]
 
 
-def evaluate(
+def eval_(
     file: Annotated[Path | None, typer.Argument(help="Conversations with questions. Default: the demo's.")] = None,
     config: ConfigPath = None,
     store: StoreUrl = None,

@@ -2,19 +2,18 @@
 
 import asyncio
 import textwrap
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
-from gateway.cli.terminal import say, say_json, say_table, when
-from gateway.config.loading import Config
+from gateway.cli.terminal import progress_bar, say, say_json, say_table, when
+from gateway.config.loading import Config, load
 from gateway.failure import Failure
-from policies.schema.values import Bytes
+from policies.schema import units
 
 if TYPE_CHECKING:
     from gateway.knowledge.adding import Report
@@ -32,12 +31,11 @@ PolicyName = Annotated[
 _SKIPPED_NAMED = 10
 
 
-def register(app: typer.Typer) -> None:
-    kb = typer.Typer(help="Keep the documents that policies search.", no_args_is_help=True, rich_markup_mode=None)
-    commands: list[Callable[..., None]] = [add, show, search, embed, remove]
-    for command in commands:
-        kb.command("list" if command is show else None)(command)
-    app.add_typer(kb, name="kb")
+def commands() -> typer.Typer:
+    app = typer.Typer(help="Keep the documents that policies search.", no_args_is_help=True, rich_markup_mode=None)
+    for command in (add, list_, search, embed, remove):
+        app.command(command.__name__.rstrip("_"))(command)
+    return app
 
 
 def add(
@@ -66,7 +64,7 @@ def add(
         async with open_store(source_of(config, store).store_url()) as opened:
             catalogue = Catalogue(opened.database)
             adding = Adding(catalogue, name, await catalogue.entries(name), load_counter(), codec, largest)
-            with _progress("Indexing") as progress:
+            with progress_bar("Indexing") as progress:
                 await add_paths(adding, paths, alias, progress)
             return adding.report
 
@@ -78,7 +76,7 @@ def add(
         raise Failure("there was no document to add. Markdown, text, source code, HTML, PDF and DOCX are read.")
 
 
-def show(
+def list_(
     collection: Annotated[str | None, typer.Option(metavar="NAME", help="List its documents.")] = None,
     config: ConfigPath = None,
     store: StoreUrl = None,
@@ -136,7 +134,7 @@ def embed(
 
     async def run() -> None:
         async with _searching(config, store) as (lookup, _, loaded):
-            with _progress("Embedding") as progress:
+            with progress_bar("Embedding") as progress:
                 done = await operating.embed(lookup, loaded, collection or [], policy, progress)
         say(f"All {done:,} passages have vectors.")
 
@@ -165,10 +163,10 @@ def remove(
 
 
 def _size(written: str) -> int:
-    try:
-        return TypeAdapter[int](Bytes).validate_python(written)
-    except ValidationError:
-        raise Failure(f'--max-size: "{written}" is not a size, such as 200MB.') from None
+    with suppress(ValueError):
+        if size := int(units.size(written)):
+            return size
+    raise Failure(f'--max-size: "{written}" is not a size, such as 200MB.')
 
 
 def _table(heads: tuple[str, ...], rows: Sequence[Sequence[object]]) -> None:
@@ -188,25 +186,13 @@ def _say_report(collection: str, report: "Report") -> None:
     say(f"{collection}: {', '.join(counts) or 'no files'}.")
 
 
-@contextmanager
-def _progress(title: str) -> Iterator[Callable[[int, int], None]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
 @asynccontextmanager
 async def _searching(config: Path | None, store: str | None) -> AsyncIterator[tuple["Lookup", "Models", Config]]:
     from gateway.knowledge.lookup import Lookup
     from gateway.search.models import Models
     from gateway.upstreams.pool import Upstreams
 
-    loaded = source_of(config, store).load()
+    loaded = load(source_of(config, store))
     async with AsyncExitStack() as stack:
         opened, upstreams = await stack.enter_async_context(existing_store(config, store)), Upstreams()
         lookup = Lookup(opened, models := Models(upstreams))

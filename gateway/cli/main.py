@@ -3,41 +3,53 @@
 import gc
 import os
 import sys
-from collections.abc import Callable
+from importlib import import_module
 
 import typer
 
-from gateway.cli import configuring, data, debugging, kb, log, observing, serving, summary
 from gateway.cli.terminal import say
 from gateway.failure import Failure
 
+_COMMANDS = {
+    "serving": ("serve", "demo"),
+    "configuring": ("init", "check", "schema"),
+    "log": ("logs", "show", "sessions"),
+    "why": ("why",),
+    "preview": ("preview",),
+    "replay": ("replay",),
+    "evaluate": ("eval",),
+    "observing": ("stats", "inspector"),
+    "data": ("export", "import", "delete", "move", "backup", "compact"),
+}
+"""By module. Each is the function of that name, with an underscore after it where Python has taken the name."""
 
-def build() -> typer.Typer:
-    app = typer.Typer(
-        help="An OpenAI-compatible proxy that keeps long chats within a token budget and records what the model saw.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    commands: list[Callable[..., None]] = [
-        *(serving.serve, serving.demo),
-        *(configuring.init, configuring.check, configuring.schema),
-        *(log.logs, log.show, log.sessions),
-    ]
-    for command in commands:
-        app.command()(command)
-    for group in (debugging, observing, data, kb):
-        group.register(app)
-    app.add_typer(summary.commands(), name="summary")
+_GROUPS = ("kb", "summary")
+"""Modules whose `commands` gives their subcommands."""
+
+
+def build(wanted: str = "") -> typer.Typer:
+    """If `wanted` names a command, no other is loaded: most take less time to run than all take to import."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_ctxmode)
+    modules = {name: module for module, names in _COMMANDS.items() for name in names} | {name: name for name in _GROUPS}
+    for name in [wanted] if wanted in modules else modules:
+        module = vars(import_module(f"gateway.cli.{modules[name]}"))
+        if name in _GROUPS:
+            app.add_typer(module["commands"](), name=name)
+        else:
+            app.command(name)(module.get(name) or module[f"{name}_"])
     return app
+
+
+def _ctxmode() -> None:
+    """An OpenAI-compatible proxy that keeps long chats within a token budget and records what the model saw."""
 
 
 def main() -> None:
     # Importing makes many objects and no garbage, and most commands do little else.
     gc.set_threshold(500_000)
     try:
-        build()()
+        build(*sys.argv[1:2])()
     except Failure as failure:
         say(failure, style="red", error=True)
         sys.exit(1)

@@ -1,22 +1,14 @@
 """`stats` and `inspector`."""
 
 import asyncio
-import os
 from typing import Annotated
 
 import typer
 
-from gateway.cli.keyless import keyless_config
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
 from gateway.cli.stats_view import nothing_to_report, say_report
 from gateway.cli.terminal import say, say_json
-from gateway.config.document import parse
 from policies.jsontext import Json
-
-
-def register(app: typer.Typer) -> None:
-    for command in (stats, inspector):
-        app.command()(command)
 
 
 def stats(
@@ -27,23 +19,27 @@ def stats(
     as_json: AsJson = False,
 ) -> None:
     """Show tokens, cache hits, money saved or lost, latency and signs of forgetting, by policy."""
+    from gateway.config.providers import load_providers
     from gateway.stats.report import report
 
-    loaded = keyless_config(source_of(config, store))
+    source = source_of(config, store, keyless=True)
+    providers = load_providers(source)
 
     async def run() -> Json:
         async with existing_store(config, store) as opened:
-            return await report(opened.database, loaded, since)
+            return await report(opened.database, providers, since)
 
     found = asyncio.run(run())
-    known = sorted({*loaded.router.policies, *(figures["policy"] for figures in found["policies"])})
+    in_period = [figures["policy"] for figures in found["policies"]]
     found["policies"] = [figures for figures in found["policies"] if policy in (None, figures["policy"])]
     if as_json:
         say_json(found)
     elif found["policies"]:
         say_report(found)
     else:
-        say(nothing_to_report(found, since, policy, known), error=True)
+        from gateway.config.loading import load
+
+        say(nothing_to_report(found, since, policy, sorted({*load(source).router.policies, *in_period})), error=True)
 
 
 def inspector(
@@ -56,6 +52,7 @@ def inspector(
     metrics_token: Annotated[bool, typer.Option("--metrics-token", help="Print only the token for /metrics.")] = False,
 ) -> None:
     """Print the inspector's link. Whoever has it can read every conversation."""
+    from gateway.config.loading import load
     from gateway.inspector import link
 
     async def run() -> tuple[str | None, str]:
@@ -63,12 +60,10 @@ def inspector(
             return await link.last_address(opened.database), opened.admin_token
 
     address, admin = asyncio.run(run())
-    source = source_of(config, store)
-    settings = keyless_config(source).settings
-    if settings.admin_token and source.path:
-        # Of all the config's secrets, this one must really be set.
-        parse(str(source.path), source.path.read_text("utf-8-sig"), os.environ, only="admin_token")
-        admin = settings.admin_token
+    source, settings = source_of(config, store), load(source_of(config, store, keyless=True)).settings
+    # Of all the config's secrets, this one must really be set.
+    source.document(source.read(), only=["admin_token"])
+    admin = settings.admin_token or admin
     if metrics_token:
         say(link.metrics_token(admin))
     else:

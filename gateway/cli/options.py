@@ -1,13 +1,13 @@
 """Options that many commands share."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.config.loading import Source, find_file
+from gateway.config.source import Source, find_file
 
 if TYPE_CHECKING:
     from gateway.store.store import Store
@@ -23,12 +23,14 @@ UserId = Annotated[str | None, typer.Option("--user", metavar="ID", help="Only t
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Only this tenant's.")]
 
 
-def source_of(config: Path | None, store: str | None = None, **overrides: Any) -> Source:
+def source_of(
+    config: Path | None, store: str | None = None, overrides: Mapping[str, Any] | None = None, *, keyless: bool = False
+) -> Source:
     """A store that is given as a path, or as a relative URL, is relative to where the command is run."""
     if store is not None and not store.startswith("postgres"):
         store = f"sqlite:///{Path(store.removeprefix('sqlite:///')).expanduser().absolute()}"
-    given = {"store": store, **overrides}
-    return Source(find_file(config), {name: value for name, value in given.items() if value is not None})
+    given = {"store": store, **(overrides or {})}
+    return Source(find_file(config), {name: value for name, value in given.items() if value is not None}, keyless)
 
 
 @asynccontextmanager

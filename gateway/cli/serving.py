@@ -11,7 +11,7 @@ from gateway.cli.options import ConfigPath, StoreUrl, source_of
 from gateway.cli.terminal import say
 from gateway.config.advice import advice_on
 from gateway.config.live import is_loopback
-from gateway.config.loading import Config
+from gateway.config.loading import Config, load
 from gateway.listening import address_of, listen
 from gateway.store.creating import created_meanwhile
 
@@ -28,8 +28,8 @@ def serve(
     """Run the gateway. It needs no config file."""
     # Starting makes many objects and no garbage. The app turns collection on again.
     gc.disable()
-    source = source_of(config, store, **{"upstream.base_url": upstream, "server.host": host, "server.port": port})
-    loaded = source.load()
+    source = source_of(config, store, {"upstream.base_url": upstream, "server.host": host, "server.port": port})
+    loaded = load(source)
     with listen(loaded) as listener:
         with created_meanwhile(loaded.store):
             from gateway.bundled import load_counter

@@ -84,7 +84,7 @@ async def _opened(
     from gateway.sessions.amending import summary_of
     from gateway.snapshots.listing import Which
 
-    source = source_of(config, store, **{"upstream.base_url": upstream})
+    source = source_of(config, store, {"upstream.base_url": upstream})
     async with open_runtime(LiveConfig(source), create=False) as runtime:
         yield await summary_of(runtime, Which(session))
 

@@ -1,15 +1,16 @@
 """Prints stored text as text: no markup or escape sequence in it takes effect."""
 
 import json
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 import msgspec
+import typer
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 # Control characters, lone surrogates, and the marks that reorder the text around them.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]"
@@ -25,8 +26,13 @@ def one_line(value: object, width: int = 80) -> str:
 
 
 def say(*parts: object, style: str = "", error: bool = False) -> None:
-    console = Console(stderr=error, soft_wrap=True, highlight=False)
-    console.print(Text(" ".join(map(safe, parts)), style=style))
+    """`style` is bold, dim or a colour."""
+    text = " ".join(map(safe, parts))
+    if style in ("bold", "dim"):
+        text = typer.style(text, bold=True) if style == "bold" else typer.style(text, dim=True)
+    elif style and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=style)
+    typer.echo(text, err=error)
 
 
 def say_json(value: object, *, indent: int | None = 2) -> None:
@@ -54,6 +60,19 @@ def say_table(heads: Sequence[str], rows: Iterable[Sequence[object]], widths: Se
     if cells:
         say("\n".join(line(row).rstrip() for row in cells))
     return wide
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to tell how much is done, and of how much. Only a terminal is shown the bar."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def when(timestamp: float) -> str:

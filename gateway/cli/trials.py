@@ -1,6 +1,5 @@
 """What `preview`, `replay` and `eval` share: their options, and the config and caller that those describe."""
 
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 from pydantic import ValidationError
 
-from gateway.cli.keyless import keyless_config
 from gateway.cli.options import source_of
-from gateway.config.loading import Config
+from gateway.cli.terminal import progress_bar
+from gateway.config.loading import Config, load
 from gateway.config.mistakes import unknown
 from gateway.failure import Failure
 from policies.schema.policy import Policy
@@ -40,8 +39,7 @@ ApiKey = Annotated[
 
 
 def trial_config(path: Path | None, store: str | None, budget: str | None, *, with_keys: bool = False) -> Config:
-    source = source_of(path, store)
-    config = source.load() if with_keys else keyless_config(source)
+    config = load(source_of(path, store, keyless=not with_keys))
     if budget is None:
         return config
     try:
@@ -85,8 +83,10 @@ def caller_of(
 
 
 def with_progress(items: Sequence[T]) -> Iterator[T]:
-    with typer.progressbar(items, file=sys.stderr, hidden=not sys.stderr.isatty(), show_pos=True) as bar:
-        yield from bar
+    with progress_bar("Conversations") as progress:
+        for done, item in enumerate(items):
+            progress(done, len(items))
+            yield item
 
 
 def shown_percent(value: float | None) -> "Figure | None":

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.keyless import keyless_config
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store, source_of
 from gateway.cli.snapshot_view import session_name
 from gateway.cli.terminal import say, say_json, when
+from gateway.config.loading import load
 from gateway.debugging.findings import Finding
 from policies.jsontext import Json
 
@@ -35,7 +35,7 @@ def why(
 
     async def run() -> Json:
         async with existing_store(config, store) as opened:
-            asked = Why(opened, keyless_config(source_of(config, store)), load_counter())
+            asked = Why(opened, load(source_of(config, store, keyless=True)), load_counter())
             return await asked.explain(text, Which(session, tenant, user), snapshot, limit)
 
     report = asyncio.run(run())

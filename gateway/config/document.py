@@ -5,7 +5,7 @@ until the schema says what they are.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,7 +42,7 @@ class Document:
         return ConfigError(self.at(place, problem))
 
 
-def parse(name: str, text: str, environment: Mapping[str, str], only: str | None = None) -> Document:
+def parse(name: str, text: str, environment: Mapping[str, str], only: Collection[str] | None = None) -> Document:
     # Pasted from a web page, or typed with a Chinese keyboard, these look like spaces and are read as letters.
     if found := re.search(
         r"(?m)^ *(?:[\u00a0\u3000][ \u00a0\u3000]*+(?:- )?[a-z_]+:|(?:- )?[a-z_]+:[\u00a0\u3000])", text
@@ -63,8 +63,8 @@ def parse(name: str, text: str, environment: Mapping[str, str], only: str | None
     if not isinstance(root, yaml.MappingNode):
         line = root.start_mark.line
         raise ConfigError(f"{name}:{line + 1}: expected `key: value` lines.{_hint(text, line)}")
-    if only:
-        root.value = [(key, value) for key, value in root.value if key.value == only]
+    if only is not None:
+        root.value = [(key, value) for key, value in root.value if str(key.value) in only]
     document = Document(name)
     document.values = _Reader(document, environment).value(root, ())
     return document

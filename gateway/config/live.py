@@ -5,7 +5,8 @@ import ipaddress
 import logging
 
 from gateway.config.document import ConfigError
-from gateway.config.loading import Config, Source
+from gateway.config.loading import Config, build
+from gateway.config.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class LiveConfig:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._read = source.read()
-        self.current = source.build(self._read)
+        self.current = build(source, self._read)
         self.host = self.current.settings.server.host
         self.error: str | None = None
         """Why the file as it now stands is not in force."""
@@ -45,7 +46,7 @@ class LiveConfig:
                 # A file that is still being written may be valid and lack its last half, so it must hold still.
                 if seen == previous and seen != self._read:
                     self._read = seen
-                    self._replace(await asyncio.to_thread(self.source.build, seen))
+                    self._replace(await asyncio.to_thread(build, self.source, seen))
             except ConfigError as error:
                 if str(error) != self.error:
                     log.error("config not applied; the last good one stays", extra={"problem": str(error)})

@@ -1,6 +1,10 @@
 """The JSON Schema and the reference page, both made from the config's models so that neither can drift."""
 
+import ast
+import inspect
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
@@ -9,6 +13,7 @@ from pydantic.fields import FieldInfo
 from gateway.config.mistakes import models_in
 from gateway.config.schema import ConfigFile
 from policies.jsontext import Json, dumps
+from policies.schema.values import Settings
 
 _INTRODUCTION = """\
 # Config reference
@@ -25,12 +30,15 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{\w+"}
 
 def json_schema() -> Json:
     schema = ConfigFile.model_json_schema()
-    for definition in (schema, *schema["$defs"].values()):
+    for title, model in _models_under(ConfigFile, {}).items():
+        definition = schema["$defs"].get(title, schema)
         # A policy may inherit what its own settings leave out.
-        if definition is not schema["$defs"]["Rule"]:
+        if title != "Rule":
             definition.pop("required", None)
-        for setting in definition.get("properties", {}).values():
+        for name, field in model.model_fields.items():
+            setting = definition["properties"][field.alias or name]
             setting.pop("title", None)
+            setting["description"] = _description(model, name)
             if setting.pop("x-switch", False):
                 setting["anyOf"].append({"type": "boolean"})
             elif setting.get("type") in ("integer", "number", "boolean"):
@@ -48,7 +56,7 @@ def _sections(model: type[BaseModel], path: str, written: dict[type[BaseModel], 
     lines = [f"## {f'`{path}`' if path else 'Top level'}", "", "| Key | Default | Meaning |", "| --- | --- | --- |"]
     for name, field in model.model_fields.items():
         key, inner = field.alias or name, next(models_in(field.annotation), None)
-        meaning = " ".join((field.description or _inherited_description(model, name)).split())
+        meaning = _description(model, name)
         if inner:
             suffix = _SUFFIXES.get(get_origin(field.annotation), "")
             place = written.setdefault(inner, own := f"{path}.{key}{suffix}".lstrip("."))
@@ -62,9 +70,30 @@ def _sections(model: type[BaseModel], path: str, written: dict[type[BaseModel], 
         yield from _sections(inner, place, written)
 
 
-def _inherited_description(model: type[BaseModel], name: str) -> str:
-    fields = (getattr(parent, "model_fields", {}).get(name) for parent in model.__mro__[:-2])
-    return next((field.description for field in fields if field and field.description), "")
+def _description(model: type[BaseModel], name: str) -> str:
+    """The field's docstring, or that of the field which it overrides."""
+    ours = (parent for parent in model.__mro__ if issubclass(parent, Settings))
+    return next((text for parent in ours if (text := _docstrings(parent).get(name))), "")
+
+
+@cache
+def _docstrings(model: type) -> dict[str, str]:
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    found = {}
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = " ".join(text.split())
+    return found
+
+
+def _models_under(model: type[BaseModel], found: dict[str, type[BaseModel]]) -> dict[str, type[BaseModel]]:
+    found[model.__name__] = model
+    for field in model.model_fields.values():
+        for inner in models_in(field.annotation):
+            if inner.__name__ not in found:
+                _models_under(inner, found)
+    return found
 
 
 def _default(field: FieldInfo) -> str:

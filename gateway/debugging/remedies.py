@@ -61,7 +61,7 @@ class _Trial:
         self.thread = extend((), self.snapshot.thread, self.count)
 
     def budget(self, setting: Json) -> int:
-        detail, model = self.snapshot.detail, target_for(self.config, self.snapshot.row["model"]).settings
+        detail, model = self.snapshot.detail, target_for(self.config.settings, self.snapshot.row["model"]).settings
         limit = ModelLimit(model.context_window or detail.window, "", model.usable_share, detail.ratio)
         return budget_for(self._changed(setting), limit, self.snapshot.sent or {}).counted
 

@@ -14,7 +14,8 @@ import aiohttp
 import uvicorn
 
 from gateway.cli.terminal import say, say_table
-from gateway.config.loading import Source
+from gateway.config.loading import load
+from gateway.config.source import Source
 from gateway.demo import story
 from gateway.demo.standin import MODEL, serving_stand_in
 from gateway.failure import Failure
@@ -55,7 +56,7 @@ async def _run(path: Path, port: int, stay: bool) -> None:
         source = Source(path)
         with _listener(path, port) as listener:
             url = address_of(listener)
-            server = uvicorn.Server(uvicorn_settings(Worker(source, "warning"), source.load()))
+            server = uvicorn.Server(uvicorn_settings(Worker(source, "warning"), load(source)))
             serving = asyncio.create_task(server.serve([listener]))
             try:
                 say("The real gateway, on SQLite, in front of a stand-in model that can only quote what it is sent.")
@@ -75,9 +76,9 @@ async def _run(path: Path, port: int, stay: bool) -> None:
 
 def _listener(path: Path, port: int) -> socket.socket:
     try:
-        return listen(Source(path, {"server.port": port}).load())
+        return listen(load(Source(path, {"server.port": port})))
     except Failure:
-        return listen(Source(path, {"server.port": 0}).load())
+        return listen(load(Source(path, {"server.port": 0})))
 
 
 async def _play(http: aiohttp.ClientSession, policy: str) -> Played:

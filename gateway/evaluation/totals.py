@@ -86,7 +86,7 @@ class Totals:
 
 def rates_for(models: Iterable[str], config: Config) -> tuple[dict[str, Rates], list[str]]:
     """Each model's rates, and the models without a price. One of those puts all on the typical rates."""
-    prices = {model: price_of(target_for(config, model)) for model in models}
+    prices = {model: price_of(target_for(config.settings, model)) for model in models}
     if unpriced := sorted(model for model, price in prices.items() if price is None or not price.input):
         return dict.fromkeys(prices, Rates()), unpriced
     return {

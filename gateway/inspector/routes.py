@@ -59,7 +59,10 @@ def routes() -> list[BaseRoute]:
         Route("/inspector", file),
         Route("/inspector/static/{name:path}", file),
         Route("/metrics", metrics),
-        _json("/admin/stats", lambda r, asked: report(r.store.database, r.config.current, asked.since, series=True)),
+        _json(
+            "/admin/stats",
+            lambda r, asked: report(r.store.database, r.config.current.settings, asked.since, series=True),
+        ),
         _json("/admin/inspector/notable", lambda r, asked: sessions.notable_requests(r.store.database)),
         _json("/admin/inspector/sessions", lambda r, asked: sessions.search(r.store.database, asked.q, asked.page)),
         _json(

@@ -106,7 +106,7 @@ class Planner:
         self, call: Call, conversation: Conversation, route: Route, started: float, *, preview: bool = False
     ) -> Attempt:
         policy = call.config.router.policies[route.policy]
-        target = target_for(call.config, policy.request.model or call.model)
+        target = target_for(call.config.settings, policy.request.model or call.model)
         if policy.request.timeout:
             target = replace(target, timeout=policy.request.timeout)
         body = with_settings(call.body, policy.request, target.output_limit_field)

@@ -13,7 +13,8 @@ from gateway.config.mistakes import unknown
 from gateway.proxy.resent import Opening, continued, opening_of
 from gateway.refusals import Refusal, bad_request
 from gateway.sessions.cache import SessionCache
-from gateway.sessions.identity import LONGEST_ID, Identity, header_id, identity_of, session_in
+from gateway.sessions.identity import Identity
+from gateway.sessions.naming import LONGEST_ID, header_id, identity_of, session_in
 from policies.jsontext import Json, deeper_than, digest, loads
 from policies.messages import MAX_NESTING, InvalidMessage, chain, check, split_system
 from policies.schema.policy import History

@@ -4,16 +4,13 @@ import asyncio
 from collections.abc import Mapping
 
 from gateway.config.loading import Config
+from gateway.config.providers import is_glob
 from gateway.upstreams.catalogue import chat_models_of
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
 from policies.jsontext import Json
 
 _TIMEOUT = 5
-
-
-def is_glob(name: str) -> bool:
-    return bool(set(name) & set("*?["))
 
 
 def model_row(name: str) -> Json:
@@ -24,14 +21,16 @@ async def model_list(config: Config, upstreams: Upstreams, headers: Mapping[str,
     """An upstream that fails leaves only its own names out."""
     models = config.settings.models
     rows = {name: model_row(name) for name in models if not is_glob(name)}
-    asked = [target_for(config, glob) for glob, entry in models.items() if is_glob(glob) and entry.has_own_address]
+    asked = [
+        target_for(config.settings, glob) for glob, entry in models.items() if is_glob(glob) and entry.has_own_address
+    ]
     # The default address is OpenAI's. A config that never mentions it should not send the caller's key there.
     if "upstream" in config.settings.model_fields_set or not all(entry.has_own_address for entry in models.values()):
-        asked.append(target_for(config, None))
+        asked.append(target_for(config.settings, None))
     listings = await asyncio.gather(*(_listed(upstreams, target, headers) for target in asked))
     for target, listed in zip(asked, listings, strict=True):
         for row in listed:
-            routed = target_for(config, row["id"])
+            routed = target_for(config.settings, row["id"])
             if routed.settings is target.settings or not (routed.own_address or target.own_address):
                 rows[row["id"]] = row
     return {"object": "list", "data": list(rows.values())}

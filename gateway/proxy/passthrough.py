@@ -71,22 +71,22 @@ async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str
         return None
     if not name:
         return await model_list(config, runtime.upstreams, headers)
-    return model_row(name) if name in config.settings.models or target_for(config, name).own_address else None
+    return model_row(name) if name in config.settings.models or target_for(config.settings, name).own_address else None
 
 
 def _destination(config: Config, body: bytes, headers: dict[str, str]) -> tuple[Target, bytes]:
     """What is meant for a model with its own address must not go to `upstream`, however it is packed."""
     if not config.settings.models or not body:
-        return target_for(config, None), body
+        return target_for(config.settings, None), body
     body = decoded_body(body, headers.pop("content-encoding", ""), config.settings.server.max_body)
     if headers.get("content-type", "").lower().startswith("multipart/"):
         if found := re.search(_MODEL_IN_FORM, body):
-            target = target_for(config, found[1].decode(errors="replace"))
+            target = target_for(config.settings, found[1].decode(errors="replace"))
             return target, body[: found.start(1)] + target.name.encode() + body[found.end(1) :]
-        return target_for(config, None), body
+        return target_for(config.settings, None), body
     with suppress(Refusal):
         fields = json_object(body)
         if isinstance(model := fields.get("model"), str):
-            target = target_for(config, model)
+            target = target_for(config.settings, model)
             return target, body if target.name == model else dumps({**fields, "model": target.name})
-    return target_for(config, None), body
+    return target_for(config.settings, None), body

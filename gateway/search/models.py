@@ -53,7 +53,7 @@ class Account:
 
 def space_of(config: Config, settings: EmbeddingSettings) -> str:
     """Names all that a passage's vector depends on. Vectors are compared only within one space."""
-    target = target_for(config, settings.model) if settings.model else None
+    target = target_for(config.settings, settings.model) if settings.model else None
     model = (target.base_url or "", target.name, dumps(settings.extra)) if target else (settings.local,)
     return digest(*model, settings.passage_prefix, settings.version)
 
@@ -78,7 +78,7 @@ class Models:
     async def passages(self, account: Account, settings: EmbeddingSettings, texts: Sequence[str]) -> Singles:
         """For background work. What an endpoint finds too much is halved: first the batch, and then the text."""
         if settings.model and self._upstreams.is_rate_limited(
-            target_for(account.config, settings.model), account.tenant
+            target_for(account.config.settings, settings.model), account.tenant
         ):
             raise Unavailable("the upstream is rate-limited")
         try:
@@ -101,13 +101,13 @@ class Models:
                 settings.timeout,
             )
         body = with_fields({"query": query, "documents": list(texts)}, settings.extra)
-        target = target_for(account.config, settings.model)
+        target = target_for(account.config.settings, settings.model)
         return verdicts_in(await self._call(account, "rerank", target, body, settings.timeout), len(texts))
 
     async def rewrite(self, account: Account, settings: RewriteSettings, thread: Thread) -> str:
         if not (model := settings.model or account.model):
             raise Unavailable("there is no request whose model could be asked. Set `rewrite.model`")
-        target, observer = target_for(account.config, model), Observer()
+        target, observer = target_for(account.config.settings, model), Observer()
         body = {"messages": request_for(settings, thread), target.output_limit_field: _QUERY_TOKENS}
         reply = await self._call(account, "rewrite", target, with_fields(body, settings.extra), settings.timeout)
         observer.read_whole(dumps(reply))
@@ -126,7 +126,7 @@ class Models:
                 settings.local, account.config.folder, lambda model, run: normalised(model.embed(texts, run)), timeout
             )
         body = with_fields({"input": texts, "encoding_format": "float"}, settings.extra)
-        target = target_for(account.config, settings.model)
+        target = target_for(account.config.settings, settings.model)
         return vectors_in(await self._call(account, "embedding", target, body, timeout), len(texts))
 
     async def _call(self, account: Account, purpose: str, target: Target, body: Json, timeout: float | None) -> Any:

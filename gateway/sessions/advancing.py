@@ -7,7 +7,7 @@ from gateway.sessions.conversation import Conversation
 from gateway.store.rows import Rows
 from gateway.store.state import SessionState, Tip
 from policies.messages import Thread
-from policies.routing import Mode
+from policies.mode import Mode
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,8 @@ from gateway.access import tenant_of
 from gateway.proxy.call import headers_of, json_object, read_body
 from gateway.refusals import Refusal, bad_request, json_response, store_down
 from gateway.runtime import Runtime
-from gateway.sessions.identity import Identity, identity_of
+from gateway.sessions.identity import Identity
+from gateway.sessions.naming import identity_of
 from gateway.store.database import StoreError
 from gateway.store.tables import pins, sessions
 from gateway.upstreams.pool import CallFailed
@@ -72,7 +73,7 @@ async def _remove(runtime: Runtime, who: Identity, id: str) -> Response:
 
 async def _check_known(runtime: Runtime, who: Identity, headers: dict[str, str]) -> None:
     """A made-up key must not be able to fill the store. One that has never been used is tried on the upstream."""
-    target, admission = target_for(runtime.config.current, None), runtime.recorder.admission
+    target, admission = target_for(runtime.config.current.settings, None), runtime.recorder.admission
     if not target.callers_key or admission.is_proven(who.tenant):
         return
     answered = select(sessions.c.key).where(sessions.c.tenant == who.tenant, sessions.c.head.is_not(None)).limit(1)

@@ -3,7 +3,8 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from gateway.sessions.identity import Identity, header_id
+from gateway.sessions.identity import Identity
+from gateway.sessions.naming import header_id
 from gateway.store.rows import Row, encoded
 from policies.checkpoint import Entry
 from policies.schema.summary import ProfileSettings

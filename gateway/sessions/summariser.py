@@ -43,7 +43,7 @@ class Order:
 
     @property
     def target(self) -> Target:
-        return target_for(self.config, self.settings.model or self.model)
+        return target_for(self.config.settings, self.settings.model or self.model)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,17 @@
 """Finds snapshots and sessions."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import ColumnElement, Select, func, select
 
 from gateway.failure import Failure
 from gateway.store.database import Database
 from gateway.store.tables import sessions, snapshots
 from policies.jsontext import Json, loads
-from policies.schema.values import Seconds
+from policies.schema import units
 
 _WHO = ("tenant", "user_id", "session_id", "agent_id")
 _NO_SWITCH = ("fallback", "side_request")
@@ -43,10 +43,10 @@ def period_start(since: str) -> float:
     """`since` is a length of time, or `all`."""
     if since == "all":
         return 0
-    try:
-        return max(0, time.time() - float(TypeAdapter(Seconds).validate_python(since)))
-    except ValidationError:
-        raise Failure(f'"{since[:40]}" is not a length of time, such as 30m, 24h or 7d, or "all".') from None
+    with suppress(ValueError):
+        if length := units.seconds(since):
+            return max(0, time.time() - length)
+    raise Failure(f'"{since[:40]}" is not a length of time, such as 30m, 24h or 7d, or "all".')
 
 
 def snapshot_query() -> Select[*tuple[Any, ...]]:

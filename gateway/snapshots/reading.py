@@ -13,7 +13,7 @@ from gateway.store.tables import prompts, texts
 from policies.cache_marks import with_cache_marks
 from policies.jsontext import Json, loads
 from policies.marks import Fate
-from policies.rendering import prefixed
+from policies.messages import prefixed
 
 _BROUGHT_BACK: dict[str, tuple[Fate, str]] = {
     "summary": ("summarised", "the summary has an entry from it"),

@@ -12,12 +12,11 @@ from gateway.proxy.exchange import Exchange
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord
 from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
-from policies.items import Block, Item
+from policies.items import FRESH_LAYERS, Block, Item
 from policies.jsontext import Json
 from policies.marks import window_marks
 from policies.messages import Thread
 from policies.selection import Selection
-from policies.space import FRESH_LAYERS
 
 _NOT_SENT_ITEMS = {"knowledge": 20}
 _OTHERS_NOT_SENT = 3

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from gateway.config.loading import Config
-from gateway.config.schema import Price
+from gateway.config.providers import Price, Providers
 from gateway.stats.tally import Tally
 from gateway.store.rows import Row
 from gateway.upstreams.catalogue import price_of
 from gateway.upstreams.target import target_for
 from policies.cost import CACHE_SECONDS, SHORTEST_CACHED
+from policies.items import FRESH_LAYERS
 from policies.jsontext import loads
 
 
@@ -71,8 +71,8 @@ def costs(tally: Tally, price: Price) -> dict[str, float]:
     }
 
 
-def price_list(config: Config) -> Callable[[str], Price | None]:
-    return cache(lambda model: price_of(target_for(config, model)))
+def price_list(providers: Providers) -> Callable[[str], Price | None]:
+    return cache(lambda model: price_of(target_for(providers, model)))
 
 
 def priced(tally: Tally, price: Price | None) -> dict[str, float]:
@@ -84,9 +84,6 @@ def priced(tally: Tally, price: Price | None) -> dict[str, float]:
 
 def _repeated(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[int, int]:
     """How much of the previous request begins this one: as it was sent, and untouched."""
-    # It brings the planner and numpy with it, which `stats` needs only if something is not yet counted.
-    from policies.space import FRESH_LAYERS
-
     if before is None or any(row[name] != before[name] for name in ("model", "system", "tools")):
         return 0, 0
     theirs = min(before["tokens_history"], row["tokens_history"])

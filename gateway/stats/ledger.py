@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sqlalchemy import select
 
 from gateway.background import computed
-from gateway.config.loading import Config
+from gateway.config.providers import Providers
 from gateway.stats.backlog import MINUTE, Batch, Key, Place, counted_up_to, next_batch
 from gateway.stats.billing import price_list, priced
 from gateway.stats.tally import Tally
@@ -26,12 +26,12 @@ MOST_UNLISTED_MODELS = 50
 """Clients choose models' names, and some upstreams answer to any."""
 
 
-async def count_batch(database: Database, config: Config, unstored: Mapping[str, float]) -> bool:
+async def count_batch(database: Database, providers: Providers, unstored: Mapping[str, float]) -> bool:
     """Also adds `unstored`, counts of now that the log does not have. Returns whether there may be more to count."""
     place = await counted_up_to(database)
     batch = await next_batch(database, place, settled_only=True)
     if batch.end != place or unstored:
-        await _write(database, config, place, batch, unstored)
+        await _write(database, providers, place, batch, unstored)
     return batch.full
 
 
@@ -41,10 +41,16 @@ async def all_time(database: Database) -> dict[str, Tally]:
     return {row.policy: Tally(loads(row.counts)) for row in found}
 
 
-async def since(database: Database, span: int, start: int) -> dict[Key, Tally]:
-    """The tallies of one span from `start` on, with what has not been counted yet. It writes nothing."""
-    # In one statement, so that the place and the tallies agree.
+async def since(database: Database, span: int, start: int, *, whole_days: bool) -> dict[Key, Tally]:
+    """The tallies of one span from `start` on, with what has not been counted yet. It writes nothing.
+
+    With `whole_days`, those after the first midnight are each a day's, which leaves far fewer to add up.
+    """
     wanted = (tallies.c.span == span) & (tallies.c.start >= start)
+    if whole_days:
+        midnight = -(-start // DAY) * DAY
+        wanted = (wanted & (tallies.c.start < midnight)) | ((tallies.c.span == DAY) & (tallies.c.start >= midnight))
+    # In one statement, so that the place and the tallies agree.
     rows = await database.rows(select(tallied, tallies).select_from(tallied).outerjoin(tallies, wanted))
 
     def parsed() -> defaultdict[Key, Tally]:
@@ -59,20 +65,22 @@ async def since(database: Database, span: int, start: int) -> dict[Key, Tally]:
     return found
 
 
-async def _write(database: Database, config: Config, place: Place, batch: Batch, unstored: Mapping[str, float]) -> None:
+async def _write(
+    database: Database, providers: Providers, place: Place, batch: Batch, unstored: Mapping[str, float]
+) -> None:
     now = int(time.time())
     own = {Key(now // MINUTE * MINUTE, "", ""): Tally(unstored)} if unstored else {}
     today = select(tallies.c.model).where(tallies.c.span == DAY, tallies.c.start > now - DAY).distinct()
     known = {row.model for row in await database.rows(today)}
     parts = [*batch.minutes.items(), *own.items()]
-    added = await computed(lambda: _by_span(parts, config, known, now), long=len(parts) > 20)
+    added = await computed(lambda: _by_span(parts, providers, known, now), long=len(parts) > 20)
 
     async with database.writing() as connection:
         # The lock on this row puts every writer of tallies in line.
         if Place(*(await connection.execute(select(tallied).with_for_update())).one()) == place:
             await connection.execute(tallied.update().values(batch.end._asdict()))
         else:
-            added = _by_span(list(own.items()), config, known, now)
+            added = _by_span(list(own.items()), providers, known, now)
         for span, changed in added.items():
             held = select(tallies).where(tallies.c.span == span, tallies.c.start.in_({key.start for key in changed}))
             for row in await connection.execute(held):
@@ -84,21 +92,23 @@ async def _write(database: Database, config: Config, place: Place, batch: Batch,
             await connection.execute(tallies.delete().where(tallies.c.span == span, tallies.c.start < now - seconds))
 
 
-def _by_span(parts: list[tuple[Key, Tally]], config: Config, known: set[str], now: int) -> dict[int, dict[Key, Tally]]:
+def _by_span(
+    parts: list[tuple[Key, Tally]], providers: Providers, known: set[str], now: int
+) -> dict[int, dict[Key, Tally]]:
     added: defaultdict[int, dict[Key, Tally]] = defaultdict(lambda: defaultdict(Tally))
-    unlisted, prices = {model for model in known if not _is_listed(model, config)}, price_list(config)
+    unlisted, prices = {model for model in known if not _is_listed(model, providers)}, price_list(providers)
     for (start, policy, model), tally in parts:
         lifetime = added[ALL_TIME][Key(0, policy, "")]
         lifetime.add(tally)
         lifetime.add(priced(tally, prices(model)))
-        if not _is_listed(model, config) and len(unlisted) < MOST_UNLISTED_MODELS:
+        if not _is_listed(model, providers) and len(unlisted) < MOST_UNLISTED_MODELS:
             unlisted.add(model)
-        name = model if model in unlisted or _is_listed(model, config) else OTHER_MODELS
+        name = model if model in unlisted or _is_listed(model, providers) else OTHER_MODELS
         for span in (*_KEPT_FOR, DAY):
             if span == DAY or start >= now - _KEPT_FOR[span]:
                 added[span][Key(start // span * span, policy, name)].add(tally)
     return added
 
 
-def _is_listed(model: str, config: Config) -> bool:
-    return not model or model in config.settings.models or model in table()
+def _is_listed(model: str, providers: Providers) -> bool:
+    return not model or model in providers.models or model in table()

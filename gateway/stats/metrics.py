@@ -46,7 +46,7 @@ class Metrics:
         """Counts one batch. Returns whether there may be more."""
         async with self._counting:
             taken = Tally(self._unstored)
-            more = await ledger.count_batch(self._store.database, self._config.current, taken)
+            more = await ledger.count_batch(self._store.database, self._config.current.settings, taken)
             self._unstored = Tally({name: n - taken[name] for name, n in self._unstored.items() if n != taken[name]})
             return more
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gateway.background import computed
-from gateway.config.loading import Config
+from gateway.config.providers import Providers
 from gateway.snapshots.listing import period_start
 from gateway.stats import ledger
 from gateway.stats.backlog import MINUTE, Key
@@ -26,17 +26,17 @@ ASSUMPTIONS = (
 _MOST_POINTS = 62
 
 
-async def report(database: Database, config: Config, since: str, *, series: bool = False) -> Json:
+async def report(database: Database, providers: Providers, since: str, *, series: bool = False) -> Json:
     """The period begins with the tally that its start falls in. `from` says when."""
     begins, now = period_start(since), time.time()
     span = next((span for span, longest in LONGEST_PERIOD.items() if now - begins < longest + MINUTE), DAY)
     start = int(begins) // span * span
-    found = await ledger.since(database, span, start)
+    found = await ledger.since(database, span, start, whole_days=not series)
     start = start or min((key.start for key in found), default=int(now) // span * span)
     step = span * (1 + int(now - start) // span // (_MOST_POINTS if series else 1))
 
     def put_together() -> Json:
-        points = _points(found, config, start, step)
+        points = _points(found, providers, start, step)
         totals = {policy: Tally.total(by_time.values()) for policy, by_time in points.items()}
         # Requests that were refused, or could not be stored, have no policy.
         unrouted = totals.pop("", Tally())
@@ -58,9 +58,9 @@ async def report(database: Database, config: Config, since: str, *, series: bool
     return await computed(put_together, long=True)
 
 
-def _points(found: dict[Key, Tally], config: Config, start: int, step: int) -> dict[str, dict[int, Tally]]:
+def _points(found: dict[Key, Tally], providers: Providers, start: int, step: int) -> dict[str, dict[int, Tally]]:
     points: defaultdict[str, dict[int, Tally]] = defaultdict(lambda: defaultdict(Tally))
-    prices = price_list(config)
+    prices = price_list(providers)
     for (at, policy, model), tally in found.items():
         point, money = points[policy][at - (at - start) % step], priced(tally, prices(model))
         point.add(tally)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from policies.messages import Thread
-from policies.routing import Mode
+from policies.mode import Mode
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from functools import cache
 import msgspec
 
 from gateway.bundled import model_table_path
-from gateway.config.schema import Price
+from gateway.config.providers import Price
 from gateway.upstreams.target import Target
 
 _PROVIDERS = {

@@ -11,8 +11,9 @@ from yarl import URL
 
 from gateway.config.live import is_loopback
 from gateway.refusals import Refusal
+from gateway.upstreams.headers import HOP_BY_HOP, headers_for
 from gateway.upstreams.reply import Outgoing, Reply
-from gateway.upstreams.target import HOP_BY_HOP, Target
+from gateway.upstreams.target import Target
 
 _CONNECT_TIMEOUT = 10
 # The body is decoded on the way through, and the last three would speak for the gateway's own address.
@@ -39,7 +40,7 @@ class Relay:
                 outgoing.method,
                 URL(f"{base}/{outgoing.path}", encoded=True),
                 data=_payload(outgoing.body),
-                headers=target.headers(outgoing.headers),
+                headers=headers_for(target, outgoing.headers),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=target.timeout),
                 allow_redirects=False,
                 proxy=proxy,

@@ -12,6 +12,7 @@ from typing import Any
 
 from gateway.refusals import Refusal, bad_request
 from gateway.upstreams.claude import with_unbound_thinking
+from gateway.upstreams.headers import headers_for
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target
 from policies.jsontext import Json, loads
@@ -73,7 +74,9 @@ def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments:
         arguments = with_unbound_thinking(arguments, target)
         if arguments.get("stream"):
             arguments["stream_options"] = {"include_usage": True}
-        if headers := {name: value for name, value in target.headers(outgoing.headers).items() if name in _HEADERS}:
+        if headers := {
+            name: value for name, value in headers_for(target, outgoing.headers).items() if name in _HEADERS
+        }:
             arguments["extra_headers"] = headers
     arguments |= {"extra_body": fields} if fields else {}
     # Chat UIs send fields such as presence_penalty to every model, and most providers have no equivalent.

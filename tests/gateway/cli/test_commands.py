@@ -2,8 +2,11 @@ import asyncio
 import json
 import re
 import socket
+import sys
+from asyncio.subprocess import PIPE
 
 import aiohttp
+import pytest
 
 from tests.rig import CTXMODE, ROOT, error, eventually, run_cli
 from tests.talk import chatter, turn, user
@@ -12,9 +15,7 @@ HOSTILE = "\x1b]0;title\x07\x1b[2J[bold red]x[/] \x9b31m \u202e \ud83d"
 
 
 async def started(*words, cwd, env=None):
-    return await asyncio.create_subprocess_exec(
-        *CTXMODE, *map(str, words), cwd=cwd, env=env, stdout=asyncio.subprocess.PIPE
-    )
+    return await asyncio.create_subprocess_exec(*CTXMODE, *map(str, words), cwd=cwd, env=env, stdout=PIPE)
 
 
 async def line_with(process, text):
@@ -22,6 +23,18 @@ async def line_with(process, text):
         while text not in (line := (await process.stdout.readline()).decode()):
             assert line, f"it ended without printing {text!r}"
     return line
+
+
+@pytest.mark.parametrize("words", [["logs"], ["logs", "--sample", "1"], ["show"], ["stats"]])
+async def test_reading_the_log_loads_neither_the_planner_nor_the_server(serve, words):
+    gateway = await serve()
+    await gateway.chat([user("Hello")])
+    command = (sys.executable, "-X", "importtime", "-m", "gateway", *words, "--config", gateway.config)
+    process = await asyncio.create_subprocess_exec(*command, cwd=ROOT, stdout=PIPE, stderr=PIPE)
+    out, err = await process.communicate()
+    loaded = {line.rpartition("|")[2].strip() for line in err.decode().splitlines()}
+    assert b"test" in out and "sqlalchemy" in loaded
+    assert not loaded & {"numpy", "starlette", "aiohttp", "alembic", "rich.console", "policies.schema.policy"}
 
 
 async def test_logs_sessions_and_show_are_useful_bare(serve, upstream):

@@ -5,11 +5,12 @@ import pytest
 from gateway.config.advice import advice_on
 from gateway.config.document import ConfigError
 from gateway.config.live import check_exposure
-from gateway.config.loading import Source
+from gateway.config.loading import build
+from gateway.config.source import Source
 
 
 def load(text):
-    return Source(Path("config.yaml")).build(text.encode() if isinstance(text, str) else text)
+    return build(Source(Path("config.yaml")), text.encode() if isinstance(text, str) else text)
 
 
 def chat(text):
@@ -77,7 +78,7 @@ def test_variables_are_values_and_never_yaml(monkeypatch):
 
 
 def test_a_relative_store_is_beside_the_config(tmp_path):
-    assert Source(tmp_path / "c.yaml").build(b"store: sqlite:///db/x.db").store == f"sqlite:///{tmp_path}/db/x.db"
+    assert build(Source(tmp_path / "c.yaml"), b"store: sqlite:///db/x.db").store == f"sqlite:///{tmp_path}/db/x.db"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.config.schema import Price
+from gateway.config.providers import Price
 from gateway.stats.billing import bills, costs
 from gateway.stats.tally import Tally
 

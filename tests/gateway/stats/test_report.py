@@ -61,6 +61,29 @@ async def test_replicas_that_count_at_once_count_each_request_once(serve):
     assert (await stats(replicas[1]))["test"]["requests"] == 12
 
 
+@pytest.mark.both_stores
+async def test_the_command_adds_up_the_same_period_as_the_inspector_does(serve):
+    gateway = await serve(PRICED)
+    async with gateway.runtime.metrics._counting:
+        await gateway.play(chatter(40))
+        async with gateway.runtime.store.database.writing() as connection:
+            await connection.execute(snapshots.update().values(at=snapshots.c.at - 60 - (snapshots.c.seq - 1) * 18_000))
+    await gateway.runtime.metrics.count()
+    for since, least, most in (("2h", 1, 1), ("36h", 8, 8), ("7d", 34, 35), ("30d", 40, 40)):
+        (command,) = json.loads(await gateway.cli("stats", "--since", since, "--json"))["policies"]
+        page = (await stats(gateway, since))["test"]
+        assert least <= command["requests"] == page["requests"] <= most
+        assert command["tokens_sent"] == page["tokens_sent"]
+
+
+async def test_the_command_needs_nothing_of_the_config_but_the_store_and_the_prices(serve):
+    gateway = await serve(PRICED)
+    await gateway.chat([user("Hello")])
+    gateway.configure(PRICED | {"upstream": {"api_key": "${AN_UNSET_KEY}"}}, budget="a mistake")
+    (figures,) = json.loads(await gateway.cli("stats", "--json"))["policies"]
+    assert figures["money"]["sent"] == figures["tokens_sent"]
+
+
 async def test_a_row_is_not_passed_while_one_before_it_may_still_be_committed(serve):
     gateway = await serve(PRICED)
     await gateway.runtime.metrics.count()

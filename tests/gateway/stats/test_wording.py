@@ -9,7 +9,7 @@ async def test_one_of_anything_is_singular(serve, capsys):
     await gateway.chat([user("Hello")])
 
     async def figures():
-        return await report(gateway.runtime.store.database, gateway.runtime.config.current, "all")
+        return await report(gateway.runtime.store.database, gateway.runtime.config.current.settings, "all")
 
     async def counted():
         return (await figures())["policies"]

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from gateway.config.live import LiveConfig
-from gateway.config.loading import Source
+from gateway.config.loading import load
+from gateway.config.source import Source
 from gateway.upstreams.claude import takes_cache_marks
 from gateway.upstreams.target import target_for
 from tests.gateway.upstreams.anthropic import blocks_of, text
@@ -152,5 +152,5 @@ async def test_a_prompt_too_short_to_cache_is_left_as_it_is(serve):
     ],
 )
 async def test_only_models_that_need_marks_get_them(unstarted, entry, expected):
-    config = LiveConfig(Source(unstarted({"models": {"m": entry}}).config)).current
-    assert takes_cache_marks(target_for(config, "m")) is expected
+    config = load(Source(unstarted({"models": {"m": entry}}).config))
+    assert takes_cache_marks(target_for(config.settings, "m")) is expected

@@ -1,8 +1,8 @@
 import pytest
 from aiohttp import web
 
-from gateway.config.live import LiveConfig
-from gateway.config.loading import Source
+from gateway.config.loading import load
+from gateway.config.source import Source
 from gateway.upstreams.catalogue import listing_for, table
 from gateway.upstreams.target import target_for
 from tests.rig import completion
@@ -74,8 +74,8 @@ async def test_the_config_comes_before_the_server_and_the_table_after_it(serve, 
     ],
 )
 async def test_the_table_is_read_under_the_provider_that_the_address_implies(unstarted, entry, row):
-    config = LiveConfig(Source(unstarted({"models": {"m": entry}}).config)).current
-    window = listing_for(target_for(config, "m")).window
+    config = load(Source(unstarted({"models": {"m": entry}}).config))
+    window = listing_for(target_for(config.settings, "m")).window
 
     assert window == (int(table()[row].max_input_tokens) if row else None)
 

@@ -186,8 +186,8 @@ async def test_the_library_reads_no_dotenv_and_prints_no_prompt(unstarted, anthr
     (tmp_path / ".env").write_text("LEAKED=1\n")
     script = """
 import asyncio, os, sys
-from gateway.config.loading import Source
-from gateway.config.live import LiveConfig
+from gateway.config.source import Source
+from gateway.config.loading import load
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import target_for
 import gateway.app, pathlib
@@ -198,7 +198,7 @@ def loopback_only(event, details):
         raise OSError("only loopback")
 
 async def main():
-    upstreams, target = Upstreams(), target_for(LiveConfig(Source(pathlib.Path("config.yaml"))).current, "claude")
+    upstreams, target = Upstreams(), target_for(load(Source(pathlib.Path("config.yaml"))).settings, "claude")
     print("litellm" in sys.modules)
     body = {"messages": [{"role": "user", "content": "secret"}]}
     for _ in range(2):

@@ -6,8 +6,8 @@ import json
 import aiohttp
 import pytest
 
-from gateway.config.live import LiveConfig
-from gateway.config.loading import Source
+from gateway.config.loading import load
+from gateway.config.source import Source
 from gateway.proxy.models import model_list
 from tests.rig import Upstream, error, free_port
 from tests.talk import user
@@ -134,7 +134,7 @@ async def test_a_config_without_an_upstream_asks_none_for_the_list(unstarted):
             pytest.fail(f"{target.base_url} was asked")
 
     written = unstarted({"upstream": None, "models": {"claude": {"litellm": "anthropic/claude-sonnet-4-5"}}}).config
-    models = await model_list(LiveConfig(Source(written)).current, Unreachable(), {})
+    models = await model_list(load(Source(written)), Unreachable(), {})
 
     assert [row["id"] for row in models["data"]] == ["claude"]
 

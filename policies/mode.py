@@ -1,0 +1,18 @@
+"""What routing remembers of a session from one request to the next."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    """The policy that a session is in."""
+
+    policy: str
+    model: str
+    tools: bool
+    turn_id: str
+    """The id of the user message that began the latest turn."""
+    switched_at: int | None = None
+    """The turn of the latest switch."""
+    left: str = ""
+    """The policy before that switch."""
