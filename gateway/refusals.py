@@ -33,5 +33,5 @@ def store_down(error: Exception) -> Refusal:
 
 
 def json_response(value: Any, status: int = 200) -> Response:
-    """Unlike Starlette's, it can carry any text that a client has sent, and dataclasses."""
+    """Unlike Starlette's, it can carry any text that a client has sent, and our own values."""
     return Response(dumps(value), status, media_type="application/json")

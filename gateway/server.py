@@ -7,11 +7,11 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing import parent_process
 from multiprocessing.process import BaseProcess
 
 import uvicorn
+from msgspec import Struct
 from starlette.applications import Starlette
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
@@ -25,8 +25,7 @@ from gateway.logs import set_up_logging
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(Struct, frozen=True):
     """Builds the app. Each worker process is handed one."""
 
     source: Source

@@ -1,8 +1,9 @@
 """How many tokens a request may take, and how they are divided among the layers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from policies.jsontext import Json
 
@@ -14,8 +15,7 @@ _DEFAULT_RESERVE = 1024
 _MARGIN = 32
 
 
-@dataclass(frozen=True, slots=True)
-class ModelLimit:
+class ModelLimit(Struct, frozen=True):
     window: int | None = None
     source: str = ""
     """Where the window was found: the config, the upstream, the model table or an overflow error."""
@@ -24,8 +24,7 @@ class ModelLimit:
     """The model's tokens for each of ours."""
 
 
-@dataclass(frozen=True, slots=True)
-class Budget:
+class Budget(Struct, frozen=True):
     tokens: int
     reason: str
     limit: ModelLimit

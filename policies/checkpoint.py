@@ -1,13 +1,13 @@
 """What is stored about the part of a thread that has left the window."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from policies.jsontext import digest
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """One line of a summary or a profile."""
 
     field: str
@@ -44,8 +44,7 @@ class Entry:
         return digest(self.text)[:8]
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(Struct, frozen=True):
     """What a model has made of the first `covered` messages of a thread."""
 
     anchor: str = ""
@@ -56,8 +55,7 @@ class Summary:
     """Keys of entries lifted by rule that a later statement has superseded."""
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Checkpoint(Struct, frozen=True):
     """A cut, with all that stands in for what it removed. It never changes, so the prefix that it gives is cached."""
 
     anchor: str = ""

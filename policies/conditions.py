@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from policies.messages import Thread, question
 from policies.repetition import repeated_question
@@ -13,8 +14,7 @@ _SEARCHED = 10_000
 _SECRET_HEADER = r"auth|key|token|cookie|secret"
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     model: str
     tenant: str
     headers: Mapping[str, str]

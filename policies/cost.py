@@ -3,12 +3,13 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 SHORTEST_CACHED = 1024
 CACHE_SECONDS = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True):
     fresh: int = 0
     cached: int = 0
     output: int = 0
@@ -17,8 +18,7 @@ class Usage:
         return Usage(self.fresh + other.fresh, self.cached + other.cached, self.output + other.output)
 
 
-@dataclass(frozen=True, slots=True)
-class Rates:
+class Rates(Struct, frozen=True):
     """The price of one token. The defaults are typical multiples of a provider's plain input price."""
 
     fresh: float = 1.25

@@ -1,7 +1,9 @@
 """What would be sent under one checkpoint: its window, and what each layer gets of the rest."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.budget import divide
 from policies.checkpoint import Checkpoint
@@ -23,8 +25,7 @@ OFFERS: dict[str, Callable[[Situation, Checkpoint], Offer]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     checkpoint: Checkpoint
     window: Window
     window_tokens: int

@@ -1,15 +1,15 @@
 """Which history? Joins a request's messages to the thread that the gateway holds, or leaves them as they are."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from itertools import dropwhile, pairwise
+
+from msgspec import Struct
 
 from policies.jsontext import Json
 from policies.messages import RESULT_ROLES, Thread, calls_of, media_of, question, text_of
 
 
-@dataclass(frozen=True, slots=True)
-class Joined:
+class Joined(Struct, frozen=True):
     messages: list[Json]
     rule: str
     appended: bool = False

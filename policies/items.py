@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum
+
+from msgspec import Struct
 
 from policies.tokens import Count
 
@@ -35,8 +36,7 @@ class Block(Enum):
 _OUR_TAGS = r"<(?=\s*+/?\s*+(?:" + "|".join(block.tag for block in Block) + r")\s*+>)"
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(Struct, frozen=True):
     block: Block
     text: str
     """As the model will read it, label included."""
@@ -53,8 +53,7 @@ class Item:
     score: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(Struct, frozen=True):
     items: Sequence[Item] = ()
     """Best first. The planner takes them in this order, passing over any that does not fit."""
     wanted: int | None = None
@@ -63,12 +62,11 @@ class Offer:
     """For the snapshot: why so much, or so little, was offered."""
     passed: Sequence[Item] = ()
     """Candidates that the layer itself turned down, for the snapshot."""
-    fitted: "Callable[[int], Offer] | None" = field(default=None, compare=False)
+    fitted: "Callable[[int], Offer] | None" = None
     """For a layer whose items depend on its room: the offer to make instead, given the tokens allowed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Pin:
+class Pin(Struct, frozen=True):
     id: str
     text: str
 

@@ -1,7 +1,8 @@
 """What became of each message of the thread, and why. Neighbours with one fate share a mark."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from policies.planning import Plan
@@ -10,8 +11,7 @@ if TYPE_CHECKING:
 Fate = Literal["kept", "shortened", "summarised", "retrieved", "dropped"]
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
+class Mark(Struct, frozen=True):
     start: int
     end: int
     fate: Fate

@@ -4,8 +4,9 @@ A message knows the totals of the thread that ends with it, so nothing has to wa
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from policies.jsontext import Json, deeper_than, digest, dumps
 from policies.tokens import CALL_FRAMING, MESSAGE_FRAMING, Count, part_tokens
@@ -22,15 +23,13 @@ class InvalidMessage(ValueError):
     """Says which message is malformed, and how."""
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     id: str
     name: str
     arguments: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Message:
+class Message(Struct, frozen=True, eq=False):
     raw: Json
     role: str
     text: str
@@ -50,7 +49,7 @@ class Message:
     """The position of the user message that began the turn; -1 before the first."""
     bulky: int
     """The position of the latest tool result or message with media, up to this one; -1 if there is none."""
-    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    _derived: dict[Hashable, Any] = {}
 
     @property
     def opens_turn(self) -> bool:

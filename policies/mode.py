@@ -1,10 +1,9 @@
 """What routing remembers of a session from one request to the next."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Mode:
+class Mode(Struct, frozen=True):
     """The policy that a session is in."""
 
     policy: str

@@ -4,7 +4,8 @@ Under the budget it cuts nothing. Over it, it cuts once, deeply, and then only a
 again, so that the provider's cache holds in between.
 """
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.checkpoint import Checkpoint
 from policies.cutting import cut_to, start_of_last_turns
@@ -19,8 +20,7 @@ from policies.space import Space, space_for
 from policies.tokens import REQUEST_FRAMING
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     situation: Situation
     messages: list[Json]
     """What to send: the system prompt, then the window with the blocks written into it."""

@@ -4,7 +4,8 @@ Many chat templates refuse a second system message, or two user messages in a ro
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policies.items import Block, Item, quote
 from policies.jsontext import Json
@@ -14,8 +15,7 @@ from policies.selection import heading_line
 from policies.situation import Situation
 
 
-@dataclass(frozen=True, slots=True)
-class Written:
+class Written(Struct, frozen=True):
     block: Block
     position: int
     """Of the user message that it is put in front of."""

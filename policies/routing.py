@@ -1,7 +1,9 @@
 """Chooses a request's policy: the first route that matches, unless the session has reason to stay where it is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.conditions import Request, matches
 from policies.messages import Thread
@@ -10,8 +12,7 @@ from policies.schema.policy import Policy
 from policies.schema.routes import Rule
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(Struct, frozen=True):
     policy: str
     reason: str
     matched: tuple[str, ...] = ()
@@ -20,8 +21,7 @@ class Route:
     switched_from: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Router:
+class Router(Struct, frozen=True):
     policies: Mapping[str, Policy]
     rules: Sequence[Rule]
     default: str

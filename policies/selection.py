@@ -1,8 +1,9 @@
 """Takes from an offer what fits, paying for the frames and headings that the items will stand under."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from policies.items import Block, Item, Offer, quote
 from policies.tokens import Count
@@ -10,8 +11,7 @@ from policies.tokens import Count
 _SMALLEST_ITEM = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True):
     offer: Offer
     kept: Sequence[Item]
     tokens: int

@@ -1,7 +1,8 @@
 """Everything that a plan depends on, gathered beforehand so that planning needs no I/O."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.documents.finding import Found
@@ -12,8 +13,7 @@ from policies.search.history import Recall
 from policies.tokens import Count
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
+class Situation(Struct, frozen=True):
     policy: Policy
     budget: int
     """For the whole payload, in tokens as `count` gives them."""
@@ -24,18 +24,18 @@ class Situation:
     """Tokens of the tool list and the response format."""
     checkpoint: Checkpoint | None = None
     """The furthest stored cut of this thread under these settings."""
-    summary: Summary = field(default_factory=Summary)
+    summary: Summary = Summary()
     """The furthest summary of this thread that a model has finished. It may reach past the cut."""
     struck: frozenset[str] = frozenset()
     """Keys of entries that an operator has struck."""
-    dates: Mapping[str, float] = field(default_factory=dict)
+    dates: Mapping[str, float] = {}
     """When the gateway saw a message said, by its id."""
     pins: Sequence[Pin] = ()
     profile: Sequence[Entry] = ()
     """What this user's, or project's, conversations have left in the profile, oldest first."""
     recall: Recall | None = None
     """The search of the messages before the newest turn."""
-    documents: Found = field(default_factory=Found)
+    documents: Found = Found()
     """The search of the policy's collections."""
     repeated: bool = False
     """The user is asking an earlier question again."""

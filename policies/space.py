@@ -1,7 +1,8 @@
 """What is left of the budget once the part that is the same on every turn is paid for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policies.items import Block, Item, Offer, quote
 from policies.messages import Message, question
@@ -15,8 +16,7 @@ _CACHED_PREFIX = 1200
 _STEPS_A_CUT, _DEEPEST = 25, 0.1
 
 
-@dataclass(frozen=True, slots=True)
-class Space:
+class Space(Struct, frozen=True):
     situation: Situation
     standing: dict[str, Selection]
     """The policy's instructions and the application's pins, which are never cut."""

@@ -2,11 +2,11 @@
 
 import asyncio
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from gateway.cli import trials
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId

@@ -1,7 +1,8 @@
 """Reads a config whole, or not at all."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from gateway.config.document import Document
 from gateway.config.extending import resolve_policies
@@ -13,8 +14,7 @@ from policies.routing import Router
 from policies.schema.routes import Condition, Rule
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     settings: ConfigFile
     router: Router
     store: str

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+from msgspec import Struct
 
 from gateway.config.document import ConfigError, Document, parse
 
@@ -16,12 +16,11 @@ _LARGEST = 2**20
 _SECRET = r"(?i)\$\{(\w*(?:key|token|secret)\w*)\}"
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """A config file, if there is one, and what the command line lays over it."""
 
     path: Path | None = None
-    overrides: Mapping[str, Any] = field(default_factory=dict)
+    overrides: Mapping[str, Any] = {}
     """By dotted path, such as `upstream.base_url`."""
     keyless: bool = False
     """For commands that call no model: variables that hold keys may be unset, as in CI or at a desk."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 import msgspec
+from msgspec import Struct
 from sqlalchemy import BigInteger, Column, Table
 
 from gateway.data.layout import session_tables
@@ -19,7 +20,7 @@ _KIND = "ctxmode-export"
 _LONGEST_HEADER = 4096
 
 
-class Header(msgspec.Struct, frozen=True):
+class Header(Struct, frozen=True):
     kind: str
     format: str
     """Of the store that it came from."""

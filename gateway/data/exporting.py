@@ -1,8 +1,8 @@
 """Writes sessions and pins to an export, each session as it stood at one moment, a few rows in memory at a time."""
 
-from dataclasses import dataclass
 from typing import IO, Any
 
+from msgspec import Struct
 from sqlalchemy import Select, Table, select, union
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -17,8 +17,7 @@ from gateway.store.tables import pins, prompts, sessions, snapshots
 _ROWS_A_FETCH = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Exported:
+class Exported(Struct, frozen=True):
     sessions: int
     pins: int
 

@@ -3,11 +3,12 @@
 import asyncio
 import secrets
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO, Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import Table, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -30,8 +31,7 @@ _ROWS_A_STATEMENT, _MOST_NAMED = 200, 20
 Rows = Iterable[tuple[Table, Row]]
 
 
-@dataclass(frozen=True, slots=True)
-class Imported:
+class Imported(Struct, frozen=True):
     sessions: int
     skipped: int
     """Sessions that the store already had."""

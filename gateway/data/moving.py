@@ -1,8 +1,9 @@
 """Gives sessions and pins to another tenant, renaming all that is named by a hash of it. Each session moves whole."""
 
 import time
-from dataclasses import dataclass, replace
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import select, union
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -28,8 +29,7 @@ from policies.jsontext import digest
 _PINS_A_STEP = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Moved:
+class Moved(Struct, frozen=True):
     sessions: int
     skipped: int
     """Sessions whose id the other tenant has used too."""

@@ -1,8 +1,8 @@
 """Whose data an operation is about. A name that fits more than one owner is refused, never guessed at."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, false, select, union
 
 from gateway.data.layout import OWNER_COLUMNS
@@ -14,8 +14,7 @@ from gateway.store.tables import pins, sessions
 _PAGE, _MOST_LISTED = 500, 10
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """What is None is not narrowed. A session is all its agents' threads, and its pins."""
 
     tenant: str | None = None

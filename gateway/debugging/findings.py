@@ -1,7 +1,8 @@
 """What `why` says: sentences that are ready to show, each with what it refers to, so that a page can link to it."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from policies.jsontext import Json
 
@@ -20,8 +21,7 @@ _PHRASES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     kind: Kind
     code: str
     """For programs: a layer, a role, a cause or a setting."""

@@ -1,6 +1,6 @@
 """The plan for a request, as a snapshot that is never stored. It calls no model and changes nothing."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from gateway.background import computed
 from gateway.proxy.attempt import Planner

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import yaml
+from msgspec.structs import replace
 
 from gateway.config.loading import Config
 from gateway.debugging.findings import Finding, layers_in_words

@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
+
+from msgspec import Struct
 
 from gateway.debugging.needle import Needle
 from gateway.debugging.traces import Stored, Traces
@@ -29,8 +30,7 @@ SOURCE_NAMES = {"tool_results": "references", "knowledge": "documents"}
 _UNANSWERED = ("error", "overflow", "unreachable", "timeout", "refused")
 
 
-@dataclass(frozen=True, slots=True)
-class Sighting:
+class Sighting(Struct, frozen=True):
     request: Stored
     detail: Detail
     through: tuple[str, ...]

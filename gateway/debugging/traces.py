@@ -1,10 +1,10 @@
 """Reads from the store the traces that a text has left: first which sessions may hold it, then where in one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import Row, case, select, union
 
 from gateway.background import computed
@@ -24,8 +24,7 @@ _OF_A_REQUEST = ("seq", "id", "at", "turn", "policy", "outcome", "flags", "syste
 Stored = Row[*tuple[Any, ...]]
 
 
-@dataclass(frozen=True, slots=True)
-class Traces:
+class Traces(Struct, frozen=True):
     nodes: Mapping[str, Stored]
     """Every message of the session by its form, parents first, without its text."""
     said: Mapping[str, str]

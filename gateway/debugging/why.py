@@ -1,6 +1,7 @@
 """Where a text was said, which requests showed it to the model, and what would have kept it."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.background import computed
 from gateway.config.loading import Config
@@ -26,8 +27,7 @@ _MOST_TRIED = 3
 """Sessions for which settings are tried. Each costs a few plans of its whole thread."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Case:
+class _Case(Struct, frozen=True):
     session: Json
     traces: Traces
     seen: list[Sighting]
@@ -38,8 +38,7 @@ class _Case:
         return bool(self.traces.said) or any("pins" in sighting.through for sighting in self.seen)
 
 
-@dataclass(frozen=True, slots=True)
-class Why:
+class Why(Struct, frozen=True):
     store: Store
     config: Config
     count: Count

@@ -7,11 +7,11 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
 import uvicorn
+from msgspec import Struct
 
 from gateway.cli.terminal import say, say_table
 from gateway.config.loading import load
@@ -35,8 +35,7 @@ policies:
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Played:
+class Played(Struct, frozen=True):
     policy: str
     received: list[int]
     sent: list[int]

@@ -1,7 +1,8 @@
 """A long support chat: four things said at the start, much else, then questions about those four."""
 
-from dataclasses import dataclass
 from itertools import product
+
+from msgspec import Struct
 
 from policies.jsontext import Json
 
@@ -64,8 +65,7 @@ _TOPICS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(Struct, frozen=True):
     question: str
     evidence: str
     answer: str

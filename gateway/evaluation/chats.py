@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.config.loading import Config
 from gateway.config.mistakes import unknown
@@ -19,16 +21,14 @@ from policies.messages import SYSTEM_ROLES, InvalidMessage, check
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(Struct, frozen=True):
     text: str
     evidence: tuple[str, ...]
     answers: tuple[str, ...]
     """A reply that holds any of them is right."""
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(Struct, frozen=True):
     """What a file does not say about its requests."""
 
     config: Config
@@ -38,8 +38,7 @@ class Caller:
     at: float
 
 
-@dataclass(frozen=True, slots=True)
-class Chat:
+class Chat(Struct, frozen=True):
     id: str
     place: str
     messages: list[Json]

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.sessions.summariser import UNKNOWN_WINDOW, Order, Result, Summariser
 from gateway.upstreams.discovery import Probe
@@ -38,7 +39,7 @@ class RecordedLimits(Limits):
         return await super()._reported(probe, may_load) if self._may_ask else None
 
 
-class SilentSummariser(Summariser):
+class SilentSummariser(Summariser, frozen=True):
     """Prepares each request that serving would make and counts it. It adds nothing, so rules alone fill the summary."""
 
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:

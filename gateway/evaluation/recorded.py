@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import select, union
 
 from gateway.config.loading import Config
@@ -23,8 +24,7 @@ _CHOSEN = "the X-Context-Policy header"
 _NOT_THE_POLICYS = ("marks a client", "X-Context-History")
 
 
-@dataclass(frozen=True, slots=True)
-class RecordedSession:
+class RecordedSession(Struct, frozen=True):
     identity: Identity
     struck: tuple[str, ...]
     model_calls: list[Row]

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.evaluation.chats import Caller, Chat
 from gateway.evaluation.evidence import Prompt, facts_in, names_reused
@@ -18,8 +19,7 @@ from policies.cost import PromptCache, Rates
 from policies.jsontext import Json
 
 
-@dataclass(frozen=True, slots=True)
-class _Request:
+class _Request(Struct, frozen=True):
     call: Call
     reply: Json | None
     snapshot: Snapshot | None = None

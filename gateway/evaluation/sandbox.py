@@ -3,7 +3,9 @@
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.bundled import load_counter
 from gateway.config.loading import Config
@@ -32,8 +34,7 @@ AS_ROUTED = "(as routed)"
 _MEMORY = 2**40
 
 
-@dataclass(frozen=True, slots=True)
-class Bench:
+class Bench(Struct, frozen=True):
     """What all the sandboxes of one run share."""
 
     config: Config

@@ -1,7 +1,8 @@
 """Asks each question at the end of its conversation, and measures how much of its evidence reaches the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.evaluation.asking import ask, is_right
 from gateway.evaluation.chats import Caller, Chat, Question
@@ -12,8 +13,7 @@ from gateway.evaluation.totals import percent
 from policies.jsontext import Json
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
+class Score(Struct, frozen=True):
     conversation: str
     question: str
     pieces: int

@@ -1,7 +1,8 @@
 """A store in memory, with just what planning reads and a finished turn writes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.sessions.identity import Identity
 from gateway.store.reader import Cut, Node, Reader

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from gateway.config.loading import Config
 from gateway.store.rows import Row
 from gateway.upstreams.catalogue import price_of
@@ -14,8 +16,7 @@ from policies.messages import calls_of, media_of, text_of, tokens_of
 from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
 
 
-@dataclass(frozen=True, slots=True)
-class Sent:
+class Sent(Struct, frozen=True):
     body: Json
     model: str
     tokens: int

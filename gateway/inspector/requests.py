@@ -1,8 +1,8 @@
 """All about one request but the messages of its thread, which may be thousands."""
 
-from dataclasses import replace
 from itertools import groupby
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from gateway.background import computed

@@ -4,11 +4,12 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, fields
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import fields
 from sqlalchemy import Table, bindparam, delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -27,8 +28,7 @@ _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 _documents = kb_documents.c
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Struct, frozen=True):
     name: str
     version: str
     """A hash of what was made of the file."""
@@ -42,8 +42,7 @@ class Entry:
     added_at: float
 
 
-@dataclass(frozen=True, slots=True)
-class Indexed:
+class Indexed(Struct, frozen=True):
     entry: Entry
     row: Row
     passages: frozenset[str]

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from gateway.failure import Failure
 from gateway.knowledge.adding import Adding
@@ -15,8 +16,7 @@ _NOT_DOCUMENTS = ("node_modules", "__pycache__", "__MACOSX", "site-packages")
 _HIDDEN = (".", "~$")
 
 
-@dataclass(frozen=True, slots=True)
-class File:
+class File(Struct, frozen=True):
     name: str
     path: Path
 

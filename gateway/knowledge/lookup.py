@@ -1,9 +1,9 @@
 """One search of the documents, the same for a request, `kb search` and the admin API."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from gateway.background import computed
 from gateway.config.loading import Config

@@ -4,10 +4,10 @@ import asyncio
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 from sqlalchemy import or_, select
 
@@ -24,8 +24,7 @@ _LEASE = 90
 _READ_PASSAGES, _READ_DOCUMENTS = 2000, 200
 
 
-@dataclass(frozen=True, slots=True)
-class _Matrix:
+class _Matrix(Struct, frozen=True):
     shelf: Shelf
     rows: Singles
     """One for each passage. They have no width until the first is known."""

@@ -1,11 +1,11 @@
 """The numbers that Word shows before steps, clauses and headings. The file holds only the rules for counting them."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml.ns import qn
+from msgspec import Struct
 
 from gateway.knowledge.notation import numeral
 
@@ -13,8 +13,7 @@ _KINDS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman
 _DEEPEST_STYLE = 20
 
 
-@dataclass(frozen=True, slots=True)
-class _Level:
+class _Level(Struct, frozen=True):
     start: int
     format: str
     text: str

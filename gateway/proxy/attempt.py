@@ -2,10 +2,11 @@
 
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cachetools import LRUCache
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gateway.background import LONG_TOKENS, computed
 from gateway.proxy.call import Call
@@ -34,8 +35,7 @@ from policies.steps import newest_step
 from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     """A request under one policy, ready to be sent."""
 
     call: Call

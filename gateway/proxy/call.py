@@ -3,9 +3,10 @@
 import time
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
+from msgspec import Struct, field
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from gateway.config.loading import Config
@@ -23,12 +24,11 @@ MOST_MESSAGES = 100_000
 TOO_DEEP = f"The body is nested more than {MAX_NESTING} levels deep."
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """One chat request, as the client made it."""
 
     config: Config
-    headers: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str]
     data: bytes
     body: Json
     system: list[Json]
@@ -43,6 +43,8 @@ class Call:
     opening: Opening | None = None
     at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
+
+    __repr__ = object.__repr__  # It holds a key.
 
     @property
     def model(self) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from msgspec import Struct
+
 from policies.jsontext import Json, dumps, loads
 from policies.messages import InvalidMessage, check
 
@@ -13,8 +15,7 @@ _IN_PIECES = frozenset(
 _DEEPEST = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True):
     prompt: int | None = None
     cached: int | None = None
     cache_write: int | None = None

@@ -6,7 +6,9 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gateway.background import LONG_TOKENS, Tasks, computed
 from gateway.config.loading import Config
@@ -37,8 +39,7 @@ _ROWS_A_WRITE = 200
 AfterTurn = Callable[[Attempt, Thread, SessionState], None]
 
 
-@dataclass(frozen=True, slots=True)
-class Recorder:
+class Recorder(Struct, frozen=True):
     store: Store
     cache: SessionCache
     limits: Limits

@@ -4,17 +4,16 @@ The result is always what parsing the whole would give. On any doubt there is no
 """
 
 import secrets
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from policies.jsontext import Json
 
 _WORTH_KEEPING = 16_000
 
 
-@dataclass(frozen=True, slots=True)
-class Opening:
+class Opening(Struct, frozen=True):
     """A body up to the end of its last message."""
 
     data: memoryview

@@ -1,7 +1,8 @@
 """When a request is run again: once after an overflow, and once under the policy's fallback."""
 
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.proxy.attempt import Attempt, Planner
 from gateway.proxy.exchange import Exchange

@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from cachetools import TTLCache
+from msgspec import Struct
 
 from gateway.config.loading import Config
 from gateway.proxy.observer import Observer
@@ -32,19 +32,20 @@ _STRIKES, _REST = 3, 15
 """After this many timeouts in a row, requests do not wait for that model for this many seconds."""
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(Struct, frozen=True):
     """On whose behalf a call is made. Without `headers`, no caller's credential can be sent."""
 
     config: Config
     policy: str
     tenant: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = {}
     model: str = ""
     """The request's own."""
     preview: bool = False
-    calls: list[Row] = field(default_factory=list)
+    calls: list[Row] = []
     """For `model_calls`."""
+
+    __repr__ = object.__repr__  # It holds a key.
 
     def take_calls(self) -> list[Row]:
         calls, self.calls[:] = list(self.calls), []

@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from gateway.background import LONG_TOKENS, computed

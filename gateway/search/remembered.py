@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from gateway.store.rows import Row
 from policies.documents.finding import Found
 from policies.search.bm25 import Singles
@@ -10,8 +12,7 @@ from policies.search.history import Recall
 _BYTES_AN_ARRAY = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Searched:
+class Searched(Struct, frozen=True):
     result: Recall | Found | None
     """None if the search failed altogether."""
     notes: tuple[str, ...]

@@ -4,26 +4,27 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import Struct
 
 from gateway.search.running import Unavailable
 from policies.search.bm25 import Singles
 
 
-class _Embedding(msgspec.Struct):
+class _Embedding(Struct):
     embedding: list[float]
     index: int = 0
 
 
-class _Embeddings(msgspec.Struct):
+class _Embeddings(Struct):
     data: list[_Embedding]
 
 
-class _Verdict(msgspec.Struct):
+class _Verdict(Struct):
     index: int
     relevance_score: float
 
 
-class _Verdicts(msgspec.Struct):
+class _Verdicts(Struct):
     results: list[_Verdict] = []
     data: list[_Verdict] = []
     """Voyage's name for them."""

@@ -5,7 +5,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+
+from msgspec.structs import replace
 
 from gateway.background import Tasks
 from gateway.config.live import LiveConfig
@@ -93,9 +95,9 @@ class Searcher:
             return situation, ()
 
         account = replace(_account(call, situation.policy), preview=preview)
-        shared = Inquiry(self.models, account, conversation.thread, patient=preview)
+        inquiry = partial(Inquiry, self.models, account, conversation.thread, patient=preview, shared={})
         results = await asyncio.gather(
-            *(self._searched(call, conversation, replace(shared, notes=[]), *search) for search in searches.values())
+            *(self._searched(call, conversation, inquiry(), *search) for search in searches.values())
         )
         unrecorded = conversation.session.memory.search.calls
         unrecorded[:] = (unrecorded + account.take_calls())[-_MOST_UNRECORDED:]

@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from gateway.knowledge.library import Library
@@ -21,8 +22,7 @@ from policies.search.history import Recall
 _MOST_TURNS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class _Written:
+class _Written(Struct, frozen=True):
     """Documents are named, not copied."""
 
     notes: tuple[str, ...]

@@ -1,6 +1,7 @@
 """How a finished turn moves its session on. This runs in the writer, on the session as it then stands."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.proxy.call import Call
 from gateway.sessions.conversation import Conversation
@@ -10,8 +11,7 @@ from policies.messages import Thread
 from policies.mode import Mode
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(Struct, frozen=True):
     call: Call
     conversation: Conversation
     thread: Thread

@@ -1,7 +1,9 @@
 """What an operator can do to a session's summary: read it, strike an entry, or have it made again."""
 
 import time
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.failure import Failure
 from gateway.proxy.attempt import summary_shape
@@ -24,8 +26,7 @@ from policies.schema.policy import Policy
 from policies.situation import Situation
 
 
-@dataclass(frozen=True, slots=True)
-class SessionSummary:
+class SessionSummary(Struct, frozen=True):
     """A session as its latest answered request left it."""
 
     runtime: Runtime

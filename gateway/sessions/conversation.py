@@ -1,8 +1,10 @@
 """Resolves a request's thread: its own messages, or the stored thread continued."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.background import computed
 from gateway.proxy.call import Call
@@ -25,8 +27,7 @@ from policies.tokens import Count
 _LONG_MESSAGES, _LONG_BYTES = 100, 40_000
 
 
-@dataclass(frozen=True, slots=True)
-class Session:
+class Session(Struct, frozen=True):
     """As a request found it."""
 
     state: SessionState
@@ -35,8 +36,7 @@ class Session:
     store_down: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
+class Conversation(Struct, frozen=True):
     session: Session
     branch: Branch
     system: Thread

@@ -1,13 +1,13 @@
 """Whose session it is. Every stored and cached thing is keyed by this."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from policies.jsontext import digest
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(Struct, frozen=True, dict=True):
     tenant: str
     user: str = ""
     session: str = ""

@@ -1,7 +1,8 @@
 """A profile is what each of its sessions' current threads gives to it, so what is edited out of a chat leaves it."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.sessions.identity import Identity
 from gateway.sessions.naming import header_id
@@ -10,8 +11,7 @@ from policies.checkpoint import Entry
 from policies.schema.summary import ProfileSettings
 
 
-@dataclass(frozen=True, slots=True)
-class Profile:
+class Profile(Struct, frozen=True):
     identity: Identity
     scope: str
     stored: Mapping[str, tuple[float, tuple[Entry, ...]]]

@@ -8,7 +8,9 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.background import Tasks, computed
 from gateway.proxy.attempt import Attempt, summary_shape
@@ -35,13 +37,12 @@ _PIECES_A_TURN = 20
 _MOST_WAITING = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(Struct, frozen=True):
     order: Order
     epoch: str
     profile: Profile | None = None
     """The profile that the result goes to, if it is for one."""
-    dates: Mapping[str, float] = field(default_factory=dict)
+    dates: Mapping[str, float] = {}
 
 
 class Summaries:

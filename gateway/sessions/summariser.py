@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from gateway.background import computed
 from gateway.config.loading import Config
@@ -27,13 +28,12 @@ _SMALLEST_WINDOW = 1500
 _ROOM_TO_THINK = 4000
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
+class Order(Struct, frozen=True):
     """What is to be summarised, and on whose account."""
 
     config: Config
     identity: Identity
-    headers: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str]
     policy: str
     model: str
     """The request's own."""
@@ -41,21 +41,21 @@ class Order:
     thread: Thread
     until: int
 
+    __repr__ = object.__repr__  # It holds a key.
+
     @property
     def target(self) -> Target:
         return target_for(self.config.settings, self.settings.model or self.model)
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     summary: Summary | None
     error: str
     call: Row
     """For `model_calls`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Summariser:
+class Summariser(Struct, frozen=True):
     upstreams: Upstreams
     limits: Limits
     count: Count

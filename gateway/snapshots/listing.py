@@ -2,9 +2,9 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, Select, func, select
 
 from gateway.failure import Failure
@@ -22,8 +22,7 @@ class NotFound(Failure):
     """Says what was looked for, and how to find it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Which:
+class Which(Struct, frozen=True):
     """Narrows sessions. `session` is a session id, or the key of one in the store."""
 
     session: str | None = None

@@ -1,8 +1,8 @@
 """Puts a snapshot together again from the rows that it refers to."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
+from msgspec import Struct
 from sqlalchemy import select
 
 from gateway.snapshots.detail import Detail, LayerRecord
@@ -22,8 +22,7 @@ _BROUGHT_BACK: dict[str, tuple[Fate, str]] = {
 _IDS_A_QUERY = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     row: Json
     detail: Detail
     system: list[Json]

@@ -3,9 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from sqlalchemy import Select, case, select
 
 from gateway.background import computed
@@ -34,8 +34,7 @@ class Key(NamedTuple):
     model: str
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Struct, frozen=True):
     minutes: dict[Key, Tally]
     end: Place
     full: bool

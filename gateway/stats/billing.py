@@ -5,8 +5,9 @@ guess favours the untouched history.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from gateway.config.providers import Price, Providers
 from gateway.stats.tally import Tally
@@ -18,8 +19,7 @@ from policies.items import FRESH_LAYERS
 from policies.jsontext import loads
 
 
-@dataclass(frozen=True, slots=True)
-class Bill:
+class Bill(Struct, frozen=True):
     """Input tokens, as the model counts them."""
 
     tokens: float

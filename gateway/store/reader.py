@@ -1,8 +1,9 @@
 """What a request reads from the store before it can be planned."""
 
-from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import null, select, union_all
 
 from gateway.sessions.identity import Identity
@@ -21,8 +22,7 @@ Cut = TypeVar("Cut", Checkpoint, Summary)
 _PAGE = 400
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     raw: Json
     form: str
     parent: str

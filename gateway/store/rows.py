@@ -1,11 +1,12 @@
 """Turns messages and checkpoints into rows, and back, exactly."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from gateway.store.state import Tip
 from policies.checkpoint import Checkpoint, Summary

@@ -1,13 +1,12 @@
 """The one mutable record of a session."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from policies.messages import Thread
 from policies.mode import Mode
 
 
-@dataclass(frozen=True, slots=True)
-class Tip:
+class Tip(Struct, frozen=True):
     """The last message of a thread. The default is the empty thread."""
 
     form: str = ""
@@ -19,8 +18,7 @@ class Tip:
         return cls(thread[-1].form, thread[-1].id, len(thread)) if thread else cls()
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Struct, frozen=True):
     """Where the background summary of one shape stands."""
 
     not_before: float = 0
@@ -29,11 +27,10 @@ class Job:
     error: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class SessionState:
+class SessionState(Struct, frozen=True):
     epoch: str = ""
     """New each time the session is created, so that nothing cached outlives a deletion. Empty: not stored."""
-    head: Tip = field(default_factory=Tip)
+    head: Tip = Tip()
     head_at: float = 0
     afresh_at: float = 0
     """When the conversation last started afresh after an idle pause."""
@@ -44,9 +41,9 @@ class SessionState:
     client_history: bool = False
     last_request: str = ""
     """A hash of the body whose turn is the head, and the head before it: what a retry needs to replace that turn."""
-    before_head: Tip = field(default_factory=Tip)
+    before_head: Tip = Tip()
     mode: Mode | None = None
     revision: int = 0
     """Goes up when a checkpoint or summary is written or removed."""
     struck: tuple[str, ...] = ()
-    jobs: dict[str, Job] = field(default_factory=dict)
+    jobs: dict[str, Job] = {}

@@ -3,8 +3,8 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from sqlalchemy import Insert, bindparam, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -19,8 +19,7 @@ from gateway.store.state import SessionState
 _sessions = tables.sessions
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(Struct, frozen=True):
     identity: Identity
     epoch: str
     """Of the session as the request found it. If it has been deleted since, nothing is written."""

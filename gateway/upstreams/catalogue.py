@@ -3,6 +3,7 @@
 from functools import cache
 
 import msgspec
+from msgspec import Struct
 
 from gateway.bundled import model_table_path
 from gateway.config.providers import Price
@@ -32,7 +33,7 @@ _PROVIDERS = {
 }
 
 
-class Listing(msgspec.Struct, frozen=True, gc=False):
+class Listing(Struct, frozen=True, gc=False):
     max_input_tokens: int | float | str | None = None
     input_cost_per_token: float | None = None
     output_cost_per_token: float | None = None

@@ -1,8 +1,10 @@
 """Asks an upstream for the window that it really serves a model with, which may be far below the model's own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.pool import CallFailed, Upstreams
@@ -13,8 +15,7 @@ _TIMEOUT = 2
 _LOADING_TIMEOUT = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Probe:
+class Probe(Struct, frozen=True):
     upstreams: Upstreams
     target: Target
     headers: Mapping[str, str]

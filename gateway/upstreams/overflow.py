@@ -1,7 +1,8 @@
 """Recognises the many ways in which servers say that a prompt is too long."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _MARKER = (
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|input token count"
@@ -18,8 +19,7 @@ _MEASURED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Overflow:
+class Overflow(Struct, frozen=True):
     limit: int | None
     measured: int | None
     """The prompt's size by the model's own count."""

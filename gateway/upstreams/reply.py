@@ -1,21 +1,22 @@
 """What every kind of upstream takes and gives: OpenAI's protocol, as bytes."""
 
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Outgoing:
+class Outgoing(Struct, frozen=True):
     path: str
     """Under the base URL, with any query, as it goes on the wire."""
     body: bytes
-    headers: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str]
     """The caller's. The target decides which of them are sent."""
     method: str = "POST"
 
+    __repr__ = object.__repr__  # It holds a key.
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+
+class Reply(Struct, frozen=True):
     status: int
     headers: list[tuple[bytes, bytes]]
     """With lower-case names, and fit to be passed on to the client."""

@@ -1,14 +1,14 @@
 """Where a model's requests go, and with whose key."""
 
-from dataclasses import dataclass, field
 from functools import cache
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from gateway.config.providers import ModelSettings, Providers
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     model: str
     """As clients and policies name it."""
     name: str
@@ -16,11 +16,13 @@ class Target:
     settings: ModelSettings
     base_url: str | None
     """None where LiteLLM knows the provider's address."""
-    key: str | None = field(repr=False)
+    key: str | None
     callers_key: bool
     """The caller's own credential is passed on."""
     own_address: bool
     timeout: float
+
+    __repr__ = object.__repr__  # It holds a key.
 
     @property
     def host(self) -> str:

@@ -1,7 +1,8 @@
 """A document as it is searched and quoted. It never changes: a new version is another document."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from policies.search.bm25 import Ints
 
@@ -27,8 +28,7 @@ class Passage(NamedTuple):
     tokens: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Document:
+class Document(Struct, frozen=True, eq=False):
     name: str
     text: str
     headings: list[list[str]]

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from policies.documents.document import Document
 from policies.documents.scripts import script_of, scripts_in
@@ -35,8 +35,7 @@ class Hit(NamedTuple):
     """About 1 for each term of the query that is found here and nowhere else."""
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(Struct, frozen=True):
     hits: Sequence[Hit] = ()
     """The candidates, best first."""
     relevant: int = 0
@@ -44,7 +43,7 @@ class Found:
     unanswered: bool = False
     """The turn asks something, and a search that worked has found nothing for it."""
     note: str = "the documents were not searched"
-    weights: Mapping[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float] = {}
     """The query's terms."""
     reranked: bool = False
 

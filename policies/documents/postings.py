@@ -2,10 +2,10 @@
 
 from array import array
 from collections import Counter
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from msgspec import Struct
 
 from policies.documents.document import Document
 from policies.jsontext import digest
@@ -18,8 +18,7 @@ _SAMPLE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Postings:
+class Postings(Struct, frozen=True):
     analysis: str
     """Names the way that the terms were made. Those made another way would not meet a query's."""
     vocabulary: list[str]

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from policies.documents.document import Document
@@ -16,15 +16,14 @@ from policies.search.bm25 import Bm25, Ints
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Shelf:
+class Shelf(Struct, frozen=True, eq=False):
     documents: Sequence[Document] = ()
     index: Bm25 = field(default_factory=Bm25)
     starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     """Passages are numbered through the shelf. This is each document's first, and then their count."""
     scripts: Counter[str] = field(default_factory=Counter)
     """How many documents are written in each script."""
-    named: Mapping[str, Document] = field(default_factory=dict)
+    named: Mapping[str, Document] = {}
 
     def __len__(self) -> int:
         return len(self.index)

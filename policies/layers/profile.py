@@ -1,7 +1,8 @@
 """What follows a user, or a project, into new sessions. Each thread's part is worked out from that thread alone."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.items import Block, Offer

@@ -1,6 +1,6 @@
 """The record of what has left the window. It is fixed at each cut, so the prefix that holds it stays cached."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.items import Block, Offer

@@ -3,7 +3,7 @@
 Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from policies.checkpoint import Checkpoint
 from policies.items import Block, Item, Offer, quote
@@ -22,8 +22,7 @@ from policies.steps import call_for
 _NAMES_A_LINE = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
+class Shown(Struct, frozen=True):
     """The form in which a message is sent."""
 
     raw: Json

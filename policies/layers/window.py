@@ -1,7 +1,8 @@
 """The messages that are sent as messages: those after the cut, and the user message that began the cut turn."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policies.checkpoint import Checkpoint
 from policies.layers.tool_results import Shown, shown
@@ -10,8 +11,7 @@ from policies.situation import Situation
 from policies.steps import opener
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     messages: list[Message]
     changes: dict[int, Shown]
     """By position, the messages that are not sent in the client's own form."""

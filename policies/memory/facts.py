@@ -5,9 +5,10 @@ Who the user is and what they ask for is taken from their own words alone.
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
+
+from msgspec.structs import replace
 
 from policies.checkpoint import Entry
 from policies.memory.lines import priced

@@ -5,8 +5,10 @@ A new entry must rest on a message, and an old one leaves only when a later mess
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.checkpoint import Entry
 from policies.memory.facts import speaker_of
@@ -58,8 +60,7 @@ _URGING = (
 )
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True, dict=True):
     """One voice in one message. A user's message has a second, for what they pasted."""
 
     message: Message

@@ -1,7 +1,8 @@
 """How an entry reads to the model. It is priced once, when it is stored, so offering it needs no tokenizer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from policies.checkpoint import Entry
 from policies.items import Block, Item, day, quote

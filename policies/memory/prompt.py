@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.checkpoint import Entry, Summary
 from policies.jsontext import Json
@@ -35,13 +37,12 @@ _USABLE = 0.85
 """The model's tokenizer and chat template are not ours."""
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
+class Piece(Struct, frozen=True):
     messages: list[Json]
     max_tokens: int
     covered: int
     """How many messages of the thread the summary covers once the reply is absorbed."""
-    handles: Mapping[str, Entry] = field(default_factory=dict)
+    handles: Mapping[str, Entry] = {}
     """The entries that the model was shown, by the names that it knows them by."""
     shown: tuple[str, ...] = ()
     """What it was shown of each message."""

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from policies.checkpoint import Entry, Summary
 from policies.memory.retraction import RETRACTS, retracted

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import json_repair
+from msgspec import Struct
 
 _LONGEST = 40_000
 _MOST_CHANGES = 60
@@ -15,8 +15,7 @@ class UnusableReply(ValueError):
     """Says why, without quoting anyone."""
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     """A new entry, the end of an old one, or both at once."""
 
     field: str = ""

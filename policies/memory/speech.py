@@ -5,9 +5,10 @@ When in doubt text counts as pasted: a missed instruction can be repeated, but a
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from types import SimpleNamespace
+
+from msgspec import Struct
 
 _READ = 12_000
 """The characters of a message that are looked at."""
@@ -92,8 +93,7 @@ def _patterns() -> SimpleNamespace:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Sentence:
+class Sentence(Struct, frozen=True):
     text: str
     masked: str
     """The same length as `text`, with what stands in quotation marks blotted out."""

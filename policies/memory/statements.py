@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.memory import chinese, english
 from policies.memory.names import CITIES
@@ -13,8 +15,7 @@ from policies.memory.speech import Sentence
 _LONGEST = 320
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(Struct, frozen=True):
     field: str
     weight: float
     topic: str = ""

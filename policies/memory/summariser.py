@@ -4,7 +4,8 @@ An entry that the reply does not mention stays as it is, so nothing is paraphras
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from policies.checkpoint import Entry, Summary
 from policies.memory.facts import lift_for

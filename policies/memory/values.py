@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from types import SimpleNamespace
+
+from msgspec import Struct
 
 ESSENTIAL = 0.8
 """From this weight on, a fact is kept as firmly as who the user is."""
@@ -104,8 +105,7 @@ def _patterns() -> SimpleNamespace:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Value:
+class Value(Struct, frozen=True):
     kind: str
     """`id`, `number`, `email`, `phone`, `amount` or `date`."""
     text: str

@@ -7,10 +7,10 @@ differ between processes, so an index is rebuilt and never stored. Searches may 
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -26,8 +26,7 @@ _LARGEST_MERGE = 1 << 20
 """Bounds the memory and the time that one addition can take."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Segment:
+class _Segment(Struct, frozen=True):
     """The postings of a run of passages, by term: those of `keys[n]` are at `offsets[n]:offsets[n + 1]`."""
 
     keys: Ints
@@ -58,8 +57,7 @@ class _Segment:
         return self.offsets[self.keys.searchsorted(keys)], self.offsets[self.keys.searchsorted(keys, "right")]
 
 
-@dataclass(frozen=True, slots=True)
-class Matches:
+class Matches(Struct, frozen=True):
     """What each term of a query adds to each passage that holds it. Terms are numbered in the query's order."""
 
     size: int

@@ -4,10 +4,10 @@ import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, overload
 
 import numpy as np
+from msgspec import Struct
 
 from policies.items import quote
 from policies.messages import Message, Thread
@@ -39,8 +39,7 @@ class Hit(NamedTuple):
     """About 1 for each term of the query that is found here and nowhere else."""
 
 
-@dataclass(frozen=True, slots=True)
-class Recall:
+class Recall(Struct, frozen=True):
     """To fuse or rerank, replace `hits`, keeping their scores falling and on the same scale: they size the block."""
 
     query: str = ""
@@ -58,8 +57,7 @@ class Recall:
     reranked: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Meaning:
+class Meaning(Struct, frozen=True):
     """The query and the history in one embedding space. All vectors have a length of 1."""
 
     query: Singles

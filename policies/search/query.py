@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policies.messages import Thread
 from policies.search.passages import sentences
@@ -24,8 +25,7 @@ _ASKING = 0.3
 _LIKELY_REQUEST, _BRIEF_REMARK, _LEANING = 0.9, 0.25, 0.35
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     text: str
     weights: dict[str, float]
     """By term. Empty when the turn has no subject."""
@@ -48,8 +48,7 @@ class Query:
         return self.reach >= _ASKING
 
 
-@dataclass(frozen=True, slots=True)
-class _Reading:
+class _Reading(Struct, frozen=True):
     text: str
     weights: dict[str, float]
     reach: float

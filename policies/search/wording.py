@@ -1,12 +1,12 @@
 """The phrases by which English and Chinese ask, point back or say nothing. All are matched against lower case."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Phrases:
+
+class Phrases(Struct, frozen=True, dict=True):
     """Two patterns, since trying the Chinese one at every letter of plain ASCII is most of what a search would cost."""
 
     english: str

@@ -1,7 +1,7 @@
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from policies.budget import ModelLimit, budget_for, divide
 from policies.checkpoint import Summary

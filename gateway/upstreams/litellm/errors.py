@@ -1,8 +1,9 @@
 """Gives LiteLLM's exceptions the provider's own status and words back, in OpenAI's shape."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from gateway.refusals import Refusal
 from gateway.upstreams.overflow import overflow_in
@@ -18,8 +19,7 @@ _CATCH_ALLS = ("APIConnectionError", "MidStreamFallbackError")
 _BROKEN = {"TransportError", "ClientConnectionError", "ClientPayloadError", "StopAsyncIteration"}
 
 
-@dataclass(frozen=True, slots=True)
-class Rejection:
+class Rejection(Struct, frozen=True):
     status: int
     body: bytes
     headers: tuple[tuple[bytes, bytes], ...] = ()

@@ -5,14 +5,14 @@ import inspect
 import logging
 import os
 import warnings
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 _BUNDLED = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 
 
-@dataclass(frozen=True, slots=True)
-class Library:
+class Library(Struct, frozen=True):
     module: Any
     own_arguments: frozenset[str]
     """The names that LiteLLM acts on itself, instead of sending them to the provider."""

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from policies.checkpoint import Checkpoint
 from policies.layers.retrieval import offer
