@@ -15,7 +15,7 @@ _PLAIN_SPOKEN = ("uvicorn", "asyncio")
 class LineFormatter(logging.Formatter):
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
-        self._as_json = as_json
+        self._as_json, self._encode = as_json, json.JSONEncoder(default=str).encode
 
     def format(self, record: logging.LogRecord) -> str:
         event, fields = _ours(record) if record.name.partition(".")[0] == "gateway" else _theirs(record)
@@ -26,7 +26,7 @@ class LineFormatter(logging.Formatter):
         at = datetime.fromtimestamp(record.created, UTC)
         if self._as_json:
             line = {"time": at.isoformat(timespec="milliseconds"), "level": record.levelname.lower(), "event": event}
-            return json.dumps(line | fields, default=str)
+            return self._encode(line | fields)
         pairs = " ".join(f"{name}={_plain(value)}" for name, value in fields.items())
         return f"{at.astimezone():%H:%M:%S} {record.levelname.lower():7} {event} {pairs}".rstrip()
 

@@ -1,6 +1,7 @@
 """How many tokens a request may take, and how they are divided among the layers."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -36,13 +37,17 @@ class Budget(Struct, frozen=True):
 
 
 def budget_for(policy: "Policy", limit: ModelLimit, body: Json) -> Budget:
-    if limit.window is None:
-        return Budget(policy.budget, "the policy's budget; the model's window is not known", limit)
     asked = body.get("max_completion_tokens") or body.get("max_tokens")
-    reserve = asked if isinstance(asked, int) and asked > 0 else _DEFAULT_RESERVE
+    return _within(policy.budget, limit, asked if isinstance(asked, int) and asked > 0 else _DEFAULT_RESERVE)
+
+
+@lru_cache(maxsize=256)
+def _within(budget: int, limit: ModelLimit, reserve: int) -> Budget:
+    if limit.window is None:
+        return Budget(budget, "the policy's budget; the model's window is not known", limit)
     window = f"the model's window of {limit.window:,} (from {limit.source})"
     tokens, reason = min(
-        (policy.budget, "the policy's budget"),
+        (budget, "the policy's budget"),
         (int(limit.usable * limit.window), f"{limit.usable:.0%} of {window}"),
         (max(limit.window - reserve - _MARGIN, limit.window // 4), f"{window}, less room for a reply of {reserve:,}"),
         key=lambda bound: bound[0],

@@ -62,6 +62,8 @@ class Message(Struct, frozen=True, eq=False):
     @property
     def full_text(self) -> str:
         """The text with the tool calls written out."""
+        if not self.calls:
+            return self.text
         return "\n".join(filter(None, [self.text, *(f"{call.name}({call.arguments})" for call in self.calls)]))
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -134,13 +136,15 @@ def calls_of(raw: Json) -> tuple[Call, ...]:
 
 
 def tokens_of(raw: Json, count: Count) -> int:
-    return (
-        MESSAGE_FRAMING
-        + count(text_of(raw))
-        + sum(part_tokens(part, count) for part in media_of(raw))
-        + sum(CALL_FRAMING + count(call.name) + count(call.arguments) for call in calls_of(raw))
-        + sum(1 + count(raw[name]) for name in _OTHER_TEXT if isinstance(raw.get(name), str))
-    )
+    tokens = MESSAGE_FRAMING + count(text_of(raw))
+    for part in media_of(raw):
+        tokens += part_tokens(part, count)
+    for call in calls_of(raw):
+        tokens += CALL_FRAMING + count(call.name) + count(call.arguments)
+    for name in _OTHER_TEXT:
+        if isinstance(text := raw.get(name), str):
+            tokens += 1 + count(text)
+    return tokens
 
 
 def with_text(raw: Json, text: str, *, keep_media: bool = True) -> Json:
@@ -162,9 +166,12 @@ def prefixed(raw: Json, prefix: str) -> Json:
 
 def chain(parent_id: str, parent_form: str, raw: Json) -> tuple[str, str]:
     """The id and the form of `raw` as the child of a message with these."""
-    media = [dumps({k: v for k, v in part.items() if k != "cache_control"}) for part in media_of(raw)]
-    calls = [dumps([call.name, call.arguments]) for call in calls_of(raw)]
-    return digest(parent_id, raw["role"], text_of(raw), *media, *calls), digest(parent_form, dumps(raw))
+    meaning: list[str | bytes] = [parent_id, raw["role"], text_of(raw)]
+    for part in media_of(raw):
+        meaning.append(dumps({key: value for key, value in part.items() if key != "cache_control"}))
+    for call in calls_of(raw):
+        meaning.append(dumps([call.name, call.arguments]))
+    return digest(*meaning), digest(parent_form, dumps(raw))
 
 
 def _call(call: Json) -> Call:

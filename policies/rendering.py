@@ -39,11 +39,13 @@ def write_blocks(situation: Situation, window: Window, items: Iterable[Item]) ->
 
 def render(window: Window, blocks: list[Written]) -> list[Json]:
     """The window's messages, in order. Those that nothing was added to or taken from are the client's own dicts."""
-    messages = {message.position: window.changes.get(message.position, message).raw for message in window.messages}
+    messages = [message.raw for message in window.messages]
+    for position, form in window.changes.items():
+        messages[window.place(position)] = form.raw
     for position in {written.position for written in blocks}:
-        prefix = "".join(written.text for written in blocks if written.position == position)
-        messages[position] = prefixed(messages[position], prefix)
-    return list(messages.values())
+        place, prefix = window.place(position), "".join(w.text for w in blocks if w.position == position)
+        messages[place] = prefixed(messages[place], prefix)
+    return messages
 
 
 def _text(block: Block, items: list[Item]) -> str:

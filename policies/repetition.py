@@ -1,7 +1,7 @@
 """Notices a user who asks an earlier question again, which is a sign that the model has forgotten."""
 
 import re
-from collections.abc import Iterator
+from functools import partial
 
 from policies.messages import Message, Thread, question
 from policies.search.terms import terms
@@ -9,6 +9,7 @@ from policies.search.terms import terms
 _LOOK_BACK = 50
 _LONGEST = 160
 _ALIKE = 0.7
+_NONE = frozenset[str]()
 _QUESTION_WORD = r"\b(?:what|when|where|which|who|why|how)\b|什么|怎么|多少|哪|为何|如何"
 _ASKS = rf"[?？]|[吗呢嘛]\W*$|是否|告诉我|什么|怎么|多少|哪|^\W*(?:{_QUESTION_WORD}|tell me|remind me)"
 _AGAIN = r"\b(?:again|i (?:already |just )?asked(?: you)?)\b|我?再问一[遍次下]|我?刚才?问的是?|到底|来着"
@@ -29,30 +30,33 @@ def _earlier(thread: Thread, asked: Message) -> int | None:
     if len(subject := _subject(asked)) < 2:
         return None
     for earlier in _before(thread, asked):
-        shared = len(subject & (other := _subject(earlier)))
-        if shared >= _ALIKE * (len(subject) + len(other) - shared) and _numbers(subject) == _numbers(other):
-            return earlier.turn
+        if shared := len(subject & (other := _subject(earlier))):
+            alike = shared >= _ALIKE * (len(subject) + len(other) - shared)
+            if alike and _numbers(subject) == _numbers(other):
+                return earlier.turn
     return None
 
 
-def _before(thread: Thread, asked: Message) -> Iterator[Message]:
+def _before(thread: Thread, asked: Message) -> list[Message]:
+    """The messages that began the turns before, latest first."""
+    found: list[Message] = []
     position = asked.position
-    for _ in range(_LOOK_BACK):
-        if position == 0 or (position := thread[position - 1].asked) < 0:
-            return
-        yield thread[position]
+    while position > 0 and (position := thread[position - 1].asked) >= 0 and len(found) < _LOOK_BACK:
+        found.append(thread[position])
+    return found
 
 
 def _subject(message: Message) -> frozenset[str]:
-    def find() -> frozenset[str]:
-        if len(message.text) > _LONGEST or not re.search(_ASKS, message.text, re.IGNORECASE):
-            return frozenset()
-        found = terms(re.sub(_AGAIN, " ", message.text, flags=re.IGNORECASE))
-        # A Chinese word also yields its single characters, which would make one word look like several.
-        words = [term for term in found if len(term) > 1 or term.isdigit()]
-        return frozenset(words and [*words, *re.findall(_QUESTION_WORD, message.text.lower())])
+    return message.derived("subject", partial(_asked_about, message.text)) if len(message.text) <= _LONGEST else _NONE
 
-    return message.derived("subject", find)
+
+def _asked_about(text: str) -> frozenset[str]:
+    if not re.search(_ASKS, text, re.IGNORECASE):
+        return _NONE
+    found = terms(re.sub(_AGAIN, " ", text, flags=re.IGNORECASE))
+    # A Chinese word also yields its single characters, which would make one word look like several.
+    words = [term for term in found if len(term) > 1 or term.isdigit()]
+    return frozenset(words and [*words, *re.findall(_QUESTION_WORD, text.lower())])
 
 
 def _numbers(subject: frozenset[str]) -> set[str]:

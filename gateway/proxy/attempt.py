@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.background import LONG_TOKENS, computed
+from gateway.background import LONG_TOKENS, computed, let_others_catch_up
 from gateway.proxy.call import Call
 from gateway.search.searcher import Searcher
 from gateway.sessions.conversation import Conversation, Conversations
@@ -132,6 +132,7 @@ class Planner:
             repeated=repeated_question(conversation.thread) is not None,
         )
         situation, notes = await self._searcher.gather(call, conversation, situation, preview=preview)
+        await let_others_catch_up()
         planned = await computed(lambda: plan(situation), long=_is_long(conversation))
 
         marks = _cache_marks(call, conversation, target, planned, body)

@@ -7,7 +7,7 @@ from typing import cast, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import replace
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from gateway.config.loading import Config
 from gateway.config.mistakes import unknown
@@ -68,15 +68,17 @@ def headers_of(request: Request) -> dict[str, str]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    size, chunks = int(request.headers.get("content-length") or 0), []
-    if size <= limit:
-        size = 0
-        async for chunk in request.stream():
-            if (size := size + len(chunk)) > limit:
-                break
-            chunks.append(chunk)
-    if size > limit:
+    size, chunks, more = 0, [], True
+    if int(request.headers.get("content-length") or 0) > limit:
         raise _too_large(limit)
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size, more = size + len(chunks[-1]), message.get("more_body", False)
+        if size > limit:
+            raise _too_large(limit)
     return b"".join(chunks)
 
 

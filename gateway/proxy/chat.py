@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from gateway.access import tenant_of
+from gateway.background import let_others_catch_up
 from gateway.proxy.attempt import Attempt
 from gateway.proxy.call import headers_of, parse_call, read_body
 from gateway.proxy.endpoint import end_of_body, send_whole, while_connected
@@ -23,6 +24,7 @@ async def chat(runtime: Runtime, request: Request, send: Send) -> None:
         async with while_connected(request.receive):
             attempt = await runtime.planner.first_attempt(call)
             await runtime.conversations.announce(call, attempt.conversation)
+            await let_others_catch_up()
             exchange = await _answer(runtime, attempt, send)
     except Refusal as refusal:
         snapshot = runtime.recorder.refused(refusal, config)

@@ -4,6 +4,7 @@ All of it is named by content or checked against the session's stored state, so 
 """
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
@@ -109,12 +110,12 @@ class SessionCache:
         return memory.opening if (memory := self._memories.get(key)) else None
 
     def keep(self, key: str, memory: Memory) -> None:
-        if memory.size > self._memories.maxsize:
-            memory.branches = memory.branches[:1]
-        if memory.size <= self._memories.maxsize:
-            self._memories[key] = memory
-        else:
-            self.forget(key)
+        for branches in (memory.branches, memory.branches[:1]):
+            memory.branches = branches
+            with suppress(ValueError):  # It is larger than the whole cache.
+                self._memories[key] = memory
+                return
+        self.forget(key)
 
     def forget(self, key: str) -> None:
         self._memories.pop(key, None)

@@ -58,8 +58,10 @@ def session_in(body: Json) -> tuple[str, str]:
 
 def header_id(headers: Mapping[str, str], name: str) -> str:
     """The header's value as text; empty if it is absent or blank."""
+    if name not in headers:
+        return ""
     try:
-        value = headers.get(name, "").encode("latin-1").decode().strip()
+        value = headers[name].encode("latin-1").decode().strip()
     except UnicodeDecodeError:
         raise bad_request(f"The {name} header is not UTF-8.") from None
     if len(value) > LONGEST_ID:

@@ -1,5 +1,6 @@
 """Reads the part of the log that is not yet in the tallies, a batch at a time."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,7 +9,6 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from sqlalchemy import Select, case, select
 
-from gateway.background import computed
 from gateway.stats.counting import count_call, count_request
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
@@ -19,8 +19,16 @@ from gateway.store.tables import model_calls, snapshots
 MINUTE = 60
 SETTLING_SECONDS = 10
 _BATCH = 500
+_AT_A_STRETCH = 16
+"""About a millisecond's work. A thread would cost twice as much, in taking turns with the event loop."""
+
 _LONGEST_NAME = 200
 _COMPARED = ("at", "policy", "flags", "model", "turn", "system", "tools", "tokens_sent", "tokens_history", "sources")
+_BEFORE = {name: f"before_{name}" for name in _COMPARED}
+_COUNTED = (
+    *(*_COMPARED, "seq", "outcome", "stream", "gateway_ms", "upstream_ms", "first_token_ms"),
+    *("prompt_tokens", "cached_tokens", "cache_write_tokens"),
+)
 
 
 class Place(NamedTuple):
@@ -48,24 +56,22 @@ async def counted_up_to(database: Database) -> Place:
 async def next_batch(database: Database, after: Place, *, settled_only: bool) -> Batch:
     """With `settled_only`, it stops where a row may yet be changed, or one may yet be committed before it."""
     calls_query = select(model_calls).where(model_calls.c.seq > after.model_calls).order_by(model_calls.c.seq)
-    found = await database.rows(_requests(after.snapshots)), await database.rows(calls_query.limit(_BATCH))
-
-    def count() -> Batch:
-        requests, calls = map(_as_dicts, found)
-        if settled_only:
-            requests = _settled(requests, after.snapshots, lambda row: row["gateway_ms"] + row["upstream_ms"])
-            calls = _settled(calls, after.model_calls, lambda row: row["ms"])
-        minutes: defaultdict[Key, Tally] = defaultdict(Tally)
-        # Not every refusal is stored, so the process that makes one counts it.
-        for row in (row for row in requests if row["outcome"] != "refused"):
-            before = {name: row[f"before_{name}"] for name in _COMPARED} if row["before_at"] is not None else None
-            count_request(minutes[_key(row, billed=row["outcome"] == "ok")], row, before)
-        for row in calls:
-            count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row)
-        end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
-        return Batch(minutes, end, _BATCH in (len(requests), len(calls)))
-
-    return await computed(count, long=sum(map(len, found)) > 20)
+    requests = _as_dicts(await database.rows(_requests(after.snapshots)))
+    calls = _as_dicts(await database.rows(calls_query.limit(_BATCH)))
+    if settled_only:
+        requests = _settled(requests, after.snapshots, lambda row: row["gateway_ms"] + row["upstream_ms"])
+        calls = _settled(calls, after.model_calls, lambda row: row["ms"])
+    minutes: defaultdict[Key, Tally] = defaultdict(Tally)
+    # Not every refusal is stored, so the process that makes one counts it.
+    for n, row in enumerate((row for row in requests if row["outcome"] != "refused"), 1):
+        before = {name: row[column] for name, column in _BEFORE.items()} if row["before_at"] is not None else None
+        count_request(minutes[_key(row, billed=row["outcome"] == "ok")], row, before)
+        if n % _AT_A_STRETCH == 0:
+            await asyncio.sleep(0)
+    for row in calls:
+        count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row)
+    end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
+    return Batch(minutes, end, _BATCH in (len(requests), len(calls)))
 
 
 def _requests(after: int) -> Select[*tuple[Any, ...]]:
@@ -80,13 +86,13 @@ def _requests(after: int) -> Select[*tuple[Any, ...]]:
         .scalar_subquery()
     )
     batch = (
-        select(snapshots, case((is_turn, previous)).label("previous"))
+        select(*snapshots.c[_COUNTED], case((is_turn, previous)).label("previous"))
         .where(snapshots.c.seq > after)
         .order_by(snapshots.c.seq)
         .limit(_BATCH)
         .subquery()
     )
-    compared = (before.c[name].label(f"before_{name}") for name in _COMPARED)
+    compared = (before.c[name].label(column) for name, column in _BEFORE.items())
     return select(batch, *compared).outerjoin(before, before.c.seq == batch.c.previous).order_by(batch.c.seq)
 
 

@@ -1,6 +1,7 @@
 """Gathers the calls that arrive while one round trip is under way into the next, so that load makes each cheaper."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -11,17 +12,22 @@ _PAUSE, _MOST_PAUSES = 0.002, 4
 
 
 class Batcher(Generic[In, Out]):
-    def __init__(self, run: Callable[[list[In]], Awaitable[Sequence[Out | Exception]]], most: int = 64) -> None:
-        self._run, self._most = run, most
-        self._waiting: list[tuple[In, asyncio.Future[Out]]] = []
+    def __init__(
+        self, run: Callable[[list[In]], Awaitable[Sequence[Out | Exception]]], patience: float, most: int = 64
+    ) -> None:
+        self._run, self._patience, self._most = run, patience, most
+        self._calls: list[tuple[In, asyncio.Future[Out], float]] = []
+        """Oldest first, each with its deadline, until its round trip has ended."""
         self._task: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def submit(self, item: In) -> asyncio.Future[Out]:
-        """The work is done even if the caller stops waiting for it."""
-        future: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
-        self._waiting.append((item, future))
-        if self._task is None:
-            self._task = asyncio.create_task(self._drain())
+        """It fails with TimeoutError after `patience` seconds. The work is done even if nobody waits for it."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Out] = loop.create_future()
+        self._calls.append((item, future, time.monotonic() + self._patience))
+        self._task = self._task or loop.create_task(self._drain())
+        self._timer = self._timer or loop.call_later(self._patience, self._time_out)
         return future
 
     async def flush(self) -> None:
@@ -30,14 +36,15 @@ class Batcher(Generic[In, Out]):
 
     async def _drain(self) -> None:
         try:
-            while self._waiting:
+            while self._calls:
                 await self._let_gather()
-                batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+                batch = self._calls[: self._most]
                 try:
-                    results = await self._run([item for item, _ in batch])
+                    results = await self._run([item for item, _, _ in batch])
                 except Exception as error:
                     results = [error] * len(batch)
-                for (_, future), result in zip(batch, results, strict=True):
+                del self._calls[: len(batch)]
+                for (_, future, _), result in zip(batch, results, strict=True):
                     if future.done():
                         continue
                     if isinstance(result, Exception):
@@ -51,7 +58,17 @@ class Batcher(Generic[In, Out]):
         """A round trip costs as much as several calls, so a queue that is growing gets a moment. A lone call goes."""
         size = 1
         for _ in range(_MOST_PAUSES):
-            if not size < len(self._waiting) < self._most:
+            if not size < len(self._calls) < self._most:
                 return
-            size = len(self._waiting)
+            size = len(self._calls)
             await asyncio.sleep(_PAUSE)
+
+    def _time_out(self) -> None:
+        """One timer serves all the calls, since nearly none is ever late."""
+        self._timer, now = None, time.monotonic()
+        for _, future, deadline in self._calls:
+            if deadline > now:
+                self._timer = asyncio.get_running_loop().call_later(deadline - now, self._time_out)
+                return
+            if not future.done():
+                future.set_exception(TimeoutError())

@@ -108,7 +108,7 @@ class Database:
             async with self._writer.begin() as connection:
                 if self.is_sqlite:
                     # A transaction that began as a read could not wait for the write lock, only fail.
-                    await connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    await driver_of(connection).execute_fetchall("BEGIN IMMEDIATE")
                 yield connection
                 # Its caller has been told that it failed, and may have had it done elsewhere since.
                 self._check_wanted(began)
@@ -166,6 +166,11 @@ class Database:
     def _check_wanted(self, times_given_up: int) -> None:
         if self._given_up or times_given_up != self._times_given_up:
             raise StoreError(SILENT)
+
+
+def driver_of(connection: AsyncConnection) -> Any:
+    """The connection of aiosqlite or asyncpg itself."""
+    return connection.sync_connection.connection.driver_connection if connection.sync_connection else None
 
 
 @contextmanager

@@ -5,11 +5,13 @@ SQLAlchemy's own cursor takes three trips to aiosqlite's thread each time, and m
 
 from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import BindParameter, ClauseElement, Insert, Update, bindparam
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from gateway.store.database import driver_of
 from gateway.store.rows import Row
 
 _ROWS_A_STATEMENT = 100
@@ -31,20 +33,20 @@ class Change:
             self._sql, self._names = str(compiled), compiled.positiontup
             converters = (compiled.binds[name].type.bind_processor(dialect) for name in self._names)
             self._converters = [(n, convert) for n, convert in enumerate(converters) if convert]
-        values = [list(map(row.__getitem__, self._names)) for row in rows]
+        values = list(map(list, map(itemgetter(*self._names), rows)))
         for n, convert in self._converters:
             for row in values:
                 row[n] = convert(row[n])
         head, into, rest = self._sql.partition(" VALUES ")
         if not into or connection.dialect.name != "sqlite":
-            await _driver(connection).executemany(self._sql, values)
+            await driver_of(connection).executemany(self._sql, values)
             return
         # sqlite3 hands the GIL back and forth several times for each statement that it runs, so one takes many rows.
         group, close, tail = rest.partition(")")
         for start in range(0, len(values), _ROWS_A_STATEMENT):
             some = values[start : start + _ROWS_A_STATEMENT]
             sql = f"{head}{into}{', '.join([group + close] * len(some))}{tail}"
-            await _driver(connection).execute_fetchall(sql, list(chain.from_iterable(some)))
+            await driver_of(connection).execute_fetchall(sql, list(chain.from_iterable(some)))
 
 
 class Lookup:
@@ -62,13 +64,9 @@ class Lookup:
             compiled: Any = query.compile(dialect=connection.dialect)
             self._compiled[size] = str(compiled), [int(name[1:]) for name in compiled.positiontup]
         sql, places = self._compiled[size]
-        values, driver = [keys[n] if n < len(keys) else None for n in places], _driver(connection)
-        fetching = (
-            driver.execute_fetchall(sql, values) if connection.dialect.name == "sqlite" else driver.fetch(sql, *values)
-        )
-        rows: Sequence[Sequence[Any]] = await fetching
+        values = tuple([keys[n] if n < len(keys) else None for n in places])
+        if connection.dialect.name != "sqlite":
+            # Through SQLAlchemy, which begins the transaction with the first statement that it sees.
+            return (await connection.exec_driver_sql(sql, values)).all()
+        rows: Sequence[Sequence[Any]] = await driver_of(connection).execute_fetchall(sql, values)
         return rows
-
-
-def _driver(connection: AsyncConnection) -> Any:
-    return connection.sync_connection.connection.driver_connection if connection.sync_connection else None

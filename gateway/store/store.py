@@ -34,8 +34,8 @@ class Store:
         self.tenant_secret, self.admin_token = stored_secrets["tenant"].encode(), stored_secrets["admin"]
         self.faults: dict[str, str] = {}
         """Why `read` or `write` last failed, until one works again."""
-        self._reads = Batcher(self.reader.sessions, most=200)
-        self._writes = Batcher(Writer(database).commit)
+        self._reads = Batcher(self.reader.sessions, _PATIENCE["read"], most=200)
+        self._writes = Batcher(Writer(database).commit, _PATIENCE["write"])
 
     async def session(self, identity: Identity) -> tuple[SessionState, list[Pin]]:
         return await self._watched("read", self._reads.submit(identity))
@@ -49,7 +49,7 @@ class Store:
         if not self.faults:
             query = select(tables.secrets.c.value).where(tables.secrets.c.name == "tenant")
             with suppress(StoreError):
-                self.tenant_secret = (await self._watched("read", self.database.rows(query)))[0].value.encode()
+                self.tenant_secret = (await self._timed("read", self.database.rows(query)))[0].value.encode()
 
     async def probe(self) -> None:
         """Finds out whether a store that has failed is back, without a user's request having to wait for it."""
@@ -65,17 +65,19 @@ class Store:
                 )
 
         with suppress(StoreError):
-            await self._watched("read", read())
-            await self._watched("write", write())
+            await self._timed("read", read())
+            await self._timed("write", write())
 
     async def flush(self) -> None:
         await self._reads.flush()
         await self._writes.flush()
 
+    async def _timed(self, kind: str, work: Awaitable[T]) -> T:
+        return await self._watched(kind, asyncio.wait_for(work, _PATIENCE[kind]))
+
     async def _watched(self, kind: str, work: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(_PATIENCE[kind]):
-                result = await work
+            result = await work
         except (StoreError, TimeoutError) as error:
             if (problem := str(error) or SILENT) == SILENT:
                 self.database.give_up()

@@ -12,7 +12,7 @@ from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
-from gateway.store.prepared import Change
+from gateway.store.prepared import Change, Lookup
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
 
@@ -38,7 +38,7 @@ class Writer:
         locked = (
             select(*_sessions.c["key", "requests", "updated_at", "state"]).order_by(_sessions.c.key).with_for_update()
         )
-        self._lock = locked.where(_sessions.c.key.in_(bindparam("keys", expanding=True)))
+        self._lock = Lookup(lambda keys: locked.where(_sessions.c.key.in_(keys)))
         self._deletions = select(deletions.c.key, deletions.c.at).where(
             deletions.c.key.in_(bindparam("keys", expanding=True))
         )
@@ -76,9 +76,9 @@ class Writer:
         if new := {keys[n]: write for n, write in enumerate(writes) if not write.epoch and n not in void}:
             await connection.execute(self._create, [_new_session(new[key]) for key in sorted(new)])
         # On PostgreSQL this also begins the transaction, which a `Change` would not.
-        found = (await connection.execute(self._lock, {"keys": list(set(keys))})).all()
-        states = {row.key: decoded(row.state, SessionState) for row in found}
-        updates = {row.key: {"requests": row.requests, "updated_at": row.updated_at} for row in found}
+        found = await self._lock.run(connection, list(set(keys)))
+        states = {key: decoded(state, SessionState) for key, _, _, state in found}
+        updates = {key: {"requests": requests, "updated_at": at} for key, requests, at, _ in found}
 
         results: list[SessionState | None] = []
         added: defaultdict[str, dict[object, Row]] = defaultdict(dict)
@@ -122,16 +122,16 @@ def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Row
         added["prompts"][id] = {"id": id, "json": written}
     for id, text in rows.texts.items():
         added["texts"][session, id] = {"session": session, "id": id, "text": text}
-    keyed = (
-        ("messages", rows.messages.values(), ("form",)),
-        ("checkpoints", rows.checkpoints, ("shape", "anchor")),
-        ("snapshots", rows.snapshots, ("id",)),
-        ("model_calls", rows.model_calls, ("purpose", "at")),
-        ("profiles", rows.profiles, ("scope",)),
-    )
-    for table, values, names in keyed:
-        for row in values:
-            added[table][session, *(row[name] for name in names)] = {**row, "session": session}
+    for form, row in rows.messages.items():
+        added["messages"][session, form] = {**row, "session": session}
+    for row in rows.snapshots:
+        added["snapshots"][row["id"]] = {**row, "session": session}
+    for row in rows.checkpoints:
+        added["checkpoints"][session, row["shape"], row["anchor"]] = {**row, "session": session}
+    for row in rows.model_calls:
+        added["model_calls"][session, row["purpose"], row["at"]] = {**row, "session": session}
+    for row in rows.profiles:
+        added["profiles"][session, row["scope"]] = {**row, "session": session}
 
 
 def _new_session(write: Write) -> Row:

@@ -1,6 +1,6 @@
 """LiteLLM's table of windows and prices, read as data."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -56,10 +56,15 @@ def provider_of(target: Target) -> str | None:
 
 
 def listing_for(target: Target) -> Listing:
-    names = [f"{provider_of(target)}/{target.name}", target.name, target.name.partition("/")[2]]
-    if target.name.startswith("bedrock/"):
+    return _listing(provider_of(target), target.name)
+
+
+@lru_cache(maxsize=1024)
+def _listing(provider: str | None, model: str) -> Listing:
+    names = [f"{provider}/{model}", model, model.partition("/")[2]]
+    if model.startswith("bedrock/"):
         # A route such as `converse/` may stand before the name.
-        names.append(target.name.rpartition("/")[2])
+        names.append(model.rpartition("/")[2])
     return next((table()[name] for name in names if name in table()), Listing())
 
 

@@ -79,7 +79,7 @@ class Limits:
         self._ratios[key] = known + (seen - known) * (0.5 if seen > known else 0.1)
 
     async def _reported(self, probe: Probe, may_load: bool) -> int | None:
-        report = self._reports.setdefault(_model(probe.target), _Report())
+        report = self._reports.get(model := _model(probe.target)) or self._reports.setdefault(model, _Report())
         if report.asking is None and time.monotonic() >= report.expires:
             report.asking = asyncio.create_task(self._ask(probe, report, may_load))
         if report.asking and not report.answered:

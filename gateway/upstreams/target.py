@@ -1,6 +1,6 @@
 """Where a model's requests go, and with whose key."""
 
-from functools import cache
+from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -26,13 +26,18 @@ class Target(Struct, frozen=True):
 
     @property
     def host(self) -> str:
-        return urlsplit(self.base_url or "").hostname or ""
+        return _host_of(self.base_url or "")
 
     @property
     def output_limit_field(self) -> str:
         """OpenAI's newer models refuse the old name, and many other servers ignore the new one."""
         openai = f".{self.host}".endswith((".api.openai.com", ".openai.azure.com"))
         return "max_completion_tokens" if openai else "max_tokens"
+
+
+@lru_cache(maxsize=256)
+def _host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
 
 
 @cache

@@ -1,6 +1,7 @@
 """The messages that are sent as messages: those after the cut, and the user message that began the cut turn."""
 
 from bisect import bisect_left
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -19,11 +20,15 @@ class Window(Struct, frozen=True):
     def size(self, message: Message) -> int:
         return self.changes.get(message.position, message).tokens
 
+    def place(self, position: int) -> int:
+        """How many of the messages are before this position."""
+        return bisect_left(self.messages, position, key=attrgetter("position"))
+
     def tokens(self, end: int | None = None) -> int:
         """Of the messages before position `end`."""
         held = self.messages
         if end is not None:
-            held = held[: bisect_left(held, end, key=lambda message: message.position)]
+            held = held[: self.place(end)]
         if self.changes or len(held) < 2:
             return sum(map(self.size, held))
         # Only the first may stand apart from the rest.

@@ -154,11 +154,11 @@ class Bm25:
         frequency = sum((ends - starts for starts, ends in ranges), np.bincount(tail[0], minlength=len(keys)))
         rarity = rarity_of(frequency, len(self))
         weights = rarity * np.array(list(query.values())) * (frequency > 0)
-        order = np.argsort(-weights, kind="stable")
+        order = (-weights).argsort(kind="stable")
         weights[order[most_terms:]] = 0
         # A term that most passages hold takes the longest to score and tells the least.
         weights[order[2 * frequency[order] > max(len(self), _FEW)][_COMMON_TERMS:]] = 0
-        used = np.flatnonzero(weights)
+        used = weights.nonzero()[0]
 
         terms, passages, counts = ([column] for column in tail)
         for segment, (starts, ends) in zip(self._segments, ranges, strict=True):
@@ -184,11 +184,12 @@ class Bm25:
         # A table of low bits rules out nearly all of them, for less than a binary search for each would cost.
         possible = np.zeros(_TAIL, np.bool_)
         possible[keys & (_TAIL - 1)] = True
-        near = np.flatnonzero(possible.take(tail & (_TAIL - 1)))
+        near = possible.take(tail & (_TAIL - 1)).nonzero()[0]
         order = keys.argsort()
         terms = order.take(keys[order].searchsorted(tail[near]), mode="clip")
         same = keys[terms] == tail[near]
-        return terms[same], np.array(self._passages)[near[same]], np.array(self._counts)[near[same]]
+        places = near[same]
+        return terms[same], np.array(self._passages)[places], np.array(self._counts)[places]
 
     def _seal(self) -> None:
         parts: list[tuple[Ints, Ints, Ints]] = [
@@ -210,5 +211,5 @@ def rarity_of(frequency: Ints | int, size: int) -> Floats:
 def best(values: Floats, limit: int) -> Ints:
     """The places of the highest values above 0, best first. Of equals, the later comes first."""
     floor = np.partition(values, -limit)[-limit] if 0 < limit < len(values) else 0
-    found = np.flatnonzero(values >= floor if floor > 0 else values > 0)[::-1]
-    return found[np.argsort(-values[found], kind="stable")[:limit]]
+    found = (values >= floor if floor > 0 else values > 0).nonzero()[0][::-1]
+    return found[(-values[found]).argsort(kind="stable")[:limit]]

@@ -23,10 +23,10 @@ from policies.tokens import Count
 _PASSAGE_TOKENS = 130
 _MOST_HITS = 600
 _OPENING_PASSAGES, _OPENING_SCORE = 8, 2.0
-_POSITION, _START, _END, _TOKENS, _ASKS, _SPEAKER = range(6)
-_COLUMNS = 6
+_POSITION, _ASKS, _SPEAKER, _COLUMNS = 0, 4, 5, 6
+"""A passage's row: its message's position, its start, end and tokens, whether it asks, and who speaks."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
-_SPEAKER_LABEL = r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}(?: \w{1,20})?)(?:: |：)"
+_SPEAKER_LABEL = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}+(?: \w{1,20}+)?)(?:: |：)")
 
 
 class Hit(NamedTuple):
@@ -78,17 +78,18 @@ class _Hits(Sequence[Hit]):
 
     def __iter__(self) -> Iterator[Hit]:
         for start in range(0, len(self), 32):
-            yield from self[start : start + 32]
+            rows, scores = self._rows[start : start + 32].tolist(), self._scores[start : start + 32].tolist()
+            for (position, first, last, tokens, _, _), score in zip(rows, scores, strict=True):
+                yield Hit(position, (first, last), tokens, score)
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...
     @overload
     def __getitem__(self, index: slice) -> list[Hit]: ...
     def __getitem__(self, index: int | slice) -> Hit | list[Hit]:
-        chosen = index if isinstance(index, slice) else [index]
-        pairs = zip(self._rows[chosen].tolist(), self._scores[chosen].tolist(), strict=True)
-        hits = [Hit(row[_POSITION], (row[_START], row[_END]), row[_TOKENS], score) for row, score in pairs]
-        return hits if isinstance(index, slice) else hits[0]
+        if isinstance(index, slice):
+            return list(_Hits(self._rows[index], self._scores[index]))
+        return next(iter(_Hits(self._rows[[index]], self._scores[[index]])))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -143,9 +144,8 @@ class HistoryIndex:
         if not (matches.weights.any() or (meaning and matches.size)):
             return Recall(asked.text, (), asked.reach, asked.borrowed_from)
         rows = np.array(self._rows).reshape(-1, _COLUMNS)
-        speakers = set(rows[:, _SPEAKER].tolist()).intersection(map(hash, asked.weights))
-        named = (rows[:, _SPEAKER] == np.array(list(speakers), np.int64)[:, None]).any(axis=0)
-        scores = in_context(matches, rows[:, _ASKS] > 0, named)
+        speakers = list(set(self._rows[_SPEAKER::_COLUMNS]).intersection(map(hash, asked.weights)))
+        scores = in_context(matches, rows[:, _ASKS] > 0, np.isin(rows[:, _SPEAKER], speakers) if speakers else False)
         if meaning:
             scores = fused(scores, _similarities(thread, rows[:, _POSITION], meaning), meaning.least)
         top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
@@ -162,13 +162,15 @@ class HistoryIndex:
     def _shared(self, thread: Thread) -> int:
         """An id stands for all that precedes it, so the first one that differs can be found by halving."""
         most = min(len(self._ids), _searched(thread))
+        if not most or self._ids[most - 1] == thread[most - 1].id:
+            return most
         return bisect_left(range(most), True, key=lambda n: self._ids[n] != thread[n].id)
 
     def _sync(self, thread: Thread) -> None:
-        shared = self._shared(thread)
-        kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
-        self._bm25.truncate(kept)
-        del self._ids[shared:], self._rows[kept * _COLUMNS :]
+        if (shared := self._shared(thread)) < len(self._ids):
+            kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
+            self._bm25.truncate(kept)
+            del self._ids[shared:], self._rows[kept * _COLUMNS :]
         for message in thread[shared : _searched(thread)]:
             self._add(message)
 
@@ -200,6 +202,6 @@ def _similarities(thread: Thread, positions: Ints, meaning: Meaning) -> Singles:
 
 def _speaker(message: Message) -> int:
     """The hash of the term that names who is speaking; 0 if nobody is named."""
-    label = None if message.is_result else re.match(_SPEAKER_LABEL, message.text)
+    label = None if message.is_result else _SPEAKER_LABEL.match(message.text)
     found = terms(label[1]) if label else []
     return hash(found[0] if label and label[1].isascii() else found[-1]) if found else 0

@@ -15,16 +15,17 @@ _BEFORE, _BEFORE_FADE, _BEFORE_STEPS = 0.45, 0.75, (1, 2, 4)
 _OWN = 0.25
 _ANSWER = 0.2
 _TOPIC, _TOPIC_REACH = 0.7, 15
+_TOPIC_SLOPE = (_TOPIC_REACH - np.abs(np.arange(1 - _TOPIC_REACH, _TOPIC_REACH))) * (_TOPIC / _TOPIC_REACH**2)
 _SPEAKER = 0.8
 
 
-def in_context(matches: Matches, asks: NDArray[np.bool_], named: NDArray[np.bool_]) -> Floats:
+def in_context(matches: Matches, asks: NDArray[np.bool_], named: NDArray[np.bool_] | bool) -> Floats:
     """`asks` marks the passages that put a question, and `named` those whose speaker the query names.
 
     A passage scores about 1 for each term of the query that is found in it and nowhere else.
     """
     own = matches.scores()
-    strongest = np.argsort(-matches.weights, kind="stable")[:_LINGERING_TERMS]
+    strongest = (-matches.weights).argsort(kind="stable")[:_LINGERING_TERMS]
     table = np.ascontiguousarray(matches.table(strongest[matches.weights[strongest] > 0]))
     lingering = table.copy()
     np.maximum(lingering[1:], _AFTER * _faded(table, _AFTER_FADE, _AFTER_STEPS, 1)[:-1], out=lingering[1:])
@@ -32,8 +33,7 @@ def in_context(matches: Matches, asks: NDArray[np.bool_], named: NDArray[np.bool
 
     scores: Floats = (1 + _OWN) * own + np.einsum("ij->i", lingering - table)
     scores[1:] += _ANSWER * (own * asks)[:-1]
-    slope = _TOPIC_REACH - np.abs(np.arange(1 - _TOPIC_REACH, _TOPIC_REACH))
-    scores += np.convolve(own, slope * (_TOPIC / _TOPIC_REACH**2))[_TOPIC_REACH - 1 : 1 - _TOPIC_REACH]
+    scores += np.convolve(own, _TOPIC_SLOPE)[_TOPIC_REACH - 1 : 1 - _TOPIC_REACH]
     scores *= (1 + _SPEAKER * named) / ((1 + _OWN) * np.log1p((matches.size - 0.5) / 1.5))
     return scores
 
