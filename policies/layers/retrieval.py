@@ -89,7 +89,7 @@ def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tupl
         asked = recall.reach**1.7 * _ramp(rival, none=1.6, full=1.15)
         remarked = _REMARK * _ramp(rival, none=1, full=0.7) * _ramp(outside, none=0.8, full=1.6)
         need = max(asked, remarked)
-        note = f"the turn {'asks about' if need > 0.25 else 'touches on'} something earlier"
+        note = "the turn asks about something earlier" if need > 0.25 else "the turn touches on something earlier"
     if need < _LEAST_NEED:
         return 0, "the turn is about what is in the window" if rival > 0.9 else "the turn asks for nothing earlier"
     return need, note

@@ -91,3 +91,15 @@ async def test_a_chinese_browser_signs_in_and_traces_a_text_by_keyboard_alone(ga
         await expect(page.get_by_role("heading", level=1)).to_contain_text("第 2 轮")
         await page.get_by_role("button", name="English").press("Enter")
         await expect(page.get_by_role("heading", level=1)).to_contain_text("Turn 2")
+
+
+async def test_a_chinese_browser_is_told_of_a_mixed_up_session_and_of_a_text_that_is_nowhere_in_chinese(gateway):
+    await gateway.chat([user("My locker is number 7731.")], session="lockers", user="ann")
+    await gateway.chat([user("Which locker?")], session="lockers")
+    async with browsing(link(gateway.url, TOKEN), locale="zh-CN") as page:
+        await page.get_by_role("searchbox").fill("7731")
+        await page.keyboard.press("Enter")
+        await expect(page.locator("[data-kind=cause]")).to_contain_text("那是另一个会话，其中没有这段文字。")
+        await page.get_by_role("searchbox").fill("Z9999")
+        await page.keyboard.press("Enter")
+        await expect(page.locator("[data-kind=note]")).to_contain_text('都没有 "Z9999"')

@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 
@@ -47,6 +48,19 @@ def test_both_languages_have_every_word_with_the_same_values():
     used = {key for path in STATIC.rglob("*.js") for key in re.findall(r'\bt\("([^"]+)"', path.read_text("utf-8"))}
     assert words("en") == words("zh")
     assert used <= words("en").keys()
+
+
+def test_each_reason_that_has_a_translation_is_one_that_the_gateway_gives():
+    """A reason whose English is reworded would otherwise go back to being shown in English."""
+    trees = (
+        ast.parse(path.read_text("utf-8")) for part in ("gateway", "policies") for path in (ROOT / part).rglob("*.py")
+    )
+    ours = "\0".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    module = (STATIC / "words/zh-reasons.js").read_text("utf-8")
+    phrases, patterns = re.findall(r'(?m)^  "(.+?)":', module), re.findall(r"/\^(.+)\$/s?,", module)
+    runs = [run.strip() for pattern in patterns for run in re.findall(r"(?<![\\\w])[A-Za-z][A-Za-z' -]{15,}", pattern)]
+    clauses = [clause for phrase in phrases for clause in re.split("[.,] ", phrase.rstrip("."))]
+    assert len(runs) > 20 and [words for words in (*clauses, *runs) if words not in ours] == []
 
 
 @pytest.mark.both_stores

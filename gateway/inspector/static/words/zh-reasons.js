@@ -49,8 +49,18 @@ const PHRASES = {
     "客户端自己保存历史却没有发送系统提示词，网关也不会补上",
   "It is only in the last reply. No request has followed that.": "它只出现在最后一条回复中，之后没有新的请求。",
   "It was not said in that session, nor sent in any of its requests.": "该会话中没有提到它，其请求中也从未发送过它。",
-  "A later request from the same caller had no X-Session-Id, so it got no history but what it sent itself.":
-    "同一调用方之后的一个请求没有 X-Session-Id，因此只有它自己携带的历史。",
+  "It may be an unrelated chat. If not, that is why it lacks the text.": "它可能是无关的对话；如果不是，这就是缺少这段文字的原因。",
+  "It may be an unrelated chat, or someone else's. If not, that is why it lacks the text.":
+    "它可能是无关的对话，或属于别人；如果不是，这就是缺少这段文字的原因。",
+  "That is a separate session, which does not have the text.": "那是另一个会话，其中没有这段文字。",
+  "It quotes a reply from the session that has the text, but is separate and lacks the text.":
+    "它引用了含有这段文字的会话中的回复，却是另一个会话，其中没有这段文字。",
+  "from the same user": "同一用户",
+  "with the same key": "同一密钥",
+  "the client dropped the start of its own history. `history: gateway` would restore it":
+    "客户端丢掉了自己历史的开头。设置 `history: gateway` 可以补回",
+  "the conversation started afresh after the policy's idle_timeout": "超过策略的 idle_timeout 后，对话重新开始",
+  "was too large to fit, and the part with the text was left out": "太大放不下，含有这段文字的部分被省略",
   "retrieval": "检索",
   "a pin": "置顶",
   "A pin (POST /context/pins) is never cut.": "置顶内容（POST /context/pins）永不裁剪。",
@@ -77,19 +87,22 @@ export default [
     (who, n, text) => `${who}，在第 ${n} 条消息：${text}`,
   ],
   [/^It is in ([\d,]+) later messages? too\.$/, (n) => `之后还有 ${n} 条消息包含它。`],
+  [/^turns? ([\d, …-]+)$/, (n) => `第 ${n} 轮`],
+  [/^requests? ([\d, …-]+)$/, (n) => `第 ${n} 个请求`],
   [
-    /^The model saw it through (.*) in ([\d,]+) requests?: turns? (.*)\.$/,
-    (layer, n, turns) => `模型在 ${n} 个请求中通过${layer}看到了它：第 ${turns} 轮。`,
+    /^The model saw it through (.*) in ([\d,]+) requests?: (.*)\.$/,
+    (layer, n, turns) => `模型在 ${n} 个请求中通过${layer}看到了它：${turns}。`,
   ],
-  [/^It left (.*) at turn (\d+): (.*)\.$/, (layer, n, why) => `它在第 ${n} 轮离开${layer}：${why}。`],
+  [/^The model saw it through (.*) in (requests? .*)\.$/, (layer, which) => `模型在${which}中通过${layer}看到了它。`],
+  [/^It left (.*) at (\w+ \d+): (.*)\.$/, (layer, when, why) => `它在${when}离开${layer}：${why}。`],
   [/^message (\d+) ((?:left|was) .*)$/, (n, what) => `第 ${n} 条消息${what}`],
   [
-    /^The last request \(turn (\d+), policy (.*)\) did not hold it: (.*)\.$/,
-    (n, policy, why) => `最后一个请求（第 ${n} 轮，策略 ${policy}）中没有它：${why}。`,
+    /^The last request \((\w+ \d+), policy (.*)\) did not hold it: (.*)\.$/,
+    (which, policy, why) => `最后一个请求（${which}，策略 ${policy}）中没有它：${why}。`,
   ],
   [
-    /^The last request \(turn (\d+), policy (.*)\) held it, through (.*)\.$/,
-    (n, policy, layer) => `最后一个请求（第 ${n} 轮，策略 ${policy}）通过${layer}包含了它。`,
+    /^The last request \((\w+ \d+), policy (.*)\) held it, through (.*)\.$/,
+    (which, policy, layer) => `最后一个请求（${which}，策略 ${policy}）通过${layer}包含了它。`,
   ],
   [/^it chose ([\d,]+) other passages?$/, (n) => `选中了其他 ${n} 段`],
   [
@@ -102,17 +115,24 @@ export default [
   ],
   [/^(.*) \(the policy changed from (.*) to (.*)\)$/, (why, from, to) => `${why}（策略由 ${from} 变为 ${to}）`],
   [
-    /^The same caller went on under another session id, (".*")\. .*$/,
-    (id) => `同一调用方换用了另一个会话 ID ${id}。会话之间只共享用户画像和用户的置顶。`,
+    /^A request (.*) had no X-Session-Id, so it got no history but what it sent itself\. (.*)$/,
+    (who, rest) => `${who}的一个请求没有 X-Session-Id，因此只有它自己携带的历史。${rest}`,
   ],
   [
-    /^The id (".*") was also used with another (\S+) \((.*), not (.*)\)\. .*$/,
-    (id, what, theirs, ours) =>
-      `ID ${id} 也被另一个 ${what} 使用过（${theirs}，而非 ${ours}）。那是另一个会话，其中没有这段文字。`,
+    /^It was said with no X-Session-Id\. A request (.*) had (".*")\. (.*)$/,
+    (who, id, rest) => `提到它时没有 X-Session-Id，而${who}的一个请求使用了 ${id}。${rest}`,
   ],
   [
-    /^The last request had no system prompt\. .* turn (\d+)\.$/,
-    (n) => `最后一个请求没有系统提示词。客户端最后一次发送它是在第 ${n} 轮。`,
+    /^A request (.*) had another session id, (".*")\. (.*)$/,
+    (who, id, rest) => `${who}的一个请求使用了另一个会话 ID ${id}。${rest}`,
+  ],
+  [
+    /^The id (".*") was also used with another (\S+) \((.*), not (.*)\)\. (.*)$/,
+    (id, what, theirs, ours, rest) => `ID ${id} 也被另一个 ${what} 使用过（${theirs}，而非 ${ours}）。${rest}`,
+  ],
+  [
+    /^The last request had no system prompt\. The client last sent one at (.*)\.$/,
+    (when) => `最后一个请求没有系统提示词。客户端最后一次发送它是在${when}。`,
   ],
   [/^Retrieval did not bring it back: (.*)\.$/, (why) => `检索没有把它带回：${why}。`],
   [
@@ -120,8 +140,8 @@ export default [
     (setting, policy, layer) => `在策略 ${policy} 中设置 ${setting}，即可通过${layer}发送它。`,
   ],
   [
-    /^(".*") is in no recorded message or prompt.*$/s,
-    (text) => `已记录的消息和提示词中都没有 ${text}，也没有任何层发送过它。请试试更少的词。`,
+    /^(".*") is in no message, prompt, summary, pin or document\. Try fewer words\.$/s,
+    (text) => `消息、提示词、摘要、置顶和文档中都没有 ${text}。请试试更少的词。`,
   ],
   [/^(the window|the summary|retrieval) and (.*)$/, (one, others) => `${one}和${others}`],
 ];
