@@ -12,6 +12,8 @@ def _scaled(value: Any, units: dict[str, float], example: str) -> float:
     found = re.fullmatch(_NUMBER + r"([a-z%]*)", value.strip().lower()) if isinstance(value, str) else None
     if not found or found[2] not in units:
         raise ValueError(f"{value!r} is not {example}")
+    if len(found[1]) > 30:
+        raise ValueError("is far too large")
     return float(re.sub("[,_]", "", found[1])) * units[found[2]]
 
 
