@@ -23,7 +23,7 @@ class InvalidMessage(ValueError):
     """Says which message is malformed, and how."""
 
 
-class Call(Struct, frozen=True):
+class ToolCall(Struct, frozen=True):
     id: str
     name: str
     arguments: str
@@ -33,7 +33,7 @@ class Message(Struct, frozen=True, eq=False):
     raw: Json
     role: str
     text: str
-    calls: tuple[Call, ...]
+    calls: tuple[ToolCall, ...]
     has_media: bool
     tokens: int
     id: str
@@ -130,7 +130,7 @@ def media_of(raw: Json) -> list[Json]:
     return [part for part in content if not is_text(part)] if isinstance(content, list) else []
 
 
-def calls_of(raw: Json) -> tuple[Call, ...]:
+def calls_of(raw: Json) -> tuple[ToolCall, ...]:
     calls = raw.get("tool_calls") or ([{"function": raw["function_call"]}] if raw.get("function_call") else ())
     return tuple(map(_call, calls))
 
@@ -174,12 +174,12 @@ def chain(parent_id: str, parent_form: str, raw: Json) -> tuple[str, str]:
     return digest(*meaning), digest(parent_form, dumps(raw))
 
 
-def _call(call: Json) -> Call:
+def _call(call: Json) -> ToolCall:
     detail = call.get("function") or call.get("custom")
     detail = detail if isinstance(detail, dict) else {}
     arguments = detail.get("arguments", detail.get("input")) or ""
     written = arguments if isinstance(arguments, str) else dumps(arguments).decode()
-    return Call(str(call.get("id") or ""), str(detail.get("name") or ""), written)
+    return ToolCall(str(call.get("id") or ""), str(detail.get("name") or ""), written)
 
 
 def _follow(parent: Message | None, raw: Json, count: Count) -> Message:

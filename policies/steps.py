@@ -1,6 +1,6 @@
 """Where a thread may be cut. Calls and results are paired by adjacency, because call ids repeat."""
 
-from policies.messages import Call, Message, Thread
+from policies.messages import Message, Thread, ToolCall
 
 
 def may_cut_before(message: Message) -> bool:
@@ -18,7 +18,7 @@ def opener(thread: Thread, cut: int) -> Message | None:
     return thread[thread[cut].asked] if cut < len(thread) and 0 <= thread[cut].asked < cut else None
 
 
-def call_for(thread: Thread, result: Message) -> Call | None:
+def call_for(thread: Thread, result: Message) -> ToolCall | None:
     """The call that a tool result answers."""
     position = result.position
     while position >= 0 and thread[position].is_result:

@@ -6,7 +6,7 @@ from sqlalchemy import MetaData
 
 from gateway.store.search_tables import message_vectors, searches
 from gateway.store.store import open_store
-from tests.rig import SUMMARISER, completion, eventually
+from tests.rig import SUMMARISER, completion
 from tests.talk import chatter, system, turn
 
 POLICY = {"budget": 1200, "summary": {"method": "model", "model": SUMMARISER}, "profile": {}}
@@ -30,7 +30,7 @@ async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None)
     for length in (2, len(history) - 3, len(history) - 1):
         await gateway.chat(history[:length], headers={"x-agent-id": agent}, tools=tools, **who)
     await pin(gateway, f"{name} pays by invoice.", **who)
-    await eventually(lambda: gateway.runtime.summaries.idle)
+    await gateway.runtime.summaries.finish()
     [(stored,)] = await gateway.sql("SELECT session FROM snapshots ORDER BY seq DESC LIMIT 1")
     async with gateway.runtime.store.database.writing() as connection:
         vector = {"space": "s", "message": "m", "passages": 1, "vectors": bytes(range(256))}

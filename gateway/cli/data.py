@@ -93,18 +93,21 @@ def delete(
 ) -> None:
     """Delete a session's, a user's or a tenant's data, from the store and from every replica's memory."""
     from gateway.data import deleting
-    from gateway.data.scope import find_scope
+    from gateway.data.scope import Scope, find_scope
 
-    async def run() -> deleting.Deleted:
+    async def find() -> Scope:
         async with existing_store(config, store) as opened:
-            scope = await find_scope(opened.database, tenant=tenant, user=user, session=session)
+            return await find_scope(opened.database, tenant=tenant, user=user, session=session)
+
+    async def run(scope: Scope) -> deleting.Deleted:
+        async with existing_store(config, store) as opened:
             return await deleting.delete(opened.database, scope)
 
-    refused = "" in (session, tenant) or not (session or user or (tenant and user is None))
-    if not refused and sys.stdin.isatty() and not yes:
-        what = f"the session {session!r}" if session else f"the user {user!r}" if user else f"the tenant {tenant!r}"
-        typer.confirm(f"Delete all data of {what}, for good?", abort=True, err=True)
-    done = asyncio.run(run())
+    scope = asyncio.run(find())
+    if sys.stdin.isatty() and not yes:
+        what = f"session {session!r}" if session else f"user {user!r}" if user else f"tenant {tenant!r}"
+        typer.confirm(f"Delete all data of the {what}, for good?", abort=True, err=True)
+    done = asyncio.run(run(scope))
     if as_json:
         say_json(done)
     else:

@@ -77,7 +77,7 @@ def preview(
 
 async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", Json]:
     """A recorded session's identity, and its last request with the messages that its client would now resend."""
-    from gateway.evaluation.recorded import identity_of_row
+    from gateway.sessions.identity import Identity
     from gateway.snapshots.listing import find_snapshot, one_session, recent_snapshots
     from gateway.snapshots.reading import load_snapshot
     from policies.budget import ModelLimit
@@ -86,8 +86,8 @@ async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", Json]:
     session = await one_session(database, which)
     recent = await recent_snapshots(database, replace(which, session=session["key"]), 50)
     if not (answered := [row for row in recent if row["outcome"] == "ok" and "side_request" not in row["flags"]]):
-        return identity_of_row(session), {}
+        return Identity.of_row(session), {}
     last = await load_snapshot(bench.store, await find_snapshot(database, answered[-1]["id"]))
     bench.limits.recorded[last.row["model"]] = ModelLimit(last.detail.window, ratio=last.detail.ratio)
     messages = [*last.system, *last.thread, *filter(None, [last.reply])] if last.detail.history == "client" else []
-    return identity_of_row(session), (last.received or {}) | {"messages": messages}
+    return Identity.of_row(session), (last.received or {}) | {"messages": messages}

@@ -1,1 +1,1 @@
-"""The only reader of config files and of the environment."""
+"""Reads config files, and the environment variables that they name."""

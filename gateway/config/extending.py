@@ -1,5 +1,6 @@
 """Resolves `extends`. A parent is checked before its children, so a mistake is reported where it was made."""
 
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -44,6 +45,7 @@ def resolve_policies(document: Document) -> dict[str, Policy]:
     return policies
 
 
+@cache
 def _preset(name: str) -> dict[str, Any]:
     own = parse(name, (files("policies") / "presets" / f"{name}.yaml").read_text("utf-8"), {}).values
     return _merged(_preset(own["extends"]), own) if "extends" in own else own

@@ -3,7 +3,7 @@
 from typing import IO, Any
 
 from msgspec import Struct
-from sqlalchemy import Select, Table, select, union
+from sqlalchemy import Select, Table, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.access import tenant_for_credential
@@ -11,8 +11,9 @@ from gateway.data.archive import ArchiveWriter, Header
 from gateway.data.deleting import being_deleted
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope, pages_of_keys
+from gateway.store.queries import prompts_of
 from gateway.store.store import Store
-from gateway.store.tables import pins, prompts, sessions, snapshots
+from gateway.store.tables import pins, prompts, sessions
 
 _ROWS_A_FETCH = 50
 
@@ -47,7 +48,7 @@ async def _add_session(archive: ArchiveWriter, connection: AsyncConnection, key:
     for table in session_tables():
         query = select(table).where(table.c.session == key).order_by(*table.primary_key.columns)
         await _add(archive, connection, table, query)
-    used = union(*(select(snapshots.c[name]).where(snapshots.c.session == key) for name in ("system", "tools")))
+    used = prompts_of(key)
     await _add(archive, connection, prompts, select(prompts).where(prompts.c.id.in_(used)).order_by(prompts.c.id))
     return 1
 

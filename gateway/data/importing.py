@@ -15,7 +15,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from gateway.data.archive import Header, damaged, read_header, read_rows
 from gateway.data.deleting import drop_unused_prompts, lock_prompts, lock_sessions, rearranging, remove_session
 from gateway.data.exporting import origin_of
-from gateway.data.layout import identity_in, pin_scope
+from gateway.data.layout import pin_scope
+from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.database import Database
 from gateway.store.rows import Row, decoded, encoded
@@ -71,7 +72,7 @@ def _check(rows: Rows) -> set[str]:
     for table, row in rows:
         try:
             if table is sessions:
-                session, fits = renewed(row), identity_in(row).key == row["key"]
+                session, fits = renewed(row), Identity.of_row(row).key == row["key"]
             elif table is pins:
                 session, fits = {}, pin_scope(row) == row["scope"]
             elif table is prompts:

@@ -1,9 +1,7 @@
 """Which rows belong to a session, worked out from the tables themselves so that a new table is never missed."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any
 
 from sqlalchemy import MetaData, Table
 
@@ -24,10 +22,6 @@ def all_tables() -> MetaData:
 
 def session_tables() -> list[Table]:
     return [table for table in all_tables().sorted_tables if "session" in table.c]
-
-
-def identity_in(session: Mapping[Any, Any]) -> Identity:
-    return Identity(*(session[name] for name in (*OWNER_COLUMNS, "agent_id", "opening")))
 
 
 def pin_scope(pin: Row) -> str:

@@ -4,7 +4,7 @@ import time
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import select, union
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.data.deleting import (
@@ -16,11 +16,13 @@ from gateway.data.deleting import (
     remove_session,
 )
 from gateway.data.importing import renewed
-from gateway.data.layout import identity_in, pin_scope, session_tables
+from gateway.data.layout import pin_scope, session_tables
 from gateway.data.scope import Scope, pages_of_keys
 from gateway.failure import Failure
+from gateway.sessions.identity import Identity, pin_id
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database
+from gateway.store.queries import prompts_of
 from gateway.store.rows import decoded
 from gateway.store.state import SessionState
 from gateway.store.tables import pins, prompts, sessions, snapshots
@@ -53,7 +55,7 @@ async def _move_session(
     find = select(sessions).where(sessions.c.key == old, ~being_deleted())
     if (found := (await connection.execute(find)).mappings().first()) is None:
         return False
-    new, used = replace(identity_in(found), tenant=tenant).key, set[str]()
+    new, used = replace(Identity.of_row(found), tenant=tenant).key, set[str]()
     if new in await lock_sessions(connection, [old, new]):
         if not replacing:
             return False
@@ -78,7 +80,7 @@ async def _move_session(
 async def _rename_prompts(database: Database, connection: AsyncConnection, key: str, tenant: str) -> set[str]:
     """Returns their old ids."""
     ours, columns = snapshots.c.session == key, snapshots.c["system", "tools"]
-    ids = set(await connection.scalars(union(*(select(c).where(ours, c.is_not(None)) for c in columns))))
+    ids = set(await connection.scalars(prompts_of(key)))
     await lock_prompts(connection)
     for id in ids:
         written = (await connection.execute(select(prompts.c.json).where(prompts.c.id == id))).scalar_one()
@@ -97,7 +99,7 @@ async def _move_pins(database: Database, scope: Scope, tenant: str) -> int:
                 removal = pins.delete().where(pins.c.scope == pin.scope, pins.c.id == pin.id)
                 if (await connection.execute(removal)).rowcount:
                     row = pin._asdict() | {"tenant": tenant}
-                    row |= {"scope": pin_scope(row), "id": digest(pin_scope(row), pin.text)[:16]}
+                    row |= {"scope": pin_scope(row), "id": pin_id(pin_scope(row), pin.text)}
                     await connection.execute(database.insert(pins).on_conflict_do_nothing(), row)
                     moved += 1
     return moved

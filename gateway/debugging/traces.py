@@ -12,6 +12,7 @@ from gateway.debugging.needle import Needle, readable
 from gateway.snapshots.detail import Detail
 from gateway.snapshots.listing import Which
 from gateway.snapshots.reading import texts_by_id
+from gateway.store.queries import prompts_of, text_with_id
 from gateway.store.rows import decoded, message_from
 from gateway.store.store import Store
 from gateway.store.tables import messages, prompts, sessions, snapshots, texts
@@ -62,9 +63,7 @@ async def sessions_of(
 async def traces_in(store: Store, session: str, needle: Needle, until: int | None = None) -> Traces | None:
     """None if the session does not hold the text. `until` is the `seq` of the last snapshot to look at."""
     rows, within = store.database.rows, partial(needle.may_be_in, sqlite=store.database.is_sqlite)
-    ours = snapshots.c.session == session
-    used = union(*(select(snapshots.c[name].label("id")).where(ours) for name in ("system", "tools"))).subquery()
-    shared = await rows(select(prompts).where(prompts.c.id.in_(select(used.c.id)), within(prompts.c.json)))
+    shared = await rows(select(prompts).where(prompts.c.id.in_(prompts_of(session)), within(prompts.c.json)))
     holding = await rows(select(*texts.c["id", "text"]).where(texts.c.session == session, within(texts.c.text)))
     shell = case((within(messages.c.shell), messages.c.shell)).label("shell")
     columns = messages.c["form", "parent", "id", "position", "role", "text", "said_at"]
@@ -101,7 +100,7 @@ async def traces_in(store: Store, session: str, needle: Needle, until: int | Non
 
 
 async def _requests(store: Store, session: str, until: int | None) -> list[tuple[Stored, Detail]]:
-    detail = select(texts.c.text).where(texts.c.session == session, texts.c.id == snapshots.c.detail).scalar_subquery()
+    detail = text_with_id(session, snapshots.c.detail)
     query = select(*snapshots.c[_OF_A_REQUEST], detail.label("detail")).where(snapshots.c.session == session)
     if until is not None:
         query = query.where(snapshots.c.seq <= until)

@@ -9,7 +9,6 @@ from gateway.failure import Failure
 from gateway.proxy.attempt import Attempt
 from gateway.proxy.observer import Observer
 from gateway.upstreams.pool import CallFailed, Upstreams
-from policies.jsontext import dumps
 from policies.messages import text_of
 
 _PAUSES = (1, 4, 15)
@@ -17,7 +16,7 @@ _PAUSES = (1, 4, 15)
 
 async def ask(upstreams: Upstreams, attempt: Attempt) -> str:
     """A call that keeps failing ends the run: counted as a wrong answer, it would be blamed on the policy."""
-    target, observer, pauses = attempt.target, Observer(), iter(_PAUSES)
+    target, pauses = attempt.target, iter(_PAUSES)
     while True:
         try:
             answer = await upstreams.call(
@@ -29,8 +28,7 @@ async def ask(upstreams: Upstreams, attempt: Attempt) -> str:
                 continue
             hint = " Give a key with --api-key or CTXMODE_API_KEY." if failure.status == 401 else ""
             raise Failure(f'Asking "{target.model}" failed: {str(failure).rstrip(".")}.{hint}') from None
-        observer.read_whole(dumps(answer))
-        return text_of(observer.reply() or {}).rpartition("</think>")[2].strip()
+        return text_of(Observer.of(answer).reply() or {}).rpartition("</think>")[2].strip()
 
 
 def is_right(reply: str, answers: Iterable[str]) -> bool:

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from gateway.sessions.summariser import UNKNOWN_WINDOW, Order, Result, Summariser
+from gateway.sessions.summariser import Order, Result, Summariser
 from gateway.upstreams.discovery import Probe
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.pool import Upstreams
 from gateway.upstreams.target import Target
 from policies.budget import ModelLimit
 from policies.checkpoint import Summary
-from policies.memory.summariser import next_piece
 from policies.messages import tokens_of
 
 REPLY_SHARE = 0.1
@@ -44,8 +43,7 @@ class SilentSummariser(Summariser, frozen=True):
 
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
         limit = await self.limits.of(order.target, order.identity.tenant, order.headers)
-        window = int((limit.window or UNKNOWN_WINDOW) / limit.ratio)
-        piece = next_piece(order.settings, order.thread, summary, order.until, window, self.count)
+        piece = self.piece(order, summary, limit, failures)
         asked = sum(tokens_of(message, self.count) for message in piece.messages)
         call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}
         call["completion_tokens"] = min(piece.max_tokens, int(REPLY_SHARE * asked))

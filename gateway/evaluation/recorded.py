@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import select, union
+from sqlalchemy import select
 
 from gateway.config.loading import Config
 from gateway.proxy.call import Call
@@ -13,6 +13,7 @@ from gateway.sessions.identity import Identity
 from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.reading import Snapshot, assembled
 from gateway.store import tables
+from gateway.store.queries import prompts_of
 from gateway.store.rows import Row, message_from
 from gateway.store.store import Store
 from policies.items import Pin
@@ -72,10 +73,9 @@ async def load_session(store: Store, session: Json) -> RecordedSession:
     requests = await rows(select(snapshots).where(ours, snapshots.c.reply.is_not(None)).order_by(snapshots.c.seq))
     nodes = await rows(select(tables.messages).where(tables.messages.c.session == key))
     texts = {row.id: row.text for row in await rows(select(tables.texts).where(tables.texts.c.session == key))}
-    used = union(*(select(snapshots.c[name].label("id")).where(ours) for name in ("system", "tools"))).subquery()
-    prompts = await rows(select(tables.prompts).where(tables.prompts.c.id.in_(select(used.c.id))))
+    prompts = await rows(select(tables.prompts).where(tables.prompts.c.id.in_(prompts_of(key))))
     calls = await rows(select(tables.model_calls).where(tables.model_calls.c.session == key))
-    identity = identity_of_row(session)
+    identity = Identity.of_row(session)
     return RecordedSession(
         identity,
         (await store.session(identity))[0].struck,
@@ -85,10 +85,6 @@ async def load_session(store: Store, session: Json) -> RecordedSession:
         texts,
         {row.id: row.json for row in prompts},
     )
-
-
-def identity_of_row(session: Json) -> Identity:
-    return Identity(*(session[name] for name in ("tenant", "user_id", "session_id", "agent_id", "opening")))
 
 
 def _routed_on(matched: tuple[str, ...]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from gateway.config.loading import Config
 from gateway.evaluation.offline import RecordedLimits, SilentSummariser
 from gateway.evaluation.readying import Readying
 from gateway.evaluation.scratch import ScratchStore
-from gateway.proxy.attempt import Attempt, Planner, checkpoint_shape
+from gateway.proxy.attempt import Attempt, Planner
 from gateway.proxy.call import Call
 from gateway.search.searcher import Searcher
 from gateway.sessions.advancing import Turn
@@ -20,7 +20,7 @@ from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
 from gateway.sessions.summaries import Summaries
 from gateway.sessions.summariser import Summariser
-from gateway.snapshots.writing import add_thread
+from gateway.snapshots.writing import add_system, add_thread
 from gateway.store.rows import Rows
 from gateway.store.store import Store, open_store
 from gateway.store.writer import Write
@@ -66,11 +66,6 @@ async def open_bench(
         yield Bench(config, count, store, upstreams, limits, searcher, readying, call_models)
 
 
-class _PromptSummaries(Summaries):
-    async def finish(self) -> None:
-        await self._tasks.finish()
-
-
 class Sandbox:
     """Plays one conversation at a time, under `policy` or as the config routes it."""
 
@@ -78,7 +73,7 @@ class Sandbox:
         self.name, self._policy, self._bench = policy or AS_ROUTED, policy, bench
         self.store = ScratchStore(bench.store)
         summariser = Summariser if bench.call_models else SilentSummariser
-        self._summaries = _PromptSummaries(self.store, summariser(bench.upstreams, bench.limits, bench.count))
+        self._summaries = Summaries(self.store, summariser(bench.upstreams, bench.limits, bench.count))
         self.begin()
 
     def begin(self, struck: tuple[str, ...] = ()) -> None:
@@ -105,20 +100,13 @@ class Sandbox:
 
     async def answer(self, attempt: Attempt, reply: Json) -> None:
         """Ends the turn at the time of its request, and lets the summariser finish before the next."""
-        call, conversation, plan = attempt.call, attempt.conversation, attempt.plan
+        call, conversation = attempt.call, attempt.conversation
         memory, thread = conversation.session.memory, extend(conversation.thread, [reply], self._bench.count)
-        memory.dates.setdefault(thread[-1].id, call.at)
-        conversation.branch.add_reply(conversation.thread, thread)
+        conversation.note_reply(thread, call.at)
         rows = Rows(memory.stored)
         add_thread(rows, thread, memory.dates)
-        system = (
-            rows.prompt(call.identity.tenant, [m.raw for m in conversation.system]) if conversation.system else None
-        )
-        if plan.checkpoint and plan.made_cut:
-            rows.checkpoint(checkpoint_shape(attempt.policy, attempt.budget), plan.checkpoint)
-        if attempt.profile and not conversation.side_request:
-            rows.profiles += attempt.profile.changed_rows(call.at)
-        turn = Turn(call, conversation, thread, system, attempt.route.mode, call.at)
+        turn = Turn(attempt, thread, add_system(rows, attempt), call.at)
+        turn.add_to(rows)
         state = await self.store.write(Write(call.identity, "", call.at, rows, turn.advance))
         memory.stored.update(rows.messages, rows.texts, rows.prompts)
         self._summaries.after_turn(attempt, thread, state)

@@ -9,6 +9,7 @@ from gateway.background import computed
 from gateway.inspector.passages import FIRST_PIECE, passage, written_out
 from gateway.snapshots.listing import find_snapshot, is_switch, overview, snapshot_query
 from gateway.snapshots.reading import Snapshot, load_snapshot
+from gateway.store.queries import moved_chat_on
 from gateway.store.rows import encoded
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
@@ -28,7 +29,7 @@ async def request_page(store: Store, id: str) -> Json:
     ours, seq = snapshots.c.session == row["session"], snapshots.c.seq
     earlier = snapshot_query().where(ours, seq < row["seq"]).order_by(seq.desc()).limit(1)
     later = select(snapshots.c.id).where(ours, seq > row["seq"]).order_by(seq).limit(1)
-    turn = earlier.where(snapshots.c.outcome == "ok", ~snapshots.c.flags.contains("side_request"))
+    turn = earlier.where(moved_chat_on())
     previous, following, compared = [await store.database.rows(query) for query in (earlier, later, turn)]
     before = await _without_thread(store, compared[0]._asdict()) if compared else None
     parts = await parts_of(store, snapshot)

@@ -1,14 +1,14 @@
 """Lists of sessions and of requests. Each is one page long, and quotes no more than the start of a message."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, ScalarSelect, Select, func, or_, select
+from sqlalchemy import ColumnElement, ScalarSelect, Select, func, or_, select
 
 from gateway.background import computed
 from gateway.snapshots.detail import Detail
 from gateway.snapshots.listing import Which, is_switch, one_session, overview, session_overview
 from gateway.store.database import Database
+from gateway.store.queries import text_with_id
 from gateway.store.rows import decoded
 from gateway.store.tables import AnyText, messages, sessions, snapshots, texts
 from policies.jsontext import Json
@@ -46,8 +46,8 @@ async def session_page(database: Database, key: str, before: int | None) -> Json
     """Its newest requests, or those before the `seq` given, oldest first."""
     session = await one_session(database, Which(key))
     query = _requests().where(snapshots.c.session == session["key"], snapshots.c.seq < (before or 2**62))
-    detail = select(texts.c.text).where(texts.c.session == snapshots.c.session, texts.c.id == snapshots.c.detail)
-    rows = await database.rows(query.add_columns(detail.scalar_subquery().label("written")).limit(REQUESTS_A_PAGE + 1))
+    detail = text_with_id(snapshots.c.session, snapshots.c.detail)
+    rows = await database.rows(query.add_columns(detail.label("written")).limit(REQUESTS_A_PAGE + 1))
     listed = await computed(
         lambda: _with_switches([_charted(row._asdict()) for row in reversed(rows)]), long=len(rows) > 100
     )
@@ -63,7 +63,8 @@ async def notable_requests(database: Database) -> list[Json]:
     newest = (
         select(func.max(snapshots.c.seq)).where(recent, signs).group_by(snapshots.c.session.concat("")).correlate(None)
     )
-    return _listed(await database.rows(query.where(snapshots.c.seq.in_(newest)).limit(_MOST_NOTABLE)))
+    rows = await database.rows(query.where(snapshots.c.seq.in_(newest)).limit(_MOST_NOTABLE))
+    return [overview(row._asdict()) for row in rows]
 
 
 def _requests() -> Select[*tuple[Any, ...]]:
@@ -93,7 +94,3 @@ def _with_switches(requests: list[Json]) -> list[Json]:
         if request["outcome"] == "ok" and "side_request" not in request["flags"]:
             before = request
     return requests
-
-
-def _listed(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Json]:
-    return [overview(row._asdict()) for row in rows]

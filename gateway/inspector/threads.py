@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import CTE, ScalarSelect, select
+from sqlalchemy import select
 
 from gateway.background import computed
 from gateway.inspector.passages import FURTHER_PIECE, passage, written_out
 from gateway.inspector.requests import parts_of
 from gateway.snapshots.listing import NotFound
 from gateway.snapshots.reading import Snapshot
+from gateway.store.queries import path_to, text_with_id
 from gateway.store.rows import message_from
 from gateway.store.store import Store
-from gateway.store.tables import messages, texts
 from policies.jsontext import Json
 
 _MOST_FOUND = 1000
@@ -57,29 +57,18 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
 
 async def positions_with(store: Store, snapshot: Snapshot, words: str) -> list[int]:
     """The first messages whose text or tool calls hold `words`."""
-    path = _path(snapshot, 0)
+    path = path_to(snapshot.row["session"], snapshot.row["leaf"])
     in_calls = path.c.shell.contains('"arguments"') & path.c.shell.icontains(words, autoescape=True)
-    holds = _text_of(snapshot, path).icontains(words, autoescape=True) | in_calls
+    holds = text_with_id(snapshot.row["session"], path.c.text).icontains(words, autoescape=True) | in_calls
     query = select(path.c.position).where(holds).order_by(path.c.position).limit(_MOST_FOUND)
     return [row.position for row in await store.database.rows(query)]
 
 
 async def _read(store: Store, snapshot: Snapshot, positions: Sequence[int]) -> list[tuple[int, str, str]]:
     positions = [position for position in positions if position < 2**31]
-    path = _path(snapshot, min(positions, default=0))
-    query = select(path.c.position, path.c.role, path.c.shell, _text_of(snapshot, path))
+    path = path_to(snapshot.row["session"], snapshot.row["leaf"], min(positions, default=0))
+    query = select(path.c.position, path.c.role, path.c.shell, text_with_id(snapshot.row["session"], path.c.text))
     rows = await store.database.rows(query.where(path.c.position.in_(positions)).order_by(path.c.position))
     return await computed(
         lambda: [(at, role, written_out(message_from(shell, text or ""))) for at, role, shell, text in rows], long=True
     )
-
-
-def _path(snapshot: Snapshot, start: int) -> CTE:
-    ours = messages.c.session == snapshot.row["session"]
-    path = select(messages).where(ours, messages.c.form == snapshot.row["leaf"]).cte(recursive=True)
-    return path.union_all(select(messages).where(ours, messages.c.form == path.c.parent, path.c.position > start))
-
-
-def _text_of(snapshot: Snapshot, path: CTE) -> ScalarSelect[str]:
-    ours = texts.c.session == snapshot.row["session"]
-    return select(texts.c.text).where(ours, texts.c.id == path.c.text).scalar_subquery()

@@ -52,6 +52,13 @@ class Observer:
     _line: list[bytes] = field(default_factory=list)
     _data: bytes = b""
 
+    @classmethod
+    def of(cls, answer: Any) -> "Observer":
+        """For the reply to one of the gateway's own calls, which has been parsed."""
+        observer = cls(done=True)
+        observer._take(_mapping(answer), "message")
+        return observer
+
     @property
     def complete(self) -> bool:
         """Every choice has finished. Some servers ignore `n`, which shows only when they stop."""

@@ -5,7 +5,6 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from gateway.background import LONG_TOKENS, Tasks, computed
 from gateway.config.loading import Config
 from gateway.proxy.admission import LARGEST_UNPROVEN_BODY, Admission
-from gateway.proxy.attempt import Attempt, checkpoint_shape
+from gateway.proxy.attempt import Attempt
 from gateway.proxy.exchange import Exchange
 from gateway.refusals import Refusal
 from gateway.sessions.advancing import Turn
@@ -60,7 +59,7 @@ class Recorder(Struct, frozen=True):
         if not self.admission.allow_unproven():
             return None
         rows.snapshots.append(row | {"detail": rows.json(Detail(problem=refusal.message))})
-        self.tasks.start(self.write_quietly(Write(REFUSED, "", row["at"], rows, requests=1)))
+        self.tasks.start(self.store.write_if_up(Write(REFUSED, "", row["at"], rows, requests=1)))
         return str(row["id"])
 
     def report(self, row: Row) -> None:
@@ -71,11 +70,6 @@ class Recorder(Struct, frozen=True):
             log.handle(log.makeRecord(log.name, logging.INFO, "", 0, "request", (), None, extra=fields))
         for observe in self.after_snapshot:
             observe(row)
-
-    async def write_quietly(self, write: Write) -> None:
-        """The store reports its own failures."""
-        with suppress(StoreError):
-            await self.store.write(write)
 
 
 class Recording:
@@ -110,7 +104,7 @@ class Recording:
             self._row = self._row | late | {"flags": f"{self._row['flags']} {late['flags']}".strip()}
             if not failed:
                 call = self._exchange.attempt.call
-                await self._recorder.write_quietly(
+                await self._recorder.store.write_if_up(
                     Write(call.identity, self._epoch, call.at, Rows(snapshots=[self._row]))
                 )
         self._learn()
@@ -139,8 +133,7 @@ class Recording:
         if reply:
             long = len(str(reply.get("content"))) > 4 * LONG_TOKENS
             thread = await computed(lambda: extend(thread, [reply], attempt.plan.situation.count), long=long)
-            memory.dates.setdefault(thread[-1].id, now)
-            branch.add_reply(conversation.thread, thread)
+            conversation.note_reply(thread, now)
         memory.opening = call.opening
         branch.weight = max(branch.weight, 2 * len(call.data))
         recorder.cache.keep(call.identity.key, memory)
@@ -157,7 +150,8 @@ class Recording:
         if memory.system is conversation.system:
             memory.system_id = row["system"]
 
-        turn = self._turn(thread, rows, row["system"], now) if reply else None
+        if turn := Turn(attempt, thread, row["system"], now) if reply else None:
+            turn.add_to(rows)
         try:
             state = await self._write(
                 Write(call.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1)
@@ -174,18 +168,6 @@ class Recording:
             for step in recorder.after_turn:
                 step(attempt, thread, state)
         return None
-
-    def _turn(self, thread: Thread, rows: Rows, system: str | None, now: float) -> Turn:
-        """A cut is kept only with its turn: one that a refused request forced would cost the next its window."""
-        attempt = self._exchange.attempt
-        conversation, checkpoint = attempt.conversation, attempt.plan.checkpoint
-        if checkpoint and attempt.plan.made_cut:
-            shape = checkpoint_shape(attempt.policy, attempt.budget)
-            rows.checkpoint(shape, checkpoint)
-            conversation.branch.found[shape] = conversation.session.state.revision, checkpoint
-        if attempt.profile and not conversation.side_request:
-            rows.profiles += attempt.profile.changed_rows(now)
-        return Turn(attempt.call, conversation, thread, system, attempt.route.mode, now)
 
     async def _write(self, write: Write) -> SessionState | None:
         """A long history that is new to the store goes in ahead, in pieces, so that other turns get in between."""

@@ -108,10 +108,10 @@ class Models:
     async def rewrite(self, account: Account, settings: RewriteSettings, thread: Thread) -> str:
         if not (model := settings.model or account.model):
             raise Unavailable("there is no request whose model could be asked. Set `rewrite.model`")
-        target, observer = target_for(account.config.settings, model), Observer()
+        target = target_for(account.config.settings, model)
         body = {"messages": request_for(settings, thread), target.output_limit_field: _QUERY_TOKENS}
         reply = await self._call(account, "rewrite", target, with_fields(body, settings.extra), settings.timeout)
-        observer.read_whole(dumps(reply))
+        observer = Observer.of(reply)
         text = (observer.reply() or {}).get("content")
         if "length" in observer.finish_reasons.values():
             raise Unavailable("the reply was cut off. If the model thinks first, turn that off in `rewrite.extra`")

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -20,7 +19,6 @@ from gateway.search.recalling import Recalling, by_words
 from gateway.search.remembered import Remembered, Searched
 from gateway.search.turns import Turns
 from gateway.sessions.conversation import Conversation
-from gateway.store.database import StoreError
 from gateway.store.rows import Rows
 from gateway.store.state import SessionState
 from gateway.store.store import Store
@@ -156,12 +154,10 @@ class Searcher:
             del self._waiting[key]
 
     def _record(self, call: Call, epoch: str, held: Remembered) -> None:
-        async def write(rows: Rows) -> None:
-            with suppress(StoreError):
-                await self._store.write(Write(call.identity, epoch, call.at, rows))
-
         if held.calls:
-            self._writes.start(write(Rows(model_calls=held.calls)))
+            self._writes.start(
+                self._store.write_if_up(Write(call.identity, epoch, call.at, Rows(model_calls=held.calls)))
+            )
             held.calls = []
 
     async def _prepare(self, config: Config) -> None:

@@ -15,6 +15,7 @@ from gateway.sessions.summariser import Order
 from gateway.snapshots.detail import Detail
 from gateway.snapshots.listing import Which, one_session, snapshot_query
 from gateway.snapshots.reading import texts_by_id
+from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
@@ -93,12 +94,8 @@ class SessionSummary(Struct, frozen=True):
 
 async def summary_of(runtime: Runtime, which: Which) -> SessionSummary:
     store, session = runtime.store, await one_session(runtime.store.database, which)
-    identity = Identity(*(session[name] for name in ("tenant", "user_id", "session_id", "agent_id", "opening")))
-    answered = (
-        snapshots.c.session == identity.key,
-        snapshots.c.outcome == "ok",
-        ~snapshots.c.flags.contains("side_request"),
-    )
+    identity = Identity.of_row(session)
+    answered = snapshots.c.session == identity.key, moved_chat_on()
     latest = await store.database.rows(snapshot_query().where(*answered).order_by(snapshots.c.seq.desc()).limit(1))
     if not latest:
         raise Failure("That session has no answered request, so it has no summary.")

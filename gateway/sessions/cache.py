@@ -38,11 +38,6 @@ class Branch:
     """By shape, the furthest checkpoint or summary, and the session's revision when it was looked up."""
     weight: int = 0
 
-    def add_reply(self, answered: Thread, thread: Thread) -> None:
-        """`thread` is `answered` and its reply. Another request may have taken the branch over meanwhile."""
-        if self.thread is answered:
-            self.thread, self.raws = thread, [*self.raws, thread[-1].raw]
-
     def shared_with(self, raws: list[Json]) -> int:
         most = min(len(self.raws), len(raws))
         # Comparing lists passes over the very same dicts without looking inside.

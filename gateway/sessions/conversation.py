@@ -52,6 +52,12 @@ class Conversation(Struct, frozen=True):
     fingerprint: str = ""
     idle: bool = False
 
+    def note_reply(self, thread: Thread, at: float) -> None:
+        """`thread` is this one with its reply. Another request may have taken the branch over meanwhile."""
+        self.session.memory.dates.setdefault(thread[-1].id, at)
+        if self.branch.thread is self.thread:
+            self.branch.thread, self.branch.raws = thread, [*self.branch.raws, thread[-1].raw]
+
 
 def unavailable(error: StoreError | str) -> Refusal:
     message = f"This conversation's history is kept by the gateway, whose store is not working ({error}). Try again."

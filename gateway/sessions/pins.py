@@ -12,13 +12,12 @@ from gateway.access import tenant_of
 from gateway.proxy.call import headers_of, json_object, read_body
 from gateway.refusals import Refusal, bad_request, json_response, store_down
 from gateway.runtime import Runtime
-from gateway.sessions.identity import Identity
+from gateway.sessions.identity import Identity, pin_id
 from gateway.sessions.naming import identity_of
 from gateway.store.database import StoreError
 from gateway.store.tables import pins, sessions
 from gateway.upstreams.pool import CallFailed
 from gateway.upstreams.target import target_for
-from policies.jsontext import digest
 
 MOST_PINS, LONGEST_PIN = 50, 2000
 
@@ -52,10 +51,9 @@ def _text(value: Any) -> str:
 
 
 async def _add(runtime: Runtime, who: Identity, text: str) -> Response:
-    """The same text has the same id, so an application may pin it before every request."""
     database, scope = runtime.store.database, who.pin_scopes[-1]
     owner = {"scope": scope, "tenant": who.tenant, "user_id": who.user, "session_id": who.session}
-    row = owner | {"id": digest(scope, text)[:16], "text": text, "created_at": time.time()}
+    row = owner | {"id": pin_id(scope, text), "text": text, "created_at": time.time()}
     async with database.writing() as connection:
         await connection.execute(database.insert(pins).on_conflict_do_nothing(), row)
         if (await connection.scalar(select(func.count()).where(pins.c.scope == scope)) or 0) > MOST_PINS:

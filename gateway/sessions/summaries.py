@@ -52,9 +52,9 @@ class Summaries:
         self._waiting: dict[tuple[str, str], Work] = {}
         self._running: set[tuple[str, str]] = set()
 
-    @property
-    def idle(self) -> bool:
-        return not self._running
+    async def finish(self) -> None:
+        """Waits until there is no work left."""
+        await self._tasks.finish()
 
     async def close(self) -> None:
         self._waiting.clear()

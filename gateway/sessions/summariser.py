@@ -15,15 +15,17 @@ from gateway.upstreams.limits import Limits
 from gateway.upstreams.overflow import overflow_in
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
+from policies.budget import ModelLimit
 from policies.checkpoint import Summary
 from policies.envelope import with_fields
-from policies.jsontext import dumps
-from policies.memory.summariser import UnusableReply, absorb, next_piece
+from policies.memory.prompt import Piece, next_piece
+from policies.memory.reply import UnusableReply
+from policies.memory.summariser import absorb
 from policies.messages import Thread, tokens_of
 from policies.schema.summary import ProfileSettings, Record
 from policies.tokens import Count
 
-UNKNOWN_WINDOW = 8000
+_UNKNOWN_WINDOW = 8000
 _SMALLEST_WINDOW = 1500
 _ROOM_TO_THINK = 4000
 
@@ -60,16 +62,17 @@ class Summariser(Struct, frozen=True):
     limits: Limits
     count: Count
 
+    def piece(self, order: Order, summary: Summary, limit: ModelLimit, failures: int) -> Piece:
+        """After `failures` in a row it is smaller, in case its size was the cause."""
+        window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
+        if failures > 1:
+            window = min(window, max(_SMALLEST_WINDOW, _UNKNOWN_WINDOW >> min(failures - 2, 8)))
+        return next_piece(order.settings, order.thread, summary, order.until, window, self.count)
+
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
-        """After `failures` in a row the piece is smaller, in case its size was the cause."""
         settings, target, tenant, started = order.settings, order.target, order.identity.tenant, time.time()
         limit = await self.limits.of(target, tenant, order.headers)
-        window = int((limit.window or UNKNOWN_WINDOW) / limit.ratio)
-        if failures > 1:
-            window = min(window, max(_SMALLEST_WINDOW, UNKNOWN_WINDOW >> min(failures - 2, 8)))
-        piece = await computed(
-            lambda: next_piece(settings, order.thread, summary, order.until, window, self.count), long=True
-        )
+        piece = await computed(lambda: self.piece(order, summary, limit, failures), long=True)
         reply_tokens = piece.max_tokens + _ROOM_TO_THINK * bool(listing_for(target).supports_reasoning)
         body = {"model": target.name, "messages": piece.messages, target.output_limit_field: reply_tokens}
         estimate = sum(tokens_of(message, self.count) for message in piece.messages)
@@ -79,8 +82,7 @@ class Summariser(Struct, frozen=True):
             answer = await self.upstreams.call(
                 target, "chat/completions", with_fields(body, settings.extra), order.headers, settings.timeout
             )
-            observer.read_whole(dumps(answer))
-            text = _finished_text(observer)
+            text = _finished_text(observer := Observer.of(answer))
             extended = await computed(
                 lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
             )

@@ -30,11 +30,19 @@ def add_thread(rows: Rows, thread: Thread, dates: Mapping[str, float]) -> None:
         rows.message(message, thread[message.position - 1].form if message.position else "", dates.get(message.id))
 
 
+def add_system(rows: Rows, attempt: Attempt) -> str | None:
+    """Returns the id of the system prompt, if there is one."""
+    system, memory = attempt.conversation.system, attempt.conversation.session.memory
+    if memory.system is system and memory.system_id and memory.system_id in rows.stored:
+        return memory.system_id
+    return rows.prompt(attempt.call.identity.tenant, [message.raw for message in system]) if system else None
+
+
 def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     """All that is known before the upstream answers."""
     call, conversation, plan, route = attempt.call, attempt.conversation, attempt.plan, attempt.route
     tenant, thread, tools = call.identity.tenant, conversation.thread, attempt.body.get("tools")
-    system = rows.prompt(tenant, [message.raw for message in conversation.system]) if conversation.system else None
+    system = add_system(rows, attempt)
     flags, notes = _observations(attempt, system)
     row = bare_row(attempt.id, call.at, call.config.version) | {
         "policy": route.policy,

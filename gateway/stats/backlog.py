@@ -12,6 +12,7 @@ from sqlalchemy import Select, case, select
 from gateway.stats.counting import count_call, count_request
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
+from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Row
 from gateway.store.stats_tables import tallied
 from gateway.store.tables import model_calls, snapshots
@@ -77,16 +78,15 @@ async def next_batch(database: Database, after: Place, *, settled_only: bool) ->
 def _requests(after: int) -> Select[*tuple[Any, ...]]:
     """Each with the answered request before it in its session, if it is one itself."""
     earlier, before = snapshots.alias("earlier"), snapshots.alias("before")
-    is_turn, was_turn = ((t.c.outcome == "ok") & ~t.c.flags.contains("side_request") for t in (snapshots, earlier))
     previous = (
         select(earlier.c.seq)
-        .where(earlier.c.session == snapshots.c.session, earlier.c.seq < snapshots.c.seq, was_turn)
+        .where(earlier.c.session == snapshots.c.session, earlier.c.seq < snapshots.c.seq, moved_chat_on(earlier))
         .order_by(earlier.c.seq.desc())
         .limit(1)
         .scalar_subquery()
     )
     batch = (
-        select(*snapshots.c[_COUNTED], case((is_turn, previous)).label("previous"))
+        select(*snapshots.c[_COUNTED], case((moved_chat_on(), previous)).label("previous"))
         .where(snapshots.c.seq > after)
         .order_by(snapshots.c.seq)
         .limit(_BATCH)

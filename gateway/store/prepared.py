@@ -49,7 +49,7 @@ class Change:
             await driver_of(connection).execute_fetchall(sql, list(chain.from_iterable(some)))
 
 
-class Lookup:
+class ByKeys:
     """A query by a list of keys. Its values come back as they are stored."""
 
     def __init__(self, query: Callable[[list[BindParameter[str]]], ClauseElement]) -> None:

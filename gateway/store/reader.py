@@ -8,7 +8,8 @@ from sqlalchemy import null, select, union_all
 
 from gateway.sessions.identity import Identity
 from gateway.store.database import Database
-from gateway.store.prepared import Lookup
+from gateway.store.prepared import ByKeys
+from gateway.store.queries import path_to, text_with_id
 from gateway.store.rows import decoded, message_from
 from gateway.store.state import SessionState
 from gateway.store.tables import AnyText, checkpoints, messages, pins, profiles, prompts, sessions, texts
@@ -33,7 +34,7 @@ class Node(Struct, frozen=True):
 class Reader:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._heads = Lookup(
+        self._heads = ByKeys(
             lambda keys: union_all(
                 select(pins.c.scope, pins.c.id, pins.c.text, pins.c.created_at).where(pins.c.scope.in_(keys)),
                 select(sessions.c.key, null(), sessions.c.state, sessions.c.created_at).where(sessions.c.key.in_(keys)),
@@ -61,12 +62,9 @@ class Reader:
 
     async def thread(self, session: str, leaf: str, start: int = 0) -> list[Node]:
         """The path to the message whose form is `leaf`, from position `start`."""
-        ours = messages.c.session == session
-        path = select(messages).where(ours, messages.c.form == leaf).cte(recursive=True)
-        path = path.union_all(select(messages).where(ours, messages.c.form == path.c.parent, path.c.position > start))
-        # As a subquery, the text is found by its key whatever the planner guesses of the path's length.
-        text = select(texts.c.text).where(texts.c.session == session, texts.c.id == path.c.text).scalar_subquery()
-        rows = await self._database.rows(select(path, text.label("words")).order_by(path.c.position))
+        path = path_to(session, leaf, start)
+        words = text_with_id(session, path.c.text).label("words")
+        rows = await self._database.rows(select(path, words).order_by(path.c.position))
         return [Node(message_from(r.shell, r.words or ""), r.form, r.parent, r.id, r.said_at) for r in rows]
 
     async def known_messages(self, session: str, start: int) -> list[tuple[str, str, float | None]]:

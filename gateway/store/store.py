@@ -44,6 +44,11 @@ class Store:
         """Returns once it is on disk. It is written even if the caller is cancelled meanwhile."""
         return await self._watched("write", self._writes.submit(write))
 
+    async def write_if_up(self, write: Write) -> None:
+        """For what nobody waits on. A failure is logged, and shows in `faults`."""
+        with suppress(StoreError):
+            await self.write(write)
+
     async def check(self) -> None:
         """Notices a store that has gone away while no request was using it, and a secret that an import has set."""
         if not self.faults:

@@ -12,7 +12,7 @@ from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
-from gateway.store.prepared import Change, Lookup
+from gateway.store.prepared import ByKeys, Change
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
 
@@ -38,7 +38,7 @@ class Writer:
         locked = (
             select(*_sessions.c["key", "requests", "updated_at", "state"]).order_by(_sessions.c.key).with_for_update()
         )
-        self._lock = Lookup(lambda keys: locked.where(_sessions.c.key.in_(keys)))
+        self._lock = ByKeys(lambda keys: locked.where(_sessions.c.key.in_(keys)))
         self._deletions = select(deletions.c.key, deletions.c.at).where(
             deletions.c.key.in_(bindparam("keys", expanding=True))
         )

@@ -26,10 +26,6 @@ _SEARCHED_FOR_IDS = 6_000
 _SEARCHED_FOR_PATTERNS = 100_000
 
 
-def lift(message: Message, settings: Record, count: Count) -> tuple[Entry, ...]:
-    return tuple(lift_all((message,), settings, count))
-
-
 def lift_all(messages: Iterable[Message], settings: Record, count: Count) -> list[Entry]:
     """The facts of each message, in the order in which they were said."""
     key = ("facts", *settings.patterns.items())

@@ -1,4 +1,4 @@
-"""Extends a summary by one piece: `next_piece` is what to ask a model, and `absorb` merges its reply by code.
+"""Merges a model's reply to one piece into the summary, by code.
 
 An entry that the reply does not mention stays as it is, so nothing is paraphrased again and again.
 """
@@ -11,15 +11,13 @@ from policies.checkpoint import Entry, Summary
 from policies.memory.facts import lift_for
 from policies.memory.grounding import grounded, ids_in, sources, superseded
 from policies.memory.lines import priced
-from policies.memory.prompt import Piece, next_piece
+from policies.memory.prompt import Piece
 from policies.memory.record import PERSONAL, current, fitting, ranked
-from policies.memory.reply import UnusableReply, changes
+from policies.memory.reply import changes
 from policies.memory.words import figures, share, terms
 from policies.messages import Thread
 from policies.schema.summary import ProfileSettings, Record
 from policies.tokens import Count
-
-__all__ = ["Piece", "UnusableReply", "absorb", "next_piece"]
 
 _MOST_RETIRED = 1_000
 

@@ -6,7 +6,7 @@ differ between processes, so an index is rebuilt and never stored. Searches may 
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -172,11 +172,6 @@ class Bm25:
         damping = _K1 * (1 - self._b) + slope * np.array(self._lengths, np.float32)
         parts = (weights * (_K1 + 1)).astype(np.float32).take(term) * count / (count + damping.take(passage))
         return Matches(len(self), frequency, rarity, weights, term, passage, parts)
-
-    def search(self, terms: Iterable[str], limit: int) -> list[tuple[int, float]]:
-        """The best passages with their scores, best first."""
-        scores = self.match(dict.fromkeys(terms, 1.0)).scores()
-        return [(passage, float(scores[passage])) for passage in best(scores, limit).tolist()]
 
     def _scan_tail(self, keys: Ints) -> tuple[Ints, Ints, Ints]:
         """For each new posting of one of `keys`: which of them, its passage and its count."""

@@ -45,7 +45,7 @@ async def test_each_piece_is_summarised_once_however_many_replicas_see_it_due(se
     for length in range(1, len(history), 2):
         upstream.reply = history[length]["content"]
         await asyncio.gather(*(replica.chat(history[:length]) for replica in replicas))
-    await eventually(lambda: all(replica.runtime.summaries.idle for replica in replicas))
+    await asyncio.gather(*(replica.runtime.summaries.finish() for replica in replicas))
     given = [sum(message["content"] in call.text for call in upstream.summaries) for message in history]
     assert len(upstream.summaries) > 1 and max(given) == given[0] == 1
 

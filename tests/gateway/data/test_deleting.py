@@ -132,7 +132,7 @@ async def test_neither_a_reply_nor_a_summary_that_is_under_way_brings_the_sessio
     release.set()
 
     assert (await asking).status == 200
-    await eventually(lambda: gateway.runtime.summaries.idle)
+    await gateway.runtime.summaries.finish()
     left = await contents(gateway.store)
     assert not any(left[name] for name in ("sessions", *(table.name for table in session_tables())))
 

@@ -35,7 +35,7 @@ async def test_the_summary_is_ready_before_the_cut_that_needs_it(serve, upstream
         sent = await gateway.chat(HISTORY[:end], temperature=0.9, tools=[{"type": "function"}])
         if len(sent.messages) < end:
             break
-        await eventually(lambda: gateway.runtime.summaries.idle)
+        await gateway.runtime.summaries.finish()
     assert (NOTE in sent.text, "A2001" in sent.text, WISH in sent.text) == (True, True, False)
     assert "summary_behind" not in (await gateway.snapshot(sent))["flags"]
     asked = upstream.summaries[0]
@@ -51,7 +51,8 @@ async def test_rules_stand_in_and_the_model_catches_up_in_pieces(serve, upstream
     first = await gateway.chat([*HISTORY, user("a")])
     assert ("A2001" in first.text, NOTE in first.text) == (True, False)
     assert "rules alone stand in" in (await gateway.snapshot(first))["notes"][0]
-    await eventually(lambda: upstream.summaries and gateway.runtime.summaries.idle)
+    await eventually(lambda: upstream.summaries)
+    await gateway.runtime.summaries.finish()
     assert len(upstream.summaries) > 2
     assert NOTE in upstream.summaries[1].text
     assert NOTE in (await gateway.chat([*HISTORY, *turn("a"), user("b")])).text
@@ -118,7 +119,7 @@ async def test_the_summariser_yields_while_users_are_rate_limited(serve, upstrea
     upstream.script.append(error(429, headers={"retry-after": "60"}))
     await gateway.send([user("hi")], session="other")
     await gateway.chat([*HISTORY, user("a")])
-    await eventually(lambda: gateway.runtime.summaries.idle)
+    await gateway.runtime.summaries.finish()
     assert upstream.summaries == []
 
 
@@ -149,7 +150,8 @@ async def test_a_repeated_question_brings_the_summary_up_to_date(serve, upstream
     upstream.summarise = notes_the_table
     history = [*chatter(60), *turn(WISH), *turn("Which table did we choose?")]
     await gateway.chat(history[:-1])
-    await eventually(lambda: upstream.summaries and gateway.runtime.summaries.idle)
+    await eventually(lambda: upstream.summaries)
+    await gateway.runtime.summaries.finish()
     assert not any(WISH in asked.text for asked in upstream.summaries)
     await gateway.chat([*history, history[-2]])
     await eventually(lambda: WISH in upstream.summaries[-1].text)

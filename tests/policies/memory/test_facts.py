@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from policies.memory.facts import lift
+from policies.memory.facts import lift_all
 from policies.schema.summary import SummarySettings
 from tests.talk import assistant, count, noise, thread, tool_step, user
 
 
 def lifted(raw, **settings):
-    return lift(thread([user(raw) if isinstance(raw, str) else raw])[0], SummarySettings(**settings), count)
+    return tuple(lift_all(thread([user(raw) if isinstance(raw, str) else raw]), SummarySettings(**settings), count))
 
 
 def each(text):

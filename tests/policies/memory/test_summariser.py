@@ -4,8 +4,10 @@ import pytest
 
 from policies.checkpoint import Summary
 from policies.memory.facts import lift_all
+from policies.memory.prompt import next_piece
 from policies.memory.record import current, gathered
-from policies.memory.summariser import UnusableReply, absorb, next_piece
+from policies.memory.reply import UnusableReply
+from policies.memory.summariser import absorb
 from policies.schema.summary import ProfileSettings, SummarySettings
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from policies.search.bm25 import Bm25
+from policies.search.bm25 import Bm25, best
 
 
 def indexed(passages):
@@ -11,6 +11,11 @@ def indexed(passages):
     for passage in passages:
         index.add(passage)
     return index
+
+
+def search(index, terms, limit):
+    scores = index.match(dict.fromkeys(terms, 1.0)).scores()
+    return [(number, scores[number]) for number in best(scores, limit).tolist()]
 
 
 def passage(rng):
@@ -39,16 +44,16 @@ def test_an_index_that_grew_and_shrank_scores_exactly_like_a_fresh_one():
         del passages[max(len(passages) - rng.choice([0, 1, 20, 200, 400]), 0) :]
         index.truncate(len(passages))
         query = passage(rng)
-        assert index.search(query, 50) == indexed(passages).search(query, 50)
+        assert search(index, query, 50) == search(indexed(passages), query, 50)
 
 
 def test_the_best_come_first_and_the_later_of_equals():
     index = indexed([["cat"], ["dog"], ["cat", "dog"], ["cat"], ["eel"]])
-    assert [number for number, _ in index.search(["cat", "dog"], 3)] == [2, 1, 3]
+    assert [number for number, _ in search(index, ["cat", "dog"], 3)] == [2, 1, 3]
 
 
 def test_nothing_is_found_in_an_empty_index_or_for_an_empty_query():
-    assert Bm25().search(["cat"], 5) == indexed([[]]).search(["cat"], 5) == indexed([["cat"]]).search([], 5) == []
+    assert search(Bm25(), ["cat"], 5) == search(indexed([[]]), ["cat"], 5) == search(indexed([["cat"]]), [], 5) == []
 
 
 def test_a_long_query_keeps_its_rarest_terms():
@@ -58,4 +63,4 @@ def test_a_long_query_keeps_its_rarest_terms():
 
 
 def test_a_term_may_occur_any_number_of_times():
-    assert [number for number, _ in indexed([["cat"] * 256, ["dog"]]).search(["cat"], 5)] == [0]
+    assert [number for number, _ in search(indexed([["cat"] * 256, ["dog"]]), ["cat"], 5)] == [0]
