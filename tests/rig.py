@@ -266,8 +266,9 @@ class Gateway:
         return openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key=key, default_headers=headers, **options)
 
     async def snapshot(self, answer=None):
-        """As `ctxmode show --json` gives it. Default: the newest."""
-        id = getattr(answer, "answer", answer).headers["x-context-snapshot"] if answer else None
+        """Of an answer or an id, as `ctxmode show --json` gives it. Default: the newest."""
+        answer = getattr(answer, "answer", answer)
+        id = answer.headers["x-context-snapshot"] if hasattr(answer, "headers") else answer
         async with open_store(self.store) as store:
 
             async def written():

@@ -1,0 +1,61 @@
+"""Stores that released versions wrote, opened by this one."""
+
+import json
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData
+
+from gateway.store.database import Database
+from gateway.store.upgrading import formats
+from tests.rig import ROOT
+from tests.shelves import TONER
+from tests.stock import POLICY
+from tests.talk import user
+
+RECORDED = Path(__file__).with_name("released")
+
+
+def restore(connection, version, rows):
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(ROOT / "gateway/store/migrations"))
+    command.upgrade(config, version)
+    (found := MetaData()).reflect(connection)
+    for name in filter(rows.get, rows):
+        table = found.tables[name]
+        connection.execute(table.delete())
+        # The database numbers the rows, so that it carries on from the last.
+        connection.execute(table.insert(), [{k: v for k, v in row.items() if k != "seq"} for row in rows[name]])
+
+
+@pytest.fixture(params=formats())
+async def recorded(request, store_url):
+    text = (RECORDED / f"{request.param}.json").read_text("utf-8")
+    found = json.loads(text, object_hook=lambda value: bytes.fromhex(value["hex"]) if "hex" in value else value)
+    database = Database(store_url)
+    database.create_file()
+    async with database.writing() as connection:
+        await connection.run_sync(restore, request.param, found["rows"])
+    await database.close()
+    return found["snapshots"]
+
+
+@pytest.mark.both_stores
+async def test_a_released_store_opens_whole(recorded, serve, upstream):
+    gateway = await serve(**POLICY, knowledge={"collections": ["manual"]})
+    shown = {id: await gateway.snapshot(id) for id in recorded}
+    assert {id: {part: shown[id][part] for part in parts} for id, parts in recorded.items()} == recorded
+    (figures,) = json.loads(await gateway.cli("stats", "--since", "all", "--json"))["policies"]
+    assert figures["requests"] == len(recorded) > 0
+
+    last = [parts for parts in recorded.values() if "You serve Ann." in str(parts["received"])][-1]
+    sent = await gateway.chat([*last["received"]["messages"], last["reply"], user("Thanks!")], user="ann")
+    summary = await gateway.snapshot(sent)
+    assert "The order of Ann is ZX-48213." in str(summary["layers"]["summary"]) and not upstream.summaries
+    assert "Ann pays by invoice." in sent.text
+
+    elsewhere = await gateway.chat([user(TONER)], session="another", user="ann")
+    assert [text for text in ("French", "Ann lives in Leeds.", "TN-2420") if text not in elsewhere.text] == []
+    assert "储物柜是 7731" in (await gateway.chat([user("几号？")], session="newest-only", key="key-b")).text
