@@ -10,15 +10,14 @@ import random
 import sqlite3
 import sys
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from benchmarks import chats, processes
+from benchmarks.watching import chat_alone, counted, fetching, report, stored
 
-_SHORT, _REPEATS = 20, 3
+_SHORT = 20
 _VARIED = {
     "id": "lower(hex(randomblob(8)))",
     "at": ":at + turn",
@@ -63,19 +62,6 @@ def _fill(path: Path, snapshots: int) -> None:
             store.executemany(f"INSERT INTO {table} SELECT {values} FROM {table} WHERE {owner} = :original", copies)
 
 
-def _value(path: Path, query: str) -> str:
-    with closing(sqlite3.connect(path)) as store:
-        return str(store.execute(query).fetchone()[0])
-
-
-async def _counted(path: Path) -> None:
-    last = _value(path, "SELECT max(seq) FROM snapshots")
-    while True:
-        if _value(path, f"SELECT snapshots >= {last} FROM tallied") == "1":
-            return
-        await asyncio.sleep(0.2)
-
-
 async def _command(config: Path, *words: str) -> None:
     command = (sys.executable, "-m", "gateway", *words, "--config", str(config))
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.DEVNULL)
@@ -83,70 +69,35 @@ async def _command(config: Path, *words: str) -> None:
         raise RuntimeError(f"{words[0]} failed")
 
 
-async def _measure(
-    gateway: processes.Server, work: Callable[[], Awaitable[object]], repeats: int = _REPEATS
-) -> tuple[float, list[float]]:
-    """The work's median seconds, and those of each chat that was sent while it ran."""
-    took, chatted = [], []
-
-    async def repeat() -> None:
-        for _ in range(repeats):
-            began = time.perf_counter()
-            await work()
-            took.append(time.perf_counter() - began)
-
-    running = asyncio.create_task(repeat())
-    while not running.done():
-        began = time.perf_counter()
-        await gateway.chat({"messages": [{"role": "user", "content": "Hello."}]}, "")
-        chatted.append(time.perf_counter() - began)
-        await asyncio.wait([running], timeout=0.02)
-    await running
-    return median(took), chatted
-
-
 async def main(snapshots: int) -> None:
     async with processes.upstream() as upstream, processes.gateway(f"{upstream.url}/v1") as gateway:
         await _record(gateway)
-        config = Path(next(word for word in gateway.process.cmdline() if word.endswith(".yaml")))
-        store = config.with_name("store.db")
-        headers = {"authorization": "Bearer " + _value(store, "SELECT value FROM secrets WHERE name = 'admin'")}
-        key = _value(store, "SELECT key FROM sessions WHERE session_id = 'long'")
+        key = stored(gateway, "SELECT key FROM sessions WHERE session_id = 'long'")
         long, huge = (
-            "admin/inspector/requests/" + _value(store, f"SELECT id FROM snapshots ORDER BY seq DESC LIMIT {n}, 1")
+            "admin/inspector/requests/" + stored(gateway, f"SELECT id FROM snapshots ORDER BY seq DESC LIMIT {n}, 1")
             for n in (1, 0)
         )
 
-        async def fetch(*paths: str) -> None:
-            for path in paths:
-                async with gateway.http.get(f"{gateway.url}/{path}", headers=headers) as response:
-                    response.raise_for_status()
-                    await response.read()
-
-        _, alone = await _measure(gateway, partial(asyncio.sleep, 1))
-        print(f"A chat alone: median {1000 * median(alone):.0f} ms, longest {1000 * max(alone):.0f} ms.")
-        await asyncio.to_thread(_fill, store, snapshots)
-        print(f"{int(_value(store, 'SELECT count(*) FROM snapshots')):,} snapshots.\n")
-        notable, backlog = "admin/inspector/notable", "counting them all, once"
+        alone = await chat_alone(gateway)
+        await asyncio.to_thread(_fill, gateway.store, snapshots)
+        await report(gateway, alone, f"counting {snapshots:,} snapshots, once", partial(counted, gateway), repeats=1)
+        notable = "admin/inspector/notable"
         works = {
-            backlog: partial(_counted, store),
-            **{f"overview, {p}": partial(fetch, f"admin/stats?since={p}", notable) for p in ("24h", "7d", "all")},
-            "sessions": partial(fetch, "admin/inspector/sessions"),
-            "sessions, searched": partial(fetch, "admin/inspector/sessions?q=copy-7&page=2"),
-            "session of 300 turns": partial(fetch, f"admin/inspector/sessions/{key}"),
-            "its last request": partial(fetch, long, f"{long}/messages?at=0,1,300,596,597,598"),
-            "request of 5,000 messages": partial(fetch, huge, f"{huge}/messages?at=0,1,2500,4998,4999,5000"),
-            "finding a text in it": partial(fetch, f"{huge}/find?q=A2001"),
-            "/metrics": partial(fetch, "metrics"),
+            **{f"overview, {p}": fetching(gateway, f"admin/stats?since={p}", notable) for p in ("24h", "7d", "all")},
+            "sessions": fetching(gateway, "admin/inspector/sessions"),
+            "sessions, searched": fetching(gateway, "admin/inspector/sessions?q=copy-7&page=2"),
+            "session of 300 turns": fetching(gateway, f"admin/inspector/sessions/{key}"),
+            "its last request": fetching(gateway, long, f"{long}/messages?at=0,1,300,596,597,598"),
+            "request of 5,000 messages": fetching(gateway, huge, f"{huge}/messages?at=0,1,2500,4998,4999,5000"),
+            "finding a text in it": fetching(gateway, f"{huge}/find?q=A2001"),
+            "/metrics": fetching(gateway, "metrics"),
             **{
-                f"ctxmode {line}": partial(_command, config, *line.split())
+                f"ctxmode {line}": partial(_command, gateway.config, *line.split())
                 for line in ("logs", "logs --session long", "logs --failed", "logs --sample 20", "stats")
             },
         }
-        print(f"{'':30}{'seconds':>8}   a chat meanwhile: median ÷ alone, longest")
         for name, work in works.items():
-            seconds, chatted = await _measure(gateway, work, 1 if name == backlog else _REPEATS)
-            print(f"{name:30}{seconds:8.2f}   {median(chatted) / median(alone):5.1f} {1000 * max(chatted):6.0f} ms")
+            await report(gateway, alone, name, work)
 
 
 if __name__ == "__main__":

@@ -16,10 +16,10 @@ from pathlib import Path
 import aiohttp
 import psutil
 
+from gateway.upstreams.litellm.library import OFFLINE
 from policies.jsontext import Json
 
 KEY = "sk-benchmark"
-_LITELLM_OFFLINE = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,11 @@ class Server:
     http: aiohttp.ClientSession
     process: psutil.Process
     start_seconds: float
+    config: Path
+
+    @property
+    def store(self) -> Path:
+        return self.config.with_name("store.db")
 
     @property
     def cpu_seconds(self) -> float:
@@ -56,7 +61,7 @@ async def _running(
         free.close()
         path.write_text(json.dumps(config))
         words = [{"PORT": port, "CONFIG": str(path)}.get(word, word) for word in command]
-        environment = os.environ | {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_OFFLINE}
+        environment = os.environ | OFFLINE
         started, url = time.perf_counter(), f"http://127.0.0.1:{port}"
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(*words, stdout=output, stderr=output, env=environment)
@@ -66,7 +71,7 @@ async def _running(
                     if process.returncode is not None or time.perf_counter() - started > 120:
                         raise RuntimeError(f"{words[0]} did not start: {log.read_text()[-2000:]}")
                     await asyncio.sleep(0.02)
-                yield Server(url, http, psutil.Process(process.pid), time.perf_counter() - started)
+                yield Server(url, http, psutil.Process(process.pid), time.perf_counter() - started, path)
         finally:
             with suppress(ProcessLookupError):
                 process.kill()

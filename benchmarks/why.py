@@ -7,14 +7,13 @@ import argparse
 import asyncio
 import random
 import sqlite3
-import statistics
-import time
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlencode
 
 from benchmarks import chats, processes
 from benchmarks.peers import REPLY
-from policies.jsontext import Json
+from benchmarks.watching import chat_alone, counted, fetching, report
 
 _REQUESTS = 400
 _SEARCHES = {
@@ -33,8 +32,7 @@ async def _record(gateway: processes.Server) -> None:
         messages += [{"role": "assistant", "content": chats.sentences(rng, 65)}, chats.new_turn(rng)]
 
 
-def _copy(path: Path, copies: int) -> str:
-    """Returns the admin token."""
+def _copy(path: Path, copies: int) -> None:
     with closing(sqlite3.connect(path, timeout=30)) as store, store:
         (key,) = store.execute("SELECT key FROM sessions").fetchone()
         for table, owner in (("sessions", "key"), *((t, "session") for t in ("texts", "messages", "snapshots"))):
@@ -44,54 +42,17 @@ def _copy(path: Path, copies: int) -> str:
             values = ", ".join(changed.get(name, name) for name in names)
             statement = f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {table} WHERE {owner} = :key"
             store.executemany(statement, ({"copy": f"copy{n}", "key": key} for n in range(copies)))
-        return str(store.execute("SELECT value FROM secrets WHERE name = 'admin'").fetchone()[0])
-
-
-async def _latencies(gateway: processes.Server, during: asyncio.Task[object]) -> list[float]:
-    taken = []
-    while not during.done():
-        started = time.perf_counter()
-        await gateway.chat({"messages": [{"role": "user", "content": "Hello."}]}, "")
-        taken.append(time.perf_counter() - started)
-        await asyncio.sleep(0.02)
-    await during
-    return taken
-
-
-async def _settled(gateway: processes.Server) -> None:
-    """The gateway adds the copies to its statistics, which is no part of what is measured."""
-    before = 0.0
-    while (spent := gateway.cpu_seconds) - before > 0.1:
-        before = spent
-        await asyncio.sleep(3)
 
 
 async def main(snapshots: int) -> None:
     async with processes.upstream() as upstream, processes.gateway(f"{upstream.url}/v1") as gateway:
         await _record(gateway)
-        path = Path(next(word for word in gateway.process.cmdline() if word.endswith(".yaml"))).with_name("store.db")
-        token = await asyncio.to_thread(_copy, path, snapshots // _REQUESTS - 1)
-
-        async def why(search: Json) -> None:
-            headers = {"authorization": f"Bearer {token}"}
-            async with gateway.http.get(f"{gateway.url}/admin/why", params=search, headers=headers) as response:
-                response.raise_for_status()
-                await response.read()
-
-        megabytes = await asyncio.to_thread(lambda: sum(f.stat().st_size for f in path.parent.glob("*.db")) // 2**20)
-        await _settled(gateway)
-        idle = await _latencies(gateway, asyncio.create_task(asyncio.sleep(2)))
-        print(
-            f"{snapshots:,} snapshots in {megabytes:,} MB. Alone, a chat takes {1000 * statistics.median(idle):.0f} ms."
-        )
+        await asyncio.to_thread(_copy, gateway.store, snapshots // _REQUESTS - 1)
+        await counted(gateway)
+        print(f"{snapshots:,} snapshots in {gateway.store.stat().st_size // 2**20:,} MB.")
+        alone = await chat_alone(gateway)
         for name, search in _SEARCHES.items():
-            before = gateway.cpu_seconds
-            await why(search)
-            cpu, started = gateway.cpu_seconds - before, time.perf_counter()
-            taken = await _latencies(gateway, asyncio.create_task(why(search)))
-            ratio = statistics.median(taken) / statistics.median(idle)
-            chats_took = f"a chat meanwhile: median {ratio:.1f} times that, longest {1000 * max(taken):.0f} ms"
-            print(f"{name:34}{time.perf_counter() - started:6.2f} s, {cpu:.2f} s of CPU; {chats_took}")
+            await report(gateway, alone, name, fetching(gateway, f"admin/why?{urlencode(search)}"))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 _BUNDLED = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED}
 
 
 class Library(Struct, frozen=True):
@@ -27,7 +28,7 @@ def load_library() -> Library:
     """Takes seconds, so it belongs in a thread."""
     # In any other mode, the import copies the nearest .env into the environment.
     os.environ["LITELLM_MODE"] = "PRODUCTION"
-    os.environ.update({f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED})
+    os.environ.update(OFFLINE)
     # Its warnings and errors quote prompts and replies, and so do pydantic's about its models.
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True

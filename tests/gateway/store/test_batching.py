@@ -1,0 +1,40 @@
+import asyncio
+
+import pytest
+
+from gateway.store.batching import Batcher
+
+
+async def test_calls_that_arrive_together_share_a_round_trip_and_each_gets_its_own_result():
+    trips = []
+
+    async def run(items):
+        trips.append(items)
+        return [ValueError() if item == 2 else -item for item in items]
+
+    batcher = Batcher(run, patience=60, most=3)
+    first, second, third, fourth = await asyncio.gather(*map(batcher.submit, (1, 2, 3, 4)), return_exceptions=True)
+    assert (trips, first, type(second), third, fourth) == ([[1, 2, 3], [4]], -1, ValueError, -3, -4)
+
+
+async def test_every_call_behind_a_round_trip_that_hangs_times_out_and_is_still_done():
+    released, done = asyncio.Event(), []
+
+    async def run(items):
+        await released.wait()
+        done.extend(items)
+        return items
+
+    batcher = Batcher(run, patience=0.02)
+    calls = [batcher.submit(1)]
+    await asyncio.sleep(0.01)
+    calls.append(batcher.submit(2))
+    await asyncio.wait(calls, timeout=30)
+    calls.append(batcher.submit(3))
+    await asyncio.wait(calls, timeout=30)
+    for call in calls:
+        with pytest.raises(TimeoutError):
+            call.result()
+    released.set()
+    await batcher.flush()
+    assert done == [1, 2, 3]
