@@ -23,9 +23,9 @@ _VARIED = {
     "at": ":at + turn",
     "policy": ":policy",
     "model": ":model",
-    "tokens_sent": "500 + abs(random() % 7500)",
-    "tokens_history": "8000 + abs(random() % 50000)",
-    "first_token_ms": "200 + abs(random() % 3000)",
+    "tokens_sent": "500 + draw(7500)",
+    "tokens_history": "8000 + draw(50000)",
+    "first_token_ms": "200 + draw(3000)",
 }
 
 
@@ -43,6 +43,7 @@ async def _record(gateway: processes.Server) -> None:
 def _fill(path: Path, snapshots: int) -> None:
     rng, now = random.Random(2), time.time()
     with closing(sqlite3.connect(path, timeout=30)) as store, store:
+        store.create_function("draw", 1, rng.randrange)
         (original,) = store.execute("SELECT key FROM sessions WHERE session_id = 'short'").fetchone()
         count = snapshots // _SHORT
         copies = [

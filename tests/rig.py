@@ -62,6 +62,16 @@ def error(status, message="no", headers=None, **fields):
     return web.json_response({"error": {"message": message, **fields}}, status=status, headers=headers)
 
 
+def once(released, reply=lambda _: completion()):
+    """A handler that answers only once the event is set."""
+
+    async def handler(request):
+        await released.wait()
+        return reply(request)
+
+    return handler
+
+
 async def eventually(check, seconds=15):
     """Waits for something that happens in the background. `check` may be a coroutine function."""
     async with asyncio.timeout(seconds):
@@ -239,6 +249,12 @@ class Gateway:
         async with self.http.request(method, self.url + path, headers=headers, **options) as response:
             return Answer(response.status, response.headers, await response.read())
 
+    async def refuses_connections(self):
+        try:
+            await self.request("GET", "/healthz")
+        except aiohttp.ClientError as failure:
+            return isinstance(failure, aiohttp.ClientConnectorError)
+
     async def send(self, messages, *, session="s", user=None, key="key-a", headers=None, **fields):
         named = {"x-session-id": session, "x-user-id": user, **(headers or {})}
         named = {name: value for name, value in named.items() if value is not None}
@@ -259,11 +275,10 @@ class Gateway:
                 self.upstream.script.append(completion(**{k: v for k, v in message.items() if k != "role"}))
                 await self.chat(history[:n], **options)
 
-    def client(self, session="s", key="key-a", **options):
+    def client(self, **options):
         """The official client. Use it with `async with`."""
-        headers = {"X-Session-Id": session} if session else {}
-        options = {"max_retries": 0, **options}
-        return openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key=key, default_headers=headers, **options)
+        options = {"max_retries": 0, "default_headers": {"X-Session-Id": "s"}, **options}
+        return openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key="key-a", **options)
 
     async def snapshot(self, answer=None):
         """Of an answer or an id, as `ctxmode show --json` gives it. Default: the newest."""

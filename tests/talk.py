@@ -36,9 +36,9 @@ def chatter(turns, seed=0, words=40):
     return [m for n in range(turns) for m in turn(noise((seed, n, "asks"), words), noise((seed, n, "says"), words))]
 
 
-def tool_step(*results, name="lookup", arguments=None, **fields):
+def tool_step(*results, arguments=None, **fields):
     """An assistant message with one call for each result, then the results."""
-    function = {"name": name, "arguments": json.dumps(arguments or {})}
+    function = {"name": "lookup", "arguments": json.dumps(arguments or {})}
     calls = [{"id": f"call_{n}", "type": "function", "function": function} for n in range(len(results))]
     answers = [{"role": "tool", "tool_call_id": f"call_{n}", "content": text} for n, text in enumerate(results)]
     return [{"role": "assistant", "content": None, "tool_calls": calls, **fields}, *answers]

@@ -117,18 +117,12 @@ async def test_sigterm_refuses_new_connections_lets_streams_end_and_stores_them(
         await response.write(event({"content": " and half"}, finish="stop") + usage + DONE)
         return response
 
-    async def refuses():
-        try:
-            await gateway.request("GET", "/healthz")
-        except aiohttp.ClientError as failure:
-            return isinstance(failure, aiohttp.ClientConnectorError)
-
     async with unstarted().as_process("--workers", workers) as gateway:
         upstream.script += [slowly] * 5
         asking = asyncio.gather(*(gateway.send([user("Hello")], session=str(n), stream=True) for n in range(5)))
         await eventually(lambda: len(upstream.chats) == 5)
         gateway.process.send_signal(signal.SIGTERM)
-        await eventually(refuses)
+        await eventually(gateway.refuses_connections)
         release.set()
         assert all(answer.raw.endswith(DONE) for answer in await asking)
         assert await gateway.process.wait() == 0

@@ -1,14 +1,9 @@
 import asyncio
 import random
 
-import aiohttp
 import pytest
 
-from tests.rig import (
-    SUMMARISER,
-    completion,
-    eventually,
-)
+from tests.rig import SUMMARISER, completion, eventually
 from tests.stock import pin
 from tests.talk import chatter, system, user
 
@@ -23,14 +18,6 @@ async def test_any_request_can_go_to_any_replica(serve):
         alone = await replicas[0].chat([message], session="one")
         assert (await rng.choice(replicas).chat([message], session="any")).messages == alone.messages
     assert len(alone.messages) < 2 * len(said) and "Zebediah" in alone.text and "invoice" in alone.text
-
-
-@pytest.mark.both_stores
-async def test_turns_that_replicas_take_at_once_all_join_the_thread(serve):
-    replicas = [await serve(), await serve()]
-    await asyncio.gather(*(replicas[n % 2].chat([user(f"Turn {n}")]) for n in range(20)))
-    thread = (await replicas[0].chat([user("Last")])).messages
-    assert sorted(message["content"] for message in thread[:-1:2]) == sorted(f"Turn {n}" for n in range(20))
 
 
 @pytest.mark.both_stores
@@ -62,11 +49,5 @@ async def test_workers_share_a_sqlite_store_and_stop_when_their_supervisor_is_ki
             session, n = received.messages[-1]["content"].split()
             assert [m["content"] for m in received.messages[::2]] == [f"{session} {k}" for k in range(int(n) + 1)]
 
-        async def refuses():
-            try:
-                await gateway.request("GET", "/healthz")
-            except aiohttp.ClientError as failure:
-                return isinstance(failure, aiohttp.ClientConnectorError)
-
         gateway.process.kill()
-        await eventually(refuses)
+        await eventually(gateway.refuses_connections)

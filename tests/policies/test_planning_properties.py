@@ -77,7 +77,7 @@ def test_what_is_sent_is_within_the_budget_and_no_more_than_the_plan_says(play):
         assert size(plan.messages) <= plan.total <= chosen.budget
 
 
-def test_a_request_is_untouched_when_it_fits(play):
+def test_a_request_that_fits_is_untouched_but_for_pins_and_instructions(play):
     chosen, gathered, steps = play
     adds = chosen.instructions or gathered["pins"]
     for request, plan in steps:
@@ -85,6 +85,8 @@ def test_a_request_is_untouched_when_it_fits(play):
         fits = size(request) <= (chosen.window.tokens or chosen.budget) and turns <= (chosen.window.turns or turns)
         if fits and not adds:
             assert all(sent is own for sent, own in zip(plan.messages, request, strict=True))
+        elif fits and size(request) < chosen.budget / 2:
+            assert all(any(text_of(own) in text_of(sent) for sent in plan.messages) for own in request)
 
 
 def test_the_system_prompt_the_question_and_every_reply_are_whole_or_absent(play):

@@ -132,7 +132,7 @@ async def test_serve_needs_no_config_file(tmp_path, upstream):
         await process.communicate()
 
 
-async def test_the_demo_shows_the_difference_and_stays_up_for_a_curl(tmp_path):
+async def test_the_demo_shows_the_difference_and_stays_up_for_a_curl():
     process = await started("demo", "--port", 0, cwd=ROOT)
     try:
         await line_with(process, "stand-in model")

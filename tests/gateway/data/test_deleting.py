@@ -15,7 +15,7 @@ from gateway.store import tables
 from gateway.store.rows import Rows
 from gateway.store.store import open_store
 from gateway.store.writer import Write
-from tests.rig import completion, eventually
+from tests.rig import completion, eventually, once
 from tests.stock import POLICY, admin, contents, file_bytes, pin, stock, tables_holding
 from tests.talk import chatter, system, user
 
@@ -87,7 +87,8 @@ async def test_a_shared_prompt_goes_with_the_last_session_that_used_it(serve):
     assert (await gateway.snapshot())["sent"]["messages"][0] == system("Shared.")
     await admin(gateway, "DELETE", "session=b")
     assert not await gateway.sql("SELECT id FROM prompts")
-    assert (await gateway.snapshot(await gateway.chat([system("Shared."), user("Hi")])))["sent"]["messages"][0]
+    await gateway.chat(again := [system("Shared."), user("Hi")])
+    assert (await gateway.snapshot())["sent"]["messages"] == again
     assert await gateway.sql("SELECT id FROM prompts")
 
 
@@ -102,6 +103,7 @@ async def test_a_prompt_that_another_transaction_has_just_begun_to_use_is_kept(s
             await connection.execute(tables.snapshots.insert(), snapshot | {"id": "new", "session": "new"})
             deletion = asyncio.create_task(admin(gateway, "DELETE", "session=old"))
             await asyncio.wait([deletion], timeout=0.4)
+            assert not deletion.done()
         await deletion
     assert (await contents(gateway.store))["prompts"] == stored["prompts"]
 
@@ -117,11 +119,7 @@ async def test_every_replica_forgets_the_session_without_being_asked_about_it(se
 
 async def test_neither_a_reply_nor_a_summary_that_is_under_way_brings_the_session_back(serve, upstream):
     gateway, release = await serve(**POLICY), asyncio.Event()
-
-    async def slowly(_):
-        await release.wait()
-        return completion('{"add": [{"field": "facts", "text": "Zebediah", "source": 1}]}')
-
+    slowly = once(release, lambda _: completion('{"add": [{"field": "facts", "text": "Zebediah", "source": 1}]}'))
     upstream.summarise = slowly
     history = [user("Zebediah"), *chatter(12)[1:], user("More")]
     await gateway.chat(history)
@@ -139,12 +137,7 @@ async def test_neither_a_reply_nor_a_summary_that_is_under_way_brings_the_sessio
 
 async def test_a_slow_first_request_does_not_bring_back_a_session_that_began_and_ended_meanwhile(serve, upstream):
     gateway, release = await serve(), asyncio.Event()
-
-    async def slowly(_):
-        await release.wait()
-        return completion()
-
-    upstream.script.append(slowly)
+    upstream.script.append(once(release))
     asking = asyncio.create_task(gateway.send([user("Zebediah")]))
     await eventually(lambda: upstream.chats)
     await gateway.chat([user("Give this chat a title.")])

@@ -39,18 +39,13 @@ async def test_it_names_exactly_the_requests_in_which_the_upstream_got_the_text(
 
 
 @pytest.mark.parametrize(
-    ("policy", "layers"),
-    [
-        (WINDOW, {"summary", "retrieval", "window"}),
-        (WINDOW | {"window": {"turns": 2}}, {"summary", "retrieval", "window"}),
-        (WINDOW | {"window": {"tokens": 300}, "budget": 9000}, {"summary", "retrieval", "window"}),
-    ],
+    "policy", [WINDOW, WINDOW | {"window": {"turns": 2}}, WINDOW | {"window": {"tokens": 300}, "budget": 9000}]
 )
-async def test_each_suggested_setting_brings_the_text_to_the_upstream(serve, policy, layers):
+async def test_each_suggested_setting_brings_the_text_to_the_upstream(serve, policy):
     gateway, history = await serve(**policy), [*ORDER, *chatter(12), user("What is my order number?")]
     assert "A2001" not in (await gateway.chat(history)).text
     fixes = {code: f["setting"] for code, f in (await findings(gateway, "A2001", "fix")).items() if f["setting"]}
-    assert fixes.keys() == layers
+    assert fixes.keys() == {"summary", "retrieval", "window"}
 
     policies = {f"by-{layer}": {"extends": "test", **setting} for layer, setting in fixes.items()}
     fixed = await serve({"policies": policies}, **policy)
@@ -131,7 +126,7 @@ async def test_a_thread_that_has_lost_the_message_is_not_blamed_on_the_budget(se
     assert not await findings(gateway, "A2001", "fix")
 
 
-async def test_a_regenerated_reply_was_never_seen(serve, upstream):
+async def test_a_regenerated_reply_was_never_seen(serve):
     gateway = await serve(history="client")
     await gateway.play([*chatter(1), *turn("Which?", "Take route R66.")])
     assert (await findings(gateway, "R66", "verdict")).keys() == {"not_asked"}

@@ -46,7 +46,7 @@ async def test_a_sandbox_sends_each_request_exactly_as_the_proxy_does(serve, ups
 
 
 @pytest.mark.both_stores
-async def test_under_the_same_config_the_replay_equals_the_record(serve, upstream):
+async def test_under_the_same_config_the_replay_equals_the_record(serve):
     route = {"when": {"header": {"x-plan": "free"}}, "use": "small"}
     gateway = await serve({"routes": [route], "policies": {"small": {"budget": 600}}}, budget=1300, profile={})
     await gateway.request("POST", "/context/pins", headers={"x-session-id": "s"}, json={"text": "A voucher applies."})

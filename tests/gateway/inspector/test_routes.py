@@ -151,7 +151,7 @@ async def test_no_answer_grows_with_the_thread_a_message_or_an_image(serve):
 @pytest.mark.both_stores
 async def test_a_refused_request_has_a_page_and_bad_parameters_are_explained(serve):
     gateway = await serve(ADMIN)
-    refused = await gateway.send("no list")
+    await gateway.snapshot(refused := await gateway.send("no list"))
     path = path_of(await gateway.chat([user("Hello")]))
     assert "messages" in (await get(gateway, path_of(refused)))["problem"]
     assert await get(gateway, f"{path}/messages", at=f"7,{2**40}") == []

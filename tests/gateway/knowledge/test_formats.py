@@ -102,20 +102,16 @@ def test_a_bad_file_is_refused_with_its_cause(name, make, cause):
         passages(name, make())
 
 
-def test_utf_8_is_not_read_as_the_other_encoding_that_was_named():
+@pytest.mark.parametrize("text", ["café", "名字不对"], ids=["the other could read it", "it could not"])
+def test_utf_8_is_not_read_as_the_other_encoding_that_was_named(text):
     with pytest.raises(Unreadable, match="is UTF-8"):
-        passages("a.txt", "café", "cp1252")
+        passages("a.txt", text, "cp1252")
 
 
 @pytest.mark.parametrize("name", ["klingon", "base64", "a\0"])
 def test_an_unknown_encoding_is_refused(name):
     with pytest.raises(Failure, match="unknown encoding"):
         encoding_named(name)
-
-
-def test_utf_8_is_named_even_where_the_other_encoding_cannot_read_it():
-    with pytest.raises(Unreadable, match="is UTF-8"):
-        passages("a.txt", "名字不对", "cp1252")
 
 
 @pytest.mark.parametrize(

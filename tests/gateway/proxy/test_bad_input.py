@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.rig import error, eventually, free_port
+from tests.rig import error, free_port
 from tests.talk import turn, user
 
 CHAT = "/v1/chat/completions"
@@ -90,7 +90,6 @@ async def test_a_body_past_the_limit_is_refused_however_it_arrives(serve):
 async def test_a_refusal_is_in_the_log(serve):
     gateway = await serve()
     answer = await gateway.send([user("hi")], headers={"x-context-policy": "nope"})
-    await eventually(lambda: gateway.sql("SELECT id FROM snapshots"))
     snapshot = await gateway.snapshot(answer)
     assert (snapshot["outcome"], snapshot["status"], snapshot["problem"]) == ("refused", 400, answer.problem)
 
@@ -120,7 +119,7 @@ async def test_a_slow_upstream_gets_504_and_the_turn_is_not_kept(serve, upstream
     gateway = await serve(request={"timeout": "1s"})
     upstream.script.append(lambda request: asyncio.sleep(30))
     assert (await gateway.send([user("hi")], stream=streamed)).status == 504
-    assert (await gateway.chat([user("again")])).messages == [user("again")]
+    assert (await gateway.chat([user("again")], headers={"x-context-policy": "hybrid"})).messages == [user("again")]
 
 
 async def test_made_up_keys_can_store_no_text_and_only_so_many_snapshots(serve, upstream):

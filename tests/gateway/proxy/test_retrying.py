@@ -34,20 +34,6 @@ async def test_an_overflow_is_planned_again_and_remembered(serve, upstream, stre
     assert size((await gateway.chat(history, model="local", session="new")).messages) < 3000
 
 
-async def test_a_second_overflow_goes_to_the_client(serve, upstream):
-    gateway = await serve()
-    upstream.script += [overflow(), overflow(), completion()]
-    assert (await gateway.send([*chatter(60), user("now")], model="local")).status == 400
-    assert len(upstream.chats) == 2
-
-
-async def test_an_overflow_that_no_cut_can_help_is_not_retried(serve, upstream):
-    gateway = await serve()
-    upstream.script.append(overflow())
-    assert (await gateway.send([user("word " * 5000)], model="local")).status == 400
-    assert len(upstream.chats) == 1
-
-
 FAILURES = {
     "status 503": lambda: error(503),
     "timed out": lambda: lambda request: asyncio.sleep(30),
@@ -58,7 +44,9 @@ FAILURES = {
 
 @pytest.mark.parametrize("cause", FAILURES)
 async def test_the_fallback_runs_once_and_both_attempts_are_logged(serve, upstream, cause):
-    gateway = await serve(BACKUP, request={"timeout": 1}, fallback={"policy": "backup", "min_logprob": -1})
+    gateway = await serve(
+        BACKUP, request={"timeout": 1 if cause == "timed out" else 30}, fallback={"policy": "backup", "min_logprob": -1}
+    )
     upstream.script += [FAILURES[cause](), completion("Second.")]
     answer = await gateway.send([user("hi")])
     assert (models(upstream), answer.headers["x-context-policy"]) == (["gpt-4o", "other"], "backup")

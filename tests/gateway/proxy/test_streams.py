@@ -4,7 +4,7 @@ import json
 import openai
 import pytest
 
-from tests.rig import DONE, completion, event, eventually, stream
+from tests.rig import DONE, completion, event, eventually, once, stream
 from tests.talk import assistant, turn, user
 
 
@@ -99,29 +99,29 @@ async def test_the_turn_is_stored_before_the_client_sees_it_finish_and_the_usage
     await eventually(usage_logged)
 
 
-async def abort(request):
-    response = await stream(request, event({"content": "half"}))
-    await asyncio.sleep(0.05)
-    request.transport.abort()
-    return response
-
-
 @pytest.mark.parametrize(
     "broken",
     [
-        abort,
-        lambda request: stream(request, event({"content": "half"})),
-        lambda request: stream(request, event({"content": "half"}), event(error={"message": "overloaded"})),
+        lambda request, response: asyncio.sleep(0, request.transport.abort()),
+        lambda request, response: response.write_eof(),
+        lambda request, response: response.write(event(error={"message": "overloaded"})),
     ],
     ids=["reset", "stops", "error event"],
 )
 async def test_a_broken_stream_raises_in_the_client_and_joins_no_thread(serve, upstream, broken):
-    gateway = await serve()
-    upstream.script.append(broken)
+    gateway, heard = await serve(), asyncio.Event()
+
+    async def half(request):
+        response = await stream(request, event({"content": "half"}))
+        await heard.wait()
+        await broken(request, response)
+        return response
+
+    upstream.script.append(half)
     async with gateway.client() as client:
         with pytest.raises(openai.APIError):
             async for _ in await client.chat.completions.create(model="gpt-4o", messages=[user("hi")], stream=True):
-                pass
+                heard.set()
     snapshot = await gateway.snapshot()
     assert (snapshot["outcome"] != "ok", snapshot["reply"]["content"]) == (True, "half")
     assert await remembered(gateway) == []
@@ -177,12 +177,7 @@ async def test_more_streams_than_a_default_pool_holds_run_at_once(serve, upstrea
 
 async def test_past_max_requests_the_gateway_says_that_it_is_busy(serve, upstream):
     gateway, go_on = await serve({"server": {"max_requests": 1}}), asyncio.Event()
-
-    async def held(request):
-        await go_on.wait()
-        return completion()
-
-    upstream.script.append(held)
+    upstream.script.append(once(go_on))
     first = asyncio.create_task(gateway.send([user("hi")]))
     await eventually(lambda: upstream.chats)
     second = await gateway.send([user("hi")])

@@ -1,8 +1,10 @@
 import json
+import os
 
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from onnx import TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
@@ -65,11 +67,12 @@ async def test_a_model_that_cannot_be_loaded_fails_no_request(serve):
     assert "must hold tokenizer.json" in (await gateway.snapshot())["notes"][0]
 
 
+@pytest.mark.skipif(not os.environ.get("CI"), reason="downloads 90 MB, so only CI runs it")
 def test_a_model_from_the_hub_puts_like_with_like(tmp_path):
     try:
         model = LocalModel("Xenova/all-MiniLM-L6-v2", tmp_path)
-    except OSError as error:
-        pytest.skip(f"the model could not be downloaded: {error}")
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"the hub cannot be reached: {error}")
     asked, *others = model.embed(
         ["What is my dog's name?", "Our puppy is called Biscuit.", "The invoice is due."], None
     )

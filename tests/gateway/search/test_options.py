@@ -100,7 +100,8 @@ async def test_an_endpoint_that_wants_a_key_for_documents_is_explained(serve, up
     ],
 )
 async def test_each_option_falls_back_to_bm25_and_says_so(serve, upstream, fault, cause):
-    options = {name: {"model": SUMMARISER, "timeout": 0.3} for name in ("embeddings", "rerank", "rewrite")}
+    timeout = 0.3 if cause == "no reply within" else 30
+    options = {name: {"model": SUMMARISER, "timeout": timeout} for name in ("embeddings", "rerank", "rewrite")}
     await upload(gateway := await serve(knowledge=knowledge(**options)))
     await holds(gateway, "kb_vectors", 2)
     upstream.paths["/v1/embeddings"] = upstream.paths["/v1/rerank"] = upstream.summarise = fault

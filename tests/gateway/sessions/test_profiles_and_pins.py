@@ -67,7 +67,7 @@ async def test_a_later_session_supersedes_an_earlier_one(serve):
 async def test_a_projects_profile_has_its_own_fields_and_follows_its_header(serve, upstream):
     fields = {"goal": "what the project is for", "stage": "where it stands"}
     gateway = await serve(profile={"scope": "X-Project-Id", "method": "model", "model": SUMMARISER, "fields": fields})
-    added = {"add": [{"field": "stage", "text": "The prototype is in testing", "from": 1}]}
+    added = {"add": [{"field": "stage", "text": "The prototype is in testing", "source": 1}]}
     upstream.summarise = lambda received: completion(json.dumps(added))
     await gateway.chat([user("The prototype is in testing now.")], user="ada", headers={"x-project-id": "kite"})
     await eventually(lambda: gateway.sql("SELECT 1 FROM profiles"))

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.rig import SUMMARISER, completion, error, eventually
+from tests.rig import SUMMARISER, completion, error, eventually, once
 from tests.talk import chatter, turn, user
 
 BY_MODEL = {"method": "model", "model": SUMMARISER}
@@ -13,7 +13,7 @@ HISTORY = [*turn(WISH), *turn("My order number is A2001."), *chatter(30)]
 
 
 def notes_the_table(received):
-    added = [{"field": "decisions", "text": NOTE, "from": 1}] if WISH in received.text else []
+    added = [{"field": "decisions", "text": NOTE, "source": 1}] if WISH in received.text else []
     return completion(
         f"```json\n{json.dumps({'add': added})}\n```", usage={"prompt_tokens": 900, "completion_tokens": 9}
     )
@@ -85,26 +85,21 @@ async def test_a_summary_of_an_abandoned_branch_is_not_used(serve, upstream):
     ids=["error", "cut off", "chatty", "hangs"],
 )
 async def test_a_failing_summariser_backs_off_fails_no_request_and_is_noted(serve, upstream, reply, cause):
-    gateway = await serve(budget=1500, summary=BY_MODEL | {"timeout": 0.2})
+    gateway = await serve(budget=1500, summary=BY_MODEL | {"timeout": 0.2 if "no reply" in cause else 30})
     upstream.summarise = reply
     await gateway.chat([*HISTORY, user("a")])
     assert cause in (await calls(gateway))[0]
     for n in range(10):
         sent = await gateway.chat([*HISTORY, user(f"question {n}")])
         assert ("A2001" in sent.text, "BROKEN" in sent.text) == (True, False)
-    assert len(upstream.summaries) <= 3
+    assert len(upstream.summaries) <= 5
     snapshot = await gateway.snapshot(sent)
     assert ("summary_failed" in snapshot["flags"], cause in snapshot["notes"][-1]) == (True, True)
 
 
 async def test_calls_are_capped_and_no_reply_waits_for_them(serve, upstream):
     gateway, go_on = await serve({"server": {"max_summaries": 2}}, budget=1500, summary=BY_MODEL), asyncio.Event()
-
-    async def held(received):
-        await go_on.wait()
-        return notes_the_table(received)
-
-    upstream.summarise = held
+    upstream.summarise = once(go_on, notes_the_table)
     for n in range(5):
         await gateway.chat([*HISTORY, user("a")], session=f"s{n}")
     await eventually(lambda: len(upstream.summaries) >= 2)

@@ -63,10 +63,10 @@ async def test_the_official_client_puts_a_streamed_tool_call_together(claude, an
     assert (reply.choices[0].message.content, reply.usage.completion_tokens) == ("Looking.", 5)
 
 
-async def test_a_stream_has_no_chunk_without_choices_unless_asked_and_its_usage_is_still_recorded(claude, anthropic):
+async def test_usage_that_the_client_did_not_ask_for_is_recorded_and_not_streamed(claude, anthropic):
     answer = await claude.send([user("hi")], model="claude", stream=True)
 
-    assert all(chunk["choices"] for chunk in chunks_of(answer))
+    assert {len(chunk["choices"]) for chunk in chunks_of(answer)} == {1}
     assert answer.raw.endswith(b"data: [DONE]\n\n")
     assert await claude.sql("SELECT prompt_tokens FROM snapshots") == [(anthropic.usages[0]["input_tokens"],)]
 

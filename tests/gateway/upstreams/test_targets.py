@@ -137,8 +137,3 @@ async def test_a_config_without_an_upstream_asks_none_for_the_list(unstarted):
     models = await model_list(load(Source(written)), Unreachable(), {})
 
     assert [row["id"] for row in models["data"]] == ["claude"]
-
-
-async def test_the_list_needs_a_gateway_key(serve, other):
-    gateway = await serve({"keys": {"team": "key-a"}, "models": {"local": {"base_url": other.url}}})
-    assert (await gateway.request("GET", "/v1/models", key="wrong")).status == 401

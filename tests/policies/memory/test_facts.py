@@ -212,11 +212,13 @@ def test_a_long_sentence_is_cut_down_to_the_words_around_its_value():
     ],
     ids=ascii,
 )
-def test_a_huge_odd_message_gives_a_few_short_entries(unit):
+def test_a_huge_odd_message_gives_next_to_nothing(unit):
     for raw in (user(unit * 30_000), assistant(unit * 30_000)):
-        entries = lifted(raw)
-        assert len(entries) <= 24
-        assert all(len(entry.text) < 500 for entry in entries)
+        assert sum(len(entry.text) for entry in lifted(raw)) < 1000
+
+
+def test_a_message_of_many_facts_gives_only_so_many():
+    assert len(lifted(user(" ".join(f"My order number is A{n}." for n in range(2001, 2101))))) == 24
 
 
 def test_whatever_is_lifted_from_a_jumble_is_a_part_of_it():
