@@ -19,9 +19,10 @@ from gateway.data.layout import pin_scope
 from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.database import Database
+from gateway.store.queries import snapshots_among
 from gateway.store.rows import Row, decoded, encoded
 from gateway.store.state import SessionState
-from gateway.store.store import Store
+from gateway.store.store import FOLLOWING_SECONDS, Store
 from gateway.store.tables import pins, prompts, sessions, snapshots
 from policies.jsontext import digest
 
@@ -61,7 +62,8 @@ async def import_archive(store: Store, file: IO[bytes], *, replacing: bool = Fal
 
 def renewed(session: Row, **changes: Any) -> Row:
     """With a new epoch, so that nothing that a worker remembers of an earlier life is believed, and no leases."""
-    state = replace(decoded(session["state"], SessionState), epoch=secrets.token_hex(6), jobs={}, **changes)
+    changes |= {"epoch": secrets.token_hex(6), "jobs": {}, "last_snapshot": ""}
+    state = replace(decoded(session["state"], SessionState), **changes)
     return session | {"state": encoded(state)}
 
 
@@ -90,7 +92,7 @@ def _check(rows: Rows) -> set[str]:
 
 async def _adopt_secret(store: Store, header: Header) -> None:
     """A store in which no key has a tenant yet can name them as the other did, so that callers notice nothing."""
-    if header.tenant_secret is None:
+    if header.tenant_secret in (None, store.tenant_secret.decode()):
         return
     async with rearranging(store.database) as connection:
         for table in (sessions, pins):
@@ -100,7 +102,9 @@ async def _adopt_secret(store: Store, header: Header) -> None:
                 return
         ours = tables.secrets.c.name == "tenant"
         await connection.execute(tables.secrets.update().where(ours).values(value=header.tenant_secret))
-    store.tenant_secret = header.tenant_secret.encode()
+    store.tenant_secret = str(header.tenant_secret).encode()
+    # A worker that had yet to notice would answer an imported session as a stranger's new one.
+    await asyncio.sleep(2 * FOLLOWING_SECONDS)
 
 
 def _by_session(rows: Rows) -> Iterator[tuple[str | None, Rows]]:
@@ -146,5 +150,5 @@ async def _insert(database: Database, connection: AsyncConnection, rows: Rows) -
 
 async def _with_free_ids(connection: AsyncConnection, rows: list[Row]) -> list[Row]:
     """A session that was moved since the export still has these snapshots' ids, so the copies get new ones."""
-    taken = set(await connection.scalars(select(snapshots.c.id).where(snapshots.c.id.in_([r["id"] for r in rows]))))
+    taken = set(await connection.scalars(snapshots_among([row["id"] for row in rows])))
     return [row | {"id": secrets.token_hex(8)} if row["id"] in taken else row for row in rows]

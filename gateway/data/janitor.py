@@ -14,11 +14,10 @@ from gateway.data.scrubbing import empty_log, scrub
 from gateway.sessions.cache import SessionCache
 from gateway.store.data_tables import deletions
 from gateway.store.database import StoreError
-from gateway.store.store import Store
+from gateway.store.store import FOLLOWING_SECONDS, Store
 
 log = logging.getLogger(__name__)
 
-_INTERVAL = 1
 _ABANDONED_AFTER = 5
 _LONGEST_BETWEEN_SWEEPS = 600
 _DELETIONS_KEPT = 86_400
@@ -48,7 +47,7 @@ class Janitor:
                     log.warning("housekeeping failed, and will be tried again", extra={"problem": str(error)})
             except Exception:
                 log.exception("housekeeping failed, and will be tried again")
-            await asyncio.sleep(_INTERVAL)
+            await asyncio.sleep(FOLLOWING_SECONDS)
 
     async def _follow(self) -> None:
         if self._seen is None:

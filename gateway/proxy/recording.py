@@ -88,6 +88,8 @@ class Recording:
         if held or not self._recorder.store.faults:
             error = await asyncio.shield(self._saving)
             if error and held and self._exchange.outcome == "ok":
+                # Unless a stream has begun, the request is logged as the refusal that it now is.
+                self._row = self._row if self._exchange.streaming else None
                 raise unavailable(error)
 
     def close(self) -> None:
@@ -138,7 +140,7 @@ class Recording:
         branch.weight = max(branch.weight, 2 * len(call.data))
         recorder.cache.keep(call.identity.key, memory)
 
-        rows = Rows(memory.stored)
+        rows, after = Rows(memory.stored), memory.state.last_snapshot
         many = len(thread) > _ROWS_A_WRITE and thread[-_ROWS_A_WRITE].form not in memory.stored
         await computed(lambda: add_thread(rows, thread, memory.dates), long=many)
         row, detail = plan_row(attempt, rows)
@@ -154,7 +156,7 @@ class Recording:
             turn.add_to(rows)
         try:
             state = await self._write(
-                Write(call.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1)
+                Write(call.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1, after=after)
             )
         except StoreError as error:
             return error
@@ -174,7 +176,7 @@ class Recording:
         memory = self._exchange.attempt.conversation.session.memory
         while True:
             ahead = write.rows.split_off(_ROWS_A_WRITE)
-            piece = Write(write.identity, "", write.at, ahead) if ahead else write
+            piece = Write(write.identity, "", write.at, ahead, after=write.after) if ahead else write
             state = await self._recorder.store.write(
                 replace(piece, epoch=self._epoch, since=self._exchange.attempt.call.at)
             )

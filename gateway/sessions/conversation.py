@@ -11,6 +11,7 @@ from gateway.proxy.call import Call
 from gateway.refusals import Refusal
 from gateway.sessions.cache import Branch, Memory, SessionCache
 from gateway.store.database import StoreError
+from gateway.store.queries import snapshots_among
 from gateway.store.reader import Cut
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
@@ -72,9 +73,10 @@ class Conversations:
         memory = self._cache.get(call.identity.key)
         try:
             state, pins = await self._store.session(call.identity)
+            stale = await self._is_stale(memory.state, state)
         except StoreError:
             return Session(memory.state, memory.pins, memory, store_down=True)
-        if memory.state.epoch not in ("", state.epoch):
+        if stale:
             self._cache.forget(call.identity.key)
             memory = Memory()
         memory.state, memory.pins = state, pins
@@ -133,6 +135,13 @@ class Conversations:
         memory.stored.update(node.form for node in nodes)
         memory.dates.update((node.id, node.said_at) for node in nodes if node.said_at)
         return (await self._followed(memory, [*(message.raw for message in known), *(node.raw for node in nodes)]))[1]
+
+    async def _is_stale(self, remembered: SessionState, state: SessionState) -> bool:
+        """Whether the session was deleted since it was remembered, or the store has gone back to before then."""
+        if remembered.epoch not in ("", state.epoch):
+            return True
+        seen = remembered.last_snapshot
+        return seen not in ("", state.last_snapshot) and not await self._store.database.rows(snapshots_among([seen]))
 
     async def _as_sent(self, call: Call, session: Session, rule: str, shown: bool) -> Conversation:
         memory, state, key = session.memory, session.state, call.identity.key

@@ -1,5 +1,7 @@
 """Parts of queries that several readers of the store need."""
 
+from collections.abc import Collection
+
 from sqlalchemy import CTE, ColumnElement, FromClause, ScalarSelect, Select, select, union
 
 from gateway.store.tables import messages, snapshots, texts
@@ -27,3 +29,7 @@ def prompts_of(session: str) -> Select[str]:
 def moved_chat_on(requests: FromClause = snapshots) -> ColumnElement[bool]:
     """Of a snapshot: it was answered, and was not a request beside the chat, such as one for a title."""
     return (requests.c.outcome == "ok") & ~requests.c.flags.contains("side_request")
+
+
+def snapshots_among(ids: Collection[str]) -> Select[str]:
+    return select(snapshots.c.id).where(snapshots.c.id.in_(ids))

@@ -47,3 +47,5 @@ class SessionState(Struct, frozen=True):
     """Goes up when a checkpoint or summary is written or removed."""
     struck: tuple[str, ...] = ()
     jobs: dict[str, Job] = {}
+    last_snapshot: str = ""
+    """While the store has this snapshot, it has all that was written before. A restore or a failover may lose it."""

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 _PATIENCE = {"read": 5, "write": 10}
 """Seconds that a request waits for the store before taking it to be down."""
+FOLLOWING_SECONDS = 1
+"""How often a worker looks for what other processes have deleted or imported."""
 _SECRETS = ("tenant", "admin")
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 from sqlalchemy import Insert, bindparam, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -13,6 +14,7 @@ from gateway.store import tables
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys, Change
+from gateway.store.queries import snapshots_among
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
 
@@ -30,6 +32,8 @@ class Write(Struct, frozen=True):
     requests: int = 0
     since: float | None = None
     """When its request arrived. One that found no session must not bring back one that was deleted after that."""
+    after: str = ""
+    """The session's `last_snapshot` when the rows were made. They build on what was stored by then."""
 
 
 class Writer:
@@ -56,7 +60,7 @@ class Writer:
         self._inserts = {table: Change(statement.inline()) for table, statement in inserts.items()}
 
     async def commit(self, writes: list[Write]) -> Sequence[SessionState | Exception | None]:
-        """Each write's session as it left it, or None where the session is gone."""
+        """Each write's session as it left it, or None where the session, or what the write builds on, is gone."""
         committing = False
         try:
             async with self._database.writing() as connection:
@@ -80,6 +84,14 @@ class Writer:
         states = {key: decoded(state, SessionState) for key, _, _, state in found}
         updates = {key: {"requests": requests, "updated_at": at} for key, requests, at, _ in found}
 
+        if passed := {
+            w.after
+            for key, w in zip(keys, writes, strict=True)
+            if key in states and w.after != states[key].last_snapshot
+        } - {""}:
+            lost = passed.difference(await connection.scalars(snapshots_among(passed)))
+            void |= {n for n, write in enumerate(writes) if write.after in lost}
+
         results: list[SessionState | None] = []
         added: defaultdict[str, dict[object, Row]] = defaultdict(dict)
         for n, (key, write) in enumerate(zip(keys, writes, strict=True)):
@@ -90,6 +102,8 @@ class Writer:
                 states[key] = write.change(states[key], write.rows)
             if write.requests:
                 updates[key] = {"requests": updates[key]["requests"] + write.requests, "updated_at": write.at}
+                if write.rows.snapshots:
+                    states[key] = replace(states[key], last_snapshot=write.rows.snapshots[-1]["id"])
             _collect(added, key, write.rows)
             results.append(states[key])
 

@@ -15,7 +15,7 @@ from gateway.sessions.identity import Identity
 from gateway.store.rows import Rows
 from gateway.store.store import open_store
 from gateway.store.writer import Write
-from tests.rig import eventually, run_cli
+from tests.rig import run_cli
 from tests.stock import ODD_TEXT, POLICY, admin, contents, pin, stock
 from tests.talk import user
 
@@ -26,7 +26,7 @@ async def carried(url):
     """All that an export must keep: everything of a user's, but for serial numbers and epochs."""
     found = await contents(url)
     for row in found["sessions"]:
-        row["state"] = json.loads(row["state"]) | {"epoch": None}
+        row["state"] = json.loads(row["state"]) | {"epoch": None, "last_snapshot": None}
     names = ("sessions", "pins", "prompts", *(table.name for table in session_tables()))
     return {name: sorted(str(row | {"seq": None}) for row in found[name]) for name in names}
 
@@ -68,7 +68,6 @@ async def test_a_whole_sqlite_store_goes_to_another_store_where_callers_keys_sti
 
     assert await carried(target_url) == await carried(source.store)
     assert await target.snapshot(asked) | {"seq": 0} == await source.snapshot(asked) | {"seq": 0}
-    await eventually(lambda: target.runtime.store.tenant_secret == source.runtime.store.tenant_secret)
     assert (await target.chat([user("Again")], session="held")).messages[0] == user(ODD_TEXT)
 
 
