@@ -20,6 +20,11 @@ class Refusal(Exception):
         kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
         return dumps({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
 
+    @property
+    def event(self) -> bytes:
+        """For a stream that has begun, and may have stopped in the middle of a line."""
+        return b"\n\ndata: " + self.body + b"\n\n"
+
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         return Response(self.body, self.status, headers, "application/json")
 

@@ -20,17 +20,33 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         runtime: Runtime = scope["state"]["runtime"]
         runtime.open_requests += 1
+        begun: list[Message] = []
+
+        def send_noted(message: Message) -> Awaitable[None]:
+            if not begun:
+                begun.append(message)
+            return send(message)
+
         try:
             most = runtime.config.current.settings.server.max_requests
             if runtime.open_requests > most:
                 busy = Refusal(503, "gateway_busy", f"The gateway is serving {most:,} requests (server.max_requests).")
                 await busy.response({"retry-after": "1"})(scope, receive, send)
             else:
-                await self._handler(runtime, Request(scope, receive), send)
+                await self._handler(runtime, Request(scope, receive), send_noted)
         except Refusal as refusal:
             await refusal.response()(scope, receive, send)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:
+            # The server cancels a request only when the time to drain has run out.
+            ended = Refusal(503, "shutting_down", "The gateway is shutting down, and this took too long. Try again.")
+            if not begun:
+                await ended.response()(scope, receive, send)
+            elif any(value.startswith(b"text/event-stream") for _, value in begun[0]["headers"]):
+                await send({"type": "http.response.body", "body": ended.event})
+            else:
+                raise
         finally:
             runtime.open_requests -= 1
 

@@ -36,7 +36,7 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         if exchange.outcome != "ok" or refusal.status == 503:
             exchange.fail(refusal)
             if exchange.streaming:
-                await send_chunk(send, b"\n\ndata: " + refusal.body + b"\n\n")
+                await send_chunk(send, refusal.event)
         return
     if exchange.status != 200 or observer.error:
         error = observer.error or exchange.body

@@ -3,11 +3,21 @@ import json
 import signal
 import sys
 
-import aiohttp
 import pytest
 
 from tests.relay import Relay
-from tests.rig import DONE, POSTGRES, SUMMARISER, completion, error, event, eventually, new_postgres_database, stream
+from tests.rig import (
+    DONE,
+    POSTGRES,
+    SUMMARISER,
+    completion,
+    error,
+    event,
+    eventually,
+    new_postgres_database,
+    once,
+    stream,
+)
 from tests.talk import chatter, count, system, user
 
 BUDGET = 1000
@@ -130,20 +140,36 @@ async def test_sigterm_refuses_new_connections_lets_streams_end_and_stores_them(
     assert len(await gateway.sql("SELECT id FROM texts WHERE text = 'Half and half'")) == 5
 
 
-async def test_a_stream_that_outlasts_the_drain_is_broken_off_and_recorded_without_its_turn(unstarted, upstream):
+async def test_requests_that_outlast_the_drain_get_an_error_and_are_recorded_without_their_turns(unstarted, upstream):
     async def for_ever(request):
         await stream(request, event({"role": "assistant", "content": "Half"}))
         await asyncio.Event().wait()
 
     async with unstarted({"server": {"drain": 1}}).as_process() as gateway:
-        upstream.script.append(for_ever)
-        asking = asyncio.create_task(gateway.send([user("Hello")], stream=True))
-        await eventually(lambda: upstream.chats)
+        await gateway.chat([user("Hello")], session="earlier")
+        upstream.script += [for_ever, once(asyncio.Event())]
+        streamed = asyncio.create_task(gateway.send([user("Hello")], stream=True))
+        await eventually(lambda: len(upstream.chats) == 2)
+        whole = asyncio.create_task(gateway.send([user("Hello")]))
+        await eventually(lambda: len(upstream.chats) == 3)
         gateway.process.send_signal(signal.SIGTERM)
-        with pytest.raises(aiohttp.ClientPayloadError):
-            await asking
+        last_event = json.loads((await streamed).raw.split(b"data: ")[-1])
+        assert ((await whole).status, (await whole).body) == (503, last_event)
+        assert last_event["error"]["code"] == "shutting_down"
         assert await gateway.process.wait() == 0
-    assert await gateway.sql("SELECT outcome = 'ok', head FROM snapshots JOIN sessions ON key = session") == [(0, None)]
+    query = "SELECT outcome, head FROM snapshots JOIN sessions ON key = session WHERE session_id = 's'"
+    assert await gateway.sql(query) == [("cancelled", None)] * 2
+    assert "CancelledError" not in gateway.log.read_text()
+
+
+async def test_a_reply_whose_turn_cannot_be_stored_is_logged_once_as_the_client_saw_it(
+    relay, unstarted, upstream, caplog
+):
+    caplog.set_level("INFO", "gateway.requests")
+    async with unstarted({"store": relay.url}).in_process() as gateway:
+        upstream.script.append(lambda _: relay.cut() or completion())
+        assert (await gateway.send([user("Hello")])).status == 503
+    assert [record.status for record in caplog.records if record.name == "gateway.requests"] == [503]
 
 
 async def test_the_log_is_json_with_each_snapshots_id_and_without_text_or_keys(unstarted, upstream):
