@@ -305,11 +305,11 @@ class Gateway:
 
 
 @asynccontextmanager
-async def new_postgres_database():
+async def new_postgres_database(options=""):
     import asyncpg
 
     name, connection = f"test_{uuid.uuid4().hex}", await asyncpg.connect(POSTGRES)
-    await connection.execute(f"CREATE DATABASE {name}")
+    await connection.execute(f"CREATE DATABASE {name} {options}")
     try:
         yield f"{POSTGRES.rpartition('/')[0]}/{name}"
     finally:

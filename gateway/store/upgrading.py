@@ -12,6 +12,7 @@ from gateway.store.database import Database, StoreError
 VERSION_TABLE = "ctxmode_version"
 _FOLDER = Path(__file__).with_name("migrations")
 _VERSION = f"SELECT version_num FROM {VERSION_TABLE}"
+_ANY_TEXT = ("UTF8", "SQL_ASCII")
 _LOCK = 0x6374786D
 
 
@@ -27,6 +28,8 @@ async def upgrade(database: Database) -> None:
         found = await connection.run_sync(_format)
     if database.is_sqlite:
         await _use_write_ahead_log(database)
+    elif not found and (encoding := (await database.rows(text("SHOW server_encoding")))[0][0]) not in _ANY_TEXT:
+        raise StoreError(f"its encoding is {encoding}, which cannot hold every chat. Create it with ENCODING 'UTF8'")
     if found != formats()[-1]:
         async with database.writing() as connection:
             if not database.is_sqlite:

@@ -14,7 +14,7 @@ from gateway.data.layout import all_tables
 from gateway.store.database import StoreError
 from gateway.store.store import open_store
 from gateway.store.upgrading import VERSION_TABLE
-from tests.rig import ROOT, run_cli
+from tests.rig import POSTGRES, ROOT, new_postgres_database, run_cli
 from tests.stock import file_bytes
 from tests.talk import user
 
@@ -90,3 +90,11 @@ async def test_the_store_its_journals_and_its_new_folder_are_for_their_owner_alo
     await gateway.chat([user("Hello")])
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "new", *tmp_path.glob("new/*"))}
     assert modes == {"new": 0o700, "store.db": 0o600, "store.db-wal": 0o600, "store.db-shm": 0o600}
+
+
+@pytest.mark.skipif(not POSTGRES, reason="CTXMODE_TEST_POSTGRES names no server")
+async def test_no_store_is_made_in_a_database_that_could_not_hold_chinese():
+    async with new_postgres_database("ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0") as url:
+        with pytest.raises(StoreError, match=r"LATIN1.*UTF8"):
+            async with open_store(url):
+                pass
