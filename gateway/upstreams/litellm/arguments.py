@@ -29,6 +29,19 @@ _TRANSLATED = {
     "embeddings": frozenset({"input", "dimensions", "user", "input_type", "task_type"}),
     "rerank": frozenset({"query", "documents", "top_n", "return_documents", "rank_fields", "max_tokens_per_doc"}),
 }
+# LiteLLM would fail on another type as if the provider had.
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "a number": (
+        (int, float),
+        "max_tokens max_completion_tokens n seed temperature top_p top_k presence_penalty frequency_penalty "
+        "top_logprobs dimensions top_n max_tokens_per_doc",
+    ),
+    "true or false": ((bool,), "stream parallel_tool_calls"),
+    "a list": ((list,), "tools functions modalities documents"),
+    "an object": ((dict,), "response_format logit_bias thinking audio prediction web_search_options output_config"),
+    "a string or a list": ((str, list), "stop input"),
+    "a string or an object": ((str, dict), "tool_choice function_call reasoning_effort"),
+}
 _REQUIRED = {"chat/completions": ("messages",), "embeddings": ("input",), "rerank": ("query", "documents")}
 # The gateway has acted on these. OpenAI's `metadata` only labels a request, but LiteLLM reads settings from it.
 _LEFT_OUT = frozenset({"model", "stream_options", "encoding_format", "metadata", "session_id", "litellm_session_id"})
@@ -65,6 +78,9 @@ def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments:
     arguments = {name: fields.pop(name) for name in _TRANSLATED[outgoing.path] & fields.keys()}
     if name := next((name for name in fields if name in own_arguments or re.match(_SETTINGS, name)), None):
         raise bad_request(f'"{name[:100]}" is a setting of LiteLLM\'s, which a request cannot make.', name[:100])
+    for kind, (types, names) in _TYPES.items():
+        if name := next((n for n in names.split() if n in arguments and type(arguments[n]) not in types), None):
+            raise bad_request(f'"{name}" must be {kind}.', name)
     if not target.settings.remote_media and any(_references(target, arguments)):
         problem = "The gateway would have to fetch an address in this request"
         raise bad_request(f"{problem}. Send the file as a base64 data: URL, or set remote_media for the model.")
@@ -84,7 +100,9 @@ def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments:
     for name, value in deepcopy(target.settings.params).items():
         merged = name in ("extra_body", "extra_headers") and isinstance(value, dict)
         arguments[name] = arguments.get(name, {}) | value if merged else value
-    address = {"model": target.name, "api_base": target.base_url, "api_key": target.key}
+    # For Anthropic alone, LiteLLM adds the /v1.
+    base = re.sub("/v1/?$", "", target.base_url or "") if target.name.startswith("anthropic/") else target.base_url
+    address = {"model": target.name, "api_base": base, "api_key": target.key}
     return arguments | {name: value for name, value in address.items() if value}
 
 

@@ -95,3 +95,18 @@ async def test_a_model_that_binds_thinking_to_its_prefix_is_asked_to_drop_what_i
 
     await gateway.send(history, model="claude-sonnet-4-20250514")
     assert "thinking" not in anthropic.last.body
+
+
+async def test_a_field_of_the_wrong_type_is_the_clients_mistake(claude, anthropic):
+    wrong = {"max_tokens": "x", "temperature": [], "n": True, "stop": 7, "tools": "x", "response_format": "json"}
+    for name, value in wrong.items():
+        answer = await claude.send([user("hi")], model="claude", **{name: value})
+        assert (answer.status, answer.body["error"]["param"]) == (400, name)
+    assert not anthropic.requests
+    assert (await claude.send([user("hi")], model="claude", max_tokens=64.0, temperature=1, stop="END")).status == 200
+
+
+async def test_an_anthropic_address_may_end_in_v1_like_the_others(serve, anthropic):
+    gateway = await serve({"models": {"c": anthropic.entry(base_url=f"{anthropic.url}/v1/")}})
+    await gateway.send([user("hi")], model="c")
+    assert anthropic.last.path == "/v1/messages"
