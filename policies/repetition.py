@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from policies.messages import Message, Thread, question
-from policies.search.terms import terms
+from policies.search.terms import UNSPACED, terms
 
 _LOOK_BACK = 50
 _LONGEST = 160
@@ -12,7 +12,10 @@ _ALIKE = 0.7
 _NONE = frozenset[str]()
 _QUESTION_WORD = r"\b(?:what|when|where|which|who|why|how)\b|什么|怎么|多少|哪|为何|如何"
 _ASKS = rf"[?？]|[吗呢嘛]\W*$|是否|告诉我|什么|怎么|多少|哪|^\W*(?:{_QUESTION_WORD}|tell me|remind me)"
-_AGAIN = r"\b(?:again|i (?:already |just )?asked(?: you)?)\b|我?再问一[遍次下]|我?刚才?问的是?|到底|来着"
+_FRAMING = (
+    r"\b(?:again|i (?:already |just )?asked(?: you)?|please|tell me|remind me|do you know)\b"
+    "|我?再问一[遍次下]|我?(?:刚才?|已经)问(?:的是?|过?你?了|过)|到底|来着|请问|告诉我"
+)
 
 
 def repeated_question(thread: Thread) -> int | None:
@@ -32,7 +35,7 @@ def _earlier(thread: Thread, asked: Message) -> int | None:
     for earlier in _before(thread, asked):
         if shared := len(subject & (other := _subject(earlier))):
             alike = shared >= _ALIKE * (len(subject) + len(other) - shared)
-            if alike and _numbers(subject) == _numbers(other):
+            if alike and _numbers(subject) == _numbers(other) and not _swapped(asked.text, earlier.text):
                 return earlier.turn
     return None
 
@@ -53,7 +56,7 @@ def _subject(message: Message) -> frozenset[str]:
 def _asked_about(text: str) -> frozenset[str]:
     if not re.search(_ASKS, text, re.IGNORECASE):
         return _NONE
-    found = terms(re.sub(_AGAIN, " ", text, flags=re.IGNORECASE))
+    found = _terms(text)
     # A Chinese word also yields its single characters, which would make one word look like several.
     words = [term for term in found if len(term) > 1 or term.isdigit()]
     return frozenset(words and [*words, *re.findall(_QUESTION_WORD, text.lower())])
@@ -61,3 +64,13 @@ def _asked_about(text: str) -> frozenset[str]:
 
 def _numbers(subject: frozenset[str]) -> set[str]:
     return {term for term in subject if any(map(str.isdigit, term))}
+
+
+def _swapped(one: str, other: str) -> bool:
+    """Each has a word that the other lacks, as with "blue" and "red". Chinese goes by its characters."""
+    ours, theirs = ({t for t in _terms(text) if not re.fullmatch(f"[{UNSPACED}]{{2}}", t)} for text in (one, other))
+    return bool(ours - theirs and theirs - ours)
+
+
+def _terms(text: str) -> list[str]:
+    return terms(re.sub(_FRAMING, " ", text, flags=re.IGNORECASE))

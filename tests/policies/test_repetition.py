@@ -3,6 +3,8 @@ import pytest
 from policies.repetition import repeated_question
 from tests.talk import chatter, thread, turn, user
 
+SHIPPING = "standard tracked shipping of a large heavy parcel"
+
 
 @pytest.mark.parametrize(
     ("first", "second", "repeats"),
@@ -17,6 +19,11 @@ from tests.talk import chatter, thread, turn, user
         ("我的订单在哪？", "我的订单在哪？", True),
         ("Where is the meeting?", "When is the meeting?", False),
         ("A long story. " * 20 + "What went wrong?", "A long story. " * 20 + "What went wrong?", True),
+        (f"What does {SHIPPING} to Germany cost?", f"What does {SHIPPING} to France cost?", False),
+        ("请问这款蓝色的登山外套有没有我的尺码？", "请问这款红色的登山外套有没有我的尺码？", False),
+        (f"Can you tell me the price of {SHIPPING}?", f"Do you know the price of {SHIPPING}, please?", True),
+        ("我的订单号是多少？", "我刚才问了，订单号是多少", True),
+        ("请问这款登山外套有没有我的尺码？", "告诉我这款登山外套有没有尺码", True),
         ("Why?", "Why?", False),
         ("真的吗？", "真的吗？", False),
         ("Please run the tests.", "Please run the tests.", False),
