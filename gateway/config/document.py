@@ -19,6 +19,8 @@ _MOST_VALUES = 100_000
 _DEEPEST = 40
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _VARIABLE = r"\$(\$)(?=\{)|\$\{(\w+)(?::-([^}]*))?\}"
+_HOLDING_SECRETS = frozenset({"admin_token", "keys", "api_key"})
+CUT_BY_COMMENT = '"#" begins a comment, which cuts this text short. Put the text in quotes, or a space after the "#".'
 
 
 class ConfigError(Failure):
@@ -42,7 +44,10 @@ class Document:
         return ConfigError(self.at(place, problem))
 
 
-def parse(name: str, text: str, environment: Mapping[str, str], only: Collection[str] | None = None) -> Document:
+def parse(
+    name: str, text: str, environment: Mapping[str, str], only: Collection[str] | None = None, *, keyless: bool = False
+) -> Document:
+    """With `keyless`, a variable that holds a secret may be unset."""
     # Pasted from a web page, or typed with a Chinese keyboard, these look like spaces and are read as letters.
     if found := re.search(
         r"(?m)^ *(?:[\u00a0\u3000][ \u00a0\u3000]*+(?:- )?[a-z_]+:|(?:- )?[a-z_]+:[\u00a0\u3000])", text
@@ -66,14 +71,16 @@ def parse(name: str, text: str, environment: Mapping[str, str], only: Collection
     if only is not None:
         root.value = [(key, value) for key, value in root.value if str(key.value) in only]
     document = Document(name)
-    document.values = _Reader(document, environment).value(root, ())
+    document.values = _Reader(document, text, environment, keyless).value(root, ())
     return document
 
 
 @dataclass
 class _Reader:
     document: Document
+    text: str
     environment: Mapping[str, str]
+    keyless: bool
     read: int = 0
 
     def value(self, node: yaml.Node, place: Place) -> Any:
@@ -85,6 +92,9 @@ class _Reader:
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(child, (*place, n)) for n, child in enumerate(node.value)]
+        is_sentence = not getattr(node, "style", None) and (" " in node.value or not node.value.isascii())
+        if is_sentence and re.match(r" #\d", self.text[node.end_mark.index : node.end_mark.index + 3]):
+            raise self.document.error(place, CUT_BY_COMMENT)
         text = re.sub(_VARIABLE, lambda found: self._variable(found, place), node.value)
         return text if getattr(node, "style", None) else _typed(text, exact="extra" not in place)
 
@@ -117,6 +127,12 @@ class _Reader:
     def _variable(self, found: re.Match[str], place: Place) -> str:
         escaped, name, default = found.groups()
         value = escaped or self.environment.get(name) or default
+        if (
+            value is None
+            and self.keyless
+            and (_HOLDING_SECRETS & set(place) or re.search("(?i)key|token|secret", name))
+        ):
+            return f"unset-variable-{name}"
         if value is None:
             state = "empty" if name in self.environment else "not set"
             raise self.document.error(place, f"the variable {name} is {state}. Set it, or write ${{{name}:-default}}.")

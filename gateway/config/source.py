@@ -1,7 +1,6 @@
 """Where a config comes from. Reading a part of it needs no schema, so commands that only read the log start quickly."""
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from gateway.config.document import ConfigError, Document, parse
 
 DEFAULT_FILE = Path("config.yaml")
 _LARGEST = 2**20
-_SECRET = r"(?i)\$\{(\w*(?:key|token|secret)\w*)\}"
 
 
 class Source(Struct, frozen=True):
@@ -74,9 +72,7 @@ class Source(Struct, frozen=True):
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise ConfigError(f"{self.path}:{line}: is not UTF-8. Save the file as UTF-8.") from None
-        secrets = re.findall(_SECRET, text) if self.keyless else []
-        stand_ins = {name: f"unset-{name}" for name in secrets if not os.environ.get(name)}
-        return parse(str(self.path), text, os.environ | stand_ins, only)
+        return parse(str(self.path), text, os.environ, only, keyless=self.keyless)
 
 
 def find_file(named: Path | None) -> Path | None:

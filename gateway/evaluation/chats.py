@@ -1,6 +1,7 @@
 """Conversations, with their questions, as people write them down. A mistake is named by its file and line."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,9 @@ def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Cha
 
     written = record.get("messages") if isinstance(record, dict) else None
     asked = (record.get("questions") or []) if questions and isinstance(record, dict) else []
+    if isinstance(record, dict) and not written and record.keys() & {"sent", "origin"}:
+        remedy = "`ctxmode replay` with no file reads the store, into which `ctxmode import` puts an export."
+        raise Failure(f"{name}:{line}: this comes from `logs` or `export`, and is no conversation. {remedy}")
     if not isinstance(written, list) or not (written or asked):
         raise Failure(f'{name}:{line}: a conversation needs "messages", a list. `ctxmode eval --example` prints one.')
     if not isinstance(asked, list):
@@ -95,9 +99,11 @@ def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Cha
 
 
 def _message(value: Any, place: str) -> Json:
+    if isinstance(value, str) and re.match("[A-Za-z]+[:：]", value):
+        raise Failure(f'{place}: "{value[:40]}" needs ": ", an ordinary colon and a space, after its role.')
     if not isinstance(value, dict):
         raise Failure(f'{place}: write it as "user: TEXT", or with "role" and "content".')
-    if len(value) == 1 and (role := next(iter(value))) in _ROLES:
+    if len(value) == 1 and (role := next(iter(value))) not in ("role", "content"):
         value = {"role": role, "content": value[role]}
     if value.get("role") not in _ROLES:
         raise Failure(f"{place}: {unknown('role', str(value.get('role', ''))[:40], _ROLES)}")

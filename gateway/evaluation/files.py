@@ -10,7 +10,10 @@ from typing import Any
 
 import yaml
 
+from gateway.config.document import CUT_BY_COMMENT
 from gateway.failure import Failure
+
+_CUT_BY_COMMA = "a comma ends a text inside [ ] or { }. Put the text in quotes, or a space after a comma between two."
 
 
 class Record(dict[Any, Any]):
@@ -60,6 +63,15 @@ def _yaml_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     class Loader(yaml.SafeLoader):
         """A value is a number or a boolean only if it reads back as typed: `no`, `0123` and `12:30` stay text."""
 
+        def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+            node = super().compose_scalar_node(anchor)
+            after, place = node.end_mark.index, f"{path}:{node.end_mark.line + 1}"
+            if not node.style and node.value and re.match(r" +#\S", text[after : after + 9]):
+                raise Failure(f"{place}: {CUT_BY_COMMENT}")
+            if not node.style and re.match(r"\d,\d{3}(?!\d)", text[after - 1 : after + 5]):
+                raise Failure(f"{place}: {_CUT_BY_COMMA}")
+            return node
+
     def scalar(loader: Loader, node: Any) -> Any:
         exact = re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,8}[1-9])?", node.value)
         return json.loads(node.value) if exact and json.dumps(json.loads(node.value)) == node.value else node.value
@@ -70,6 +82,8 @@ def _yaml_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         record.line = node.start_mark.line + 1
         if len(set(keys)) < len(keys):
             raise Failure(f'{path}:{record.line}: a key is given twice. Begin each message and question with "- ".')
+        if node.flow_style and any(text[key.end_mark.index] in ",}" for key, _ in node.value):
+            raise Failure(f"{path}:{record.line}: {_CUT_BY_COMMA}")
         return record
 
     for kind in ("bool", "int", "float", "timestamp", "value"):
@@ -79,7 +93,7 @@ def _yaml_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         yield from ((1, value) for value in yaml.load_all(text, Loader) if value is not None)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = 'Indent with spaces, and put text that has ": " in quotes.'
+        hint = 'Indent with spaces, and put text in quotes if it has ": ", or a "?" inside [ ] or { }.'
         raise Failure(f"{path}:{line}: not valid YAML: {error.problem}. {hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

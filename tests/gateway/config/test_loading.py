@@ -185,3 +185,15 @@ def test_a_sound_config_gets_no_warning():
         "{turns: {min: 20}}", "{turns: {min: 5}}", "{model: gpt-4o}", "{model: gpt-*}", "{not: {tools: true}}", "{}"
     )
     assert advice_on(load(text + "policies: {a: {extends: hybrid, profile: {}, window: {turns: 6, slack: 4}}}")) == []
+
+
+def test_a_sentence_is_not_cut_short_at_a_number_sign():
+    assert '"#" begins a comment' in refusal("policies:\n  a:\n    instructions:\n      text: Quote ticket #12 first")
+    assert chat("budget: 8000 #2 is better").budget == 8000
+    assert chat("instructions:\n      text: Be brief #for now").instructions.text == "Be brief"
+
+
+def test_a_command_that_calls_no_model_needs_no_secret_whatever_its_variable_is_called():
+    text = "admin_token: ${ADM}\nkeys:\n  a: ${A}\n  b:\n  - ${B}\nupstream:\n  api_key: ${OPENAI}\n"
+    assert build(Source(Path("config.yaml"), keyless=True), text.encode()).settings.keys.keys() == {"a", "b"}
+    assert "ADM is not set" in refusal(text)

@@ -51,8 +51,15 @@ def test_yaml_values_stay_as_they_were_typed(tmp_path):
         ("a.yaml", "messages:\n- user: a\n- user: Note: b\n", ":3: not valid YAML"),
         ("a.yaml", "messages:\n- user: a\n  assistant: b\n  user: c\n", ":2: a key is given twice"),
         ("a.yaml", "messages:\n- user: a\nquestions:\n- question: b\n", ':4: question 1: needs "evidence"'),
+        ("a.yaml", "messages:\n- user: My order is #4471\n", ':2: "#" begins a comment'),
+        ("a.yaml", "messages: []\nquestions:\n- question: a\n  evidence: [13,500 yuan]", ":4: a comma ends"),
+        ("a.yaml", "messages: []\nquestions:\n- {question: Well, how much, evidence: a}", ":3: a comma ends"),
+        ("a.yaml", "messages: []\nquestions:\n- {question: Why?, evidence: a}", ":3: not valid YAML"),
+        ("a.yaml", "messages:\n- User: a\n", ':2: message 1: unknown role "User". Did you mean "user"?'),
+        ("a.yaml", "messages:\n- user：订单\n", ':1: message 1: "user：订单" needs ": "'),
+        ("a.jsonl", '{"id": "1", "sent": {}, "received": {}}', ":1: this comes from `logs` or `export`"),
     ],
-    ids=range(9),
+    ids=range(16),
 )
 def test_a_mistake_is_named_by_its_line_and_cause(tmp_path, name, data, problem):
     with pytest.raises(Failure, match=re.escape(name + problem)):
@@ -62,3 +69,9 @@ def test_a_mistake_is_named_by_its_line_and_cause(tmp_path, name, data, problem)
 def test_a_greeting_and_a_second_reply_in_a_row_were_not_asked_for():
     messages = [system(), assistant("Hi."), *turn("a", "b"), assistant("c"), user("d")]
     assert list(chat_of({"messages": messages}, "file", 1).turns()) == [(messages[:3], messages[3]), (messages, None)]
+
+
+def test_a_comment_a_quoted_hash_and_a_list_of_numbers_are_read_as_yaml_has_them(tmp_path):
+    text = 'messages:\n- user: Hi # a note\n- user: "Order #7"\nquestions:\n- {question: a, evidence: [13, 500, C#]}'
+    (chat,) = read(tmp_path, "a.yaml", text)
+    assert (chat.messages, chat.questions[0].evidence) == ([user("Hi"), user("Order #7")], ("13", "500", "C#"))
