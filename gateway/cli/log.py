@@ -52,14 +52,15 @@ def logs(
             for row in rows:
                 say_json((await load_snapshot(opened, row)).as_json(), indent=None)
             if len(rows) < size:
-                say(f"There are only {len(rows):,} such requests in {opened.database.name}.", error=True)
+                say(f"That is all: {opened.database.name} has {len(rows):,} of those.", error=True)
 
     async def run() -> None:
         widths = None
         async with existing_store(config, store) as opened:
             found = await recent_snapshots(opened.database, which, limit, policy=policy, failed=failed, start=start)
             if not found and not as_json:
-                say(f"No such requests in {opened.database.name} yet.", error=True)
+                hint = " `ctxmode stats --since all` names the policies that have any." * bool(policy)
+                say(f"No such requests in {opened.database.name} yet.{hint}", error=True)
             floor, seen = found[0]["seq"] - 1 if found else 0, set[int]()
             while True:
                 new = [row for row in found if row["seq"] not in seen]

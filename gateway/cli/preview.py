@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gateway.evaluation.sandbox import Bench
     from gateway.sessions.identity import Identity
     from gateway.snapshots.listing import Which
+    from gateway.snapshots.reading import Snapshot
 
 
 def preview(
@@ -39,6 +40,7 @@ def preview(
     """Show what the model would be sent for a request. It calls no model and changes nothing."""
     from gateway.debugging.preview import preview as planned
     from gateway.evaluation.files import read_text
+    from gateway.evaluation.recorded import chosen_policy, routed_on
     from gateway.evaluation.sandbox import open_bench
     from gateway.proxy.call import json_object, parse_call
     from gateway.refusals import Refusal
@@ -55,15 +57,24 @@ def preview(
 
     async def run() -> Json:
         async with open_bench(loaded, real_store=stored or session is not None) as bench:
-            who, last = await _continued(bench, Which(session, tenant, user)) if session else (None, {})
-            held = last.get("messages", [])
-            body = json_object(data) if file else last | {"messages": [*held, {"role": "user", "content": message}]}
+            who, last = await _continued(bench, Which(session, tenant, user)) if session else (None, None)
+            resends = last is not None and last.detail.history == "client"
+            held = [*last.system, *last.thread, *filter(None, [last.reply])] if last and resends else []
+            following = (last.received if last else None) or {}
+            body = (
+                json_object(data) if file else following | {"messages": [*held, {"role": "user", "content": message}]}
+            )
             body |= {"model": model} if model else {}
-            call = parse_call(dumps(body), dict(caller.headers), caller.tenant, loaded)
+            routed = {k: value.encode().decode("latin-1") for k, value in routed_on(last).items()} if last else {}
+            call = parse_call(dumps(body), routed | dict(caller.headers), caller.tenant, loaded)
             who = who or replace(call.identity, user=user or call.identity.user)
-            history = call.history if file else "client" if held else "gateway"
-            call = replace(call, identity=who, policy=chosen or call.policy, history=history)
-            return (await planned(bench.store, bench.limits, bench.searcher, bench.count, call)).as_json()
+            history = call.history if file else "client" if resends else "gateway"
+            asked_for = chosen or call.policy or (chosen_policy(last, loaded) if last else None)
+            call = replace(call, identity=who, policy=asked_for, history=history)
+            plan = await planned(bench.store, bench.limits, bench.searcher, bench.count, call)
+            if last and resends and not file:
+                plan = replace(plan, detail=replace(plan.detail, history_rule=last.detail.history_rule))
+            return plan.as_json()
 
     try:
         snapshot = asyncio.run(run())
@@ -75,8 +86,8 @@ def preview(
         say_snapshot(snapshot, full=full)
 
 
-async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", Json]:
-    """A recorded session's identity, and its last request with the messages that its client would now resend."""
+async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", "Snapshot | None"]:
+    """A recorded session's identity, and its last request that was answered."""
     from gateway.sessions.identity import Identity
     from gateway.snapshots.listing import find_snapshot, one_session, recent_snapshots
     from gateway.snapshots.reading import load_snapshot
@@ -86,8 +97,7 @@ async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", Json]:
     session = await one_session(database, which)
     recent = await recent_snapshots(database, replace(which, session=session["key"]), 50)
     if not (answered := [row for row in recent if row["outcome"] == "ok" and "side_request" not in row["flags"]]):
-        return Identity.of_row(session), {}
+        return Identity.of_row(session), None
     last = await load_snapshot(bench.store, await find_snapshot(database, answered[-1]["id"]))
     bench.limits.recorded[last.row["model"]] = ModelLimit(last.detail.window, ratio=last.detail.ratio)
-    messages = [*last.system, *last.thread, *filter(None, [last.reply])] if last.detail.history == "client" else []
-    return Identity.of_row(session), (last.received or {}) | {"messages": messages}
+    return Identity.of_row(session), last

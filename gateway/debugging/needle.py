@@ -43,9 +43,12 @@ class Needle:
         return self.is_in(readable(raw))
 
     def excerpt(self, text: str) -> str:
-        found = self.pattern.search(text)
-        start, end = (max(0, found.start() - _AROUND), found.end() + _AROUND) if found else (0, 2 * _AROUND)
-        return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
+        start, end = found.span() if (found := self.pattern.search(text)) else (0, min(len(text), _AROUND))
+        # An escape takes up to twelve characters to write one.
+        reach = 12 * (_AROUND + 2)
+        before, after = _unescaped(text[max(0, start - reach) : start]), _unescaped(text[end : end + reach])
+        quoted = before[-_AROUND:] + _unescaped(text[start:end]) + after[:_AROUND]
+        return "…" * (len(before) > _AROUND) + " ".join(quoted.split()) + "…" * (len(after) > _AROUND)
 
     def may_be_in(self, column: ColumnElement[str], *, sqlite: bool) -> ColumnElement[bool]:
         """True of the rows that hold the text, as it is or inside JSON, and of a few that do not."""
@@ -91,6 +94,10 @@ class Needle:
 def readable(raw: Json) -> str:
     """A message's text with its tool calls."""
     return "\n".join([text_of(raw), *(f"{call.name}({call.arguments})" for call in calls_of(raw))])
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"(?:\\u(?!00[0-9])[0-9a-fA-F]{4})+", lambda found: json.loads(f'"{found[0]}"'), text)
 
 
 def _spaced(text: str) -> list[str]:

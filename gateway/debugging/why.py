@@ -68,6 +68,9 @@ class Why(Struct, frozen=True):
         if not cases and not rest and not any(note.kind == "said" for note in notes):
             text = f'"{needle.text}" is in no message, prompt, summary, pin or document. Try fewer words.'
             notes.append(Finding("note", "not_found", text))
+        elif not (named or cases or rest) and notes[-1].code == "documents":
+            text = "No recorded request held it. Name a session to learn why it was passed over."
+            notes.append(Finding("verdict", "never_sent", text))
         if rest:
             number = counted(len(rest), "older session") + " or more" * (len(candidates) > _MOST_CANDIDATES)
             notes.append(Finding("note", "more", f"{number} may hold it too. Name a session to narrow the search."))

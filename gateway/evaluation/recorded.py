@@ -47,17 +47,17 @@ class RecordedSession(Struct, frozen=True):
         """Headers are not stored. Those whose effect the snapshot shows are put back, under any that are given."""
         body, detail, who = snapshot.received or {}, snapshot.detail, self.identity
         named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
-        named |= _routed_on(detail.matched) | {"x-stainless-retry-count": str(int("a retry" in detail.history_rule))}
+        named |= routed_on(snapshot) | {"x-stainless-retry-count": str(int("a retry" in detail.history_rule))}
         sent = {name: value.encode().decode("latin-1") for name, value in named.items() if value} | dict(headers)
-        chosen = snapshot.row["policy"] if detail.route == _CHOSEN and config.settings.routing.allow_header else None
         history: History | None = None
         if any(words in detail.history_rule for words in _NOT_THE_POLICYS):
             history = "client"
         elif detail.history == "gateway" and any(raw["role"] == "assistant" for raw in body["messages"]):
             history = "gateway"
         system, messages = split_system(body["messages"])
-        policy = chosen if chosen in config.router.policies else None
-        call = Call(config, sent, dumps(body), body, system, messages, who, "", policy, history)
+        call = Call(
+            config, sent, dumps(body), body, system, messages, who, "", chosen_policy(snapshot, config), history
+        )
         return replace(call, at=snapshot.row["at"])
 
 
@@ -87,7 +87,14 @@ async def load_session(store: Store, session: Json) -> RecordedSession:
     )
 
 
-def _routed_on(matched: tuple[str, ...]) -> dict[str, str]:
+def chosen_policy(snapshot: Snapshot, config: Config) -> str | None:
+    """The one that the request asked for by header, if this config would grant it."""
+    name = snapshot.row["policy"]
+    granted = config.settings.routing.allow_header and name in config.router.policies
+    return name if snapshot.detail.route == _CHOSEN and granted else None
+
+
+def routed_on(snapshot: Snapshot) -> dict[str, str]:
     """Of the values that made a route match, only headers have a hyphen in their name."""
-    pairs = (value.partition(" = ")[::2] for value in matched)
+    pairs = (value.partition(" = ")[::2] for value in snapshot.detail.matched)
     return {name: value for name, value in pairs if re.fullmatch(r"\w+(-\w+)+", name) and value != "(hidden)"}

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from gateway.background import computed
 from gateway.inspector.passages import FIRST_PIECE, passage, written_out
+from gateway.inspector.sessions import number_of
 from gateway.snapshots.listing import find_snapshot, is_switch, overview, snapshot_query
 from gateway.snapshots.reading import Snapshot, load_snapshot
 from gateway.store.queries import moved_chat_on
@@ -32,13 +33,14 @@ async def request_page(store: Store, id: str) -> Json:
     turn = earlier.where(moved_chat_on())
     previous, following, compared = [await store.database.rows(query) for query in (earlier, later, turn)]
     before = await _without_thread(store, compared[0]._asdict()) if compared else None
-    parts = await parts_of(store, snapshot)
+    parts, number = await parts_of(store, snapshot), await number_of(store.database, row["session"], row["seq"])
 
     def put_together() -> Json:
         shown = {name: passage(name, text) for name, text in parts.items()}
         return overview(row) | {
             **{name: getattr(detail, name) for name in (*_PLAIN, "notes", "problem", "finish_reason")},
             "switched_from": before.row["policy"] if before and is_switch(row, before.row) else detail.switched_from,
+            "number": number,
             "previous": previous[0].id if previous else None,
             "next": following[0].id if following else None,
             "runs": _runs(snapshot),

@@ -51,7 +51,15 @@ async def session_page(database: Database, key: str, before: int | None) -> Json
     listed = await computed(
         lambda: _with_switches([_charted(row._asdict()) for row in reversed(rows)]), long=len(rows) > 100
     )
+    first = await number_of(database, session["key"], rows[-1].seq) if rows else 1
+    listed = [request | {"number": number} for number, request in enumerate(listed, first)]
     return {"session": session, "requests": listed[-REQUESTS_A_PAGE:], "more": len(rows) > REQUESTS_A_PAGE}
+
+
+async def number_of(database: Database, session: str, seq: int) -> int:
+    """A request's place in its session, from 1. It tells apart those of one turn."""
+    query = select(func.count()).where(snapshots.c.session == session, snapshots.c.seq <= seq)
+    return int((await database.rows(query))[0][0])
 
 
 async def notable_requests(database: Database) -> list[Json]:

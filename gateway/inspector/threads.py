@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from gateway.background import computed
+from gateway.debugging.needle import Needle
 from gateway.inspector.passages import FURTHER_PIECE, passage, written_out
 from gateway.inspector.requests import parts_of
 from gateway.snapshots.listing import NotFound
@@ -56,12 +57,20 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
 
 
 async def positions_with(store: Store, snapshot: Snapshot, words: str) -> list[int]:
-    """The first messages whose text or tool calls hold `words`."""
+    """The first messages whose text or tool calls hold `words`, as `why` would find them."""
+    if not words.strip():
+        return []
+    needle, sqlite = Needle(words), store.database.is_sqlite
     path = path_to(snapshot.row["session"], snapshot.row["leaf"])
-    in_calls = path.c.shell.contains('"arguments"') & path.c.shell.icontains(words, autoescape=True)
-    holds = text_with_id(snapshot.row["session"], path.c.text).icontains(words, autoescape=True) | in_calls
-    query = select(path.c.position).where(holds).order_by(path.c.position).limit(_MOST_FOUND)
-    return [row.position for row in await store.database.rows(query)]
+    text = text_with_id(snapshot.row["session"], path.c.text).label("words")
+    thread = select(path.c.position, path.c.shell, text).subquery()
+    in_calls = thread.c.shell.contains('"arguments"') & needle.may_be_in(thread.c.shell, sqlite=sqlite)
+    query = select(thread).where(needle.may_be_in(thread.c.words, sqlite=sqlite) | in_calls)
+    rows = await store.database.rows(query.order_by(thread.c.position).limit(_MOST_FOUND))
+    return await computed(
+        lambda: [row.position for row in rows if needle.is_in_message(message_from(row.shell, row.words or ""))],
+        long=True,
+    )
 
 
 async def _read(store: Store, snapshot: Snapshot, positions: Sequence[int]) -> list[tuple[int, str, str]]:

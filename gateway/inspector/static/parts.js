@@ -87,6 +87,11 @@ export function sessionName(row) {
   return (row.session_id || t("no_id")) + (row.agent_id ? ` / ${row.agent_id}` : "");
 }
 
+// `why` goes by a request's number where a turn has several.
+export function requestName({ turn, number }) {
+  return t("turn_n", turn) + (number === turn ? "" : ` · ${t("request_n", number)}`);
+}
+
 export function quote(text) {
   return h("span.quote", { dir: "auto", title: text }, text || "–");
 }

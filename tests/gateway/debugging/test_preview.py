@@ -88,3 +88,12 @@ async def test_the_command_needs_no_store_and_makes_none(tmp_path):
     ran = await run_cli("preview", "request.json", "--budget", "1k", cwd=tmp_path)
     assert "dropped: left the window" in ran.out, ran.err
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize("header", [{"x-context-policy": "small"}, {"x-plan": "free"}])
+async def test_the_next_message_of_a_session_is_routed_as_its_last_was(serve, header):
+    route = {"when": {"header": {"x-plan": "free"}}, "use": "small"}
+    gateway = await serve({"routes": [route], "routing": {"cooldown": 0}, "policies": {"small": {"budget": 600}}})
+    await gateway.play(HISTORY[:5], headers=header)
+    planned = json.loads(await gateway.cli("preview", "--session", "s", "-m", "Hello", "--json"))
+    assert (planned["policy"], planned["history"]) == ("small", (await gateway.snapshot())["history"])

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.rig import error, eventually
+from tests.shelves import upload
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
 
 ORDER = turn("My order number is A2001.")
@@ -300,3 +301,15 @@ async def test_the_text_is_found_however_it_is_ordinarily_typed(serve):
             report = await why(gateway, pair[1 - side], user=str(side))
             assert [s["session_id"] for s in report["sessions"]] == [str(n)], pair
     assert not (await why(gateway, "I'maller gic"))["sessions"]
+
+
+async def test_text_that_a_tool_wrote_as_escapes_is_quoted_readably(serve):
+    gateway = await serve()
+    await gateway.chat([user("When?"), *tool_step(json.dumps({"note": "客户" * 60 + "周1送达😀"}))])
+    assert (await findings(gateway, "周1送达", "said"))["tool"]["text"].endswith("客户" * 25 + '周1送达😀"}"')
+
+
+async def test_a_document_that_no_request_held_is_said_to_be_so(serve):
+    gateway = await serve(knowledge={"collections": ["manual"]})
+    await upload(gateway)
+    assert [found["code"] for found in (await why(gateway, "TN-2420"))["findings"]] == ["documents", "never_sent"]

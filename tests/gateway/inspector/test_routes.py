@@ -171,3 +171,15 @@ async def test_the_charted_budget_is_in_the_same_tokens_as_the_bars(serve, upstr
     snapshot = await gateway.snapshot(await gateway.chat([user("Well?")]))
     last = (await get(gateway, f"sessions/{snapshot['session']}"))["requests"][-1]
     assert last["budget_counted"] == int(600 / snapshot["ratio"]) < last["budget"] == 600
+
+
+@pytest.mark.both_stores
+async def test_a_thread_is_searched_as_why_searches_and_its_requests_are_numbered_as_why_numbers_them(serve):
+    gateway, escaped = await serve(ADMIN), {"eta": "周1送达"}
+    await gateway.play([user("When?"), *tool_step(json.dumps(escaped), arguments=escaped), *tool_step("no")])
+    path = path_of(sent := await gateway.chat([user("When?"), *tool_step(json.dumps(escaped), arguments=escaped)]))
+    assert await get(gateway, f"{path}/find", q="周 1 送达") == [1, 2]
+    assert await get(gateway, f"{path}/find", q=" ") == []
+    listed = await get(gateway, f"sessions/{(await gateway.snapshot(sent))['session']}")
+    assert [request["number"] for request in listed["requests"]] == [1, 2, 3]
+    assert (await get(gateway, path))["number"] == 3

@@ -4,7 +4,7 @@ import { get, to } from "../api.js";
 import { key } from "../chart.js";
 import { h } from "../dom.js";
 import { moment, named, number, reason, t } from "../language.js";
-import { badges, card, facts, pager, passage, quote, sessionName, SOURCES, table } from "../parts.js";
+import { badges, card, facts, pager, passage, quote, requestName, sessionName, SOURCES, table } from "../parts.js";
 import { thread } from "./thread.js";
 
 const SCORED = ["retrieval", "knowledge"];
@@ -23,7 +23,7 @@ export async function request({ id, at }) {
         "h1",
         h("a", { href: to(`session/${snapshot.session}`) }, sessionName(snapshot)),
         " › ",
-        t("turn_n", snapshot.turn),
+        requestName(snapshot),
         badges(snapshot),
       ),
       pager(link(snapshot.previous), link(snapshot.next), [t("previous"), t("next")]),

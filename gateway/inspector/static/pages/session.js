@@ -12,6 +12,7 @@ import {
   events,
   pager,
   quote,
+  requestName,
   searchForm,
   sessionName,
   SOURCES,
@@ -100,14 +101,14 @@ function tokenChart(requests, fitted) {
       most("budget_counted") < 2 * most("tokens_history") && line(t("budget"), "budget", "budget_counted"),
     ].filter(Boolean),
     marks: marks.filter((mark) => mark.at.length),
-    label: (n) => [t("turn_n", requests[n].turn), requests[n].policy].filter(Boolean).join(" · "),
+    label: (n) => [requestName(requests[n]), requests[n].policy].filter(Boolean).join(" · "),
     link: (n) => to(`request/${requests[n].id}`),
   });
 }
 
 function requestTable(requests) {
   const rows = requests.map((one) => [
-    h("a", { href: to(`request/${one.id}`) }, t("turn_n", one.turn)),
+    h("a", { href: to(`request/${one.id}`) }, requestName(one)),
     quote(one.question),
     answer(one),
     one.policy,

@@ -61,6 +61,16 @@ const PHRASES = {
     "客户端丢掉了自己历史的开头。设置 `history: gateway` 可以补回",
   "the conversation started afresh after the policy's idle_timeout": "超过策略的 idle_timeout 后，对话重新开始",
   "was too large to fit, and the part with the text was left out": "太大放不下，含有这段文字的部分被省略",
+  "documents are searched afresh for each turn, and its passage was not chosen for this one":
+    "每一轮都会重新检索文档，本轮没有选中它所在的段落",
+  "the turn has no subject to search for": "本轮没有可供检索的主题",
+  "there are no documents to search": "没有可检索的文档",
+  "no passage matches the turn": "没有段落与本轮匹配",
+  "other passages of that document were sent": "发送的是该文档的其他段落",
+  "the question did not match that document": "问题与该文档不匹配",
+  "The last request searched no documents.": "最后一个请求没有检索文档。",
+  "No recorded request held it. Name a session to learn why it was passed over.":
+    "没有任何已记录的请求包含它。在某个会话中追查，可得知它为何未被选中。",
   "retrieval": "检索",
   "a pin": "置顶",
   "A pin (POST /context/pins) is never cut.": "置顶内容（POST /context/pins）永不裁剪。",
@@ -142,6 +152,29 @@ export default [
   [
     /^(".*") is in no message, prompt, summary, pin or document\. Try fewer words\.$/s,
     (text) => `消息、提示词、摘要、置顶和文档中都没有 ${text}。请试试更少的词。`,
+  ],
+  [/^(\d+) of (\d+) candidates are relevant$/, (some, all) => `${all} 个候选段落中有 ${some} 个相关`],
+  [
+    /^It is in the document (.*), of collection (\S+): (".*")$/s,
+    (name, collection, text) => `它在知识库 ${collection} 的文档 ${name} 中：${text}`,
+  ],
+  [/^It is in (the system prompt|the tool definitions): (".*")$/s, (where, text) => `它在${where}中：${text}`],
+  [/^It is in (?!a \w+ message)(.*)\.$/, (where) => `它在 ${where} 中。`],
+  [
+    /^For the last request, (.*)\. `ctxmode kb search` tries other wordings and options\.$/,
+    (why) => `对于最后一个请求，${why}。可用 \`ctxmode kb search\` 尝试其他说法和选项。`,
+  ],
+  [
+    /^that document was a candidate \(score (.*)\), and was turned down or had no room$/,
+    (score) => `该文档是候选（得分 ${score}），但被排除或没有空间`,
+  ],
+  [
+    /^Policy (.*) does not search that collection\. Add (`.*`)\.$/,
+    (policy, setting) => `策略 ${policy} 不检索该知识库。请添加 ${setting}。`,
+  ],
+  [
+    /^No policy searches that collection\. Add (`.*`) to one\.$/,
+    (setting) => `没有策略检索该知识库。请为某个策略添加 ${setting}。`,
   ],
   [/^(the window|the summary|retrieval) and (.*)$/, (one, others) => `${one}和${others}`],
 ];
