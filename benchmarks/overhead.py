@@ -12,7 +12,7 @@ from benchmarks.peers import REPLY
 from benchmarks.processes import Server
 
 _CHATS = 16
-_REPEATS = 3
+_REPEATS = 7
 
 
 async def _cpu(server: Server, play: Callable[[int], Awaitable[object]]) -> float:
@@ -43,6 +43,11 @@ async def per_chunk(server: Server, name: str, chunks: int = 1000) -> float:
     return 1000 * await _cpu(server, lambda chat: server.chat(body, f"{name}-{chat}")) / (_CHATS * chunks)
 
 
+def _spread(ratios: list[float]) -> str:
+    """Each is taken within one round, since a machine's speed drifts from one to the next."""
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 async def main(litellm: str | None) -> None:
     measures: dict[str, Callable[[Server, str], Awaitable[float]]] = {
         "a request of 200 messages": lambda server, name: per_request(server, name, 200, 30),
@@ -62,8 +67,8 @@ async def main(litellm: str | None) -> None:
                 servers.pop("LiteLLM", None)
             rounds = [{name: await measure(s, f"{number}-{n}") for name, s in servers.items()} for n in range(_REPEATS)]
             ms = {name: statistics.median(taken[name] for taken in rounds) for name in servers}
-            ratios = [f"gateway/relay {ms['gateway'] / ms['relay']:.2f}"]
-            ratios += [f"LiteLLM/gateway {ms['LiteLLM'] / ms['gateway']:.1f}"] if "LiteLLM" in servers else []
+            pairs = [pair for pair in (("gateway", "relay"), ("LiteLLM", "gateway")) if pair[0] in servers]
+            ratios = [f"{a}/{b} {_spread([taken[a] / taken[b] for taken in rounds])}" for a, b in pairs]
             print(f"  {what}: {', '.join(f'{name} {value:.3f}' for name, value in ms.items())}; {', '.join(ratios)}")
 
 

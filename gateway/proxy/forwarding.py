@@ -49,8 +49,8 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         exchange.outcome = "ok"
 
 
-async def send_chunk(send: Send, chunk: bytes) -> None:
-    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+def send_chunk(send: Send, chunk: bytes) -> Awaitable[None]:
+    return send({"type": "http.response.body", "body": chunk, "more_body": True})
 
 
 async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -> None:
