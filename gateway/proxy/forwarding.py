@@ -38,6 +38,8 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
             if exchange.streaming:
                 await send_chunk(send, refusal.event)
         return
+    finally:
+        observer.catch_up()
     if exchange.status != 200 or observer.error:
         error = observer.error or exchange.body
         exchange.overflow = overflow_in(400 if observer.error else exchange.status, error)

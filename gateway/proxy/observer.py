@@ -1,5 +1,6 @@
 """Reads a copy of the upstream's reply, streamed or not. It changes no byte, and nothing that it is given fails it."""
 
+import re
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,8 @@ _IN_PIECES = frozenset(
     {"content", "refusal", "reasoning", "reasoning_content", "arguments", "input", "text", "thinking", "summary"}
 )
 _DEEPEST = 8
+_FINISHES = re.compile(rb'"finish_reason"\s*+:\s*+(?!null)')
+_MOST_UNREAD = 64
 
 
 class Usage(Struct, frozen=True):
@@ -51,6 +54,7 @@ class Observer:
     _choices: dict[int, Json] = field(default_factory=dict)
     _line: list[bytes] = field(default_factory=list)
     _data: bytes = b""
+    _unread: list[bytes] = field(default_factory=list)
 
     @classmethod
     def of(cls, answer: Any) -> "Observer":
@@ -70,6 +74,15 @@ class Observer:
         self.done = True
 
     def feed(self, chunk: bytes) -> None:
+        """Whole events between the first token and the first finish wait for `catch_up`, which reads many for less."""
+        self._unread.append(chunk)
+        in_the_middle = self.has_token and not (self.finish_reasons or self._line or self._data)
+        may_wait = in_the_middle and chunk.endswith((b"\n\n", b"\r\n\r\n")) and not _FINISHES.search(chunk)
+        if not may_wait or len(self._unread) == _MOST_UNREAD:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        chunk, self._unread = b"".join(self._unread), []
         # Lines of bytes end only at CR and LF. Lines of text would also end at U+2028, inside the JSON.
         for line in chunk.splitlines(keepends=True):
             if line[-1] not in b"\r\n":
@@ -85,6 +98,7 @@ class Observer:
 
     def messages(self) -> list[Json]:
         """Each choice so far, as the upstream wrote it."""
+        self.catch_up()
         return [_joined(self._choices[index]) for index in sorted(self._choices)]
 
     def reply(self) -> Json | None:

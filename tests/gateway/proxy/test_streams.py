@@ -184,3 +184,19 @@ async def test_past_max_requests_the_gateway_says_that_it_is_busy(serve, upstrea
     go_on.set()
     assert ((await first).status, second.status, second.headers["retry-after"]) == (200, 503, "1")
     assert "server.max_requests" in json.loads(second.raw)["error"]["message"]
+
+
+async def test_the_timeout_is_on_silence_and_not_on_the_length_of_a_stream(serve, upstream):
+    async def steady_then_silent(request):
+        response = await stream(request)
+        for _ in range(15):
+            await response.write(event({"content": "a"}))
+            await asyncio.sleep(0.1)
+        await asyncio.sleep(60)
+
+    gateway = await serve(request={"timeout": 1})
+    upstream.script.append(steady_then_silent)
+    answer = await gateway.send([user("hi")], stream=True)
+    snapshot = await gateway.snapshot(answer)
+    assert (b"upstream_timeout" in answer.raw, snapshot["outcome"]) == (True, "timeout")
+    assert snapshot["reply"]["content"] == "a" * 15
