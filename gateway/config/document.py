@@ -48,12 +48,7 @@ def parse(
     name: str, text: str, environment: Mapping[str, str], only: Collection[str] | None = None, *, keyless: bool = False
 ) -> Document:
     """With `keyless`, a variable that holds a secret may be unset."""
-    # Pasted from a web page, or typed with a Chinese keyboard, these look like spaces and are read as letters.
-    if found := re.search(
-        r"(?m)^ *(?:[\u00a0\u3000][ \u00a0\u3000]*+(?:- )?[a-z_]+:|(?:- )?[a-z_]+:[\u00a0\u3000])", text
-    ):
-        line = text.count("\n", 0, found.start()) + 1
-        raise ConfigError(f"{name}:{line}: has a no-break or full-width space. Use an ordinary one.")
+    check_spaces(name, text)
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -73,6 +68,15 @@ def parse(
     document = Document(name)
     document.values = _Reader(document, text, environment, keyless).value(root, ())
     return document
+
+
+def check_spaces(name: str, text: str) -> None:
+    # Pasted from a web page, or typed with a Chinese keyboard, these look like spaces and are read as letters.
+    if found := re.search(
+        r"(?m)^ *(?:[\u00a0\u3000][ \u00a0\u3000]*+(?:- )?[a-z_]+:|(?:- )?[a-z_]+:[\u00a0\u3000])", text
+    ):
+        line = text.count("\n", 0, found.start()) + 1
+        raise ConfigError(f"{name}:{line}: has a no-break or full-width space. Use an ordinary one.")
 
 
 @dataclass

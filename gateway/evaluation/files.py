@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from gateway.config.document import CUT_BY_COMMENT
+from gateway.config.document import CUT_BY_COMMENT, check_spaces
 from gateway.failure import Failure
 
 _CUT_BY_COMMA = "a comma ends a text inside [ ] or { }. Put the text in quotes, or a space after a comma between two."
@@ -92,6 +92,7 @@ def _yaml_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     try:
         yield from ((1, value) for value in yaml.load_all(text, Loader) if value is not None)
     except yaml.MarkedYAMLError as error:
+        check_spaces(str(path), text)
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = 'Indent with spaces, and put text in quotes if it has ": ", or a "?" inside [ ] or { }.'
         raise Failure(f"{path}:{line}: not valid YAML: {error.problem}. {hint}") from None

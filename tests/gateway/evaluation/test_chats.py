@@ -58,8 +58,9 @@ def test_yaml_values_stay_as_they_were_typed(tmp_path):
         ("a.yaml", "messages:\n- User: a\n", ':2: message 1: unknown role "User". Did you mean "user"?'),
         ("a.yaml", "messages:\n- user：订单\n", ':1: message 1: "user：订单" needs ": "'),
         ("a.jsonl", '{"id": "1", "sent": {}, "received": {}}', ":1: this comes from `logs` or `export`"),
+        ("a.yaml", "id:\u00a0a\nmessages:\n- user: a\n", ":1: has a no-break or full-width space"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_mistake_is_named_by_its_line_and_cause(tmp_path, name, data, problem):
     with pytest.raises(Failure, match=re.escape(name + problem)):
