@@ -42,7 +42,7 @@ def preview(
     from gateway.evaluation.files import read_text
     from gateway.evaluation.recorded import chosen_policy, routed_on
     from gateway.evaluation.sandbox import open_bench
-    from gateway.proxy.call import json_object, parse_call
+    from gateway.proxy.call import as_received, json_object, parse_call
     from gateway.refusals import Refusal
     from gateway.snapshots.listing import Which
 
@@ -65,7 +65,7 @@ def preview(
                 json_object(data) if file else following | {"messages": [*held, {"role": "user", "content": message}]}
             )
             body |= {"model": model} if model else {}
-            routed = {k: value.encode().decode("latin-1") for k, value in routed_on(last).items()} if last else {}
+            routed = as_received(routed_on(last)) if last else {}
             call = parse_call(dumps(body), routed | dict(caller.headers), caller.tenant, loaded)
             who = who or replace(call.identity, user=user or call.identity.user)
             history = call.history if file else "client" if resends else "gateway"

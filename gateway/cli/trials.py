@@ -72,13 +72,14 @@ def caller_of(
     config: Config, headers: Sequence[str] | None, tenant: str | None, model: str | None, key: str | None = None
 ) -> "Caller":
     from gateway.evaluation.chats import Caller
+    from gateway.proxy.call import as_received
 
     sent = {"authorization": f"Bearer {key}"} if key else {}
     for header in headers or ():
         name, colon, value = header.partition(":")
         if not (colon and name.strip() and header.isprintable()):
             raise Failure("--header is written as 'NAME: VALUE'.")
-        sent[name.strip().lower()] = value.strip().encode().decode("latin-1")
+        sent |= as_received({name.strip().lower(): value.strip()})
     return Caller(config, sent, tenant or next(iter(config.settings.keys), "local"), model, time.time())
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from gateway.config.loading import Config
-from gateway.proxy.call import Call
+from gateway.proxy.call import Call, as_received
 from gateway.sessions.identity import Identity
 from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.reading import Snapshot, assembled
@@ -48,7 +48,7 @@ class RecordedSession(Struct, frozen=True):
         body, detail, who = snapshot.received or {}, snapshot.detail, self.identity
         named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
         named |= routed_on(snapshot) | {"x-stainless-retry-count": str(int("a retry" in detail.history_rule))}
-        sent = {name: value.encode().decode("latin-1") for name, value in named.items() if value} | dict(headers)
+        sent = as_received({name: value for name, value in named.items() if value}) | dict(headers)
         history: History | None = None
         if any(words in detail.history_rule for words in _NOT_THE_POLICYS):
             history = "client"

@@ -67,6 +67,11 @@ def headers_of(request: Request) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in request.scope["headers"]}
 
 
+def as_received(headers: Mapping[str, str]) -> dict[str, str]:
+    """What `headers_of` would give for a request that sent these in UTF-8."""
+    return {name: value.encode().decode("latin-1") for name, value in headers.items()}
+
+
 async def read_body(request: Request, limit: int) -> bytes:
     size, chunks, more = 0, [], True
     if int(request.headers.get("content-length") or 0) > limit:

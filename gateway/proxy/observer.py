@@ -98,7 +98,6 @@ class Observer:
 
     def messages(self) -> list[Json]:
         """Each choice so far, as the upstream wrote it."""
-        self.catch_up()
         return [_joined(self._choices[index]) for index in sorted(self._choices)]
 
     def reply(self) -> Json | None:
