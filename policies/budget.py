@@ -1,12 +1,16 @@
 """How many tokens a request may take, and how they are divided among the layers."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.jsontext import Json
+from policies.messages import Thread
 
 if TYPE_CHECKING:
     from policies.schema.policy import Policy
@@ -14,6 +18,11 @@ if TYPE_CHECKING:
 USABLE_SHARE = 0.8
 _DEFAULT_RESERVE = 1024
 _MARGIN = 32
+_UNLIMITED = 10**9
+_USUAL_WINDOW = 128_000
+"""Where a model's window is not known, documents are kept as if it were this large."""
+_MORE_DOCUMENTS = 3
+"""All of a user's documents together may take this many times the budget for history. The newest may take more."""
 
 
 class ModelLimit(Struct, frozen=True):
@@ -29,6 +38,8 @@ class Budget(Struct, frozen=True):
     tokens: int
     reason: str
     limit: ModelLimit
+    documents: frozenset[int] = frozenset()
+    """The positions of the user's documents that stay through every cut, and of the replies that ended their turns."""
 
     @property
     def counted(self) -> int:
@@ -36,18 +47,54 @@ class Budget(Struct, frozen=True):
         return int(self.tokens / self.limit.ratio)
 
 
-def budget_for(policy: "Policy", limit: ModelLimit, body: Json) -> Budget:
+def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread = (), prompt: int = 0) -> Budget:
+    """A written budget is a ceiling. A default one is for history, so `prompt` and documents come on top of it.
+
+    `prompt` is the tokens of the system prompt and the tools.
+    """
     asked = body.get("max_completion_tokens") or body.get("max_tokens")
-    return _within(policy.budget, limit, asked if isinstance(asked, int) and asked > 0 else _DEFAULT_RESERVE)
+    reserve = asked if isinstance(asked, int) and asked > 0 else _DEFAULT_RESERVE
+    if policy.has_ceiling:
+        return _within(policy.budget, "the policy's budget", limit, reserve)
+
+    most = _within(_UNLIMITED if limit.window else max(_USUAL_WINDOW, policy.budget), "", limit, reserve).counted
+    spare = most - prompt - min(policy.budget, most - prompt) // 2
+    brought, kept = _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
+    extra = int((prompt + brought) * limit.ratio)
+    reason = f"the default of {policy.budget:,} for history, and {extra:,} for the prompt, tools and documents"
+    budget = _within(policy.budget + extra, reason if extra else "the policy's budget", limit, reserve)
+    window = policy.window
+    return replace(budget, documents=kept) if kept and window and not (window.turns or window.tokens) else budget
+
+
+def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[int]]:
+    """The tokens that the user's documents need, and those that fit in `spare`, newest first.
+
+    Older ones are added only up to `most`, since some agents send every large tool result as a user message.
+    """
+    wanted, kept = 0, set[int]()
+    position = thread[-1].document if thread else -1
+    while position >= 0:
+        # The reply that ended the turn stays too, so that users and the assistant still take turns.
+        end = bisect_right(thread, position, key=attrgetter("asked")) - 1
+        last = thread[end] if end < len(thread) - 1 else thread[position]
+        group = {position: thread[position].tokens, last.position: last.tokens}
+        if wanted and wanted + sum(group.values()) > most:
+            break
+        wanted += sum(group.values())
+        if wanted <= spare and (last.opens_turn or (last.role == "assistant" and not last.calls)):
+            kept.update(group)
+        position = thread[position - 1].document if position else -1
+    return wanted, frozenset(kept)
 
 
 @lru_cache(maxsize=256)
-def _within(budget: int, limit: ModelLimit, reserve: int) -> Budget:
+def _within(budget: int, reason: str, limit: ModelLimit, reserve: int) -> Budget:
     if limit.window is None:
-        return Budget(budget, "the policy's budget; the model's window is not known", limit)
+        return Budget(budget, f"{reason}; the model's window is not known", limit)
     window = f"the model's window of {limit.window:,} (from {limit.source})"
     tokens, reason = min(
-        (budget, "the policy's budget"),
+        (budget, reason),
         (int(limit.usable * limit.window), f"{limit.usable:.0%} of {window}"),
         (max(limit.window - reserve - _MARGIN, limit.window // 4), f"{window}, less room for a reply of {reserve:,}"),
         key=lambda bound: bound[0],

@@ -7,8 +7,13 @@ from msgspec import Struct
 from policies.jsontext import digest
 
 
+def key_of(text: str) -> str:
+    """What an operator strikes a text by. The same words keep the same key when a summary is rebuilt."""
+    return digest(text.strip())[:8]
+
+
 class Entry(Struct, frozen=True):
-    """One line of a summary or a profile."""
+    """One line of a summary or a profile: a model's note, or words that a rule has quoted."""
 
     field: str
     text: str
@@ -16,32 +21,40 @@ class Entry(Struct, frozen=True):
     """The id of the message that it came from."""
     position: int
     by: Literal["rule", "model"]
-    topic: str = ""
-    """Names something that has one value at a time, such as the user's name. A later entry on it supersedes this."""
-    standing: bool = False
-    """An instruction in the user's own words, to be followed and not merely known."""
-    depth: int = 0
-    """How often the text has been compressed: 0 is word for word."""
+    quote: str = ""
+    """For a note, the words of that message on which it rests."""
+    speaker: str = "user"
+    """Whose words they are: `user`, `assistant`, `tool`, or `document` for what the user pasted."""
+    name: str = ""
+    """The speaker's name, in a conversation of several people."""
     said_at: float | None = None
     tokens: int = 0
     """What its line costs, label included."""
-    speaker: str = "user"
-    """Whose words it rests on: `user`, `assistant`, `tool`, or `document` for what the user pasted."""
     weight: float = 0.6
     """How likely it is to matter later, from 0 to 1."""
     ids: tuple[str, ...] = ()
-    """The identifiers in it, which only a correction may remove."""
+    """The identifiers that a rule found in it."""
     pattern: str = ""
     """The name of the operator's pattern that matched it."""
-    tentative: bool = False
-    """It may be about something else than the entry before it on its topic, so it supersedes nothing."""
-    lasting: bool = False
-    """It holds for the user beyond this conversation."""
+    topic: str = ""
+    """In a profile, names something that has one value at a time. A later entry on that topic replaces this one."""
+    removes: str = ""
+    """In a profile, the key of an entry from another session that the user has taken back. This one has no text."""
 
     @property
     def key(self) -> str:
-        """What an operator strikes it by. The same words keep the same key when a summary is rebuilt."""
-        return digest(self.text)[:8]
+        return key_of(self.text)
+
+
+class Correction(Struct, frozen=True):
+    """A later message has overridden what a note said of an earlier one."""
+
+    position: int
+    """Of the earlier message."""
+    quote: str
+    """Its words that no longer hold."""
+    later: Entry
+    """The words that override them."""
 
 
 class Summary(Struct, frozen=True):
@@ -51,8 +64,17 @@ class Summary(Struct, frozen=True):
     """The id of the last of those messages."""
     covered: int = 0
     entries: tuple[Entry, ...] = ()
-    retired: tuple[str, ...] = ()
-    """Keys of entries lifted by rule that a later statement has superseded."""
+    corrections: tuple[Correction, ...] = ()
+
+
+class Line(Struct, frozen=True, array_like=True):
+    """A message's place in the transcript."""
+
+    position: int
+    length: int | None = None
+    """How many of its first characters are shown. None shows all of it."""
+    heading: str = ""
+    """The day on which it was said, where that is known."""
 
 
 class Checkpoint(Struct, frozen=True):
@@ -67,6 +89,8 @@ class Checkpoint(Struct, frozen=True):
     made_at: int = 0
     """The length of the thread that was cut."""
     reason: str = ""
+    transcript: tuple[Line, ...] = ()
+    """Oldest first."""
     entries: tuple[Entry, ...] = ()
     """The summary, the last to go first."""
     summarised: int = 0

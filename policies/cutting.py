@@ -3,11 +3,12 @@
 from bisect import bisect_left
 
 from policies.checkpoint import Checkpoint
+from policies.layers import transcript
 from policies.layers.tool_results import may_shorten, offer, shown
 from policies.messages import Message, Thread
 from policies.situation import Situation
 from policies.space import space_for
-from policies.steps import may_cut_before, newest_step, opener
+from policies.steps import last_reply, may_cut_before, newest_step, opener
 
 _STUBS_SUFFICE = 0.3
 """Stubs alone will do if older steps then fill no more than this of the room that the newest leaves."""
@@ -43,8 +44,8 @@ def cut_to(situation: Situation, previous: Checkpoint, target: int) -> tuple[int
 def _target_with_results(situation: Situation, previous: Checkpoint, stubbed: int, target: int) -> int:
     """Raises `target` where dropping steps would gain little: that rewrites the first message, and so all the cache."""
     space, newest = space_for(situation), newest_step(situation.thread)
-    blocks = [entry.tokens for entry in previous.entries] + [item.tokens for item in offer(situation, previous).items]
-    high = space.high_water(sum(blocks))
+    items = (*offer(situation, previous).items, *transcript.offer(situation, previous).items)
+    high = space.high_water(sum(entry.tokens for entry in previous.entries) + sum(item.tokens for item in items))
     least, with_stubs = _window(situation, newest, 0), _window(situation, previous.cut, stubbed)
     uncut = least - sum(_size(situation, m, 0) for m in situation.thread[newest:] if may_shorten(situation, m))
 
@@ -62,17 +63,36 @@ def _window(situation: Situation, cut: int, stubbed: int) -> int:
 
 
 def _size(situation: Situation, message: Message, stubbed: int) -> int:
+    if message.position in situation.brought:
+        return 0
     if situation.policy.tool_results and (message.is_result or message.has_media):
         asked = message.position == situation.thread[-1].asked
         return message.tokens if asked else shown(situation, message, message.position < stubbed).tokens
     return message.tokens
 
 
+def least_window(situation: Situation, checkpoint: Checkpoint) -> int:
+    """The tokens that the window keeps however deep the next cut is."""
+    return _window(situation, _latest_cut(situation, checkpoint.cut, checkpoint.stubbed), checkpoint.stubbed)
+
+
+def _latest_cut(situation: Situation, floor: int, stubbed: int) -> int:
+    """The previous exchange stays if it fits, since "make it shorter" means nothing without it."""
+    thread, settings = situation.thread, situation.policy.window
+    if (reply := last_reply(thread)) is None or reply < floor:
+        return newest_step(thread)
+    room = min(space_for(situation).free, (settings and settings.tokens) or situation.budget)
+    # Cutting before the question keeps the same messages, and keeps the turn whole.
+    cut = reply - 1 if reply > floor and thread[reply - 1].opens_turn else reply
+    return cut if _window(situation, cut, stubbed) <= room else newest_step(thread)
+
+
 def _earliest(situation: Situation, floor: int, stubbed: int, target: int) -> int:
     """The earliest cut within `target`. One between turns is preferred while it keeps over half as much."""
     thread = situation.thread
     newest = newest_step(thread)
-    best, at_turn, tokens = newest, None, 0
+    best = latest = _latest_cut(situation, floor, stubbed)
+    at_turn, tokens = None, 0
     for position in range(len(thread) - 1, floor - 1, -1):
         message = thread[position]
         tokens += _size(situation, message, stubbed)
@@ -81,10 +101,10 @@ def _earliest(situation: Situation, floor: int, stubbed: int, target: int) -> in
         if position == floor or (position <= newest and may_cut_before(message)):
             first = opener(thread, position)
             if tokens + (_size(situation, first, stubbed) if first else 0) <= target:
-                best = position
+                best = min(best, position)
                 if message.opens_turn and tokens > target // 2:
                     at_turn = position
-    return max(floor, at_turn if at_turn is not None and best != floor else best)
+    return max(floor, at_turn if at_turn is not None and best != floor and at_turn <= latest else best)
 
 
 def _recent_results(situation: Situation, floor: int, room: int) -> int:

@@ -7,17 +7,19 @@ from msgspec.structs import replace
 
 from policies.budget import divide
 from policies.checkpoint import Checkpoint
+from policies.cutting import least_window
 from policies.items import FRESH_LAYERS, Offer
-from policies.layers import knowledge, profile, retrieval, summary, tool_results
+from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript
 from policies.layers.window import Window, window_at
 from policies.messages import question
-from policies.selection import Selection, select, wanted
+from policies.selection import Selection, select
 from policies.situation import Situation
 from policies.space import Space
 from policies.steps import newest_step
 
 OFFERS: dict[str, Callable[[Situation, Checkpoint], Offer]] = {
     "profile": profile.offer,
+    "transcript": transcript.offer,
     "summary": summary.offer,
     "tool_results": tool_results.offer,
     "retrieval": retrieval.offer,
@@ -54,23 +56,35 @@ def draft(space: Space, checkpoint: Checkpoint) -> Draft:
         return Draft(checkpoint, window, window.tokens(), {})
     offers = {name: OFFERS[name](situation, checkpoint) for name in policy.layers if name in OFFERS}
 
-    # The stable block takes no more than its share: what it borrowed would change from turn to turn.
+    # The stable block takes no more than its share: what it borrowed would change from turn to turn. The transcript
+    # was sized at the cut, by a share that moves with the thread.
     selections = {
-        name: select(offer, space.assured(name), count) for name, offer in offers.items() if name not in FRESH_LAYERS
+        name: select(offer, None if name == "transcript" else space.assured(name), count)
+        for name, offer in offers.items()
+        if name not in FRESH_LAYERS
     }
-    room = space.free - asked.tokens - sum(selection.tokens for selection in selections.values())
+    room = space.free - window.size(asked) - sum(selection.tokens for selection in selections.values())
 
     # The fresh block is sized on the window as it stood when the turn began, so it is the same all through a tool
     # loop. A loop that has already needed a cut keeps all the room that is not promised to others.
     cut_in_loop = checkpoint.made_at > asked.position + 1
-    claims = {"window": space.free if cut_in_loop else window.tokens(end=asked.position)} | {
-        name: wanted(offers[name], space.cap(name), count) for name in FRESH_LAYERS if name in offers
-    }
+    claims = {"window": space.free if cut_in_loop else window.tokens(end=asked.position)}
+    shares = {name: space.share(name) for name in policy.layers}
+    full: dict[str, Selection] = {}
+    for name in filter(offers.__contains__, FRESH_LAYERS):
+        offer = offers[name]
+        full[name] = select(offer, max(space.cap(name), offer.insists), count)
+        claims[name] = full[name].tokens
+        if offer.insists:
+            # Older messages give way to what the turn is about. The previous exchange does not.
+            shares["window"] = least_window(situation, checkpoint) - window.size(asked)
+            shares[name] = max(shares[name], offer.insists)
     order = [name for name in policy.layers if name in claims]
     if policy.window is None:
         room -= claims["window"]
-    given = divide(room, {name: claims[name] for name in order}, {name: space.share(name) for name in order})
-    selections |= {name: select(offers[name], given[name], count) for name in FRESH_LAYERS if name in offers}
+    given = divide(room, {name: claims[name] for name in order}, shares)
+    for name in filter(offers.__contains__, FRESH_LAYERS):
+        selections[name] = full[name] if given[name] >= claims[name] else select(offers[name], given[name], count)
     return Draft(checkpoint, window, window.tokens(), selections)
 
 
@@ -96,7 +110,7 @@ def squeezed(space: Space, full: Draft) -> Draft:
             if form.tokens < size:
                 changes[message.position], size = form, form.tokens
         left -= size
-    window = Window(window.messages, changes)
+    window = replace(window, changes=changes)
     shortened = replace(lean, window=window, window_tokens=window.tokens())
     return _with_layers_within(space, shortened, space.free - shortened.window_tokens)
 

@@ -56,6 +56,16 @@ def is_side_request(stored: Thread, raws: Sequence[Json], *, same_system: bool) 
     return any(len(words) >= 8 and text.find(words) > 0 for words in quotable)
 
 
+def is_trimmed(stored: Thread, raws: Sequence[Json]) -> bool:
+    """Whether the client has dropped or summarised the start of its history, as against editing a message in it.
+
+    A client that trims may keep its first turn. An edit keeps all that came before the edited message.
+    """
+    pairs = enumerate(zip(stored, raws, strict=False))
+    shared = next((n for n, (message, raw) in pairs if _signature(message.raw) != _signature(raw)), len(raws))
+    return shared <= 2 and shared < len(raws) - 1 and len(raws) <= len(stored)
+
+
 def _has_text(raw: Json) -> bool:
     content = raw.get("content")
     return any(isinstance(p, dict) and p.get("text") for p in content) if isinstance(content, list) else bool(content)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from policies.planning import Plan
 
 
-Fate = Literal["kept", "shortened", "summarised", "retrieved", "dropped"]
+Fate = Literal["kept", "shortened", "transcribed", "summarised", "retrieved", "dropped"]
 
 
 class Mark(Struct, frozen=True):
@@ -30,7 +30,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
             marks.append(Mark(start, end, fate, reason))
 
     done = 0
-    special = plan.window.changes.keys() | {m.position for m in plan.window.messages[:1] if m.position < cut}
+    special = plan.window.changes.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
     for position in [*sorted(special), len(plan.situation.thread)]:
         if done < min(position, cut):
             add(done, min(position, cut), "dropped", f"left the window when {why}")
@@ -38,6 +38,8 @@ def window_marks(plan: "Plan") -> list[Mark]:
             add(max(done, cut), position, "kept", "in the window")
         if change := plan.window.changes.get(position):
             add(position, position + 1, "shortened", change.reason)
+        elif position < cut and position in plan.window.brought:
+            add(position, position + 1, "kept", "the user brought a document in this turn")
         elif position < cut:
             add(position, position + 1, "kept", "it began the turn that the window opens in")
         done = position + 1

@@ -3,20 +3,30 @@
 A message knows the totals of the thread that ends with it, so nothing has to walk a long history twice.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from policies.jsontext import Json, deeper_than, digest, dumps
-from policies.tokens import CALL_FRAMING, MESSAGE_FRAMING, Count, part_tokens
+from policies.tokens import CALL_FRAMING, MESSAGE_FRAMING, Count, is_file, part_tokens
 
 T = TypeVar("T")
 
 MAX_NESTING = 200
 SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
+DOCUMENT_TOKENS = 4000
+"""A user message of this size, or one with a file attached, counts as a document that the user brought."""
 _OTHER_TEXT = ("name", "reasoning_content", "reasoning", "refusal")
+_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied")
+_TYPED_TOKENS = 300
+"""People rarely type more than this. The rest of a longer message is taken to be pasted."""
+_THINKING_TAG = "(?:think|thinking|reasoning|thought)"
+# Some chat templates open the reasoning in the prompt, so a reply may hold only the closing tag.
+_THINKING = rf"(?is)\A\s*+<({_THINKING_TAG})>.*?(?:</\1>|\Z)|\A(?:(?!<think>).)*?(?:\n</think>|</think>\n\n)"
 
 
 class InvalidMessage(ValueError):
@@ -49,6 +59,12 @@ class Message(Struct, frozen=True, eq=False):
     """The position of the user message that began the turn; -1 before the first."""
     bulky: int
     """The position of the latest tool result or message with media, up to this one; -1 if there is none."""
+    document: int
+    """The position of the latest document that the user brought, up to this message; -1 if there is none."""
+    typed: int
+    """Tokens that users have typed in the thread so far, without their long pastes."""
+    replied: int
+    """Tokens in the thread so far that did not come from a user."""
     _derived: dict[Hashable, Any] = {}
 
     @property
@@ -60,11 +76,30 @@ class Message(Struct, frozen=True, eq=False):
         return self.role in RESULT_ROLES
 
     @property
-    def full_text(self) -> str:
-        """The text with the tool calls written out."""
-        if not self.calls:
+    def said(self) -> str:
+        """The text without the reasoning that some models write in front of their reply."""
+        if self.role != "assistant" or "<" not in self.text:
             return self.text
-        return "\n".join(filter(None, [self.text, *(f"{call.name}({call.arguments})" for call in self.calls)]))
+        return self.derived("said", lambda: without_thinking(self.text))
+
+    @property
+    def full_text(self) -> str:
+        """What was said, with the tool calls written out."""
+        if not self.calls:
+            return self.said
+        calls = (f"{call.name}({call.arguments})" for call in self.calls)
+        return self.derived("full text", lambda: "\n".join(filter(None, [self.said, *calls])))
+
+    @property
+    def name(self) -> str:
+        """Which of several speakers wrote it, if the client says so."""
+        name = None if self.is_result else self.raw.get("name")
+        return " ".join(name[:64].split()) if isinstance(name, str) else ""
+
+    @property
+    def terseness(self) -> float:
+        """How little users write beside the replies, in the thread so far: from 0, as much or more, to 1, nothing."""
+        return max(0.0, 1 - self.typed / max(self.replied, 1))
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         """Works something out once. It may depend on `key`, this message and those before it, and on nothing else."""
@@ -125,6 +160,11 @@ def text_of(raw: Json) -> str:
     return content or ""
 
 
+def without_thinking(reply: str) -> str:
+    found = re.match(_THINKING, reply) if "</think>" in reply or re.match(r"\s*<", reply) else None
+    return reply[found.end() :].lstrip() if found else reply
+
+
 def media_of(raw: Json) -> list[Json]:
     content = raw.get("content")
     return [part for part in content if not is_text(part)] if isinstance(content, list) else []
@@ -183,16 +223,33 @@ def _call(call: Json) -> ToolCall:
 
 
 def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
-    text, tokens = text_of(raw), tokens_of(raw, count)
-    position, total, turn, asked = (
-        (parent.position + 1, parent.total, parent.turn, parent.asked) if parent else (0, 0, 0, -1)
+    text, tokens, media = text_of(raw), tokens_of(raw, count), media_of(raw)
+    position, total, turn, asked, bulky, document, typed, replied = (
+        (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0)
     )
     # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
     if raw["role"] == "user" and (text.strip() or not (parent and parent.is_result)):
-        turn, asked = turn + 1, position
+        turn, asked, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
+        if any(map(is_file, media)) or (tokens >= DOCUMENT_TOKENS and (not media or count(text) >= DOCUMENT_TOKENS)):
+            document = position
+    else:
+        replied += tokens
     id, form = chain(parent.id, parent.form, raw) if parent else chain("", "", raw)
-    media = bool(media_of(raw))
-    bulky = position if media or raw["role"] in RESULT_ROLES else parent.bulky if parent else -1
     return Message(
-        raw, raw["role"], text, calls_of(raw), media, tokens, id, form, position, total + tokens, turn, asked, bulky
+        raw=raw,
+        role=raw["role"],
+        text=text,
+        calls=calls_of(raw),
+        has_media=bool(media),
+        tokens=tokens,
+        id=id,
+        form=form,
+        position=position,
+        total=total + tokens,
+        turn=turn,
+        asked=asked,
+        bulky=position if media or raw["role"] in RESULT_ROLES else bulky,
+        document=document,
+        typed=typed,
+        replied=replied,
     )

@@ -11,10 +11,10 @@ from policies.checkpoint import Checkpoint
 from policies.cutting import cut_to, start_of_last_turns
 from policies.drafting import Draft, draft, squeezed
 from policies.jsontext import Json
-from policies.layers import summary, tool_results
+from policies.layers import summary, tool_results, transcript
 from policies.layers.window import Window
 from policies.rendering import Written, render, write_blocks
-from policies.selection import Selection
+from policies.selection import Selection, select
 from policies.situation import Situation
 from policies.space import Space, space_for
 from policies.tokens import REQUEST_FRAMING
@@ -51,10 +51,11 @@ def plan(situation: Situation) -> Plan:
     selections = space.standing | chosen.selections
     items = (item for selection in selections.values() for item in selection.kept)
     blocks = write_blocks(situation, chosen.window, items)
+    brought = sum(situation.thread[position].tokens for position in situation.brought)
     tokens = {
         "system": situation.system[-1].total if situation.system else 0,
         "tools": situation.tools,
-        "window": chosen.window_tokens + REQUEST_FRAMING,
+        "window": chosen.window_tokens + brought + REQUEST_FRAMING,
         **{source: selection.tokens for source, selection in selections.items()},
     }
     return Plan(
@@ -80,7 +81,11 @@ def may_be_cut(situation: Situation) -> bool:
         return True
     space = space_for(situation)
     room = space.free - sum(space.cap(name) for name in ("knowledge", "profile") if name in policy.layers)
-    return thread[-1].total > min(room, policy.window.tokens or room)
+    return _history_tokens(situation) > min(room, policy.window.tokens or room)
+
+
+def _history_tokens(situation: Situation) -> int:
+    return situation.thread[-1].total - sum(situation.thread[position].tokens for position in situation.brought)
 
 
 def _choose(space: Space) -> Draft:
@@ -123,7 +128,7 @@ def _might_fit_whole(space: Space) -> bool:
     policy, last = space.situation.policy, space.situation.thread[-1]
     if policy.window and policy.window.turns and last.turn > policy.window.turns + policy.window.slack:
         return False
-    return last.total <= space.free or bool(policy.tool_results and policy.tool_results.tools)
+    return _history_tokens(space.situation) <= space.free or bool(policy.tool_results and policy.tool_results.tools)
 
 
 def _excess(space: Space, candidate: Draft) -> str:
@@ -141,10 +146,10 @@ def _crowds_retrieval(space: Space, candidate: Draft) -> str:
     thread = space.situation.thread
     if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].opens_turn):
         return ""
-    held = candidate.stable + candidate.window_tokens - thread[-1].tokens
+    held = candidate.stable + candidate.window_tokens - candidate.window.size(thread[-1])
     return (
         "the budget, less retrieval's share, was reached"
-        if held > space.free - space.assured("retrieval") * 2 // 3
+        if held > space.free - space.for_retrieval(candidate.stable) * 2 // 3
         else ""
     )
 
@@ -163,8 +168,16 @@ def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: str) ->
 
 def _redrafted(space: Space, checkpoint: Checkpoint) -> Draft:
     situation, cut = space.situation, checkpoint.cut
+    if situation.policy.transcript:
+        room = space.for_transcript()
+        if room < space.assured("summary") // 2 and "share" not in situation.policy.transcript.model_fields_set:
+            # Written shares have left it next to nothing, so it takes what the summary does not need.
+            notes = replace(checkpoint, entries=summary.freeze(situation, checkpoint, space.assured("summary")))
+            spare = space.assured("summary") - select(summary.offer(situation, notes), None, situation.count).tokens
+            room = min(room + spare, space.cap("transcript"))
+        checkpoint = replace(checkpoint, transcript=transcript.freeze(situation, cut, room))
     if situation.policy.summary:
-        entries = summary.freeze(situation, cut, space.assured("summary"))
+        entries = summary.freeze(situation, checkpoint, space.assured("summary"))
         checkpoint = replace(checkpoint, entries=entries, summarised=min(cut, situation.summary.covered))
     if situation.policy.tool_results:
         references = tool_results.references(situation, cut, space.assured("tool_results"))

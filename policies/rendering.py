@@ -28,7 +28,7 @@ def write_blocks(situation: Situation, window: Window, items: Iterable[Item]) ->
         by_block.setdefault(item.block, []).append(item)
     if not by_block:
         return []
-    first, asked = next(m.position for m in window.messages if m.opens_turn), situation.thread[-1].asked
+    first, asked = window.carrier, situation.thread[-1].asked
     late = situation.policy.placement == "question"
     return [
         Written(block, asked if block is Block.REMINDER or (block.fresh and late) else first, _text(block, kept))

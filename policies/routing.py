@@ -67,7 +67,7 @@ def _would_lose(current: Policy, wanted: Policy, thread: Thread) -> bool:
     kept = _kept(current, thread)
     if kept >= thread[-1].total:
         return False
-    memories = [(policy.summary is not None, policy.retrieval is not None) for policy in (current, wanted)]
+    memories = [(bool(p.summary or p.transcript), bool(p.retrieval)) for p in (current, wanted)]
     return _kept(wanted, thread) > kept or any(new and not old for old, new in zip(*memories, strict=True))
 
 

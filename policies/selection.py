@@ -43,15 +43,6 @@ def select(offer: Offer, allowed: int | None, count: Count) -> Selection:
     return Selection(offer, kept, spent, allowed)
 
 
-def wanted(offer: Offer, cap: int, count: Count) -> int:
-    """What a layer would spend if no other wanted anything."""
-    if not offer.items or offer.wanted == 0:
-        return 0
-    if offer.wanted is None:
-        return select(offer, cap, count).tokens
-    return min(cap, offer.wanted + frame_tokens(offer.items[0].block, count))
-
-
 def heading_line(heading: str) -> str:
     return f"[{heading}]"
 

@@ -39,3 +39,6 @@ class Situation(Struct, frozen=True):
     """The search of the policy's collections."""
     repeated: bool = False
     """The user is asking an earlier question again."""
+    brought: frozenset[int] = frozenset()
+    """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
+    now: float | None = None

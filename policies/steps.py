@@ -1,6 +1,6 @@
 """Where a thread may be cut. Calls and results are paired by adjacency, because call ids repeat."""
 
-from policies.messages import Message, Thread, ToolCall
+from policies.messages import RESULT_ROLES, Message, Thread, ToolCall
 
 
 def may_cut_before(message: Message) -> bool:
@@ -16,6 +16,14 @@ def newest_step(thread: Thread) -> int:
 def opener(thread: Thread, cut: int) -> Message | None:
     """The user message that has to stay although it lies before `cut`, because the cut falls inside its turn."""
     return thread[thread[cut].asked] if cut < len(thread) and 0 <= thread[cut].asked < cut else None
+
+
+def last_reply(thread: Thread) -> int | None:
+    """The position of the reply that the user is now answering. None in a tool loop, and in the first turn."""
+    if not (thread and thread[-1].opens_turn):
+        return None
+    before = next((message for message in reversed(thread) if message.role in ("assistant", *RESULT_ROLES)), None)
+    return before.position if before and before.role == "assistant" and may_cut_before(before) else None
 
 
 def call_for(thread: Thread, result: Message) -> ToolCall | None:

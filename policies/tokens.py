@@ -1,5 +1,7 @@
 """What a payload costs in tokens. Text is counted; media are priced by kind, never by the length of their base64."""
 
+import base64
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +17,8 @@ _LOW_DETAIL_IMAGE = 85
 _IMAGE = 1445  # The most that OpenAI's tile formula charges.
 _BASE64_PER_AUDIO_TOKEN = {"wav": 4000, "mp3": 1000}  # Ten tokens a second, at the lowest common bit rates.
 _BASE64_PER_FILE_TOKEN = 60
-_FILE = 1500
+_PAGE = 1500  # Providers send the model each page's text and a picture of it.
+_MOST_PAGES = 10_000
 _PROMPT_FIELDS = ("tools", "functions", "tool_choice", "function_call", "response_format")
 
 
@@ -28,10 +31,33 @@ def part_tokens(part: Json, count: Count) -> int:
         return _LOW_DETAIL_IMAGE if detail.get("detail") == "low" else _IMAGE
     if kind == "input_audio":
         return 1 + len(str(detail.get("data"))) // _BASE64_PER_AUDIO_TOKEN.get(str(detail.get("format")), 1000)
+    if is_file(part) and (pages := _pdf_pages(detail.get("file_data") or _source_data(part))):
+        return _PAGE * pages
     written = dumps(part).decode()
     if kind in ("file", "document", "video_url", "audio_url") or ";base64," in written:
-        return max(_FILE, len(written) // _BASE64_PER_FILE_TOKEN)
+        return max(_PAGE, len(written) // _BASE64_PER_FILE_TOKEN)
     return count(written)
+
+
+def is_file(part: Json) -> bool:
+    return part.get("type") in ("file", "document")
+
+
+def _source_data(part: Json) -> Any:
+    return part["source"].get("data") if isinstance(part.get("source"), dict) else None
+
+
+def _pdf_pages(data: Any) -> int:
+    """The number of pages in a PDF that is given in base64, or 0 if it is anything else."""
+    if not isinstance(data, str) or not (encoded := data.rpartition(",")[2]).startswith("JVBER"):
+        return 0
+    from pypdf import PdfReader
+
+    try:
+        tree: Any = PdfReader(io.BytesIO(base64.b64decode(encoded))).root_object["/Pages"]
+        return min(max(int(tree["/Count"]), 0), _MOST_PAGES)
+    except Exception:  # A damaged file can fail in any way, and is the provider's to refuse.
+        return 0
 
 
 def prompt_fields(body: Json) -> str:

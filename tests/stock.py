@@ -9,7 +9,7 @@ from gateway.store.store import open_store
 from tests.rig import SUMMARISER, completion
 from tests.talk import chatter, system, turn
 
-POLICY = {"budget": 1200, "summary": {"method": "model", "model": SUMMARISER}, "profile": {}}
+POLICY = {"budget": 1200, "summary": {"method": "model", "model": SUMMARISER}, "profile": {"method": "rules"}}
 ODD_TEXT = "零 \x00 \ud83d \ufdd0 \u2028"
 
 
@@ -21,7 +21,7 @@ async def pin(gateway, text, session=None, user=None, key="key-a"):
 
 async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None):
     """A session under `POLICY` with a row in every table that it can have one in. Its texts hold `name`."""
-    change = f'{{"add": [{{"field": "facts", "text": "The order of {name} is ZX-48213.", "source": 1}}]}}'
+    change = f'{{"add": [{{"field": "facts", "text": "The order of {name} is ZX-48213.", "quote": "is ZX-48213"}}]}}'
     gateway.upstream.summarise = lambda _: completion(change)
     said = f"My name is {name}. Always answer in French. The order of {name} is ZX-48213. {ODD_TEXT}"
     tools = [{"type": "function", "function": {"name": f"find_{name}"}}]

@@ -84,7 +84,7 @@ async def test_code_assistant_sends_two_turns_with_source_and_recall(cook):
 
 async def test_project_assistant_carries_a_decision_into_another_chat(cook, upstream):
     async with (await cook("project-assistant")).in_process() as gateway:
-        added = {"add": [{"field": "decisions", "text": "Decided to use copper pipes", "source": 1}]}
+        added = {"add": [{"field": "decisions", "text": "Decided to use copper pipes", "quote": "use copper pipes"}]}
         upstream.script += [completion(), completion(json.dumps(added))]
         await gateway.send([user("We decided to use copper pipes.")], headers={"x-project-id": "house"})
         await eventually(lambda: gateway.sql("SELECT 1 FROM profiles"))

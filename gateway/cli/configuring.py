@@ -46,7 +46,11 @@ def check(
     say_table(
         ("policy", "budget", "layers"),
         [
-            (name + " (default)" * (name == router.default), policy.budget, ", ".join(policy.layers) or "none")
+            (
+                name + " (default)" * (name == router.default),
+                f"{policy.budget:,}{'' if policy.has_ceiling else ' for history'}",
+                ", ".join(policy.layers) or "none",
+            )
             for name in used
             if (policy := router.policies[name])
         ],

@@ -113,6 +113,13 @@ def _say_report(report: Json, source: str, *, misses: bool) -> None:
     results = report["results"]
     say(f"{counted(results[0]['questions'], 'question')} {source}\n")
     say_table(list(line(results[0])), (list(line(result).values()) for result in results))
+    if kinds := results[0]["kinds"]:
+        say()
+        rows = (
+            [kind, asked["questions"], *(shown_percent(r["kinds"][kind]["recall"]) for r in results)]
+            for kind, asked in kinds.items()
+        )
+        say_table(["kind", "questions", *(result["name"] for result in results)], rows)
     for result in results if misses else ():
         if result["misses"]:
             say(f"\nMissed under {result['name']}", style="bold")

@@ -27,7 +27,7 @@ def commands() -> typer.Typer:
 
 
 def show(session: Session, config: ConfigPath = None, store: StoreUrl = None, as_json: AsJson = False) -> None:
-    """List the entries, each with its key and the message that it came from."""
+    """List the transcript's messages and the summary's entries, each with its key and the message that it came from."""
 
     async def run() -> None:
         async with _opened(session, config, store) as summary:
@@ -45,7 +45,7 @@ def strike(
     config: ConfigPath = None,
     store: StoreUrl = None,
 ) -> None:
-    """Take an entry out of the summary, from the next request on. The message that it came from stays."""
+    """Take an entry out of the summary and the transcript, from the next request on. The stored message stays."""
 
     async def run() -> None:
         async with _opened(session, config, store) as summary:
@@ -91,9 +91,8 @@ async def _opened(
 
 async def _say_entries(summary: "SessionSummary") -> None:
     if entries := await summary.entries():
-        say_table(
-            ("key", "message", "by", "field", "text"), [(e.key, e.position + 1, e.by, e.field, e.text) for e in entries]
-        )
+        rows = [(e.key, e.position + 1, e.by, e.field, one_line(e.text, 400)) for e in entries]
+        say_table(("key", "message", "by", "field", "text"), rows)
     elif summary.policy.summary is None:
         say(f"The policy {summary.policy_name} keeps no summary.")
     else:

@@ -38,7 +38,10 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         listed = ", ".join(f"{name} {share:.0%}" for name, share in policy.shares.items() if share)
         yield (), f"the shares come to {total:.0%} ({listed}), so those of low priority will not get theirs."
     if policy.budget < 200:
-        yield ("budget",), f"is {policy.budget} tokens, which holds no conversation. Did you mean {policy.budget}k?"
+        yield (
+            ("budget" if policy.has_ceiling else "history_budget",),
+            f"is {policy.budget} tokens, which holds no conversation. Did you mean {policy.budget}k?",
+        )
     for name in ("summary", "profile"):
         if policy.shares.get(name) == 0:
             yield (name,), "has no share of the budget left, so it will be empty. Give it a `share`."
@@ -51,7 +54,7 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         yield ("window", "low_water"), "frees so little that nearly every turn cuts and breaks the cache. Try 50%."
     if policy.placement == "system" and (policy.retrieval or policy.knowledge):
         yield ("placement",), "`system` changes the start of the prompt on every turn, so the cache never holds."
-    if window is None and (idle := {"summary", "retrieval"} & policy.layers.keys()):
+    if window is None and (idle := {"transcript", "summary", "retrieval"} & policy.layers.keys()):
         yield ("window",), f"is off, so nothing is cut and {' and '.join(sorted(idle))} will never be used."
     if fallback and fallback.min_logprob is not None and not policy.request.extra.get("logprobs"):
         yield (
@@ -65,4 +68,4 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         and policy.profile.method == "rules"
         and policy.profile.fields.keys() - {"identity", "preferences"}
     ):
-        yield ("profile", "fields"), "rules cannot fill fields of your own. Add `method: model`."
+        yield ("profile", "fields"), "rules cannot fill fields of your own. Leave out `method: rules`."

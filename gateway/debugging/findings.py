@@ -12,6 +12,7 @@ _PHRASES = {
     "system": "the system prompt",
     "tools": "the tool definitions",
     "window": "the window",
+    "transcript": "the transcript",
     "summary": "the summary",
     "profile": "the profile",
     "pins": "a pin",

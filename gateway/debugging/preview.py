@@ -18,7 +18,7 @@ from policies.tokens import Count
 
 _FIGURES = ("policy", "turn", "budget", "tokens_received", "tokens_history", "tokens_sent", "sources")
 _FOR_CALLERS = (*_FIGURES, "outcome", "history", "marks")
-_FROM_THE_THREAD = ("summary", "retrieval", "tool_results")
+_FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
 
 
 async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, call: Call) -> Snapshot:

@@ -13,7 +13,7 @@ from gateway.debugging.needle import Needle
 from gateway.debugging.sightings import SOURCE_NAMES
 from gateway.snapshots.reading import Snapshot
 from gateway.upstreams.target import target_for
-from policies.budget import ModelLimit, budget_for
+from policies.budget import Budget, ModelLimit, budget_for
 from policies.jsontext import Json, loads
 from policies.messages import Message, extend
 from policies.planning import may_be_cut, plan
@@ -42,7 +42,9 @@ def remedies(snapshot: Snapshot, position: int, needle: Needle, config: Config, 
             written = yaml.safe_dump(setting, default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
             text = f"`{written}` in policy {name} would have sent it, through {layers_in_words([layer])}."
             found.append(Finding("fix", layer, text, id, setting=setting))
-    if trial.budget({"budget": 10**9}) < snapshot.row["tokens_history"] and not any(f.code == "window" for f in found):
+    if trial.budget({"budget": 10**9}).counted < snapshot.row["tokens_history"] and not any(
+        f.code == "window" for f in found
+    ):
         text = f"A larger budget would not help: the model's window is {snapshot.detail.window:,} tokens."
         found.append(Finding("note", "model_window", text, id))
     return [*found, Finding("fix", "pins", "A pin (POST /context/pins) is never cut.")]
@@ -61,23 +63,25 @@ class _Trial:
     def __post_init__(self) -> None:
         self.thread = extend((), self.snapshot.thread, self.count)
 
-    def budget(self, setting: Json) -> int:
+    def budget(self, setting: Json) -> Budget:
         detail, model = self.snapshot.detail, target_for(self.config.settings, self.snapshot.row["model"]).settings
         limit = ModelLimit(model.context_window or detail.window, "", model.usable_share, detail.ratio)
-        return budget_for(self._changed(setting), limit, self.snapshot.sent or {}).counted
+        prompt = sum(_sources(self.snapshot).get(name, 0) for name in ("system", "tools"))
+        return budget_for(self._changed(setting), limit, self.snapshot.sent or {}, self.thread, prompt)
 
     def through(self, setting: Json) -> list[str]:
         snapshot, policy = self.snapshot, self._changed(setting)
-        sources = _sources(snapshot)
+        sources, budget = _sources(snapshot), self.budget(setting)
         situation = Situation(
             policy,
-            self.budget(setting),
+            budget.counted,
             self.count,
             self.thread,
             extend((), snapshot.system, self.count),
             sum(sources.get(name, 0) for name in _PAID_FOR),
             dates=dict.fromkeys((message.id for message in self.thread), float(snapshot.row["at"])),
             repeated="repeated" in snapshot.row["flags"],
+            brought=budget.documents,
         )
         if policy.retrieval and may_be_cut(situation):
             self.recall = self.recall or HistoryIndex(self.count).search(self.thread)
@@ -97,6 +101,10 @@ class _Trial:
 def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Json]]]:
     """For each layer, the settings to try, the smallest change first."""
     policy, last = trial.policy, trial.thread[-1]
+    if policy.transcript is None:
+        yield "transcript", [{"transcript": {}}, {"transcript": {"share": 0.5}}]
+    elif message.opens_turn:
+        yield "transcript", [{"transcript": {"share": 0.5}}]
     if policy.summary is None:
         yield "summary", [{"summary": {}}, *_patterns(trial.needle, message)]
     else:
@@ -105,7 +113,7 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
     if policy.retrieval is None:
         yield "retrieval", [{"retrieval": {}}]
     elif "retrieval" in trial.snapshot.layers and trial.snapshot.layers["retrieval"].items:
-        yield "retrieval", [{"retrieval": {"max_tokens": 2 * policy.retrieval.max_tokens}}]
+        yield "retrieval", [{"retrieval": {"max_tokens": _rounded(2 * trial.snapshot.layers["retrieval"].tokens)}}]
     if policy.tool_results is None and (message.is_result or message.calls):
         yield "references", [{"tool_results": {}}]
 

@@ -19,6 +19,7 @@ Cause = Literal["cut", "shortened", "not_in_thread", "withdrawn"]
 _LAYER_OF = {
     Block.STANDING: "instructions",
     Block.PROFILE: "profile",
+    Block.TRANSCRIPT: "transcript",
     Block.SUMMARY: "summary",
     Block.REFERENCES: "references",
     Block.RECALLED: "retrieval",

@@ -95,8 +95,10 @@ def _left(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Findin
         code, why = "withdrawn", _WITHDRAWN.get(layer, "")
         if layer == "system":
             code, why = _system_gone(now)
-        elif layer == "window" or (layer in ("summary", "references") and now.loss == "not_in_thread"):
+        elif layer == "window" or (layer in ("transcript", "summary", "references") and now.loss == "not_in_thread"):
             code, why = _cause(traces, seen, now)
+        elif layer == "transcript":
+            code, why = "displaced", "the transcript had no room for all of the past, or it was struck"
         elif layer in ("summary", "references"):
             code, why = "displaced", "other entries took its room, a later statement replaced it, or it was struck"
         if before.request.policy != now.request.policy:

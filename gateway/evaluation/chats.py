@@ -27,6 +27,7 @@ class Question(Struct, frozen=True):
     evidence: tuple[str, ...]
     answers: tuple[str, ...]
     """A reply that holds any of them is right."""
+    kind: str = ""
 
 
 class Caller(Struct, frozen=True):
@@ -123,7 +124,7 @@ def _question(value: Any, place: str) -> Question:
     evidence, answers = (_texts(value.get(key), f'{place}: "{key}"') for key in ("evidence", "answer"))
     if not evidence:
         raise Failure(f'{place}: needs "evidence": the words, or a list of them, that the model must be sent.')
-    return Question(_text(value["question"]), evidence, answers)
+    return Question(_text(value["question"]), evidence, answers, _text(value.get("kind")))
 
 
 def _texts(value: Any, place: str) -> tuple[str, ...]:

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from policies.jsontext import Json
-from policies.memory.facts import lift_all
-from policies.memory.record import current
+from policies.memory.facts import facts_of
+from policies.memory.values import INCIDENTAL
 from policies.messages import Thread, calls_of, text_of
 from policies.results.mentions import names_of
-from policies.schema.summary import SummarySettings
-from policies.tokens import Count
 
 
 class Prompt:
@@ -26,10 +24,10 @@ class Prompt:
         return all(map(self.has, re.split(r"(?<=[。！？\n])|(?<=[.!?])\s", piece)))
 
 
-def facts_in(thread: Thread, count: Count) -> list[Sequence[str]]:
-    """What the user has said that rules take for a fact which still holds: its ids, or else its words."""
-    said = [entry for entry in current(lift_all(thread, SummarySettings(), count)) if entry.speaker == "user"]
-    return list(dict.fromkeys(entry.ids or tuple(filter(None, entry.text.split("…"))) for entry in said))
+def facts_in(thread: Thread) -> list[Sequence[str]]:
+    """The ids, amounts, dates and contact details that the user gave: each as its ids, or else as its sentence."""
+    said = (e for message in thread for e in facts_of(message, {}) if e.speaker == "user" and e.weight > INCIDENTAL)
+    return list(dict.fromkeys(entry.ids or (entry.text,) for entry in said))
 
 
 def names_reused(reply: Json, history: Iterable[Json]) -> list[str]:

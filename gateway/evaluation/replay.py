@@ -54,7 +54,9 @@ class Replay:
         if self._recorded.counts["requests"] and "'header':" in routes:
             notes.append("The log has a header only where a route matched on it. Give any other with --header.")
         if not self._full.counts["facts"]:
-            notes.append("Rules found no fact in what users said. `ctxmode eval` measures recall of what you name.")
+            notes.append(
+                "Users gave no id, amount, date or contact detail. `ctxmode eval` measures recall of what you name."
+            )
         if unpriced:
             names, typical = ", ".join(model or "a model without a name" for model in unpriced), Rates()
             notes.append(
@@ -85,10 +87,12 @@ class Replay:
                     )
             if not attempts[0].conversation.side_request:
                 last = attempts[0].conversation.thread, sents
+        for sandbox in self._sandboxes:
+            await sandbox.end()
         if last is None:
             return
         self._conversations += 1
-        facts = facts_in(last[0], self._bench.count)
+        facts = facts_in(last[0])
         for totals, sent in last[1]:
             prompt = Prompt(sent.body["messages"])
             totals.counts.update(facts=len(facts), facts_kept=sum(all(map(prompt.has, fact)) for fact in facts))

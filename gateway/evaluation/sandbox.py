@@ -84,6 +84,11 @@ class Sandbox:
         self._conversations = Conversations(self.store, self._cache, bench.count)
         self._planner = Planner(self.store, self._conversations, bench.limits, bench.searcher, bench.count)
 
+    async def end(self) -> None:
+        """Does the work that a server would do once the conversation has gone quiet."""
+        self._summaries.hurry()
+        await self._summaries.finish()
+
     async def plan(self, call: Call, pins: Sequence[Pin] = ()) -> Attempt:
         """Leaves the session where it was, until `answer`."""
         self.store.pins, call = list(pins), replace(call, policy=self._policy or call.policy)

@@ -22,6 +22,7 @@ class Score(Struct, frozen=True):
     reply: str | None
     right: bool | None
     """None where the model was not asked."""
+    kind: str
 
 
 class Evaluation:
@@ -41,6 +42,7 @@ class Evaluation:
             for messages, reply in chat.turns() if self._play else ():
                 if reply:
                     await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), reply)
+            await sandbox.end()
             self._notes.add_model_calls(sandbox.store.model_calls)
             new = [await self._score(sandbox, chat, question, caller) for question in chat.questions]
             unsaid = {piece: None for piece in unsaid if any(piece in score.missing for score in new)}
@@ -63,16 +65,19 @@ class Evaluation:
         missing = tuple(piece for piece in question.evidence if not prompt.has_evidence(piece))
         reply = await ask(self._bench.upstreams, attempt) if self._asks and question.answers else None
         right = None if reply is None else is_right(reply, question.answers)
-        return Score(chat.id, question.text, len(question.evidence), missing, attempt.plan.total, reply, right)
+        pieces, tokens = len(question.evidence), attempt.plan.total
+        return Score(chat.id, question.text, pieces, missing, tokens, reply, right, question.kind)
 
 
 def _result(name: str, scores: list[Score]) -> Json:
     asked = [score for score in scores if score.right is not None]
+    kinds = sorted({score.kind for score in scores} - {""})
     return {
         "name": name,
         **_recall(scores),
         "single": _recall([score for score in scores if score.pieces == 1]),
         "multiple": _recall([score for score in scores if score.pieces > 1]),
+        "kinds": {kind: _recall([score for score in scores if score.kind == kind]) for kind in kinds},
         "complete": percent(sum(not score.missing for score in scores), len(scores)),
         "mean_tokens": round(sum(score.tokens for score in scores) / max(1, len(scores))),
         "asked": len(asked),

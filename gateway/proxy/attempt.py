@@ -113,7 +113,9 @@ class Planner:
         if target.name != target.model and not target.settings.litellm:
             body = {**body, "model": target.name}
         limit = await self._limits.of(target, call.identity.tenant, call.headers, may_load=not preview)
-        budget = budget_for(policy, limit, body)
+        tools = await self._tools(body)
+        prompt = tools + (conversation.system[-1].total if conversation.system else 0)
+        budget = budget_for(policy, limit, body, conversation.thread, prompt)
 
         profile = await self._profile(call, conversation, policy)
         situation = Situation(
@@ -122,7 +124,7 @@ class Planner:
             self._count,
             conversation.thread,
             conversation.system,
-            await self._tools(body),
+            tools,
             await self._checkpoint(call, conversation, policy, budget),
             await self._summary(call, conversation, policy.summary),
             frozenset(conversation.session.state.struck),
@@ -130,6 +132,8 @@ class Planner:
             conversation.session.pins,
             profile.entries(call.at) if profile else (),
             repeated=repeated_question(conversation.thread) is not None,
+            brought=budget.documents,
+            now=call.at,
         )
         situation, notes = await self._searcher.gather(call, conversation, situation, preview=preview)
         await let_others_catch_up()
@@ -172,10 +176,11 @@ class Planner:
             lambda: learned(settings, conversation.thread, summary, session.memory.dates, self._count),
             long=_is_long(conversation),
         )
-        afresh_at = call.at if conversation.idle else session.state.afresh_at
+        afresh_at = call.at if conversation.idle or conversation.trimmed else session.state.afresh_at
         with suppress(StoreError):
             stored = await self._store.reader.profile(call.identity.tenant, scope)
-            return Profile(call.identity, scope, stored, own, afresh_at, session.state.struck)
+            struck, thread = session.state.struck, conversation.thread
+            return Profile(call.identity, scope, stored, own, afresh_at, thread, struck, summary.covered)
         return None
 
 

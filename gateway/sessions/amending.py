@@ -12,16 +12,18 @@ from gateway.sessions.cache import Memory
 from gateway.sessions.identity import Identity
 from gateway.sessions.summaries import Work
 from gateway.sessions.summariser import Order
-from gateway.snapshots.detail import Detail
+from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.listing import Which, one_session, snapshot_query
-from gateway.snapshots.reading import texts_by_id
+from gateway.snapshots.reading import load_snapshot
 from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
 from gateway.store.writer import Write
-from policies.checkpoint import Entry, Summary
+from policies.checkpoint import Checkpoint, Entry, Summary, key_of
 from policies.layers.summary import freeze
+from policies.memory.facts import blank_entry
+from policies.memory.record import is_struck
 from policies.messages import Thread
 from policies.schema.policy import Policy
 from policies.situation import Situation
@@ -40,32 +42,45 @@ class SessionSummary(Struct, frozen=True):
     model: str
     budget: int
     cut: int
+    transcribed: list[int]
+    """The positions of the messages that the latest request's transcript held."""
 
     async def entries(self) -> list[Entry]:
-        """What the summary is made from now. A request gets as many of them as its budget has room for."""
-        if (settings := self.policy.summary) is None:
-            return []
-        summary = await self.runtime.store.reader.furthest(
-            self.identity.key, summary_shape(settings), self.thread, Summary
-        )
-        situation = Situation(
-            self.policy, self.budget, self.runtime.count, self.thread,
-            summary=summary or Summary(), struck=frozenset(self.state.struck), dates=self.memory.dates,
-        )  # fmt: skip
-        return sorted(freeze(situation, self.cut, settings.max_tokens), key=lambda entry: entry.position)
+        """The transcript's messages, and what the summary is made from. A request gets as many as it has room for."""
+        settings, struck, dates = self.policy.summary, frozenset(self.state.struck), self.memory.dates
+        entries = [
+            replace(blank_entry(message), field="transcript", text=message.said, said_at=dates.get(message.id))
+            for message in (self.thread[position] for position in self.transcribed if position < self.cut)
+            if key_of(message.said) not in struck
+        ]
+        if settings:
+            shape = summary_shape(settings)
+            summary = await self.runtime.store.reader.furthest(self.identity.key, shape, self.thread, Summary)
+            situation = Situation(
+                self.policy, self.budget, self.runtime.count, self.thread,
+                summary=summary or Summary(), struck=struck, dates=dates,
+            )  # fmt: skip
+            whole = {entry.key for entry in entries}
+            entries += [
+                e for e in freeze(situation, Checkpoint(cut=self.cut), settings.max_tokens) if e.key not in whole
+            ]
+        return sorted(entries, key=lambda entry: entry.position)
 
     async def strike(self, key: str) -> Entry:
-        """The entry goes from the summary, and from what this session gives to a profile, for good."""
-        entry = next((entry for entry in await self.entries() if entry.key == key), None)
+        """The entry goes for good: from the transcript, the summary and what this session gives to a profile."""
+        entries = await self.entries()
+        entry = next((entry for entry in entries if entry.key == key), None)
         if entry is None:
             raise Failure(f'The summary has no entry "{key}". `ctxmode summary show` lists them.')
         query = profiles.select().where(profiles.c.session == self.identity.key)
         given = await self.runtime.store.database.rows(query)
 
+        def is_kept(other: Entry) -> bool:
+            return not is_struck(other, self.thread, {key})
+
         def change(state: SessionState, rows: Rows) -> SessionState:
             rows.profiles = [
-                row._asdict()
-                | {"entries": encoded([e for e in decoded(row.entries, tuple[Entry, ...]) if e.key != key])}
+                row._asdict() | {"entries": encoded([e for e in decoded(row.entries, tuple[Entry, ...]) if is_kept(e)])}
                 for row in given
             ]
             return replace(state, struck=(*state.struck, key))
@@ -104,9 +119,13 @@ async def summary_of(runtime: Runtime, which: Which) -> SessionSummary:
         raise Failure(
             f'That session is under the policy "{row.policy}", which this config lacks. Name it with --config.'
         )
-    detail = decoded((await texts_by_id(store, identity.key, [row.detail]))[row.detail], Detail)
-    cut = max((end for _, end, fate, _ in detail.marks if fate == "dropped"), default=0)
+    snapshot = await load_snapshot(store, row._asdict() | {"leaf": None, "reply": None})
+    cut = max((end for _, end, fate, _ in snapshot.detail.marks if fate == "dropped"), default=0)
+    lines = snapshot.layers.get("transcript", LayerRecord()).items
+    transcribed = [line.position for line in lines if line.span and line.position is not None]
     (state, _), memory = await store.session(identity), Memory()
     thread = await runtime.conversations.stored_thread(identity.key, memory, state.head)
     names = (row.policy, policies[row.policy], row.model)
-    return SessionSummary(runtime, identity, state, thread, memory, *names, row.budget, min(cut, len(thread)))
+    return SessionSummary(
+        runtime, identity, state, thread, memory, *names, row.budget, min(cut, len(thread)), transcribed
+    )

@@ -17,7 +17,7 @@ from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.checkpoint import Checkpoint
-from policies.history import holds_earlier_turn, is_side_request, join
+from policies.history import holds_earlier_turn, is_side_request, is_trimmed, join
 from policies.items import Pin
 from policies.jsontext import Json, dumps
 from policies.messages import Message, Thread, extend
@@ -52,6 +52,8 @@ class Conversation(Struct, frozen=True):
     """What the request continues: the head that it found, or nothing after an idle pause."""
     fingerprint: str = ""
     idle: bool = False
+    trimmed: bool = False
+    """The client has dropped the start of its own history, which is not the same as taking it back."""
 
     def note_reply(self, thread: Thread, at: float) -> None:
         """`thread` is this one with its reply. Another request may have taken the branch over meanwhile."""
@@ -148,7 +150,7 @@ class Conversations:
         closest = memory.closest(call.messages)
         known = len(closest[1])
         call.check_messages(known)
-        side = False
+        side = trimmed = False
         if state.epoch and not session.store_down:
             with suppress(StoreError):
                 if len(call.messages) - known > 2:
@@ -157,9 +159,11 @@ class Conversations:
                     stored = await self.stored_thread(key, memory, state.head)
                     same = call.system == await self._stored_system(session)
                     side = is_side_request(stored, call.messages, same_system=same)
+                elif call.identity.session and len(call.messages) <= state.head.length:
+                    trimmed = is_trimmed(await self.stored_thread(key, memory, state.head), call.messages)
         branch, thread = await self._followed(memory, call.messages, closest)
         system = await self._system(memory, call.system)
-        return Conversation(session, branch, system, thread, "client", rule, shown, side)
+        return Conversation(session, branch, system, thread, "client", rule, shown, side, trimmed=trimmed)
 
     async def _continued(self, call: Call, session: Session, policy: Policy, *, may_regenerate: bool) -> Conversation:
         call.check_messages()

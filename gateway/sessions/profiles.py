@@ -1,6 +1,6 @@
 """A profile is what each of its sessions' current threads gives to it, so what is edited out of a chat leaves it."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -8,7 +8,11 @@ from gateway.sessions.identity import Identity
 from gateway.sessions.naming import header_id
 from gateway.store.rows import Row, encoded
 from policies.checkpoint import Entry
+from policies.memory.record import is_struck
+from policies.messages import Thread
 from policies.schema.summary import ProfileSettings
+
+_MOST_EARLIER = 100
 
 
 class Profile(Struct, frozen=True):
@@ -19,13 +23,22 @@ class Profile(Struct, frozen=True):
     learned: tuple[Entry, ...]
     """What this request's thread gives. It replaces this session's stored part, which may be another branch's."""
     afresh_at: float
-    struck: Container[str]
+    thread: Thread
+    struck: Collection[str]
+    covered: int = 0
+    """How many of the thread's messages the model has read."""
 
     @property
     def own(self) -> tuple[Entry, ...]:
-        """What was said before the conversation started afresh is in no thread now, and was not edited out."""
-        earlier = [entry for entry in self._stored_part if (entry.said_at or 0) < self.afresh_at]
-        return tuple(entry for entry in dict.fromkeys([*earlier, *self.learned]) if entry.key not in self.struck)
+        """What was said before the thread lost its start is in no thread now, and was not edited out."""
+        again = {(entry.text, entry.removes) for entry in self.learned}
+        earlier = [
+            entry
+            for entry in self._stored_part
+            if (entry.said_at or 0) < self.afresh_at and (entry.text, entry.removes) not in again
+        ]
+        entries = (*earlier[-_MOST_EARLIER:], *self.learned)
+        return tuple(entry for entry in entries if not is_struck(entry, self.thread, self.struck))
 
     def entries(self, now: float) -> list[Entry]:
         parts = {**self.stored, self.identity.key: (now, self.own)}

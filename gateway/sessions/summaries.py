@@ -23,10 +23,11 @@ from gateway.store.store import Store
 from gateway.store.writer import Write
 from gateway.upstreams.slots import Displaced
 from policies.checkpoint import Summary
-from policies.layers.profile import learned
-from policies.lookahead import summary_due
+from policies.layers.profile import current, learned
+from policies.lookahead import profile_due, summary_due
+from policies.memory.record import said_in
 from policies.messages import Thread
-from policies.schema.summary import ProfileSettings
+from policies.schema.summary import ProfileSettings, Record
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,8 @@ class Summaries:
         self._tasks = Tasks()
         self._waiting: dict[tuple[str, str], Work] = {}
         self._running: set[tuple[str, str]] = set()
+        self._postponed: dict[tuple[str, str], tuple[Work, asyncio.TimerHandle]] = {}
+        """By tenant and profile, the latest session's turns that the model has still to read."""
 
     async def finish(self) -> None:
         """Waits until there is no work left."""
@@ -58,27 +61,57 @@ class Summaries:
 
     async def close(self) -> None:
         self._waiting.clear()
+        for _, timer in self._postponed.values():
+            timer.cancel()
         await self._tasks.cancel()
 
+    def hurry(self) -> None:
+        """Starts the work that is waiting for a pause."""
+        for owner in list(self._postponed):
+            self._resume(owner)
+
     def after_turn(self, attempt: Attempt, thread: Thread, state: SessionState) -> None:
-        call, policy, session = attempt.call, attempt.policy, attempt.conversation.session
-        if attempt.conversation.side_request:
+        call, policy, conversation = attempt.call, attempt.policy, attempt.conversation
+        if conversation.side_request:
             return
-        for settings in (policy.summary, policy.profile):
-            if settings is None or settings.method != "model":
-                continue
-            profile = attempt.profile if settings is policy.profile else None
-            if settings is policy.summary:
-                until = summary_due(attempt.plan, thread)
+
+        def work(settings: Record, until: int, profile: Profile | None = None) -> Work:
+            others = [e for e in current(profile.entries(call.at)) if not said_in(thread, e)] if profile else ()
+            names = (attempt.route.policy, attempt.target.model)
+            order = Order(call.config, call.identity, call.headers, *names, settings, thread, until, others)
+            return Work(order, state.epoch, profile, conversation.session.memory.dates)
+
+        # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
+        summary = None if conversation.trimmed else policy.summary
+        if summary and summary.method == "model" and (until := summary_due(attempt.plan, thread)):
+            self._queue(work(summary, until), state)
+        if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].calls:
+            owner, job = (
+                (call.identity.tenant, attempt.profile.scope),
+                work(policy.profile, len(thread), attempt.profile),
+            )
+            if owner in self._postponed and self._postponed[owner][0].order.identity != call.identity:
+                self._resume(owner)
+            if earlier := self._postponed.pop(owner, None):
+                earlier[1].cancel()
+            due = not conversation.trimmed and profile_due(policy.profile, thread, attempt.profile.covered)
+            if due or len(self._postponed) >= _MOST_WAITING:
+                self._queue(job, state)
             else:
-                until = len(thread) if profile and not thread[-1].calls else 0
-            key = (call.identity.key, summary_shape(settings))
-            if until and (key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()):
-                names = (attempt.route.policy, attempt.target.model)
-                order = Order(call.config, call.identity, call.headers, *names, settings, thread, until)
-                if len(self._waiting) < _MOST_WAITING:
-                    self._waiting[key] = Work(order, state.epoch, profile, session.memory.dates)
-        self._start_waiting()
+                timer = asyncio.get_running_loop().call_later(policy.profile.pause, self._resume, owner)
+                self._postponed[owner] = job, timer
+
+    def _resume(self, owner: tuple[str, str]) -> None:
+        work, timer = self._postponed.pop(owner)
+        timer.cancel()
+        self._queue(work, SessionState())
+
+    def _queue(self, work: Work, state: SessionState) -> None:
+        key = (work.order.identity.key, summary_shape(work.order.settings))
+        is_free = key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()
+        if is_free and len(self._waiting) < _MOST_WAITING:
+            self._waiting[key] = work
+            self._start_waiting()
 
     async def catch_up(self, work: Work, pieces: int) -> str:
         """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""

@@ -1,7 +1,7 @@
 """Has a model extend a summary by one piece, in a request of its own."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -16,11 +16,11 @@ from gateway.upstreams.overflow import overflow_in
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
 from policies.budget import ModelLimit
-from policies.checkpoint import Summary
+from policies.checkpoint import Entry, Summary
 from policies.envelope import with_fields
+from policies.memory.merge import absorb
 from policies.memory.prompt import Piece, next_piece
 from policies.memory.reply import UnusableReply
-from policies.memory.summariser import absorb
 from policies.messages import Thread, tokens_of
 from policies.schema.summary import ProfileSettings, Record
 from policies.tokens import Count
@@ -42,6 +42,8 @@ class Order(Struct, frozen=True):
     settings: Record
     thread: Thread
     until: int
+    others: Sequence[Entry] = ()
+    """For a profile, the entries that did not come from this thread."""
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -67,7 +69,7 @@ class Summariser(Struct, frozen=True):
         window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
         if failures > 1:
             window = min(window, max(_SMALLEST_WINDOW, _UNKNOWN_WINDOW >> min(failures - 2, 8)))
-        return next_piece(order.settings, order.thread, summary, order.until, window, self.count)
+        return next_piece(order.settings, order.thread, summary, order.until, window, self.count, order.others)
 
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
         settings, target, tenant, started = order.settings, order.target, order.identity.tenant, time.time()

@@ -17,6 +17,7 @@ from policies.messages import prefixed
 
 _BROUGHT_BACK: dict[str, tuple[Fate, str]] = {
     "summary": ("summarised", "the summary has an entry from it"),
+    "transcript": ("transcribed", "the transcript quotes it"),
     "retrieval": ("retrieved", "retrieval found it for this turn"),
 }
 _IDS_A_QUERY = 500
@@ -67,7 +68,7 @@ class Snapshot(Struct, frozen=True):
         fates = [(fate, reason) for start, end, fate, reason in self.detail.marks for _ in range(start, end)]
         for name, (fate, reason) in _BROUGHT_BACK.items():
             for item in self.layers.get(name, LayerRecord()).items:
-                if item.span and item.position is not None and fates[item.position][0] in ("dropped", "summarised"):
+                if item.span and item.position is not None and fates[item.position][0] not in ("kept", "shortened"):
                     fates[item.position] = fate, f"{reason} (score {item.score:g})" if name == "retrieval" else reason
         return fates
 

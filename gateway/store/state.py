@@ -33,7 +33,7 @@ class SessionState(Struct, frozen=True):
     head: Tip = Tip()
     head_at: float = 0
     afresh_at: float = 0
-    """When the conversation last started afresh after an idle pause."""
+    """When the thread last lost its start, to an idle pause or to the client's own trimming."""
     answered: str = ""
     """The id of the message that the head replies to."""
     system: str | None = None

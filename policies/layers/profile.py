@@ -1,50 +1,77 @@
-"""What follows a user, or a project, into new sessions. Each thread's part is worked out from that thread alone."""
+"""What follows a user, or a project, into new sessions. Each session gives its own part."""
 
-from collections.abc import Mapping
-
-from msgspec.structs import replace
+from collections.abc import Iterable, Mapping
 
 from policies.checkpoint import Checkpoint, Entry, Summary
-from policies.items import Block, Offer
-from policies.memory.facts import lift_for
-from policies.memory.lines import dated, headings, item
-from policies.memory.record import current, fitting, gathered, ranked, wording
-from policies.messages import Thread
+from policies.items import Block, Item, Offer
+from policies.layers.transcript import shown_whole
+from policies.layers.window import kept_before
+from policies.memory.facts import declaration_in, facts_of
+from policies.memory.lines import dated, line, priced
+from policies.memory.record import distinct, fitting, is_struck, ranked, said_in, wording
+from policies.messages import Message, Thread
 from policies.schema.summary import ProfileSettings
 from policies.situation import Situation
-from policies.steps import opener
 from policies.tokens import Count
 
 
 def learned(
     settings: ProfileSettings, thread: Thread, summary: Summary, dates: Mapping[str, float], count: Count
 ) -> tuple[Entry, ...]:
-    """All that this thread adds to the profile, oldest first."""
+    """All that this thread adds to the profile, oldest first. Rules stand in for what the model has not read."""
     summary = summary if settings.method == "model" else Summary()
-    summary = replace(summary, entries=tuple(entry for entry in summary.entries if _said_in(thread, entry)))
-    entries = gathered(lift_for(thread, settings, count), summary)
-    kept = set(fitting(ranked(entries, settings), 2 * settings.max_tokens))
-    return tuple(dated(entry, dates, count) for entry in entries if entry in kept)
+    entries = [entry for entry in summary.entries if said_in(thread, entry)]
+    for message in thread if settings.patterns else thread[summary.covered :]:
+        if message.opens_turn:
+            entries += _by_rule(settings, message, summary.covered)
+    entries.sort(key=lambda entry: entry.position)
+    best = ranked(distinct(entry for entry in entries if entry.text), settings)
+    kept = fitting(best, 2 * settings.max_tokens, lambda entry: dated(entry, dates, count))
+    removals = (dated(entry, dates, count) for entry in entries if entry.removes)
+    return tuple(sorted([*removals, *kept], key=lambda entry: entry.position))
+
+
+def current(entries: Iterable[Entry]) -> list[Entry]:
+    """Of all the sessions' entries, oldest first, those that the model has not since replaced or removed."""
+    holding: list[Entry] = []
+    for entry in entries:
+        if entry.removes:
+            holding = [old for old in holding if old.key != entry.removes]
+            continue
+        if entry.topic and entry.by == "model":
+            holding = [old for old in holding if old.topic != entry.topic or old.origin == entry.origin]
+        holding.append(entry)
+    return distinct(holding)
 
 
 def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
     """Leaves out what the thread itself shows, so that what it adds to the profile does not change its own prefix."""
     if (settings := situation.policy.profile) is None:
         return Offer()
-    thread, struck = situation.thread, situation.struck
-    summarised, kept_opener = set(map(wording, checkpoint.entries)), opener(thread, checkpoint.cut)
+    thread, summarised = situation.thread, set(map(wording, checkpoint.entries))
+    whole = kept_before(situation, checkpoint.cut) | shown_whole(situation, checkpoint)
 
-    def shown(entry: Entry) -> bool:
-        in_window = entry.position >= checkpoint.cut or (kept_opener is not None and kept_opener.id == entry.origin)
-        return (in_window and _said_in(thread, entry)) or wording(entry) in summarised
+    def is_shown(entry: Entry) -> bool:
+        sent = entry.position >= checkpoint.cut or entry.position in whole
+        return not entry.removes and ((sent and said_in(thread, entry)) or wording(entry) in summarised)
 
-    holding = current(situation.profile, (lambda entry: entry.key in struck) if struck else None)
-    entries = [entry for entry in holding if not shown(entry)]
-    fields, age = headings(settings), {entry.text: n - len(entries) for n, entry in enumerate(entries)}
-    # Negative times put what other conversations asked for before what this one has, which overrides it.
-    best = fitting(ranked(entries, settings), settings.max_tokens)
-    return Offer([item(entry, Block.PROFILE, fields, age[entry.text], None) for entry in best])
+    entries = current(entry for entry in situation.profile if not is_shown(entry))
+    age = {(entry.origin, entry.text): n for n, entry in enumerate(entries)}
+    unstruck = [entry for entry in entries if not is_struck(entry, thread, situation.struck)]
+    best = fitting(ranked(unstruck, settings), settings.max_tokens, lambda entry: priced(entry, situation.count))
+    return Offer(
+        [Item(Block.PROFILE, line(e), e.tokens, (age[e.origin, e.text],), "", e.origin, None, e.weight) for e in best]
+    )
 
 
-def _said_in(thread: Thread, entry: Entry) -> bool:
-    return entry.position < len(thread) and thread[entry.position].id == entry.origin
+def _by_rule(settings: ProfileSettings, message: Message, covered: int) -> list[Entry]:
+    entries = (
+        [e for e in facts_of(message, settings.patterns) if e.pattern and e.speaker == "user"]
+        if settings.patterns
+        else []
+    )
+    declared = message.derived("declaration", lambda: declaration_in(message)) if message.position >= covered else None
+    # What several people share, such as a project, learns who one of them is only if it has a field for that.
+    if declared and (settings.scope.lower() == "x-user-id" or declared.field in settings.fields):
+        entries.append(declared)
+    return entries

@@ -3,44 +3,53 @@
 Need is how much of the turn asks for something, times how much better the past matches it than the window does.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from functools import cache
+from itertools import islice, takewhile
 
 from policies.checkpoint import Checkpoint
-from policies.items import Block, Item, Offer, day, quote
-from policies.search.history import Hit, Recall, excerpt
+from policies.items import Offer
+from policies.layers.transcript import shown_whole
+from policies.layers.window import kept_before
+from policies.messages import Message
+from policies.search.history import Hit, Recall
+from policies.search.quotations import Quotations
 from policies.situation import Situation
-from policies.steps import opener
+from policies.space import space_for
 
-# Need is a share of `max_tokens`. These are the most for a follow-up and for a turn that asks nothing.
+# Need is a share of the layer's cap. These are the most for a follow-up and for a turn that asks nothing.
 _FOLLOW_UP, _REMARK = 0.3, 0.06
+_FEW_WORDS, _MANY_WORDS, _SELF_CONTAINED = 12, 19, 0.15
+"""A question of many words brings most of its own context, so its need falls from all of the cap to this much."""
 _LEAST_NEED = 0.02
 _STANDS_OUT = 1.3
 """How many times the median passage's score the best must have, if the window matches too."""
-_USUAL_PASSAGE = 38
-"""Shorter passages count as this long: the hundredth hit is no likelier to matter for being short."""
-_HEADING_TOKENS = 10
-_WORTH_SAYING_ONCE = 24
-"""A shorter passage, such as "Yes.", means something else each time that it is said."""
+_SUBJECT_STANDS_OUT, _SUBJECT_SCORE = 1.5, 0.8
+"""A turn is about an old one if that scores this many times as much as any other, and at least this much."""
+_LONG_REPLY, _WHOLE = 160, 0.25
+"""A message of several passages is quoted whole if it takes no more than this much of the room."""
+_HITS_COMPARED = 200
+_LEAST_ROOM = 200
+"""Enough for one passage in its block."""
 
 
 def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
     recall, settings, thread = situation.recall, situation.policy.retrieval, situation.thread
     if recall is None or settings is None:
-        return Offer(wanted=0, note="the history was not searched")
+        return Offer(note="the history was not searched")
     if not recall.worth_searching:
-        return Offer(wanted=0, note="the turn asks for nothing earlier")
+        return Offer(note="the turn asks for nothing earlier")
     if not checkpoint.reach:
-        return Offer(wanted=0, note="nothing has left the window")
+        return Offer(note="nothing has left the window")
     # Recalled text is gone in the next turn, and the provider's cache of the whole turn behind it goes with it.
     asked = thread[thread[-1].asked]
     if not situation.repeated and asked.total * settings.turns_in_budget > situation.budget * max(asked.turn - 1, 1):
-        return Offer(wanted=0, note="turns are too long for this budget to spare their cache (turns_in_budget)")
-    kept = opener(thread, checkpoint.cut)
+        return Offer(note="turns are too long for this budget to spare their cache (turns_in_budget)")
+    kept = kept_before(situation, checkpoint.cut)
 
     def has_left(hit: Hit) -> bool:
         if hit.position < checkpoint.cut:
-            return kept is None or hit.position != kept.position
+            return hit.position not in kept
         return hit.position < checkpoint.stubbed and thread[hit.position].is_result
 
     outside, inside = _best_scores(recall, has_left)
@@ -48,18 +57,69 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
     if recall.rewritten:
         note += f'; searched for "{recall.query}"'
     if not need:
-        return Offer(wanted=0, note=note)
+        return Offer(note=note)
 
     # The more a turn needs, the weaker the hits that are worth a look.
     floor = 0 if situation.repeated or recall.reranked else outside * (0.6 - 0.5 * need**0.5)
-    items, wanted, headings = [], 0, {""}
-    for item in islice(_items(situation, recall, has_left, floor), settings.most_passages(reranked=recall.reranked)):
-        items.append(item)
-        wanted += item.tokens + _HEADING_TOKENS * (item.heading not in headings)
-        headings.add(item.heading)
-        if max(wanted, len(items) * _USUAL_PASSAGE) >= need * settings.max_tokens:
-            break
-    return Offer(items, wanted, note)
+    space, shown = space_for(situation), kept | shown_whole(situation, checkpoint)
+    limit, most = int(need * space.cap("retrieval")), settings.most_passages(reranked=recall.reranked)
+    left = (hit for hit in takewhile(lambda hit: hit.score >= floor, recall.hits) if has_left(hit))
+    best = next(left)
+    subject = _exchange(situation, best, checkpoint.cut, shown)
+    insists = 0
+    if need > _REMARK and not most and _is_subject(recall, best, situation):
+        insists = min(sum(message.tokens + 32 for message in subject) + 64, settings.max_tokens or space.free)
+    limit = max(limit, insists, _LEAST_ROOM)
+    # While the transcript lacks some of the user's own words, those come before whole replies.
+    lacking = thread[checkpoint.cut].turn - 1 - len(shown)
+    whole = _WHOLE if lacking <= 0 else _WHOLE / 3
+
+    def fitted(room: int) -> Offer:
+        return within(min(room, limit))
+
+    @cache
+    def within(room: int) -> Offer:
+        quotations = Quotations(situation, room, most)
+        for message in subject if insists else ():
+            quotations.add_whole(message, best.score)
+        for hit in filter(has_left, takewhile(lambda hit: hit.score >= floor, recall.hits)):
+            if quotations.is_full:
+                break
+            for message in _exchange(situation, hit, checkpoint.cut, shown) if quotations.has_room_for_replies else ():
+                if _LONG_REPLY < message.tokens <= whole * room:
+                    quotations.add_whole(message, hit.score)
+            if hit.position not in shown:
+                quotations.add(hit)
+        for message in subject if insists else ():
+            quotations.add_opening(message, best.score)
+        items = quotations.items()
+        positions = {item.position for item in items}
+        passed = [item for item in within(limit).items if item.position not in positions] if room < limit else []
+        if not items and best.position in shown:
+            return Offer(note="the transcript already holds what matches the turn")
+        return Offer(items, note, passed, fitted, insists)
+
+    return within(limit)
+
+
+def _exchange(situation: Situation, hit: Hit, cut: int, shown: set[int]) -> list[Message]:
+    """The hit's message, and the question or reply that goes with it: a reply is asked for in its question's words."""
+    thread, message = situation.thread, situation.thread[hit.position]
+    other = hit.position + (1 if message.opens_turn else -1)
+    pair = sorted((hit.position, other))
+    is_pair = pair[0] >= 0 and pair[1] < cut and thread[pair[0]].opens_turn and not thread[pair[1]].calls
+    return [thread[at] for at in (hit.position, other)[: 1 + is_pair] if at not in shown]
+
+
+def _is_subject(recall: Recall, best: Hit, situation: Situation) -> bool:
+    thread = situation.thread
+    others = (
+        hit for hit in islice(recall.hits, _HITS_COMPARED) if thread[hit.position].turn != thread[best.position].turn
+    )
+    if recall.borrowed_from is not None:
+        others = (hit for hit in others if hit.position < recall.borrowed_from)
+    rival = next((hit.score for hit in others), 0)
+    return best.score >= max(_SUBJECT_SCORE, _SUBJECT_STANDS_OUT * rival)
 
 
 def _best_scores(recall: Recall, has_left: Callable[[Hit], bool]) -> tuple[float, float]:
@@ -86,7 +146,8 @@ def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tupl
         need = _FOLLOW_UP * recall.reach * _ramp(rival, none=1.3, full=0.9) * _ramp(outside, none=0.2, full=0.5)
         note = "a follow-up on an earlier subject"
     else:
-        asked = recall.reach**1.7 * _ramp(rival, none=1.6, full=1.15)
+        lacks_context = max(_SELF_CONTAINED, _ramp(recall.words, none=_MANY_WORDS, full=_FEW_WORDS))
+        asked = recall.reach**1.7 * lacks_context * _ramp(rival, none=1.6, full=1.15)
         remarked = _REMARK * _ramp(rival, none=1, full=0.7) * _ramp(outside, none=0.8, full=1.6)
         need = max(asked, remarked)
         note = "the turn asks about something earlier" if need > 0.25 else "the turn touches on something earlier"
@@ -98,21 +159,3 @@ def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tupl
 def _ramp(value: float, *, none: float, full: float) -> float:
     """0 at `none` and 1 at `full`, in a straight line."""
     return min(max((value - none) / (full - none), 0), 1)
-
-
-def _items(situation: Situation, recall: Recall, has_left: Callable[[Hit], bool], floor: float) -> Iterator[Item]:
-    said: set[str] = set()
-    for hit in recall.hits:
-        if hit.score < floor:
-            return
-        if not has_left(hit):
-            continue
-        message = situation.thread[hit.position]
-        text = quote(excerpt(message, hit.span), len)[0]
-        if hit.tokens >= _WORTH_SAYING_ONCE and text in said:
-            continue
-        said.add(text)
-        seen = situation.dates.get(message.id)
-        heading = "" if seen is None else day(seen)
-        order = (hit.position, hit.span[0])
-        yield Item(Block.RECALLED, text, hit.tokens, order, heading, message.id, hit.position, hit.score)

@@ -1,23 +1,31 @@
-"""The record of what has left the window. It is fixed at each cut, so the prefix that holds it stays cached."""
+"""Notes on what has left the window. They are fixed at each cut, so the prefix that holds them stays cached."""
 
 from msgspec.structs import replace
 
-from policies.checkpoint import Checkpoint, Entry, Summary
-from policies.items import Block, Offer
-from policies.memory.facts import lift_all
-from policies.memory.lines import dated, headings, item
-from policies.memory.record import fitting, gathered, ranked
+from policies.checkpoint import Checkpoint, Entry
+from policies.items import Block, Item, Offer
+from policies.layers.transcript import shown_whole
+from policies.memory.facts import facts_of
+from policies.memory.lines import dated, line
+from policies.memory.record import distinct, fitting, is_struck, ranked
 from policies.selection import select
 from policies.situation import Situation
 
 
-def freeze(situation: Situation, cut: int, room: int) -> tuple[Entry, ...]:
-    """The entries that stand in for the first `cut` messages within `room` tokens, the last to go first."""
+def freeze(situation: Situation, checkpoint: Checkpoint, room: int) -> tuple[Entry, ...]:
+    """The entries for the messages before the cut, within `room` tokens, the last to go first.
+
+    Words that the checkpoint's transcript already holds are not quoted again.
+    """
     if (settings := situation.policy.summary) is None:
         return ()
-    summary = situation.summary if settings.method == "model" else Summary()
-    summary = replace(summary, entries=tuple(entry for entry in summary.entries if entry.position < cut))
-    entries = gathered(lift_all(situation.thread[:cut], settings, situation.count), summary, situation.struck)
+    thread, cut, shown = situation.thread, checkpoint.cut, shown_whole(situation, checkpoint)
+    entries = [entry for m in thread[:cut] if m.position not in shown for entry in facts_of(m, settings.patterns)]
+    if settings.method == "model":
+        notes = (note for note in situation.summary.entries if note.position < cut)
+        entries += (replace(note, quote="") if note.position in shown else note for note in notes)
+    entries = [entry for entry in entries if not is_struck(entry, thread, situation.struck)]
+    entries = distinct(sorted(entries, key=lambda entry: entry.position))
     room = min(room, settings.max_tokens)
     best = fitting(ranked(entries, settings), room, lambda entry: dated(entry, situation.dates, situation.count))
     # Frames and headings take room too, and the planner's own reckoning says how much.
@@ -27,6 +35,12 @@ def freeze(situation: Situation, cut: int, room: int) -> tuple[Entry, ...]:
 
 
 def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
-    fields, struck = headings(situation.policy.summary), situation.struck
-    kept = [entry for entry in checkpoint.entries if not (struck and entry.key in struck)]
-    return Offer([item(entry, Block.SUMMARY, fields, entry.position, entry.position) for entry in kept])
+    settings, struck = situation.policy.summary, situation.struck
+    fields = list(settings.fields) if settings else []
+
+    def item(entry: Entry) -> Item:
+        order = (fields.index(entry.field) if entry.field in fields else len(fields), entry.position)
+        text = line(entry)
+        return Item(Block.SUMMARY, text, entry.tokens, order, entry.field, entry.origin, entry.position, entry.weight)
+
+    return Offer([item(entry) for entry in checkpoint.entries if not is_struck(entry, situation.thread, struck)])

@@ -1,4 +1,4 @@
-"""The messages that are sent as messages: those after the cut, and the user message that began the cut turn."""
+"""The messages that are sent as messages: those after the cut, the one that began the cut turn, and documents."""
 
 from bisect import bisect_left
 from operator import attrgetter
@@ -16,9 +16,12 @@ class Window(Struct, frozen=True):
     messages: list[Message]
     changes: dict[int, Shown]
     """By position, the messages that are not sent in the client's own form."""
+    cut: int = 0
+    brought: frozenset[int] = frozenset()
+    """The user's documents. The budget has stretched to pay for them, so they count for nothing here."""
 
     def size(self, message: Message) -> int:
-        return self.changes.get(message.position, message).tokens
+        return 0 if message.position in self.brought else self.changes.get(message.position, message).tokens
 
     def place(self, position: int) -> int:
         """How many of the messages are before this position."""
@@ -29,7 +32,7 @@ class Window(Struct, frozen=True):
         held = self.messages
         if end is not None:
             held = held[: self.place(end)]
-        if self.changes or len(held) < 2:
+        if self.changes or self.brought or len(held) < 2:
             return sum(map(self.size, held))
         # Only the first may stand apart from the rest.
         return held[0].tokens + held[1].tokens + held[-1].total - held[1].total
@@ -38,16 +41,29 @@ class Window(Struct, frozen=True):
     def turns(self) -> int:
         return self.messages[-1].turn - max(self.messages[0].turn, 1) + 1 if self.messages else 0
 
+    @property
+    def carrier(self) -> int:
+        """The user message that takes the blocks which change at a cut. Documents before it stay cached."""
+        asked = self.messages[-1].asked
+        candidates = (m.position for m in self.messages if m.opens_turn)
+        return next(at for at in candidates if at not in self.brought or at == asked or at >= self.cut)
+
+
+def kept_before(situation: Situation, cut: int) -> set[int]:
+    """The positions of the messages that stay although they lie before the cut."""
+    first = opener(situation.thread, cut)
+    return {position for position in situation.brought if position < cut} | ({first.position} if first else set())
+
 
 def window_at(situation: Situation, checkpoint: Checkpoint) -> Window:
     thread = situation.thread
-    first = opener(thread, checkpoint.cut)
-    messages = [*([first] if first else ()), *thread[checkpoint.cut :]]
+    messages = [*(thread[at] for at in sorted(kept_before(situation, checkpoint.cut))), *thread[checkpoint.cut :]]
     changes = {}
     if situation.policy.tool_results and messages and thread[-1].bulky >= messages[0].position:
+        whole = {thread[-1].asked, *situation.brought}
         for message in messages:
-            if (message.is_result or message.has_media) and message.position != thread[-1].asked:
+            if (message.is_result or message.has_media) and message.position not in whole:
                 form = shown(situation, message, message.position < checkpoint.stubbed)
                 if form.raw is not message.raw:
                     changes[message.position] = form
-    return Window(messages, changes)
+    return Window(messages, changes, checkpoint.cut, situation.brought)

@@ -1,24 +1,28 @@
 """How an entry reads to the model. It is priced once, when it is stored, so offering it needs no tokenizer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from policies.checkpoint import Entry
-from policies.items import Block, Item, day, quote
-from policies.schema.summary import FIELDS, Record
+from policies.items import day, quote
 from policies.tokens import Count
 
 
 def line(entry: Entry) -> str:
-    """One line, so that no text can pose as a heading or as another entry."""
+    """One line, so that no text can pose as a heading or as another entry.
+
+    A note is followed by the words that it rests on, so that the reader can see if it has them wrong.
+    """
     when = "" if entry.said_at is None else f"{day(entry.said_at)} "
-    named = f" ({entry.pattern})" if entry.pattern else ""
-    if entry.standing or (entry.depth and entry.speaker == "user"):
-        who = ""
+    who = " ".join(filter(None, [entry.speaker, entry.name, entry.pattern and f"({entry.pattern})"]))
+    if entry.by == "rule":
+        text = f"{who}: {entry.text}"
+    elif entry.text in entry.quote:
+        text = f"{who}: {entry.quote}"
     else:
-        who = f"{'from ' if entry.depth else ''}{entry.speaker}{named}: "
-    return quote(f"- {when}{who}{' '.join(entry.text.split())}", len)[0]
+        text = f'{entry.text} ({who}: "{entry.quote}")' if entry.quote else f"{entry.text} (from {who})"
+    return quote(f"- {when}{' '.join(text.split())}", len)[0]
 
 
 def priced(entry: Entry, count: Count) -> Entry:
@@ -26,17 +30,4 @@ def priced(entry: Entry, count: Count) -> Entry:
 
 
 def dated(entry: Entry, dates: Mapping[str, float], count: Count) -> Entry:
-    said_at = dates.get(entry.origin, entry.said_at)
-    return entry if entry.tokens and said_at == entry.said_at else priced(replace(entry, said_at=said_at), count)
-
-
-def headings(settings: Record | None) -> list[str]:
-    """The fields in their order. What rules lift keeps its own heading when the fields are others."""
-    return list(dict.fromkeys([*(settings.fields if settings else ()), *FIELDS]))
-
-
-def item(entry: Entry, block: Block, fields: Sequence[str], time: int, position: int | None) -> Item:
-    place = fields.index(entry.field) if entry.field in fields else len(fields)
-    if entry.standing and entry.by == "rule":
-        return Item(Block.STANDING, line(entry), entry.tokens, (time,), "", entry.origin, position, entry.weight)
-    return Item(block, line(entry), entry.tokens, (place, time), entry.field, entry.origin, position, entry.weight)
+    return priced(replace(entry, said_at=dates.get(entry.origin, entry.said_at)), count)

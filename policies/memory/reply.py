@@ -22,6 +22,8 @@ class Change(Struct, frozen=True):
     text: str = ""
     source: int | None = None
     """The number of the message that the model says it rests on."""
+    quote: str = ""
+    """The words of that message which show it."""
     removes: str = ""
     """The handle of an entry in the record."""
     topic: str = ""
@@ -79,6 +81,6 @@ def _change(key: str, row: Any) -> Change:
     number = re.search(r"\d{1,9}", said("source"))
     source = int(number[0]) if number else None
     if key == "remove":
-        return Change(source=source, removes=said("id").lower())
+        return Change(source=source, quote=said("quote"), removes=said("id").lower())
     field = said("field").casefold() if key == "add" else key
-    return Change(field, said("text"), source, said("replaces").lower(), said("topic").casefold()[:40])
+    return Change(field, said("text"), source, said("quote"), said("replaces").lower(), said("topic").casefold()[:40])

@@ -1,4 +1,4 @@
-"""Finds ids, contact details, amounts and dates, and weighs each by the words around it."""
+"""Finds ids, contact details, amounts and dates, and ranks each by the words around it."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from msgspec import Struct
 
 ESSENTIAL = 0.8
-"""From this weight on, a fact is kept as firmly as who the user is."""
+"""From this weight on, a fact is among the last to go."""
 INCIDENTAL = 0.3
 """Up to this weight, nothing but its form says that a value matters."""
 
@@ -96,11 +96,6 @@ def _patterns() -> SimpleNamespace:
         appointed=re.compile(_APPOINTED),
         mine=re.compile(r"(?i)\b(?:my|our|me|i|we)\b|我(?!记得|知道|[看听查觉想])"),
         yours=re.compile(r"(?i)\b(?:your?|i've|i have)\b|您|你的|[已为给帮]你"),
-        reach_me=re.compile(
-            r"(?i)\bmy (?:\w+ ){0,2}(?:e-?mail|phone|mobile|cell|number|contact|whatsapp)|"
-            r"\b(?:reach|call|text|contact|e-?mail|ring|write to) me\b|我的?新?(?:手机|电话|邮箱|号码|联系|微信)|"
-            r"联系我|[打发]给?我"
-        ),
         telephone=re.compile(r"(?i)\b(?:phone|mobile|cell|call|tel)\b|电话|手机"),
     )
 
@@ -112,8 +107,6 @@ class Value(Struct, frozen=True):
     start: int
     end: int
     weight: float
-    own: bool = False
-    """A way to reach the user."""
 
 
 def may_hold_values(text: str) -> bool:
@@ -131,7 +124,7 @@ def values(sentence: str, speaker: str) -> Iterator[Value]:
         start, end, kind = found.start(), found.end(), found.lastgroup or ""
         before, around = sentence[max(0, start - 40) : start], sentence[max(0, start - 80) : end + 60]
         personal = bool((patterns.mine if speaker == "user" else patterns.yours).search(around))
-        alone, own = len(sentence) - len(found[0]) <= (12 if sentence.isascii() else 2), False
+        alone = len(sentence) - len(found[0]) <= (12 if sentence.isascii() else 2)
         label = patterns.label.search(before)
         if kind == "code" or (kind == "phone" and label):
             kind, weight = "id", _code_weight(found[0], before, around, personal, alone)
@@ -142,8 +135,7 @@ def values(sentence: str, speaker: str) -> Iterator[Value]:
                 kind, weight = "number", 0.7 if named else weight
             start -= len(label[0]) if label else 0
         if kind in ("email", "phone"):
-            own = speaker == "user" and bool(patterns.reach_me.search(around))
-            weight = 0.85 if own else 0.7 if personal or alone or kind == "email" else 0.2
+            weight = 0.85 if personal or alone else 0.7 if kind == "email" else 0.4
         elif kind == "amount":
             weight = 0.7 if patterns.dealing.search(around) else 0.4 if personal or alone else 0.2
         elif kind == "date":
@@ -159,7 +151,7 @@ def values(sentence: str, speaker: str) -> Iterator[Value]:
             concerns_user = weight > 0.6 and (kind == "id" or (kind == "amount" and weight >= 0.7) or personal)
             weight = round(weight * 0.6, 2) if concerns_user else 0
         if weight:
-            yield Value(kind, found[0], start, end, weight, own)
+            yield Value(kind, found[0], start, end, weight)
 
 
 def _date_weight(before: str, around: str, personal: bool) -> float:

@@ -1,5 +1,4 @@
-# Window, summary and retrieval together. The default for chats.
-extends: window
-summary: {}
+# Window, transcript, summary and retrieval together. The default for chats.
+extends: summary
 retrieval: {}
 tool_results: {}

@@ -1,3 +1,4 @@
-# The newest messages, and a structured record of the rest.
+# The newest messages, the user's earlier ones, and notes on the rest.
 extends: window
+transcript: {}
 summary: {}

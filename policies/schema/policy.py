@@ -27,6 +27,16 @@ class WindowSettings(Layer):
     """How full the window is just after a cut by tokens. Lower means rarer cuts. Left out, it adapts."""
 
 
+class TranscriptSettings(Layer):
+    share: Share = 0.0
+    """The part of the budget that it may take. Left out, it grows with the budget and with the length of replies."""
+    priority: int = 35
+    max_tokens: Tokens | None = None
+    """The most that it may take, whatever its share."""
+    replies: bool = True
+    """Add the opening of each reply, where the user's messages leave room."""
+
+
 class Instructions(Settings):
     text: str = Field(min_length=1)
     """Sent with every request, and never cut."""
@@ -61,8 +71,10 @@ class Fallback(Settings):
 class Policy(Settings):
     extends: str | None = None
     """The policy to start from. Mappings are merged, except `fields`. Left out: `window`."""
-    budget: Tokens = 32_000
-    """The most tokens to send, all told. A small model window lowers it."""
+    history_budget: Tokens = 32_000
+    """The budget for history, when `budget` is left out. The prompt, tools and the user's documents come on top."""
+    budget: Tokens = Field(default_factory=lambda written: written.get("history_budget", 1))
+    """The most tokens to send, all told. A small model window lowers it. Left out: see `history_budget`."""
     history: History = "auto"
     """Who holds the conversation: the `client`, the `gateway`, or `auto` to tell from the requests."""
     idle_timeout: Seconds | None = None
@@ -77,8 +89,10 @@ class Policy(Settings):
     """A second attempt under another policy."""
     window: Switch[WindowSettings] = None
     """The newest messages, word for word. Without it, nothing is ever cut."""
+    transcript: Switch[TranscriptSettings] = None
+    """The user's messages that have left the window, word for word."""
     summary: Switch[SummarySettings] = None
-    """A structured record of what has left the window."""
+    """Notes on what has left the window."""
     retrieval: Switch[RetrievalSettings] = None
     """Old messages that the new turn is about."""
     tool_results: Switch[ToolResultsSettings] = None
@@ -87,6 +101,10 @@ class Policy(Settings):
     """Passages from your documents."""
     profile: Switch[ProfileSettings] = None
     """What follows a user, or a project, into new sessions."""
+
+    @property
+    def has_ceiling(self) -> bool:
+        return "budget" in self.model_fields_set
 
     @cached_property
     def layers(self) -> dict[str, Layer]:
@@ -105,4 +123,4 @@ class Policy(Settings):
     @cached_property
     def shape(self) -> str:
         """Names the settings that shape a cut. A checkpoint made under others is not used."""
-        return digest(self.model_dump_json(include={"budget", *self.layers}), str(self.shares))
+        return digest(self.model_dump_json(include={"budget", *self.layers}), str(self.shares), str(self.has_ceiling))

@@ -67,8 +67,6 @@ class RewriteSettings(Settings):
 
 
 class Search(Layer):
-    max_tokens: Tokens = 3000
-    """The most that is added to one turn, whatever the share. It is paid for in full each time."""
     passages: int | None = Field(default=None, gt=0)
     """The most passages that are added to one turn."""
     rewrite: Switch[RewriteSettings] = None
@@ -90,8 +88,8 @@ class Search(Layer):
 class RetrievalSettings(Search):
     share: Share = 0.6
     priority: int = 20
-    max_tokens: Tokens = 3000
-    """The most that is added, for an outright question about the past. Other turns get a part of it, or none."""
+    max_tokens: Tokens | None = None
+    """The most for one turn. Left out: it grows with the budget, and one long message may pass it."""
     turns_in_budget: int = Field(default=0, ge=0)
     """Recall only while the budget would hold this many of the thread's average turns, or for a repeated question."""
 
@@ -99,6 +97,8 @@ class RetrievalSettings(Search):
 class KnowledgeSettings(Search):
     share: Share = 0.4
     priority: int = 30
+    max_tokens: Tokens = 3000
+    """The most that is added to one turn, whatever the share. It is paid for in full each time."""
     collections: Texts = Field(min_length=1)
     """The collections to search, as named in `ctxmode kb add`."""
     no_match: str = "No passage in the documents matches this question."

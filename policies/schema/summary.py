@@ -18,7 +18,7 @@ FIELDS = {
 
 class Record(Layer):
     method: Literal["model", "rules"] = "model"
-    """`model` has a model write the record in the background, beside what rules lift. `rules` calls no model."""
+    """`model` has a model write the record in the background, and rules add ids and amounts. `rules` calls no model."""
     model: str | None = None
     """The model that writes it. Left out: the request's own."""
     extra: dict[str, Any] = Field(default_factory=dict)
@@ -31,7 +31,7 @@ class Record(Layer):
     """Each field's name and what belongs in it. When space is short, the first are the last to go."""
     patterns: dict[str, Pattern] = Field(default_factory=dict)
     """Named regular expressions. What they match is kept word for word."""
-    max_tokens: Tokens = 1500
+    max_tokens: Tokens = 3000
     """The most that the record may take, whatever its share."""
 
 
@@ -43,8 +43,12 @@ class SummarySettings(Record):
 class ProfileSettings(Record):
     share: Share = 0.1
     priority: int = 60
-    method: Literal["model", "rules"] = "rules"
-    """`rules` lifts self-introductions and standing instructions. Fields of your own need `model`."""
+    method: Literal["model", "rules"] = "model"
+    """`model` writes it in the background. `rules` quotes messages that open like "My name is" or "From now on"."""
+    every: int = Field(default=8, ge=1)
+    """The model reads a session after its first turn, and then after this many more."""
+    pause: Seconds = 300
+    """It reads the remaining turns once the session has been quiet for this long, or its user opens another."""
     scope: str = "x-user-id"
     """The request header whose value the profile follows, within a tenant."""
     fields: dict[str, str] = Field(default={name: FIELDS[name] for name in ("identity", "preferences")}, min_length=1)

@@ -1,1 +1,1 @@
-"""Lexical search in English and Chinese, with no model to download."""
+"""Lexical search in any language, with no model to download."""

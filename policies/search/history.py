@@ -9,22 +9,26 @@ from typing import NamedTuple, overload
 import numpy as np
 from msgspec import Struct
 
-from policies.items import quote
+from policies.excerpts import excerpt
 from policies.messages import Message, Thread
-from policies.search.bm25 import Bm25, Floats, Ints, Singles, best
+from policies.search.bm25 import Bm25, Floats, Ints, Singles, best, rarity_of
 from policies.search.fusion import fused
 from policies.search.passages import Span, passages
 from policies.search.query import read
 from policies.search.ranking import in_context
-from policies.search.terms import prefixes, terms
+from policies.search.terms import language_of, prefixes, terms
 from policies.search.wording import OPENING, OPENING_TERMS
 from policies.tokens import Count
 
 _PASSAGE_TOKENS = 130
 _MOST_HITS = 600
 _OPENING_PASSAGES, _OPENING_SCORE = 8, 2.0
-_POSITION, _ASKS, _SPEAKER, _COLUMNS = 0, 4, 5, 6
-"""A passage's row: its message's position, its start, end and tokens, whether it asks, and who speaks."""
+_USER_GAIN = 3.0
+"""What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
+_CLEAR_MATCH = 0.9
+"""The request within a long message is searched for alone if it matches as well as this much of one unique term."""
+_POSITION, _ASKS, _SPEAKER, _BY_USER, _COLUMNS = 0, 4, 5, 6, 7
+"""A passage's row: its message's position, its start, end and tokens, whether it asks, who speaks, and if a user."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
 _SPEAKER_LABEL = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}+(?: \w{1,20}+)?)(?:: |：)")
 
@@ -55,6 +59,8 @@ class Recall(Struct, frozen=True):
     rewritten: bool = False
     """A model wrote the query."""
     reranked: bool = False
+    words: float = 0.0
+    """How many words of substance the query has."""
 
 
 class Meaning(Struct, frozen=True):
@@ -79,7 +85,7 @@ class _Hits(Sequence[Hit]):
     def __iter__(self) -> Iterator[Hit]:
         for start in range(0, len(self), 32):
             rows, scores = self._rows[start : start + 32].tolist(), self._scores[start : start + 32].tolist()
-            for (position, first, last, tokens, _, _), score in zip(rows, scores, strict=True):
+            for (position, first, last, tokens, *_), score in zip(rows, scores, strict=True):
                 yield Hit(position, (first, last), tokens, score)
 
     @overload
@@ -104,25 +110,16 @@ def spans(message: Message) -> list[Span]:
     return passages(text, max(len(text) * _PASSAGE_TOKENS // message.tokens, _PASSAGE_TOKENS))
 
 
-def excerpt(message: Message, span: Span) -> str:
-    """A passage as the model reads it, before quoting."""
-    return _labelled(message.role, message.full_text[span[0] : span[1]])
-
-
-def _labelled(role: str, text: str) -> str:
-    # Before Chinese, a space is a token of its own.
-    return f"{role}: {text}" if text[:1].isascii() else f"{role}:{text}"
-
-
 class HistoryIndex:
     """Follows one thread as it grows or is edited. It keeps no text, and takes one caller at a time."""
 
-    __slots__ = ("_bm25", "_count", "_ids", "_rows")
+    __slots__ = ("_bm25", "_count", "_ids", "_languages", "_rows")
 
     def __init__(self, count: Count) -> None:
         self._count = count
         self._bm25 = Bm25()
         self._ids: list[str] = []
+        self._languages: list[str] = []
         self._rows = array("q")
 
     def pending(self, thread: Thread) -> int:
@@ -134,23 +131,32 @@ class HistoryIndex:
         """Ranks passages for the newest turn's user message, or for `query`, a rewrite of it."""
         if not _searched(thread):
             return Recall()
-        asked = read(thread, query)
+        self._sync(thread)
+        asked = read(thread, query, sorted(set(self._languages), key=lambda name: (name != self._languages[-1], name)))
         if asked.is_monologue:
             return Recall(asked.text, worth_searching=False)
-        self._sync(thread)
         if not OPENING_TERMS.isdisjoint(asked.weights) and OPENING.search(thread[_searched(thread)].text[-80:].lower()):
             return Recall(asked.text, self._opening(thread), 1.0)
-        matches = self._bm25.match(asked.weights)
+        request = asked.request if asked.request and asked.reach < asked.request.reach else None
+        matches = self._bm25.match(request.weights) if request else None
+        if request and matches and matches.scores().max(initial=0) >= _CLEAR_MATCH * rarity_of(1, matches.size):
+            asked = request
+        elif asked.reach or not asked.request:
+            matches = self._bm25.match(asked.weights)
+        else:
+            return Recall(asked.text, worth_searching=False)
         if not (matches.weights.any() or (meaning and matches.size)):
             return Recall(asked.text, (), asked.reach, asked.borrowed_from)
         rows = np.array(self._rows).reshape(-1, _COLUMNS)
         speakers = list(set(self._rows[_SPEAKER::_COLUMNS]).intersection(map(hash, asked.weights)))
         scores = in_context(matches, rows[:, _ASKS] > 0, np.isin(rows[:, _SPEAKER], speakers) if speakers else False)
+        scores *= 1 + _USER_GAIN * thread[_searched(thread)].terseness * rows[:, _BY_USER]
         if meaning:
             scores = fused(scores, _similarities(thread, rows[:, _POSITION], meaning), meaning.least)
         top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
         typical = float(np.partition(scores, middle)[middle])
-        return Recall(asked.text, _Hits(rows.take(top, axis=0), scores[top]), asked.reach, asked.borrowed_from, typical)
+        hits = _Hits(rows.take(top, axis=0), scores[top])
+        return Recall(asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words)
 
     def _opening(self, thread: Thread) -> _Hits:
         """The start of the user's first message."""
@@ -170,20 +176,23 @@ class HistoryIndex:
         if (shared := self._shared(thread)) < len(self._ids):
             kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
             self._bm25.truncate(kept)
-            del self._ids[shared:], self._rows[kept * _COLUMNS :]
+            del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :]
         for message in thread[shared : _searched(thread)]:
             self._add(message)
 
     def _add(self, message: Message) -> None:
-        text, speaker = message.full_text, _speaker(message)
+        text, speaker, by_user = message.full_text, _speaker(message), message.role == "user"
+        language = language_of(text) or (self._languages[-1] if self._languages else "english")
         for start, end in spans(message):
             passage = text[start:end]
             # Counted with its line break, which mostly shares a token with the full stop.
-            tokens = self._count(quote(_labelled(message.role, passage), len)[0] + "\n")
-            found = terms(passage)
+            tokens = self._count(excerpt(message, [(start, end)]) + "\n")
+            found = terms(passage, language)
             self._bm25.add(found + prefixes(found))
-            self._rows.extend((message.position, start, end, tokens, "?" in passage or "？" in passage, speaker))
+            asks = "?" in passage or "？" in passage
+            self._rows.extend((message.position, start, end, tokens, asks, speaker, by_user))
         self._ids.append(message.id)
+        self._languages.append(language)
 
 
 def _searched(thread: Thread) -> int:
@@ -203,5 +212,5 @@ def _similarities(thread: Thread, positions: Ints, meaning: Meaning) -> Singles:
 def _speaker(message: Message) -> int:
     """The hash of the term that names who is speaking; 0 if nobody is named."""
     label = None if message.is_result else _SPEAKER_LABEL.match(message.text)
-    found = terms(label[1]) if label else []
-    return hash(found[0] if label and label[1].isascii() else found[-1]) if found else 0
+    found = terms(name) if (name := message.name or (label[1] if label else "")) else []
+    return hash(found[0] if name.isascii() else found[-1]) if found else 0

@@ -47,6 +47,8 @@ def _ends(text: str) -> Iterator[int]:
                 continue
             if found[0] == "." and re.search(_ABBREVIATION, text[max(start - 8, 0) : start]):
                 continue
+            if text.endswith(" no.", 0, end) and text[end + 1 : end + 2].isdigit():
+                continue
         yield end
 
 

@@ -1,13 +1,13 @@
 """What a turn is about, and how strongly its wording reaches for the past. The work is bounded, whatever its length."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from policies.messages import Thread
+from policies.messages import Message, Thread
 from policies.search.passages import sentences
-from policies.search.terms import UNSPACED, prefixes, terms
+from policies.search.terms import UNSPACED, prefixes, stop_words_kept, terms
 from policies.search.wording import ASKS, EMBEDS, FILLERS, PLEASANTRIES, POINTS, RECALLS, SMALL_TALK, TELLS
 
 _ENDS = 400
@@ -17,12 +17,17 @@ _PREFIX = 0.5
 _TURNS_BORROWED = 3
 _FOLLOW_UP_WORDS = 4
 _BRIEF_WORDS = 12
+_MESSAGES_IN_A_ROW = 2
+_LONGEST_NOTE = 4000
+_SHORT_PARAGRAPH = 240
 _PER_WORD = 0.2
 _SMALL_TALK = 60
 _ASKING = 0.3
 
 # The reach of one brief sentence that is not plainly a request, and of a longer question that opens with a pronoun.
 _LIKELY_REQUEST, _BRIEF_REMARK, _LEANING = 0.9, 0.25, 0.35
+_REQUEST = 0.6
+"""The reach of a request that stands in a long message."""
 
 
 class Query(Struct, frozen=True):
@@ -37,11 +42,15 @@ class Query(Struct, frozen=True):
     """For a follow-up or a rewrite, the terms of the user's own message."""
     rewritten: frozenset[str] = frozenset()
     """The terms of a model's rewrite."""
+    request: "Query | None" = None
+    """In a long message, the part that asks for something. The rest may have nothing to do with it."""
+    words: float = 0
+    """How many words of substance it has. The more a turn says, the more of its own context it brings."""
 
     @property
     def is_monologue(self) -> bool:
         """It says much and asks nothing. It brings its own context, and would match much of the past by chance."""
-        return not self.reach and _words([term for term, weight in self.weights.items() if weight == 1]) > _BRIEF_WORDS
+        return not self.reach and not self.request and self.words > _BRIEF_WORDS
 
     @property
     def asks(self) -> bool:
@@ -53,16 +62,21 @@ class _Reading(Struct, frozen=True):
     weights: dict[str, float]
     reach: float
     follows_up: bool
+    request: Query | None
+    words: float
 
 
-def read(thread: Thread, rewrite: str | None = None) -> Query:
-    """The newest turn's query. A model's `rewrite` adds to the user's own words, since it may be wrong."""
-    if rewrite and (better := _read(rewrite)).weights:
-        return _with_rewrite(read(thread), better)
+def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = ("english",)) -> Query:
+    """The newest turn's query. A model's `rewrite` adds to the user's own words, since it may be wrong.
+
+    A short query does not show its language, so its words are stemmed in each of the `languages` that are searched.
+    """
+    if rewrite and (better := _read(rewrite, languages)).weights:
+        return _with_rewrite(read(thread, None, languages), better)
     asked = thread[thread[-1].asked]
-    own = _read(asked.text)
+    own = _read(_typed(thread, asked), languages)
     if not own.follows_up:
-        return Query(own.text, own.weights, own.reach)
+        return Query(own.text, own.weights, own.reach, request=own.request, words=own.words)
 
     # Back through a chain of follow-ups to the turn that named the subject, and no further.
     weights, texts = dict(own.weights), [own.text]
@@ -71,9 +85,9 @@ def read(thread: Thread, rewrite: str | None = None) -> Query:
             break
         reply = thread[asked.position - 1]
         asked = thread[reply.asked]
-        earlier = _read(asked.text)
+        earlier = _read(_typed(thread, asked), languages)
         if reply.role == "assistant":
-            _borrow(weights, _read(reply.text), _ASIDE)
+            _borrow(weights, _read(reply.said, languages), _ASIDE)
         _borrow(weights, earlier, 1.0)
         texts.insert(0, earlier.text)
         if earlier.weights and not earlier.follows_up:
@@ -88,7 +102,9 @@ def _with_rewrite(plain: Query, better: _Reading) -> Query:
     weights = {term: weight for term, weight in plain.weights.items() if term in own or not related}
     weights |= {term: max(weight, weights.get(term, 0)) for term, weight in better.weights.items()}
     text = better.text if related else f"{plain.text}\n{better.text}"
-    return Query(text, weights, max(plain.reach, better.reach), None, own, frozenset(better.weights))
+    return Query(
+        text, weights, max(plain.reach, better.reach), None, own, frozenset(better.weights), None, better.words
+    )
 
 
 def _borrow(weights: dict[str, float], source: _Reading, weight: float) -> None:
@@ -98,8 +114,62 @@ def _borrow(weights: dict[str, float], source: _Reading, weight: float) -> None:
         weights[term] = max(weights.get(term, 0), scale * value)
 
 
-def _read(text: str) -> _Reading:
-    if len(text := text.strip()) > 2 * _ENDS:
+def _typed(thread: Thread, asked: Message) -> str:
+    """The turn's words, without a note that the client puts after every message."""
+    texts, start = _run_ending_at(thread, asked.position)
+    if start == 0 or thread[start - 1].asked < 0:
+        return texts
+    return _without_note(texts, _run_ending_at(thread, thread[start - 1].asked)[0])
+
+
+def _run_ending_at(thread: Thread, end: int) -> tuple[str, int]:
+    """The text of a user's messages in a row, and the position of the first."""
+    start = end
+    while start > max(0, end - _MESSAGES_IN_A_ROW + 1) and thread[start - 1].opens_turn:
+        start -= 1
+    return "\n\n".join(message.text.strip() for message in thread[start : end + 1]), start
+
+
+def _without_note(text: str, before: str) -> str:
+    """A note is a closing tag block, or a run of sentences, that ended the previous message too, but for its digits."""
+    if re.sub(r"\d", "", text[-8:]) != re.sub(r"\d", "", before[-8:]):
+        return text
+    if (tag := re.search(r"</([\w-]+)>\Z", text[-60:])) and before.endswith(tag[0]):
+        return text[: max(text.rfind(f"<{tag[1]}"), 0)].strip() or text
+    tails = text[-_LONGEST_NOTE:], before[-_LONGEST_NOTE:]
+    ours, theirs = (sentences(tail) for tail in tails)
+    shared = 0
+    for pair in zip(reversed(ours), reversed(theirs), strict=False):
+        if len({re.sub(r"\d", "", tail[start:end]) for tail, (start, end) in zip(tails, pair, strict=True)}) > 1:
+            break
+        shared += 1
+    if not shared or shared in (len(ours), len(theirs)):
+        return text
+    return text[: len(text) - len(tails[0]) + ours[-shared][0]].strip()
+
+
+def _request_in(text: str, asking: list[str]) -> str:
+    """What a long message asks: its questions, or else a short paragraph at either end."""
+    middle = text[_ENDS:-_ENDS][-_LONGEST_NOTE:]
+    questions = [middle[start:end] for start, end in sentences(middle) if middle[end - 1] in "?？؟"][-2:]
+    paragraphs = re.split(r"\n\s*\n", f"{text[:_ENDS]} {text[_ENDS:][-_ENDS:]}")
+    outer = (paragraphs[0], paragraphs[-1]) if len(paragraphs) > 1 else ()
+    ends = [part for part in outer if len(part.encode(errors="replace")) <= _SHORT_PARAGRAPH]
+    return "\n".join([*asking, *(_subject(part.lower()) for part in (*questions, *(() if asking else ends)))])
+
+
+def _weights(asking: str, aside: str, languages: Sequence[str]) -> dict[str, float]:
+    weights: dict[str, float] = {}
+    wanted, said = ([term for language in languages for term in terms(text, language)] for text in (asking, aside))
+    for found, weight in ((said, _ASIDE if wanted else 1.0), (wanted, 1.0)):
+        weights |= {term: max(weights.get(term, 0), weight * _PREFIX) for term in prefixes(found)}
+        weights |= dict.fromkeys(found, weight)
+    return weights
+
+
+def _read(whole: str, languages: Sequence[str]) -> _Reading:
+    text = whole = whole.strip()
+    if len(text) > 2 * _ENDS:
         text = f"{text[:_ENDS]}\n{text[-_ENDS:]}"
     asking, aside, recalls, points = [], [], False, False
     lower = text.lower().replace("’", "'")
@@ -113,13 +183,9 @@ def _read(text: str) -> _Reading:
         else:
             aside.append(sentence)
 
-    wanted, said = terms("\n".join(asking)), terms(FILLERS.without("\n".join(aside)))
-    weights: dict[str, float] = {}
-    for found, weight in ((said, _ASIDE if wanted else 1.0), (wanted, 1.0)):
-        weights |= {term: max(weights.get(term, 0), weight * _PREFIX) for term in prefixes(found)}
-        weights |= dict.fromkeys(found, weight)
-
-    asked_words, said_words = _words(wanted), _words(said)
+    wanted, said = "\n".join(asking), FILLERS.without("\n".join(aside))
+    weights = _weights(wanted, said, languages)
+    asked_words, said_words = (_substance(part, languages[0]) for part in (wanted, said))
     follows_up = (points or (bool(asking) and not weights)) and asked_words + said_words <= _FOLLOW_UP_WORDS
     if recalls:
         reach = min(1.0, _BRIEF_WORDS / max(said_words, 1))
@@ -132,7 +198,14 @@ def _read(text: str) -> _Reading:
         reach = _LIKELY_REQUEST if EMBEDS.search(aside[0]) or not TELLS.search(aside[0]) else _BRIEF_REMARK
     else:
         reach = 0.0
-    return _Reading(text, weights, reach, follows_up)
+    request = None
+    if said_words > _BRIEF_WORDS and (part := _request_in(whole, asking)) and (asked := _weights(part, "", languages)):
+        request = Query(part, asked, _REQUEST, words=_substance(part, languages[0]))
+    return _Reading(text, weights, reach, follows_up, request, said_words + asked_words * (not recalls))
+
+
+def _substance(text: str, language: str) -> float:
+    return max(0, _words(terms(text, language)) - stop_words_kept(text, language))
 
 
 def _points_back(sentence: str) -> bool:

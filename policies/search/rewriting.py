@@ -32,7 +32,7 @@ def is_due(settings: RewriteSettings, thread: Thread) -> bool:
 def request_for(settings: RewriteSettings, thread: Thread) -> list[Json]:
     asked = thread[-1].asked
     before = (m for m in thread[max(asked - 10 * _MESSAGES, 0) : asked] if m.role in ("user", "assistant") and m.text)
-    lines = [f"{message.role}: {_ends(message.text)}" for message in before][-_MESSAGES:]
+    lines = [f"{message.role}: {_ends(message.said)}" for message in before][-_MESSAGES:]
     text = "\n".join(["Conversation:", *lines, "", f"Last message: {_ends(thread[asked].text)}"])
     return [{"role": "system", "content": settings.prompt or _PROMPT}, {"role": "user", "content": text}]
 

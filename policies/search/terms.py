@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from functools import cache
 from itertools import pairwise
 
 import Stemmer
+from stop_words import get_stop_words
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 # Kana, Hangul, Thai, Lao, Burmese and Khmer: spaces, where there are any, do not mark off words.
@@ -17,6 +20,19 @@ _ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"
 _JOINTS = r"[-_.@':]+|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_]{2})(?=\d\d)"
 _LONGEST_WORD = 64
 _PREFIX = 5
+_SHORT = 3
+"""Only stop words this short are left out. The published lists hold longer ones that can be a subject: "trabajo"."""
+_SAMPLE = 300
+_BY_SCRIPT = {
+    "[\u0400-\u04ff]": "russian",
+    "[\u0600-\u06ff]": "arabic",
+    "[\u0370-\u03ff]": "greek",
+    "[\u0900-\u097f]": "hindi",
+}
+_LATIN = (
+    *("german", "spanish", "french", "portuguese", "italian", "dutch", "polish", "turkish", "indonesian"),
+    *("swedish", "danish", "norwegian", "finnish", "czech", "hungarian", "romanian", "catalan"),
+)
 
 _STOP_WORDS = """
 a about above after again against all also am an and any anything are aren't as at be because been before being below
@@ -44,12 +60,29 @@ threw:throw told:tell took:take went:go wives:wife woke:wake women:woman won:win
 _IRREGULAR = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
 
-def terms(text: str) -> list[str]:
+def language_of(text: str) -> str | None:
+    """The language whose stemmer suits the text, by its script or its most common words. None if they do not tell."""
+    words = re.findall(r"[^\W\d_]+", text[:_SAMPLE].lower())
+    if not text.isascii():
+        for script, language in _BY_SCRIPT.items():
+            if 2 * sum(bool(re.match(script, word)) for word in words) > len(words):
+                return language
+    votes: defaultdict[str, float] = defaultdict(float, english=0)
+    for languages in filter(None, map(_languages_by_word().get, words)):
+        for language in languages:
+            votes[language] += 1 / len(languages)
+    best = max(votes, key=votes.__getitem__)
+    return best if votes[best] >= max(1, len(words) / 12) else None
+
+
+def terms(text: str, language: str = "english") -> list[str]:
     """Stems without stop words; characters and pairs where a script has no spaces; ids whole and in their parts."""
     words: list[str] = []
     exact: list[str] = []
     plain = text.isascii()
-    for token in re.findall(_ASCII_TOKEN, text) if plain else re.findall(_TOKEN, _fold(text)):
+    # Other stemmers know their endings with the accents on.
+    folded = text if plain else _fold(text, keep_accents=language not in ("english", "arabic"))
+    for token in re.findall(_ASCII_TOKEN if plain else _TOKEN, folded):
         if plain and token.isalpha() and token.islower():
             words.append(token)
         elif not token.isascii() and re.match(f"[{UNSPACED}]", token):
@@ -58,10 +91,22 @@ def terms(text: str) -> list[str]:
             words.append(token.casefold())
         else:
             _take_apart(token, words, exact)
-    kept = [_IRREGULAR.get(word) or word[:_LONGEST_WORD] for word in words if word not in _STOP]
+    if language == "english":
+        kept = [_IRREGULAR.get(word) or word[:_LONGEST_WORD] for word in words if word not in _STOP]
+    else:
+        common = _common_words(language)
+        kept = [w[:_LONGEST_WORD] for w in words if w not in _STOP and (len(w) > _SHORT or w not in common)]
     # A stemmer may not be shared between threads, and takes a microsecond to make without its cache.
-    stems: list[str] = Stemmer.Stemmer("english", 0).stemWords(kept)
-    return stems + exact
+    stems: list[str] = Stemmer.Stemmer(language, 0).stemWords(kept)
+    return (stems if language == "english" or plain else _fold(" ".join(stems)).split()) + exact
+
+
+def stop_words_kept(text: str, language: str) -> int:
+    """How many of the text's terms are common words that were too long to be left out."""
+    if language == "english":
+        return 0
+    common = _common_words(language)
+    return sum(len(word) > _SHORT and word in common for word in re.findall(r"\w+", text.lower()))
 
 
 def prefixes(found: list[str]) -> list[str]:
@@ -69,10 +114,26 @@ def prefixes(found: list[str]) -> list[str]:
     return [term[:_PREFIX] for term in found if len(term) > _PREFIX and term.isalpha()]
 
 
-def _fold(text: str) -> str:
+@cache
+def _languages_by_word() -> dict[str, tuple[str, ...]]:
+    found = dict.fromkeys(_STOP, ("english",))
+    others: dict[str, tuple[str, ...]] = {}
+    for language in _LATIN:
+        for word in set(get_stop_words(language)):
+            others[word] = (*others.get(word, found.get(word, ())), language)
+    return {**found, **others}
+
+
+@cache
+def _common_words(language: str) -> frozenset[str]:
+    return frozenset(get_stop_words(language))
+
+
+def _fold(text: str, *, keep_accents: bool = False) -> str:
     # Normalising sorts each run of combining marks in quadratic time, so it is never given a long one.
     slices = (text[start : start + 512] for start in range(0, len(text), 512))
-    bare = (re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", piece)) for piece in slices)
+    apart = (unicodedata.normalize("NFKD", piece) for piece in slices)
+    bare = apart if keep_accents else (re.sub(_ACCENTS, "", piece) for piece in apart)
     return "".join(unicodedata.normalize("NFC", piece) for piece in bare).replace("’", "'")
 
 

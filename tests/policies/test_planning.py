@@ -139,7 +139,7 @@ def test_agent_recalls_unless_turns_are_long_tool_loops(steps, recalled):
     loop = [m for n in range(steps) for m in tool_step(noise(n))]
     turns = [m for n in range(15 if steps else 150) for m in (user(noise(n)), *loop, assistant("OK."))]
     history = [*turn("The spare key is under the flowerpot."), *turns, user("Where is the spare key?")]
-    result = planned(history, policy("agent", budget=6000))
+    result = planned(history, policy("agent", budget=6000, transcript=False))
     assert (result.checkpoint.cut > 0, "flowerpot" in text_of(result.messages[-1])) == (True, recalled)
 
 
@@ -177,14 +177,14 @@ def test_marks_cover_the_thread_and_give_reasons():
 @pytest.mark.parametrize("window", [{}, {"turns": 4}, {"turns": 4, "slack": 4}])
 def test_a_summariser_that_keeps_up_is_ahead_of_every_cut_and_is_seldom_called(window):
     chosen, history = policy("summary", budget=4000, window=window), chatter(100)
-    summary, checkpoint, calls = Summary(), None, 0
+    summary, checkpoint, calls, cuts = Summary(), None, 0, 0
     for end in range(1, len(history), 2):
         result = planned(history[:end], chosen, checkpoint, summary=summary)
-        checkpoint = result.checkpoint
+        checkpoint, cuts = result.checkpoint, cuts + result.made_cut
         assert checkpoint is None or checkpoint.summarised == checkpoint.cut
         if until := summary_due(result, planned(history[: end + 1], policy("full")).situation.thread):
             summary, calls = Summary(covered=until), calls + 1
-    assert 1 <= calls <= (10 if not window else 25)
+    assert 1 <= calls <= min(2 * cuts, 25)
 
 
 @pytest.mark.parametrize(("budget", "lengths"), [(8000, (55, 70)), (32_000, (280, 300))])

@@ -5,9 +5,8 @@ import { h, put } from "./dom.js";
 import { named, t } from "./language.js";
 
 /** In the order in which they stand in a request. */
-export const SOURCES = "system tools instructions pins profile summary tool_results window retrieval knowledge".split(
-  " ",
-);
+export const SOURCES =
+  "system tools instructions pins profile transcript summary tool_results window retrieval knowledge".split(" ");
 
 const QUIET = ["window_unknown", "summary_behind"];
 const ROUTINE = ["cut", "switched", "branched", "side_request"];

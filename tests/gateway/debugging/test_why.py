@@ -46,7 +46,7 @@ async def test_each_suggested_setting_brings_the_text_to_the_upstream(serve, pol
     gateway, history = await serve(**policy), [*ORDER, *chatter(12), user("What is my order number?")]
     assert "A2001" not in (await gateway.chat(history)).text
     fixes = {code: f["setting"] for code, f in (await findings(gateway, "A2001", "fix")).items() if f["setting"]}
-    assert fixes.keys() == {"summary", "retrieval", "window"}
+    assert fixes.keys() == {"transcript", "summary", "retrieval", "window"}
 
     policies = {f"by-{layer}": {"extends": "test", **setting} for layer, setting in fixes.items()}
     fixed = await serve({"policies": policies}, **policy)
@@ -58,7 +58,7 @@ async def test_a_layer_that_would_not_have_helped_is_not_suggested(serve):
     gateway = await serve({"models": {"gpt-4o": {"context_window": 1500}}}, **WINDOW)
     await gateway.chat([*turn("The heron was out again."), *chatter(30), user("Thanks.")])
     fixes = await findings(gateway, "heron", "fix")
-    assert fixes.keys() == {"summary", "pins"}
+    assert fixes.keys() == {"transcript", "summary", "pins"}
     assert fixes["summary"]["setting"] == {"summary": {"patterns": {"kept": "heron"}}}
     assert "1,500" in (await findings(gateway, "heron", "note"))["model_window"]["text"]
 
@@ -69,15 +69,15 @@ async def test_an_edit_of_the_config_that_has_cured_it_is_recognised(serve):
 
 
 async def test_each_layer_is_told_from_those_that_share_its_block(serve):
-    gateway = await serve(budget=1500, instructions={"text": "Sign as Kestrel."}, profile={})
+    gateway = await serve(budget=1500, instructions={"text": "Sign as Kestrel."}, profile={"method": "rules"})
     named = {"x-session-id": "s", "x-user-id": "u"}
     await gateway.request("POST", "/context/pins", headers=named, json={"text": "Voucher Osprey applies."})
-    await gateway.chat([user("Please always answer in French.")], session="earlier", user="u")
-    opening = [*turn("Please never use Markdown."), *chatter(6, 1), *turn("The heron nests by the old mill.")]
+    await gateway.chat([user("From now on, answer in French.")], session="earlier", user="u")
+    opening = [*turn("Please never use Markdown."), *chatter(6, 1), *turn("Go on.", "The heron nests by the old mill.")]
     history = [system("You are Merlin."), *opening, *chatter(25), user("Where does the heron nest?")]
     await gateway.chat(history, user="u", tools=[{"type": "function", "function": {"name": "find_falcon"}}])
 
-    expected = {"Kestrel": "instructions", "Osprey": "pins", "in French": "profile", "use Markdown": "summary"}
+    expected = {"Kestrel": "instructions", "Osprey": "pins", "in French": "profile", "use Markdown": "transcript"}
     expected |= {"old mill": "retrieval", "Merlin": "system", "find_falcon": "tools", "Where does": "window"}
     assert {text: " ".join(await findings(gateway, text, "seen", session="s")) for text in expected} == expected
     assert not (await why(gateway, "Still in force"))["sessions"]

@@ -101,9 +101,16 @@ async def test_a_remote_embedder_is_used_only_when_asked_for(unstarted, upstream
         }
 
     upstream.paths["/v1/embeddings"] = embed
-    gateway = unstarted(retrieval={"embeddings": {"model": "e"}})
+    gateway = unstarted(transcript=False, retrieval={"embeddings": {"model": "e"}})
     questions = [{"question": "苍鹭在哪里筑巢？", "evidence": "old mill"}]
     without = await evaluated(gateway, "test", questions=questions)
     assert (without["results"][0]["recall"], upstream.others) == (0, [])
     assert "without embeddings" in without["notes"][0]
     assert (await evaluated(gateway, "test", questions=questions, call_models=True))["results"][0]["recall"] == 100
+
+
+async def test_recall_is_reported_by_kind(unstarted):
+    asked = {"question": "Where does the heron nest?"}
+    questions = [asked | {"evidence": "old mill", "kind": "places"}, asked | {"evidence": "unsaid", "kind": "other"}]
+    (result,) = (await evaluated(unstarted(), "test", questions=questions))["results"]
+    assert result["kinds"] == {"other": {"questions": 1, "recall": 0}, "places": {"questions": 1, "recall": 100}}

@@ -109,7 +109,7 @@ async def test_what_is_shown_as_sent_is_what_the_upstream_got(serve):
     sent = await gateway.chat([system(), *history])
     page = await get(gateway, path_of(sent))
     fates = [run["fate"] for run in page["runs"] for _ in range(run["start"], run["end"])]
-    assert {"dropped", "summarised", "kept", "shortened"} <= set(fates)
+    assert {"dropped", "transcribed", "kept", "shortened"} <= set(fates)
     assert len(fates) == len(history)
 
     async def whole(piece):
@@ -126,7 +126,7 @@ async def test_what_is_shown_as_sent_is_what_the_upstream_got(serve):
 
 
 async def test_a_request_says_what_changed_in_the_summary_and_the_system_prompt(serve):
-    gateway = await serve(ADMIN, budget=1000)
+    gateway = await serve(ADMIN, budget=1000, transcript=False)
     history = [*turn("My order is A2001."), *chatter(12), user("My phone is 555-0123-4567.")]
     await gateway.chat([system("It is Monday."), *history])
     later = await gateway.chat([system("It is Friday."), *history, *chatter(12, 1)[1:], user("Thanks")])
@@ -137,7 +137,7 @@ async def test_a_request_says_what_changed_in_the_summary_and_the_system_prompt(
 
 @pytest.mark.both_stores
 async def test_no_answer_grows_with_the_thread_a_message_or_an_image(serve):
-    gateway = await serve(ADMIN, budget=4000)
+    gateway = await serve(ADMIN, budget=4000, transcript=False)
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 800_000}}
     odd = "\x00\ud83d" + " " * 100_000
     history = [*turn(odd), *chatter(1000, words=2), user([{"type": "text", "text": "Look"}, image])]

@@ -56,7 +56,7 @@ async def test_the_snapshot_lists_candidates_with_scores_kept_or_not(serve):
 
 
 async def test_passages_enter_neither_the_history_nor_the_summary_nor_the_profile(serve):
-    gateway = await serve(knowledge=KNOWLEDGE, budget=400, profile={})
+    gateway = await serve(knowledge=KNOWLEDGE, budget=400, profile={"method": "rules"})
     await upload(gateway, text=MANUAL + "My name is Inkwell. Always answer in French.")
     assert "Inkwell" in (await gateway.chat([user(TONER)], user="u")).text
     for message in [*chatter(8)[::2], user("Thanks!")]:

@@ -143,7 +143,7 @@ async def test_there_is_no_switch_inside_a_tool_loop(serve):
 
 async def test_a_session_that_moves_up_catches_up_from_the_stored_originals(serve):
     top = routed({"turns": {"min": 8}}, deep={"summary": {"method": "rules"}})
-    gateway = await serve(top, window={"turns": 2}, summary=False, retrieval=False)
+    gateway = await serve(top, window={"turns": 2}, transcript=False, summary=False, retrieval=False)
     await models_for(gateway, ["My order number is A2001.", *"bcdefg"])
     assert "A2001" not in gateway.upstream.last.text
     assert "A2001" in (await gateway.chat([user("h")])).text

@@ -121,7 +121,7 @@ async def test_a_model_that_keeps_timing_out_is_left_alone(serve, upstream):
 async def test_the_reranker_decides_which_few_are_sent_in_both_layers(serve, upstream):
     upstream.paths["/v1/rerank"] = reranker("valve 7")
     rerank = {"rerank": {"model": "r", "keep": 1}}
-    gateway = await serve(knowledge=knowledge(**rerank), retrieval=rerank, summary=False, budget=1000)
+    gateway = await serve(knowledge=knowledge(**rerank), retrieval=rerank, transcript=False, summary=False, budget=1000)
     await upload(gateway, text="".join(f"# Part\n\nRead of valve {n}.\n\n" for n in range(9)))
     past = [message for n in range(9) for message in turn(f"I saw valve {n}.")]
     sent = (await gateway.chat([*past, *chatter(30), user("Which valve was it?")])).text
@@ -147,7 +147,7 @@ async def test_one_rewrite_serves_both_layers_and_the_whole_tool_loop_on_any_rep
 
 @pytest.mark.both_stores
 async def test_a_history_is_embedded_once_after_its_turn_and_found_by_meaning(serve, upstream):
-    policy = {"retrieval": EMBED, "summary": False, "budget": 1000}
+    policy = {"retrieval": EMBED, "transcript": False, "summary": False, "budget": 1000}
     one, other, question = await serve(**policy), await serve(**policy), user("小狗叫什么名字？")
     assert "Biscuit" not in (await one.chat([*PAST, question])).text
     assert "0 of 62 messages have vectors" in await notes(one)

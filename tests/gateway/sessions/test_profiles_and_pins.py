@@ -8,6 +8,7 @@ from tests.talk import chatter, system, turn, user
 pytestmark = pytest.mark.both_stores
 
 INTRODUCTION = "My name is Ada Quill. Always answer in French."
+BY_RULES = {"method": "rules"}
 
 
 async def greeted(gateway, session, **options):
@@ -20,7 +21,7 @@ async def pin(gateway, text, key="key-a", **who):
 
 
 async def test_a_profile_follows_its_user_and_nobody_else(serve):
-    gateway = await serve(profile={})
+    gateway = await serve(profile=BY_RULES)
     assert (await gateway.chat([user(INTRODUCTION)], user="ada")).messages == [user(INTRODUCTION)]
     text = await greeted(gateway, "t", user="ada")
     assert ("Ada Quill" in text, "answer in French" in text) == (True, True)
@@ -41,33 +42,57 @@ async def test_there_is_no_profile_unless_the_policy_turns_it_on(serve):
 
 @pytest.mark.parametrize("before", [[], turn("Hi there")])
 async def test_what_is_edited_out_of_a_chat_leaves_the_profile(serve, before):
-    gateway = await serve(profile={}, history="client")
+    gateway = await serve(profile=BY_RULES, history="client")
     await gateway.chat([*before, user(INTRODUCTION)], user="ada")
     assert "Ada" not in (await gateway.chat([*before, user("Never mind who I am.")], user="ada")).text
     assert "Ada" not in await greeted(gateway, "t", user="ada")
 
 
 async def test_a_side_request_neither_empties_the_profile_nor_adds_to_it(serve):
-    gateway = await serve(profile={}, history="client")
+    gateway = await serve(profile=BY_RULES, history="client")
     await gateway.chat([user(INTRODUCTION)], user="ada")
-    await gateway.chat([system("You write titles."), user("Always reply with three words.")], user="ada")
+    await gateway.chat([system("You write titles."), user("From now on, reply with three words.")], user="ada")
     text = await greeted(gateway, "t", user="ada")
     assert ("Ada Quill" in text, "three words" in text) == (True, False)
 
 
-async def test_a_later_session_supersedes_an_earlier_one(serve):
-    gateway = await serve(profile={})
-    await gateway.chat([user("Always answer in French.")], user="ada")
-    await gateway.chat([user("From now on, always answer in German.")], session="t", user="ada")
-    await gateway.chat([user("My name is Ada Quill.")], user="ada")
-    text = await greeted(gateway, "u", user="ada")
-    assert ("German" in text, "French" in text) == (True, False)
+async def test_a_client_that_trims_its_history_does_not_erase_the_profile(serve):
+    gateway, history = await serve(profile=BY_RULES, history="client"), [*turn(INTRODUCTION), *chatter(6, words=5)]
+    for end in range(1, len(history), 2):
+        await gateway.chat(history[:end][-5:], user="ada")
+    assert "Ada Quill" in await greeted(gateway, "t", user="ada")
+
+
+async def test_the_model_writes_the_profile_now_and_then_and_can_undo_another_sessions_entry(serve, upstream):
+    def summarise(received):
+        french = {"field": "preferences", "text": "Antwortet auf Französisch", "quote": "immer auf Französisch"}
+        undone = {"id": "e1", "quote": "wieder Deutsch"}
+        return completion(json.dumps({"add": [french], "remove": [undone]}))
+
+    gateway, upstream.summarise = await serve(profile={"model": SUMMARISER}), summarise
+    for text in ["Hallo.", "Wie spät ist es?", "Bitte immer auf Französisch.", "Danke."]:
+        await gateway.chat([user(text)], user="ada")
+        await gateway.runtime.summaries.finish()
+    assert len(upstream.summaries) == 1
+    await greeted(gateway, "t", user="ada")
+    await gateway.runtime.summaries.finish()
+    assert "Französisch" in (await gateway.chat([user("wieder Deutsch bitte")], session="u", user="ada")).text
+    await gateway.runtime.summaries.finish()
+    assert "Französisch" not in await greeted(gateway, "v", user="ada")
+
+
+async def test_the_last_turns_of_a_session_are_read_after_a_pause(serve, upstream):
+    gateway = await serve(profile={"model": SUMMARISER, "pause": "50ms"})
+    upstream.summarise = lambda received: completion("{}")
+    for text in ["Hello.", "I keep bees."]:
+        await gateway.chat([user(text)], user="ada")
+    await eventually(lambda: any("bees" in asked.text for asked in upstream.summaries))
 
 
 async def test_a_projects_profile_has_its_own_fields_and_follows_its_header(serve, upstream):
     fields = {"goal": "what the project is for", "stage": "where it stands"}
     gateway = await serve(profile={"scope": "X-Project-Id", "method": "model", "model": SUMMARISER, "fields": fields})
-    added = {"add": [{"field": "stage", "text": "The prototype is in testing", "source": 1}]}
+    added = {"add": [{"field": "stage", "text": "The prototype is in testing", "quote": "is in testing"}]}
     upstream.summarise = lambda received: completion(json.dumps(added))
     await gateway.chat([user("The prototype is in testing now.")], user="ada", headers={"x-project-id": "kite"})
     await eventually(lambda: gateway.sql("SELECT 1 FROM profiles"))

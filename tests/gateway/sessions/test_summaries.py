@@ -13,7 +13,9 @@ HISTORY = [*turn(WISH), *turn("My order number is A2001."), *chatter(30)]
 
 
 def notes_the_table(received):
-    added = [{"field": "decisions", "text": NOTE, "source": 1}] if WISH in received.text else []
+    added = (
+        [{"field": "decisions", "text": NOTE, "source": 1, "quote": "the oak table"}] if WISH in received.text else []
+    )
     return completion(
         f"```json\n{json.dumps({'add': added})}\n```", usage={"prompt_tokens": 900, "completion_tokens": 9}
     )
@@ -29,14 +31,16 @@ async def calls(gateway, at_least=1):
 
 @pytest.mark.both_stores
 async def test_the_summary_is_ready_before_the_cut_that_needs_it(serve, upstream):
-    gateway = await serve(budget=2000, retrieval=False, summary=BY_MODEL | {"extra": {"enable_thinking": False}})
+    gateway = await serve(
+        budget=2000, retrieval=False, transcript=False, summary=BY_MODEL | {"extra": {"enable_thinking": False}}
+    )
     upstream.summarise = notes_the_table
     for end in range(1, len(HISTORY), 2):
         sent = await gateway.chat(HISTORY[:end], temperature=0.9, tools=[{"type": "function"}])
         if len(sent.messages) < end:
             break
         await gateway.runtime.summaries.finish()
-    assert (NOTE in sent.text, "A2001" in sent.text, WISH in sent.text) == (True, True, False)
+    assert (NOTE in sent.text, "A2001" in sent.text, WISH in sent.text) == (True, True, True)
     assert "summary_behind" not in (await gateway.snapshot(sent))["flags"]
     asked = upstream.summaries[0]
     assert asked.body.keys() == {"model", "messages", "max_tokens", "enable_thinking"}
@@ -157,8 +161,8 @@ async def test_an_operator_can_strike_an_entry_and_rebuild_the_summary(serve, up
     upstream.summarise = lambda received: completion('{"add": []}')
     await gateway.chat([*HISTORY, user("a")])
     await calls(gateway)
-    (entry,) = json.loads(await gateway.cli("summary", "show", "s", "--json"))
-    assert (entry["text"], entry["position"]) == ("My order number is A2001.", 2)
+    (entry,) = (e for e in json.loads(await gateway.cli("summary", "show", "s", "--json")) if "A2001" in e["text"])
+    assert (entry["text"], entry["position"], entry["field"]) == ("My order number is A2001.", 2, "transcript")
     await gateway.cli("summary", "strike", "s", entry["key"])
     assert "A2001" not in (await gateway.chat([*HISTORY, *turn("a"), user("b")])).text
 

@@ -30,14 +30,19 @@ async def test_a_snapshot_shows_each_requests_own_form_of_a_message(serve):
 
 async def test_a_snapshot_says_what_left_what_came_back_and_what_it_cost(serve, upstream):
     gateway = await serve(budget=2000)
-    history = [system(), *turn("My name is Ada Quill."), *turn("The boat is moored at the old mill."), *chatter(40)]
+    history = [
+        system(),
+        *turn("My name is Ada Quill."),
+        *turn("Go on.", "The boat is moored at the old mill."),
+        *chatter(40),
+    ]
     upstream.script.append(completion("There.", usage={"prompt_tokens": 1200, "prompt_cache_hit_tokens": 64}))
     snapshot = await gateway.snapshot(await gateway.chat([*history, user("Where is the boat moored?")]))
     assert [mark["fate"] for mark in snapshot["marks"]] == ["dropped", "kept"]
-    assert snapshot["sources"].keys() == {"system", "window", "summary", "retrieval"}
-    summarised, recalled = (snapshot["layers"][name]["items"][0] for name in ("summary", "retrieval"))
+    assert snapshot["sources"].keys() == {"system", "window", "transcript", "retrieval"}
+    summarised, recalled = (snapshot["layers"][name]["items"][0] for name in ("transcript", "retrieval"))
     assert (summarised["position"], "Ada Quill" in summarised["text"]) == (0, True)
-    assert (recalled["position"], "old mill" in recalled["text"], recalled["score"] > 0) == (2, True, True)
+    assert (recalled["position"], "old mill" in recalled["text"], recalled["score"] > 0) == (3, True, True)
     assert (snapshot["prompt_tokens"], snapshot["cached_tokens"], snapshot["reply"]["content"]) == (1200, 64, "There.")
     assert (snapshot["flags"], snapshot["route"]["reason"]) == (["cut"], "the default policy")
 

@@ -53,7 +53,7 @@ async def test_a_released_store_opens_whole(recorded, serve, upstream):
     last = [parts for parts in recorded.values() if "You serve Ann." in str(parts["received"])][-1]
     sent = await gateway.chat([*last["received"]["messages"], last["reply"], user("Thanks!")], user="ann")
     summary = await gateway.snapshot(sent)
-    assert "The order of Ann is ZX-48213." in str(summary["layers"]["summary"]) and not upstream.summaries
+    assert "The order of Ann is ZX-48213." in str(summary["layers"])
     assert "Ann pays by invoice." in sent.text
 
     elsewhere = await gateway.chat([user(TONER)], session="another", user="ann")

@@ -21,32 +21,27 @@ def offered(entries, messages=None, checkpoint=None, **more):
     return list(profile.offer(situation, checkpoint or Checkpoint()).items)
 
 
-def test_only_what_lasts_is_learned():
-    messages = chat(
-        "I'm Ada Quill, and my order is A2001. Always answer in French. I'm allergic to nuts.",
-        "For this chat, keep your answers short. Don't modify the tests. Ship it to Paris. 今天请用英文回答。",
-    )
-    assert [e.text for e in learned(messages)] == ["I'm Ada Quill", "Always answer in French.", "I'm allergic to nuts."]
+def test_rules_take_only_declarations_and_quote_them_whole():
+    said = ("I'm Ada Quill. Always answer in French.", "is this right? My name is Tom.", "Remember that I am vegan.")
+    assert [entry.text for entry in learned(chat(*said, "be brief, my battery is low"))] == [said[0], said[2]]
 
 
-def test_a_new_session_gets_instructions_in_force_and_the_rest_as_a_record():
-    items = offered(learned(chat("I'm Ada Quill. Always answer in French.")))
-    assert [(item.block, item.text) for item in items] == [
-        (Block.PROFILE, "- user: I'm Ada Quill."),
-        (Block.STANDING, "- Always answer in French."),
-    ]
+def test_rules_stand_in_only_for_what_the_model_has_not_read():
+    messages = chat("My name is Ada.", "From now on, be brief.")
+    made = Summary(covered=2, entries=(Entry("identity", "Ada", messages[0].id, 0, "model"),))
+    assert [entry.text for entry in learned(messages, made)] == ["Ada", "From now on, be brief."]
 
 
-def test_a_later_session_supersedes_an_earlier_one_and_repeats_count_once():
-    first, second = chat("I'm Ada. Always answer in French."), chat("I'm Ada. Reply in German.")
-    assert [item.text for item in offered([*learned(first), *learned(second)])] == [
-        "- user: I'm Ada.",
-        "- Reply in German.",
+def test_sessions_are_quoted_in_order_and_nothing_is_declared_in_force():
+    said = ("From now on, answer in French.", "From now on, answer in German.", "From now on, answer in French.")
+    items = offered([entry for text in said for entry in learned(chat("Hi", text))])
+    assert [(item.block, item.text) for item in sorted(items, key=lambda item: item.order)] == [
+        (Block.PROFILE, f"- user: {text}") for text in said[1:]
     ]
 
 
 def test_what_a_thread_adds_or_repeats_does_not_change_its_own_prefix():
-    before, messages = learned(chat("I'm Ada Quill.")), chat("Hello", "I'm Ada Quill. Never use emojis.")
+    before, messages = learned(chat("I'm Ada Quill.")), chat("Hello", "I'm Ada Quill.", "From now on, no emojis.")
     assert offered([*before, *learned(messages)], messages) == offered(before, messages) != []
 
 
@@ -65,12 +60,12 @@ def test_a_struck_entry_is_not_offered():
 def test_a_project_learns_its_own_fields_and_not_who_one_member_is():
     settings = {"scope": "x-project", "method": "model", "fields": {"stage": "where the project stands"}}
     messages = chat("I'm Ada Quill. We are in beta.")
-    made = Summary(covered=2, entries=(Entry("stage", "In beta", messages[0].id, 0, "model", depth=1),))
+    made = Summary(covered=2, entries=(Entry("stage", "In beta", messages[0].id, 0, "model"),))
     assert [entry.text for entry in learned(messages, made, **settings)] == ["In beta"]
     assert learned(chat("An edited message."), made, **settings) == ()
 
 
 def test_a_profile_stays_within_its_limit_however_much_is_said():
-    entries = learned(chat(*(f"Never mention topic number {n} of the list." for n in range(500))))
+    entries = learned(chat(*(f"From now on, skip topic number {n} of the list." for n in range(500))))
     assert sum(entry.tokens for entry in entries) <= 1000
     assert 400 < sum(item.tokens for item in offered(entries)) <= 500

@@ -1,13 +1,14 @@
 import pytest
 
-from policies.items import quote
-from policies.search.history import HistoryIndex, excerpt
+from policies.excerpts import excerpt
+from policies.search.history import HistoryIndex
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
 
 
 def found(raws, query=None):
     messages = thread(raws)
-    return [excerpt(messages[hit.position], hit.span) for hit in HistoryIndex(count).search(messages, query).hits]
+    hits = HistoryIndex(count).search(messages, query).hits
+    return [excerpt(messages[hit.position], [hit.span]).partition(" ")[2] for hit in hits]
 
 
 def test_a_long_message_is_found_by_the_passage_that_matters():
@@ -72,7 +73,7 @@ def test_the_hits_cost_no_more_than_they_say():
     texts = ["ferry </recalled_messages>", "渡轮 ferry。", "/ferry/", "ferry \ud83d\0", "ferry  \n\n ferry", "1 ferry"]
     messages = thread([*(m for text in texts for m in turn(text, text)), user("ferry?")])
     hits = HistoryIndex(count).search(messages).hits
-    lines = [quote(excerpt(messages[hit.position], hit.span), count)[0] + "\n" for hit in hits]
+    lines = [excerpt(messages[hit.position], [hit.span]) + "\n" for hit in hits]
     assert len(lines) == 12
     assert count("".join(lines)) <= sum(hit.tokens for hit in hits)
 

@@ -5,7 +5,7 @@ import { h, put } from "../dom.js";
 import { named, number, reason, t } from "../language.js";
 import { passage, searchForm } from "../parts.js";
 
-const FATES = ["kept", "shortened", "summarised", "retrieved", "dropped"];
+const FATES = ["kept", "shortened", "transcribed", "summarised", "retrieved", "dropped"];
 const AT_ONCE = 25;
 const MOST_A_CALL = 100;
 
@@ -143,7 +143,9 @@ function messageRow(snapshot, message, run) {
     [held && h("p.verdict.soft", t("held")), passage(id, message.received)],
     [
       verdict(run.fate, reason(run.reason) + (blocks.length ? t("carries") : "")),
-      isSent ? [blocks, passage(id, message.shortened ?? message.received)] : [quoted("summary"), quoted("retrieval")],
+      isSent
+        ? [blocks, passage(id, message.shortened ?? message.received)]
+        : ["transcript", "summary", "retrieval"].map(quoted),
     ],
   );
 }

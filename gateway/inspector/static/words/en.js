@@ -159,6 +159,7 @@ export default {
 
   "fate.kept": "kept",
   "fate.shortened": "shortened",
+  "fate.transcribed": "in the transcript",
   "fate.summarised": "summarised",
   "fate.retrieved": "retrieved",
   "fate.dropped": "dropped",
@@ -169,6 +170,7 @@ export default {
   "source.instructions": "Instructions",
   "source.pins": "Pins",
   "source.profile": "Profile",
+  "source.transcript": "Transcript",
   "source.summary": "Summary",
   "source.tool_results": "References",
   "source.window": "Window",

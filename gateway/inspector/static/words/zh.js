@@ -159,6 +159,7 @@ export default {
 
   "fate.kept": "保留",
   "fate.shortened": "缩短",
+  "fate.transcribed": "保留在原话记录中",
   "fate.summarised": "已摘要",
   "fate.retrieved": "已检索",
   "fate.dropped": "丢弃",
@@ -169,6 +170,7 @@ export default {
   "source.instructions": "固定指令",
   "source.pins": "置顶",
   "source.profile": "用户画像",
+  "source.transcript": "原话记录",
   "source.summary": "摘要",
   "source.tool_results": "工具结果引用",
   "source.window": "窗口",

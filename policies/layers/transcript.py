@@ -1,0 +1,193 @@
+"""The user's messages that have left the window, word for word. The past is thinned only when it cannot all fit.
+
+The lines are chosen at a cut and stay the same until the next one, so the prefix that holds them stays cached.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cache
+
+from msgspec.structs import replace
+
+from policies.checkpoint import Checkpoint, Line, key_of
+from policies.excerpts import GAP, labelled
+from policies.items import Block, Item, Offer, day
+from policies.layers.window import kept_before
+from policies.memory.facts import facts_of
+from policies.memory.salience import salience
+from policies.messages import Message, media_of, text_of
+from policies.results.stubs import without_media
+from policies.search.passages import sentences
+from policies.selection import frame_tokens, heading_line
+from policies.situation import Situation
+from policies.tokens import Count, clip
+
+_PASTE, _OPENING = 300, 60
+"""A message of more than the first number of tokens shrinks to the second, before any message is left out."""
+_REPLY = 24
+_ROOM_FOR_REPLIES = 0.5
+"""Lines for replies are added only until the transcript takes this much of its room."""
+_CLOSING_TOKENS = 48
+
+
+def freeze(situation: Situation, cut: int, room: int) -> tuple[Line, ...]:
+    """The lines that stand in for the first `cut` messages within `room` tokens."""
+    count, settings = situation.count, situation.policy.transcript
+    asked, replies = _candidates(situation, cut)
+    room -= frame_tokens(Block.TRANSCRIPT, count) + _CLOSING_TOKENS
+    if not asked or room <= 0:
+        return ()
+    headings = _headings(situation, cut)
+    heading_tokens = cache(lambda heading: 1 + count(heading_line(heading)) if heading else 0)
+    all_headings = sum(map(heading_tokens, {headings[message.position] for message in asked}))
+    lengths = _lengths(situation, asked, room - all_headings)
+
+    chosen: list[Line] = []
+    paid: set[str] = set()
+    spent = 0
+
+    def take(lines: Iterable[tuple[Message, int | None]], limit: float) -> None:
+        nonlocal spent
+        for message, length in lines:
+            heading = headings[message.position]
+            tokens = _text(situation, message, length)[1] + (0 if heading in paid else heading_tokens(heading))
+            if spent + tokens <= limit:
+                chosen.append(Line(message.position, length, heading))
+                paid.add(heading)
+                spent += tokens
+
+    sizes = [_text(situation, message, length)[1] for message, length in zip(asked, lengths, strict=True)]
+    if sum(sizes) + all_headings > room:
+        scores = salience(asked, sizes, situation.summary.corrections)
+        take(((asked[n], lengths[n]) for n in sorted(range(len(asked)), key=lambda n: -scores[n])), room)
+    else:
+        take(zip(asked, lengths, strict=True), room)
+        if settings and settings.replies:
+            limit = _ROOM_FOR_REPLIES * room
+            take(((reply, _opening(reply, _REPLY, count)) for reply in reversed(replies) if spent < limit), limit)
+    return tuple(sorted(chosen, key=lambda line: line.position))
+
+
+def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
+    if not checkpoint.transcript:
+        return Offer()
+    thread = situation.thread
+    # The date of the question holds through its tool loop, so the prefix changes at most once a day, between turns.
+    now = situation.now if thread[-1].opens_turn else situation.dates.get(thread[thread[-1].asked].id, situation.now)
+    today = "" if now is None else day(now)
+    key = (checkpoint.anchor, checkpoint.transcript, situation.struck, situation.brought, today)
+    latest: dict[object, Offer] = thread[0].derived("transcript", dict)
+    if (made := latest.get(key)) is None:
+        latest.clear()
+        made = latest[key] = _offer(situation, checkpoint.cut, checkpoint.transcript, today)
+
+    def fitted(room: int) -> Offer:
+        return replace(_offer(situation, checkpoint.cut, freeze(situation, checkpoint.cut, room), today), fitted=fitted)
+
+    return replace(made, fitted=fitted)
+
+
+def shown_whole(situation: Situation, checkpoint: Checkpoint) -> set[int]:
+    """The positions of the messages that the transcript holds in full."""
+    whole = (line.position for line in checkpoint.transcript if line.length is None)
+    if not situation.struck:
+        return set(whole)
+    return {at for at in whole if _words(situation, situation.thread[at]) == situation.thread[at].said}
+
+
+def _offer(situation: Situation, cut: int, lines: tuple[Line, ...], today: str) -> Offer:
+    thread = situation.thread
+    items = [
+        Item(Block.TRANSCRIPT, text, tokens, (line.position,), line.heading, thread[line.position].id, line.position)
+        for line in lines
+        for text, tokens in [_text(situation, thread[line.position], line.length)]
+        if text
+    ]
+    if not items:
+        return Offer()
+    asked = len(_candidates(situation, cut)[0])
+    shown = sum(thread[item.order[0]].opens_turn for item in items)
+    replies = "Replies are left out, or shown by their opening." if shown < len(items) else "Replies are left out."
+    missing = f" So are {asked - shown} of the user's {asked} messages." if shown < asked else ""
+    closing = f"({replies}{missing}{f' Today is {today}, UTC.' if today else ''})"
+    last = Item(Block.TRANSCRIPT, closing, 1 + situation.count(closing), (cut,), items[-1].heading)
+    return Offer([*items, last], note=f"{shown} of the user's {asked} earlier messages")
+
+
+def _candidates(situation: Situation, cut: int) -> tuple[list[Message], list[Message]]:
+    """The user's messages and the replies that have left."""
+    kept = kept_before(situation, cut)
+    left = [message for message in situation.thread[:cut] if message.position not in kept]
+    replies = [m for m in left if m.role == "assistant" and not m.calls and m.text]
+    return [m for m in left if m.opens_turn and _words(situation, m)], replies
+
+
+def _headings(situation: Situation, cut: int) -> list[str]:
+    """The day of each message. One that the gateway did not see being said is only known to follow those before it."""
+    headings, latest, today = [], 0.0, ""
+    for message in situation.thread[:cut]:
+        if (said_at := situation.dates.get(message.id)) is None:
+            headings.append(today and f"after {today}")
+            continue
+        if said_at // 86_400 > latest // 86_400:
+            latest, today = said_at, day(said_at)
+        headings.append(today if not headings or headings[-1] != f"after {today}" else headings[-1])
+    return headings
+
+
+def _lengths(situation: Situation, asked: list[Message], room: int) -> list[int | None]:
+    """How much of each message to show. The longest pastes shrink until all fit, or until none is left to shrink."""
+    count = situation.count
+    sizes = [m.tokens if m.tokens > room and not m.has_media else _text(situation, m, None)[1] for m in asked]
+    lengths: list[int | None] = [None] * len(asked)
+    excess = sum(sizes) - room
+    longest = sorted(range(len(asked)), key=sizes.__getitem__)
+    for n in reversed(longest[bisect_right(longest, _PASTE, key=sizes.__getitem__) :]):
+        if excess <= 0:
+            break
+        # The first message is often the task, so it is spared while it is of a moderate size.
+        if asked[n].turn > 1 or sizes[n] > room // 3:
+            lengths[n] = _opening(asked[n], _OPENING, count)
+            excess -= sizes[n] - _text(situation, asked[n], lengths[n])[1]
+    return lengths
+
+
+def _opening(message: Message, tokens: int, count: Count) -> int | None:
+    """The length of the message's first words within `tokens`; None if that is all of them."""
+
+    def measure() -> int | None:
+        said = message.said
+        head = clip(said, tokens, count)
+        if len(head) == len(said):
+            return None
+        ends = [end for _, end in sentences(said[: len(head) + 1]) if len(head) // 2 < end <= len(head)]
+        return max(ends, default=0) or max(head.rfind(" ", len(head) // 2), 0) or len(head)
+
+    return message.derived(("opening", tokens), measure)
+
+
+def _text(situation: Situation, message: Message, length: int | None) -> tuple[str, int]:
+    """A message's line and its tokens. The line is empty if the message was struck."""
+
+    def write() -> tuple[str, int]:
+        words = _words(situation, message, length)
+        text = labelled(message, words if message.opens_turn else " ".join(words.split())) if words else ""
+        return text, situation.count(text + "\n")
+
+    return write() if situation.struck else message.derived(("line", length), write)
+
+
+def _words(situation: Situation, message: Message, length: int | None = None) -> str:
+    """What is shown of a message: its text without what an operator has struck, and a marker for each attachment."""
+    text, struck = message.said, situation.struck
+    if struck and key_of(text) in struck:
+        return ""
+    text = text if length is None else f"{text[:length]} {GAP}"
+    if struck and message.opens_turn:
+        settings = situation.policy.summary
+        facts = [entry.text for entry in facts_of(message, settings.patterns if settings else {})]
+        for words in (*facts, *(text[start:end] for start, end in sentences(text))):
+            text = text.replace(words, GAP) if key_of(words) in struck else text
+    if message.has_media and message.opens_turn:
+        text = f"{text} {text_of(without_media({'content': media_of(message.raw)}))}".lstrip()
+    return text
