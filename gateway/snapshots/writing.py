@@ -187,16 +187,24 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
 
 
 def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> LayerRecord:
-    def record(item: Item, sent: bool) -> ItemRecord:
-        start = texts[item.block].find(item.text) if sent else 0
-        span = (start, start + len(item.text)) if sent else None
+    def record(item: Item, span: tuple[int, int] | None) -> ItemRecord:
         origin = item.origin if item.position is None else ""
         return ItemRecord(item.block.tag, span, item.position, origin, round(item.score, 2), item.tokens)
 
+    def span_of(item: Item) -> tuple[int, int]:
+        # The transcript's items come in the order of its text, so each search starts where the last one ended.
+        nonlocal end
+        text = texts[item.block]
+        start = text.find(item.text, end)
+        start = start if start >= 0 else text.find(item.text)
+        end = start + len(item.text)
+        return start, end
+
+    end = 0
     kept = {item.text for item in selection.kept}
     passed = chain((item for item in selection.offer.items if item.text not in kept), selection.offer.passed)
-    items = [record(item, True) for item in selection.kept]
-    items += [record(item, False) for item in islice(passed, _NOT_SENT_ITEMS.get(name, _OTHERS_NOT_SENT))]
+    items = [record(item, span_of(item)) for item in selection.kept]
+    items += [record(item, None) for item in islice(passed, _NOT_SENT_ITEMS.get(name, _OTHERS_NOT_SENT))]
     return LayerRecord(selection.tokens, selection.allowed, selection.offer.note, items)
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from policies.excerpts import excerpt
 from policies.messages import Message, Thread
-from policies.search.bm25 import Bm25, Floats, Ints, Singles, best, rarity_of
+from policies.search.bm25 import Bm25, Floats, Ints, Matches, Singles, best, rarity_of
 from policies.search.fusion import fused
 from policies.search.passages import Span, passages
 from policies.search.query import read
@@ -137,13 +137,11 @@ class HistoryIndex:
             return Recall(asked.text, worth_searching=False)
         if not OPENING_TERMS.isdisjoint(asked.weights) and OPENING.search(thread[_searched(thread)].text[-80:].lower()):
             return Recall(asked.text, self._opening(thread), 1.0)
-        request = asked.request if asked.request and asked.reach < asked.request.reach else None
-        matches = self._bm25.match(request.weights) if request else None
-        if request and matches and matches.scores().max(initial=0) >= _CLEAR_MATCH * rarity_of(1, matches.size):
-            asked = request
-        elif asked.reach or not asked.request:
-            matches = self._bm25.match(asked.weights)
-        else:
+        request = asked.request.weights if asked.request else {}
+        matches = self._bm25.match({**request, **asked.weights, **request})
+        if asked.request and _best_by_first_terms(matches, len(request)) >= _CLEAR_MATCH:
+            asked, matches = asked.request, self._bm25.match(request)
+        elif request and not asked.reach:
             return Recall(asked.text, worth_searching=False)
         if not (matches.weights.any() or (meaning and matches.size)):
             return Recall(asked.text, (), asked.reach, asked.borrowed_from)
@@ -193,6 +191,12 @@ class HistoryIndex:
             self._rows.extend((message.position, start, end, tokens, asks, speaker, by_user))
         self._ids.append(message.id)
         self._languages.append(language)
+
+
+def _best_by_first_terms(matches: Matches, terms: int) -> float:
+    """The best score that the query's first terms give by themselves, where a term found only once gives about 1."""
+    scores = np.bincount(matches.passages, matches.parts * (matches.terms < terms), matches.size)
+    return float(scores.max() / rarity_of(1, matches.size)) if matches.size else 0
 
 
 def _searched(thread: Thread) -> int:

@@ -150,6 +150,8 @@ def _without_note(text: str, before: str) -> str:
 
 def _request_in(text: str, asking: list[str]) -> str:
     """What a long message asks: its questions, or else a short paragraph at either end."""
+    if len(text) <= 2 * _ENDS and (asking or "\n" not in text):
+        return "\n".join(asking)
     middle = text[_ENDS:-_ENDS][-_LONGEST_NOTE:]
     questions = [middle[start:end] for start, end in sentences(middle) if middle[end - 1] in "?？؟"][-2:]
     paragraphs = re.split(r"\n\s*\n", f"{text[:_ENDS]} {text[_ENDS:][-_ENDS:]}")
@@ -158,9 +160,17 @@ def _request_in(text: str, asking: list[str]) -> str:
     return "\n".join([*asking, *(_subject(part.lower()) for part in (*questions, *(() if asking else ends)))])
 
 
-def _weights(asking: str, aside: str, languages: Sequence[str]) -> dict[str, float]:
+def _terms(text: str, languages: Sequence[str]) -> tuple[list[str], float]:
+    """The text's terms in all the languages, and how many words of substance it has in the first."""
+    if not text:
+        return [], 0
+    found = terms(text, languages[0])
+    words = max(0, _words(found) - stop_words_kept(text, languages[0]))
+    return found + [term for language in languages[1:] for term in terms(text, language)], words
+
+
+def _weights(wanted: list[str], said: list[str]) -> dict[str, float]:
     weights: dict[str, float] = {}
-    wanted, said = ([term for language in languages for term in terms(text, language)] for text in (asking, aside))
     for found, weight in ((said, _ASIDE if wanted else 1.0), (wanted, 1.0)):
         weights |= {term: max(weights.get(term, 0), weight * _PREFIX) for term in prefixes(found)}
         weights |= dict.fromkeys(found, weight)
@@ -183,9 +193,9 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
         else:
             aside.append(sentence)
 
-    wanted, said = "\n".join(asking), FILLERS.without("\n".join(aside))
-    weights = _weights(wanted, said, languages)
-    asked_words, said_words = (_substance(part, languages[0]) for part in (wanted, said))
+    wanted, asked_words = _terms(question := "\n".join(asking), languages)
+    said, said_words = _terms(FILLERS.without("\n".join(aside)), languages)
+    weights = _weights(wanted, said)
     follows_up = (points or (bool(asking) and not weights)) and asked_words + said_words <= _FOLLOW_UP_WORDS
     if recalls:
         reach = min(1.0, _BRIEF_WORDS / max(said_words, 1))
@@ -199,13 +209,11 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
     else:
         reach = 0.0
     request = None
-    if said_words > _BRIEF_WORDS and (part := _request_in(whole, asking)) and (asked := _weights(part, "", languages)):
-        request = Query(part, asked, _REQUEST, words=_substance(part, languages[0]))
+    if said_words > _BRIEF_WORDS and reach < _REQUEST:
+        part = _request_in(whole, asking)
+        found, words = (wanted, asked_words) if part == question else _terms(part, languages)
+        request = Query(part, _weights(found, []), _REQUEST, words=words) if found else None
     return _Reading(text, weights, reach, follows_up, request, said_words + asked_words * (not recalls))
-
-
-def _substance(text: str, language: str) -> float:
-    return max(0, _words(terms(text, language)) - stop_words_kept(text, language))
 
 
 def _points_back(sentence: str) -> bool:

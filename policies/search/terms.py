@@ -67,6 +67,8 @@ def language_of(text: str) -> str | None:
         for script, language in _BY_SCRIPT.items():
             if 2 * sum(bool(re.match(script, word)) for word in words) > len(words):
                 return language
+    if 4 * sum(map(_STOP.__contains__, words)) > len(words):
+        return "english"
     votes: defaultdict[str, float] = defaultdict(float, english=0)
     for languages in filter(None, map(_languages_by_word().get, words)):
         for language in languages:
