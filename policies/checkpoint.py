@@ -7,9 +7,9 @@ from msgspec import Struct
 from policies.jsontext import digest
 
 
-def key_of(text: str) -> str:
+def key_of(text: str, name: str = "") -> str:
     """What an operator strikes a text by. The same words keep the same key when a summary is rebuilt."""
-    return digest(text.strip())[:8]
+    return digest(text.strip(), *filter(None, [name]))[:8]
 
 
 class Entry(Struct, frozen=True):
@@ -43,7 +43,7 @@ class Entry(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        return key_of(self.text)
+        return key_of(self.text, self.name)
 
 
 class Correction(Struct, frozen=True):
@@ -75,6 +75,8 @@ class Line(Struct, frozen=True, array_like=True):
     """How many of its first characters are shown. None shows all of it."""
     heading: str = ""
     """The day on which it was said, where that is known."""
+    ending: int = 0
+    """How many of its last characters are shown too."""
 
 
 class Checkpoint(Struct, frozen=True):

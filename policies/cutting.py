@@ -12,6 +12,8 @@ from policies.steps import last_reply, may_cut_before, newest_step, opener
 
 _STUBS_SUFFICE = 0.3
 """Stubs alone will do if older steps then fill no more than this of the room that the newest leaves."""
+_LEAST_EXCHANGE = 300
+"""With fewer tokens than this, an abridged exchange is not worth sending."""
 _BESIDE_OVERSIZED = 0.5
 """How much of the room older steps may keep beside results that are too large for all of it."""
 
@@ -77,14 +79,18 @@ def least_window(situation: Situation, checkpoint: Checkpoint) -> int:
 
 
 def _latest_cut(situation: Situation, floor: int, stubbed: int) -> int:
-    """The previous exchange stays if it fits, since "make it shorter" means nothing without it."""
+    """The previous exchange stays, since "make it shorter" means nothing without it. It may have to be abridged."""
     thread, settings = situation.thread, situation.policy.window
     if (reply := last_reply(thread)) is None or reply < floor:
         return newest_step(thread)
-    room = min(space_for(situation).free, (settings and settings.tokens) or situation.budget)
+    free = space_for(situation).free
     # Cutting before the question keeps the same messages, and keeps the turn whole.
     cut = reply - 1 if reply > floor and thread[reply - 1].opens_turn else reply
-    return cut if _window(situation, cut, stubbed) <= room else newest_step(thread)
+    whole = _window(situation, cut, stubbed)
+    if settings and settings.tokens and whole > settings.tokens:
+        return newest_step(thread)
+    after = sum(_size(situation, message, stubbed) for message in thread[reply + 1 :])
+    return cut if min(whole, after + _LEAST_EXCHANGE) <= free else newest_step(thread)
 
 
 def _earliest(situation: Situation, floor: int, stubbed: int, target: int) -> int:

@@ -10,12 +10,12 @@ from policies.checkpoint import Checkpoint
 from policies.cutting import least_window
 from policies.items import FRESH_LAYERS, Offer
 from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript
-from policies.layers.window import Window, window_at
+from policies.layers.window import Window, abridged, window_at
 from policies.messages import question
 from policies.selection import Selection, select
 from policies.situation import Situation
 from policies.space import Space
-from policies.steps import newest_step
+from policies.steps import last_reply, newest_step
 
 OFFERS: dict[str, Callable[[Situation, Checkpoint], Offer]] = {
     "profile": profile.offer,
@@ -89,24 +89,30 @@ def draft(space: Space, checkpoint: Checkpoint) -> Draft:
 
 
 def squeezed(space: Space, full: Draft) -> Draft:
-    """For a window that cannot be cut further. The layers give way; the newest results only if that is not enough."""
+    """For a window that cannot be cut further. The layers give way first.
+
+    If that is not enough, the newest results are shortened, or the previous exchange is.
+    """
     situation, window = space.situation, full.window
     room = space.free - full.window_tokens
-    newest = newest_step(situation.thread)
-    results = [message for message in window.messages if message.is_result and message.position >= newest]
-    if room >= 0 or not results:
+    newest, reply = newest_step(situation.thread), last_reply(situation.thread)
+    if reply is None:
+        large, shorten = [m for m in window.messages if m.is_result and m.position >= newest], tool_results.shorten
+    else:
+        large, shorten = [m for m in window.messages if m.position <= reply and window.size(m)], abridged
+    if room >= 0 or not large:
         return _with_layers_within(space, full, room)
 
-    room += sum(map(window.size, results))
+    room += sum(map(window.size, large))
     # Past the budget whatever is done, an emptied result would only leave the model unable to go on.
     left = situation.budget // 4 if room <= 0 else room
-    lean = _with_layers_within(space, full, room // 2)
+    lean = _with_layers_within(space, full, room // (2 if reply is None else 4))
     left -= lean.added
     changes = dict(window.changes)
-    for n, message in enumerate(sorted(results, key=window.size)):
-        size, allowed = window.size(message), left // (len(results) - n)
+    for n, message in enumerate(sorted(large, key=window.size)):
+        size, allowed = window.size(message), left // (len(large) - n)
         if size > allowed:
-            form = tool_results.shorten(situation, message, allowed)
+            form = shorten(situation, message, allowed)
             if form.tokens < size:
                 changes[message.position], size = form, form.tokens
         left -= size

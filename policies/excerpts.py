@@ -22,8 +22,13 @@ def labelled(message: Message, text: str) -> str:
 
 
 def excerpt(message: Message, spans: Iterable[Span]) -> str:
-    """The given parts of the message's `full_text`, in order. They may overlap."""
-    text, parts, done = message.full_text, list[str](), 0
+    """The given parts of the message's `full_text`, with its label."""
+    return labelled(message, with_gaps(message.full_text, spans))
+
+
+def with_gaps(text: str, spans: Iterable[Span]) -> str:
+    """The given parts of the text, in order. They may overlap."""
+    parts, done = list[str](), 0
     for start, end in sorted(spans):
         if start - done > 200 or text[done:start].strip():
             before = text[max(done, start - 200) : start]
@@ -34,4 +39,4 @@ def excerpt(message: Message, spans: Iterable[Span]) -> str:
         done = max(done, end)
     if text[done : done + 200].strip():
         parts.append(f" {GAP}")
-    return labelled(message, "".join(parts).lstrip("\r\n"))
+    return "".join(parts).lstrip("\r\n")

@@ -18,6 +18,7 @@ T = TypeVar("T")
 MAX_NESTING = 200
 SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 DOCUMENT_TOKENS = 4000
 """A user message of this size, or one with a file attached, counts as a document that the user brought."""
 _OTHER_TEXT = ("name", "reasoning_content", "reasoning", "refusal")
@@ -194,6 +195,13 @@ def with_text(raw: Json, text: str, *, keep_media: bool = True) -> Json:
         return {**raw, "content": text}
     last = next((part for part in reversed(content) if is_text(part)), {"type": "text"})
     return {**raw, "content": [{**last, "text": text}, *(media_of(raw) if keep_media else ())]}
+
+
+def without_reasoning(raw: Json) -> Json:
+    """`raw` itself if it has none."""
+    if raw.keys().isdisjoint(REASONING_FIELDS):
+        return raw
+    return {name: value for name, value in raw.items() if name not in REASONING_FIELDS}
 
 
 def prefixed(raw: Json, prefix: str) -> Json:

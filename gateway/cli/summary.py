@@ -15,6 +15,7 @@ from gateway.config.live import LiveConfig
 
 if TYPE_CHECKING:
     from gateway.sessions.amending import SessionSummary
+    from policies.checkpoint import Entry
 
 Session = Annotated[str, typer.Argument(help="A session's id or key.")]
 
@@ -91,9 +92,15 @@ async def _opened(
 
 async def _say_entries(summary: "SessionSummary") -> None:
     if entries := await summary.entries():
-        rows = [(e.key, e.position + 1, e.by, e.field, one_line(e.text, 400)) for e in entries]
+        rows = [(e.key, e.position + 1, e.by, e.field, _shown(e)) for e in entries]
         say_table(("key", "message", "by", "field", "text"), rows)
     elif summary.policy.summary is None:
         say(f"The policy {summary.policy_name} keeps no summary.")
     else:
         say("The summary is empty." if summary.cut else "Nothing has left the window yet, so there is no summary.")
+
+
+def _shown(entry: "Entry") -> str:
+    """For a message of the transcript, `quote` is what remains of it."""
+    text = entry.quote if entry.field == "transcript" else entry.text
+    return one_line(f"{entry.name}: {text}" if entry.name else text, 400)

@@ -14,6 +14,7 @@ from gateway.debugging.sightings import SOURCE_NAMES
 from gateway.snapshots.reading import Snapshot
 from gateway.upstreams.target import target_for
 from policies.budget import Budget, ModelLimit, budget_for
+from policies.checkpoint import key_of
 from policies.jsontext import Json, loads
 from policies.messages import Message, extend
 from policies.planning import may_be_cut, plan
@@ -29,15 +30,19 @@ _PAID_FOR = ("tools", "pins", "profile", "knowledge")
 _LONGEST_PATTERN = 80
 
 
-def remedies(snapshot: Snapshot, position: int, needle: Needle, config: Config, count: Count) -> list[Finding]:
+def remedies(
+    snapshot: Snapshot, position: int, needle: Needle, config: Config, count: Count, struck: frozenset[str]
+) -> list[Finding]:
     """`position` is that of the message which holds the text and was not sent with it."""
     name = snapshot.row["policy"] if snapshot.row["policy"] in config.router.policies else config.router.default
-    trial = _Trial(snapshot, needle, config, count, config.router.policies[name])
-    id, found = snapshot.row["id"], []
+    trial = _Trial(snapshot, needle, config, count, config.router.policies[name], struck)
+    id, found, message = snapshot.row["id"], [], trial.thread[position]
+    if key_of(message.said, message.name) in struck:
+        found.append(Finding("cause", "struck", "An operator struck that message with `ctxmode summary strike`.", id))
     if config.version != snapshot.row["config"] and (through := trial.through({})):
         text = f"The config has changed since. Policy {name} as it is now sends it, through {layers_in_words(through)}."
         return [Finding("fix", "config", text, id)]
-    for layer, settings in _candidates(trial, trial.thread[position]):
+    for layer, settings in _candidates(trial, message):
         if setting := next((setting for setting in settings if layer in trial.through(setting)), None):
             written = yaml.safe_dump(setting, default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
             text = f"`{written}` in policy {name} would have sent it, through {layers_in_words([layer])}."
@@ -57,6 +62,7 @@ class _Trial:
     config: Config
     count: Count
     policy: Policy
+    struck: frozenset[str]
     thread: list[Message] = field(init=False)
     recall: Recall | None = None
 
@@ -79,6 +85,7 @@ class _Trial:
             self.thread,
             extend((), snapshot.system, self.count),
             sum(sources.get(name, 0) for name in _PAID_FOR),
+            struck=self.struck,
             dates=dict.fromkeys((message.id for message in self.thread), float(snapshot.row["at"])),
             repeated="repeated" in snapshot.row["flags"],
             brought=budget.documents,

@@ -19,7 +19,7 @@ from gateway.store.tables import messages, prompts, sessions, snapshots, texts
 from policies.jsontext import Json, loads
 
 MOST_REQUESTS = 3000
-_WHO = ("key", "tenant", "user_id", "session_id", "agent_id", "created_at", "updated_at", "requests")
+_WHO = ("key", "tenant", "user_id", "session_id", "agent_id", "opening", "created_at", "updated_at", "requests")
 _OF_A_REQUEST = ("seq", "id", "at", "turn", "policy", "outcome", "flags", "system", "tools", "leaf", "reply")
 
 Stored = Row[*tuple[Any, ...]]

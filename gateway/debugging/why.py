@@ -14,6 +14,7 @@ from gateway.debugging.sightings import Sighting, sightings
 from gateway.debugging.sources import sources
 from gateway.debugging.timeline import runs, story, subject
 from gateway.debugging.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
+from gateway.sessions.identity import Identity
 from gateway.snapshots.listing import NotFound, Which, find_snapshot, snapshot_query
 from gateway.snapshots.reading import load_snapshot
 from gateway.store.store import Store
@@ -142,7 +143,9 @@ class Why(Struct, frozen=True):
             position = last.message.position
             if fix:
                 snapshot = await load_snapshot(self.store, await find_snapshot(self.store.database, last.request.id))
-                tried = await computed(lambda: remedies(snapshot, position, needle, self.config, self.count), long=True)
+                struck = frozenset((await self.store.session(Identity.of_row(case.session)))[0].struck)
+                asked = (snapshot, position, needle, self.config, self.count, struck)
+                tried = await computed(lambda: remedies(*asked), long=True)
                 findings += [replace(finding, position=position) if finding.snapshot else finding for finding in tried]
             else:
                 findings.append(Finding("note", "untried", "Name this session to learn which setting would keep it."))

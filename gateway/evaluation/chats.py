@@ -124,6 +124,8 @@ def _question(value: Any, place: str) -> Question:
     evidence, answers = (_texts(value.get(key), f'{place}: "{key}"') for key in ("evidence", "answer"))
     if not evidence:
         raise Failure(f'{place}: needs "evidence": the words, or a list of them, that the model must be sent.')
+    if isinstance(value.get("kind"), list | dict):
+        raise Failure(f'{place}: "kind" must be one text.')
     return Question(_text(value["question"]), evidence, answers, _text(value.get("kind")))
 
 

@@ -20,8 +20,9 @@ from gateway.store.rows import Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
 from gateway.store.writer import Write
-from policies.checkpoint import Checkpoint, Entry, Summary, key_of
+from policies.checkpoint import Checkpoint, Entry, Line, Summary
 from policies.layers.summary import freeze
+from policies.layers.transcript import words_of
 from policies.memory.facts import blank_entry
 from policies.memory.record import is_struck
 from policies.messages import Thread
@@ -48,18 +49,22 @@ class SessionSummary(Struct, frozen=True):
     async def entries(self) -> list[Entry]:
         """The transcript's messages, and what the summary is made from. A request gets as many as it has room for."""
         settings, struck, dates = self.policy.summary, frozenset(self.state.struck), self.memory.dates
-        entries = [
-            replace(blank_entry(message), field="transcript", text=message.said, said_at=dates.get(message.id))
-            for message in (self.thread[position] for position in self.transcribed if position < self.cut)
-            if key_of(message.said) not in struck
-        ]
+        summary = None
         if settings:
             shape = summary_shape(settings)
             summary = await self.runtime.store.reader.furthest(self.identity.key, shape, self.thread, Summary)
-            situation = Situation(
-                self.policy, self.budget, self.runtime.count, self.thread,
-                summary=summary or Summary(), struck=struck, dates=dates,
-            )  # fmt: skip
+        situation = Situation(
+            self.policy, self.budget, self.runtime.count, self.thread,
+            summary=summary or Summary(), struck=struck, dates=dates,
+        )  # fmt: skip
+        entries = [
+            replace(
+                blank_entry(message), field="transcript", text=message.said, quote=words, said_at=dates.get(message.id)
+            )
+            for message in (self.thread[position] for position in self.transcribed if position < self.cut)
+            if (words := words_of(situation, Line(message.position)))
+        ]
+        if settings:
             whole = {entry.key for entry in entries}
             entries += [
                 e for e in freeze(situation, Checkpoint(cut=self.cut), settings.max_tokens) if e.key not in whole

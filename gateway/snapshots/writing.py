@@ -191,6 +191,8 @@ def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> Layer
         origin = item.origin if item.position is None else ""
         return ItemRecord(item.block.tag, span, item.position, origin, round(item.score, 2), item.tokens)
 
+    end = 0
+
     def span_of(item: Item) -> tuple[int, int]:
         # The transcript's items come in the order of its text, so each search starts where the last one ended.
         nonlocal end
@@ -200,7 +202,6 @@ def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> Layer
         end = start + len(item.text)
         return start, end
 
-    end = 0
     kept = {item.text for item in selection.kept}
     passed = chain((item for item in selection.offer.items if item.text not in kept), selection.offer.passed)
     items = [record(item, span_of(item)) for item in selection.kept]

@@ -3,14 +3,14 @@
 The lines are chosen at a cut and stay the same until the next one, so the prefix that holds them stays cached.
 """
 
-from bisect import bisect_right
+import re
 from collections.abc import Iterable
 from functools import cache
 
 from msgspec.structs import replace
 
 from policies.checkpoint import Checkpoint, Line, key_of
-from policies.excerpts import GAP, labelled
+from policies.excerpts import GAP, labelled, with_gaps
 from policies.items import Block, Item, Offer, day
 from policies.layers.window import kept_before
 from policies.memory.facts import facts_of
@@ -18,12 +18,14 @@ from policies.memory.salience import salience
 from policies.messages import Message, media_of, text_of
 from policies.results.stubs import without_media
 from policies.search.passages import sentences
+from policies.search.query import own_text
 from policies.selection import frame_tokens, heading_line
 from policies.situation import Situation
 from policies.tokens import Count, clip
 
 _PASTE, _OPENING = 300, 60
 """A message of more than the first number of tokens shrinks to the second, before any message is left out."""
+_LONGEST_ENDING, _SHORTEST_NOTE = 240, 40
 _REPLY = 24
 _ROOM_FOR_REPLIES = 0.5
 """Lines for replies are added only until the transcript takes this much of its room."""
@@ -40,31 +42,31 @@ def freeze(situation: Situation, cut: int, room: int) -> tuple[Line, ...]:
     headings = _headings(situation, cut)
     heading_tokens = cache(lambda heading: 1 + count(heading_line(heading)) if heading else 0)
     all_headings = sum(map(heading_tokens, {headings[message.position] for message in asked}))
-    lengths = _lengths(situation, asked, room - all_headings)
+    parts = _parts(situation, asked, room - all_headings)
 
     chosen: list[Line] = []
     paid: set[str] = set()
     spent = 0
 
-    def take(lines: Iterable[tuple[Message, int | None]], limit: float) -> None:
+    def take(lines: Iterable[Line], limit: float) -> None:
         nonlocal spent
-        for message, length in lines:
-            heading = headings[message.position]
-            tokens = _text(situation, message, length)[1] + (0 if heading in paid else heading_tokens(heading))
+        for line in lines:
+            heading = headings[line.position]
+            tokens = _text(situation, line)[1] + (0 if heading in paid else heading_tokens(heading))
             if spent + tokens <= limit:
-                chosen.append(Line(message.position, length, heading))
+                chosen.append(replace(line, heading=heading))
                 paid.add(heading)
                 spent += tokens
 
-    sizes = [_text(situation, message, length)[1] for message, length in zip(asked, lengths, strict=True)]
+    sizes = [_text(situation, line)[1] for line in parts]
     if sum(sizes) + all_headings > room:
         scores = salience(asked, sizes, situation.summary.corrections)
-        take(((asked[n], lengths[n]) for n in sorted(range(len(asked)), key=lambda n: -scores[n])), room)
+        take((parts[n] for n in sorted(range(len(asked)), key=lambda n: -scores[n])), room)
     else:
-        take(zip(asked, lengths, strict=True), room)
+        take(parts, room)
         if settings and settings.replies:
             limit = _ROOM_FOR_REPLIES * room
-            take(((reply, _opening(reply, _REPLY, count)) for reply in reversed(replies) if spent < limit), limit)
+            take((Line(m.position, _opening(m, _REPLY, count)) for m in reversed(replies) if spent < limit), limit)
     return tuple(sorted(chosen, key=lambda line: line.position))
 
 
@@ -92,7 +94,25 @@ def shown_whole(situation: Situation, checkpoint: Checkpoint) -> set[int]:
     whole = (line.position for line in checkpoint.transcript if line.length is None)
     if not situation.struck:
         return set(whole)
-    return {at for at in whole if _words(situation, situation.thread[at]) == situation.thread[at].said}
+    return {at for at in whole if words_of(situation, Line(at)) == situation.thread[at].said}
+
+
+def words_of(situation: Situation, line: Line) -> str:
+    """What is shown of a message: its text without what an operator has struck, and a marker for each attachment."""
+    message = situation.thread[line.position]
+    if _is_struck(situation, message):
+        return ""
+    text = message.said
+    if line.length is not None:
+        text = with_gaps(text, [(0, line.length), *[(len(text) - line.ending, len(text))] * bool(line.ending)])
+    if situation.struck and message.opens_turn:
+        settings = situation.policy.summary
+        facts = [entry.text for entry in facts_of(message, settings.patterns if settings else {})]
+        for words in (*facts, *(text[start:end] for start, end in sentences(text))):
+            text = text.replace(words, GAP) if key_of(words, message.name) in situation.struck else text
+    if message.has_media and message.opens_turn:
+        text = f"{text} {text_of(without_media({'content': media_of(message.raw)}))}".lstrip()
+    return text
 
 
 def _offer(situation: Situation, cut: int, lines: tuple[Line, ...], today: str) -> Offer:
@@ -100,7 +120,7 @@ def _offer(situation: Situation, cut: int, lines: tuple[Line, ...], today: str) 
     items = [
         Item(Block.TRANSCRIPT, text, tokens, (line.position,), line.heading, thread[line.position].id, line.position)
         for line in lines
-        for text, tokens in [_text(situation, thread[line.position], line.length)]
+        for text, tokens in [_text(situation, line)]
         if text
     ]
     if not items:
@@ -119,7 +139,9 @@ def _candidates(situation: Situation, cut: int) -> tuple[list[Message], list[Mes
     kept = kept_before(situation, cut)
     left = [message for message in situation.thread[:cut] if message.position not in kept]
     replies = [m for m in left if m.role == "assistant" and not m.calls and m.text]
-    return [m for m in left if m.opens_turn and _words(situation, m)], replies
+    return [
+        m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not _is_struck(situation, m)
+    ], replies
 
 
 def _headings(situation: Situation, cut: int) -> list[str]:
@@ -135,21 +157,33 @@ def _headings(situation: Situation, cut: int) -> list[str]:
     return headings
 
 
-def _lengths(situation: Situation, asked: list[Message], room: int) -> list[int | None]:
-    """How much of each message to show. The longest pastes shrink until all fit, or until none is left to shrink."""
-    count = situation.count
-    sizes = [m.tokens if m.tokens > room and not m.has_media else _text(situation, m, None)[1] for m in asked]
-    lengths: list[int | None] = [None] * len(asked)
+def _parts(situation: Situation, asked: list[Message], room: int) -> list[Line]:
+    """How much of each message to show. A note that the client repeats goes first, then the middle of long pastes."""
+    thread, count, lines = situation.thread, situation.count, [Line(message.position) for message in asked]
+    sizes = [m.tokens if m.tokens > room and not m.has_media else _text(situation, Line(m.position))[1] for m in asked]
+    if sum(sizes) <= room:
+        return lines
+    typed = [len(own_text(thread, message)) for message in asked]
+    for n, message in enumerate(asked):
+        if len(message.text) - typed[n] >= _SHORTEST_NOTE:
+            lines[n] = Line(message.position, typed[n])
+            sizes[n] = min(sizes[n], _text(situation, lines[n])[1])
     excess = sum(sizes) - room
-    longest = sorted(range(len(asked)), key=sizes.__getitem__)
-    for n in reversed(longest[bisect_right(longest, _PASTE, key=sizes.__getitem__) :]):
+    for n in sorted((n for n, size in enumerate(sizes) if size > _PASTE), key=sizes.__getitem__, reverse=True):
         if excess <= 0:
             break
         # The first message is often the task, so it is spared while it is of a moderate size.
         if asked[n].turn > 1 or sizes[n] > room // 3:
-            lengths[n] = _opening(asked[n], _OPENING, count)
-            excess -= sizes[n] - _text(situation, asked[n], lengths[n])[1]
-    return lengths
+            ending = _last_line(asked[n].text) if lines[n].length is None else 0
+            lines[n] = Line(asked[n].position, _opening(asked[n], _OPENING, count), ending=ending)
+            excess -= sizes[n] - _text(situation, lines[n])[1]
+    return lines
+
+
+def _last_line(text: str) -> int:
+    """The length of a short last line, which is where people often put their own words after a paste."""
+    found = re.search(r"\n[^\n`<>]*\w[^\n`<>]*\s*\Z", text[-_LONGEST_ENDING:])
+    return len(found[0]) - 1 if found else 0
 
 
 def _opening(message: Message, tokens: int, count: Count) -> int | None:
@@ -166,28 +200,17 @@ def _opening(message: Message, tokens: int, count: Count) -> int | None:
     return message.derived(("opening", tokens), measure)
 
 
-def _text(situation: Situation, message: Message, length: int | None) -> tuple[str, int]:
-    """A message's line and its tokens. The line is empty if the message was struck."""
+def _text(situation: Situation, line: Line) -> tuple[str, int]:
+    """A line as the model reads it, and its tokens. It is empty if its message was struck."""
+    message = situation.thread[line.position]
 
     def write() -> tuple[str, int]:
-        words = _words(situation, message, length)
+        words = words_of(situation, line)
         text = labelled(message, words if message.opens_turn else " ".join(words.split())) if words else ""
         return text, situation.count(text + "\n")
 
-    return write() if situation.struck else message.derived(("line", length), write)
+    return write() if situation.struck else message.derived(("line", line.length, line.ending), write)
 
 
-def _words(situation: Situation, message: Message, length: int | None = None) -> str:
-    """What is shown of a message: its text without what an operator has struck, and a marker for each attachment."""
-    text, struck = message.said, situation.struck
-    if struck and key_of(text) in struck:
-        return ""
-    text = text if length is None else f"{text[:length]} {GAP}"
-    if struck and message.opens_turn:
-        settings = situation.policy.summary
-        facts = [entry.text for entry in facts_of(message, settings.patterns if settings else {})]
-        for words in (*facts, *(text[start:end] for start, end in sentences(text))):
-            text = text.replace(words, GAP) if key_of(words) in struck else text
-    if message.has_media and message.opens_turn:
-        text = f"{text} {text_of(without_media({'content': media_of(message.raw)}))}".lstrip()
-    return text
+def _is_struck(situation: Situation, message: Message) -> bool:
+    return bool(situation.struck) and key_of(message.said, message.name) in situation.struck

@@ -6,10 +6,15 @@ from operator import attrgetter
 from msgspec import Struct
 
 from policies.checkpoint import Checkpoint
+from policies.excerpts import with_gaps
 from policies.layers.tool_results import Shown, shown
-from policies.messages import Message
+from policies.messages import Message, text_of, tokens_of, with_text, without_reasoning
+from policies.results.stubs import without_media
 from policies.situation import Situation
 from policies.steps import opener
+from policies.tokens import clip
+
+_GAP_TOKENS = 12
 
 
 class Window(Struct, frozen=True):
@@ -67,3 +72,28 @@ def window_at(situation: Situation, checkpoint: Checkpoint) -> Window:
                 if form.raw is not message.raw:
                     changes[message.position] = form
     return Window(messages, changes, checkpoint.cut, situation.brought)
+
+
+def abridged(situation: Situation, message: Message, tokens: int) -> Shown:
+    """A message of the previous exchange within `tokens`.
+
+    Its reasoning goes first, then its attachments. Of its text, the passages that the new turn is about stay, with the
+    start and the end.
+    """
+    count, text = situation.count, message.said
+    raw = without_reasoning(with_text(message.raw, text) if text != message.text else message.raw)
+    if message.has_media and tokens_of(raw, count) > tokens:
+        raw = without_media(raw)
+        text = text_of(raw) if message.role == "user" else text
+    if tokens_of(raw, count) > tokens:
+        room = tokens - tokens_of(with_text(raw, ""), count)
+        spans, left = [], room // 2
+        hits = situation.recall.hits if situation.recall and text == message.full_text else ()
+        for hit in (hit for hit in hits if hit.position == message.position and hit.score >= hits[0].score / 2):
+            if hit.tokens <= left:
+                spans.append(hit.span)
+                left -= hit.tokens
+        left += room // 2 - _GAP_TOKENS
+        head, tail = clip(text, left * 2 // 3, count), clip(text, left // 3, count, tail=True)
+        raw = with_text(raw, with_gaps(text, [(0, len(head)), *spans, (len(text) - len(tail), len(text))]))
+    return Shown(raw, tokens_of(raw, count), "too large to fit")

@@ -25,8 +25,8 @@ _LONGEST_DECLARATION = 600
 _GREETING = r"(?:(?:hi|hello|hey|hola|hallo|bonjour|привет|مرحبا|こんにちは|[你您]好|please|请)\W{0,3}){0,2}"
 _INTRODUCTION = (
     r"my name is|(?:i['’]m|i am) (?-i:[A-Z][a-z]+(?: [A-Z][a-z]+)?)(?=[,.!]|$| and )|call me (?-i:[A-Z])"
-    r"|我叫|我的名字[是叫]|me llamo|mi nombre es|ich hei(?:ß|ss)e|mein name ist|je m['’]appelle|meu nome é"
-    r"|меня зовут|私の名前は|اسمي"
+    r"|我叫(?![了你您他她的个过])|我的名字[是叫]|me llamo|mi nombre es|ich hei(?:ß|ss)e|mein name ist"
+    r"|je m['’]appelle|meu nome é|меня зовут|私の名前は|اسمي"
 )
 _REQUEST = (
     r"from now on|remember(?: that\b|[:,]| (?:i|my)\b)|以后[请都，,]|从现在(?:开始|起)|今后|记住"

@@ -41,7 +41,7 @@ def is_struck(entry: Entry, thread: Thread, struck: Collection[str]) -> bool:
     """Whether an operator has struck the entry, or the whole message that it came from."""
     if not struck:
         return False
-    return entry.key in struck or (said_in(thread, entry) and key_of(thread[entry.position].said) in struck)
+    return entry.key in struck or (said_in(thread, entry) and key_of(thread[entry.position].said, entry.name) in struck)
 
 
 def wording(entry: Entry) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from policies.messages import Message, Thread
 from policies.search.passages import sentences
-from policies.search.terms import UNSPACED, prefixes, stop_words_kept, terms
+from policies.search.terms import HAN, UNSPACED, prefixes, stop_words_kept, terms
 from policies.search.wording import ASKS, EMBEDS, FILLERS, PLEASANTRIES, POINTS, RECALLS, SMALL_TALK, TELLS
 
 _ENDS = 400
@@ -17,9 +17,8 @@ _PREFIX = 0.5
 _TURNS_BORROWED = 3
 _FOLLOW_UP_WORDS = 4
 _BRIEF_WORDS = 12
-_MESSAGES_IN_A_ROW = 2
 _LONGEST_NOTE = 4000
-_SHORT_PARAGRAPH = 240
+_SHORT_LINE = 240
 _PER_WORD = 0.2
 _SMALL_TALK = 60
 _ASKING = 0.3
@@ -114,20 +113,23 @@ def _borrow(weights: dict[str, float], source: _Reading, weight: float) -> None:
         weights[term] = max(weights.get(term, 0), scale * value)
 
 
+def own_text(thread: Thread, asked: Message) -> str:
+    """A user's message without a note that the client puts at the end of every one."""
+
+    def strip() -> str:
+        earlier = thread[asked.position - 1].asked if asked.position else -1
+        return _without_note(asked.text.rstrip(), thread[earlier].text.rstrip()) if earlier >= 0 else asked.text
+
+    return asked.derived("own text", strip)
+
+
 def _typed(thread: Thread, asked: Message) -> str:
-    """The turn's words, without a note that the client puts after every message."""
-    texts, start = _run_ending_at(thread, asked.position)
-    if start == 0 or thread[start - 1].asked < 0:
-        return texts
-    return _without_note(texts, _run_ending_at(thread, thread[start - 1].asked)[0])
-
-
-def _run_ending_at(thread: Thread, end: int) -> tuple[str, int]:
-    """The text of a user's messages in a row, and the position of the first."""
-    start = end
-    while start > max(0, end - _MESSAGES_IN_A_ROW + 1) and thread[start - 1].opens_turn:
-        start -= 1
-    return "\n\n".join(message.text.strip() for message in thread[start : end + 1]), start
+    """The turn's words. Some clients send their note as a second user message, after the user's own."""
+    if not (asked.position and (first := thread[asked.position - 1]).opens_turn):
+        return own_text(thread, asked)
+    earlier = thread[first.position - 1].asked if first.position else -1
+    both = f"{first.text}\n\n{asked.text}".rstrip()
+    return _without_note(both, f"…\n{thread[earlier].text}".rstrip()) if earlier >= 0 else both
 
 
 def _without_note(text: str, before: str) -> str:
@@ -135,7 +137,7 @@ def _without_note(text: str, before: str) -> str:
     if re.sub(r"\d", "", text[-8:]) != re.sub(r"\d", "", before[-8:]):
         return text
     if (tag := re.search(r"</([\w-]+)>\Z", text[-60:])) and before.endswith(tag[0]):
-        return text[: max(text.rfind(f"<{tag[1]}"), 0)].strip() or text
+        return text[: max(text.rfind(f"<{tag[1]}"), 0)].rstrip() or text
     tails = text[-_LONGEST_NOTE:], before[-_LONGEST_NOTE:]
     ours, theirs = (sentences(tail) for tail in tails)
     shared = 0
@@ -145,19 +147,24 @@ def _without_note(text: str, before: str) -> str:
         shared += 1
     if not shared or shared in (len(ours), len(theirs)):
         return text
-    return text[: len(text) - len(tails[0]) + ours[-shared][0]].strip()
+    return text[: len(text) - len(tails[0]) + ours[-shared][0]].rstrip()
 
 
 def _request_in(text: str, asking: list[str]) -> str:
-    """What a long message asks: its questions, or else a short paragraph at either end."""
-    if len(text) <= 2 * _ENDS and (asking or "\n" not in text):
+    """What a long message asks: its questions, or else a short line at either end, or its last sentence."""
+    if len(text) <= _ENDS and (asking or "\n" not in text):
         return "\n".join(asking)
-    middle = text[_ENDS:-_ENDS][-_LONGEST_NOTE:]
-    questions = [middle[start:end] for start, end in sentences(middle) if middle[end - 1] in "?？؟"][-2:]
-    paragraphs = re.split(r"\n\s*\n", f"{text[:_ENDS]} {text[_ENDS:][-_ENDS:]}")
-    outer = (paragraphs[0], paragraphs[-1]) if len(paragraphs) > 1 else ()
-    ends = [part for part in outer if len(part.encode(errors="replace")) <= _SHORT_PARAGRAPH]
-    return "\n".join([*asking, *(_subject(part.lower()) for part in (*questions, *(() if asking else ends)))])
+    middle, tail = text[_ENDS:-_ENDS][-_LONGEST_NOTE:], text[-_ENDS:]
+    parts = [middle[start:end] for start, end in sentences(middle) if middle[end - 1] in "?？؟"][-2:]
+    if not asking:
+        first, last = text[:_ENDS].partition("\n")[0], tail.rpartition("\n")[2]
+        last = last if _is_short(last) else tail[slice(*sentences(tail)[-1])]
+        parts += filter(_is_short, (first, last))
+    return "\n".join([*asking, *(_subject(part.lower()) for part in parts)])
+
+
+def _is_short(text: str) -> bool:
+    return len(text.encode(errors="replace")) <= _SHORT_LINE
 
 
 def _terms(text: str, languages: Sequence[str]) -> tuple[list[str], float]:
@@ -230,7 +237,11 @@ def _subject(text: str) -> str:
 
 
 def _words(found: Collection[str]) -> float:
-    """A word of two characters gives about four terms: the characters, their pair and a pair with a neighbour."""
+    """A Chinese word gives about four terms: two characters, their pair and a pair with a neighbour.
+
+    Words in other scripts without spaces, such as Thai, are about twice as long.
+    """
     if "".join(found).isascii():
         return len(found)
-    return sum(0.25 if not term.isascii() and re.match(f"[{UNSPACED}]", term) else 1.0 for term in found)
+    unspaced = [term for term in found if not term.isascii() and re.match(f"[{UNSPACED}]", term)]
+    return len(found) - len(unspaced) + sum(0.25 if re.match(f"[{HAN}]", term) else 0.125 for term in unspaced)

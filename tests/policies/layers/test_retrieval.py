@@ -185,7 +185,8 @@ def test_one_that_cannot_fit_fills_the_room_and_has_its_gaps_marked():
     "asked",
     [
         f"{noise(1, 400)}\n\nWhich pier does the ferry leave from?",
-        f"{noise(1, 400)}\n\nferry pier number",
+        f"{noise(1, 400)}\nferry pier number",
+        f"{noise(1, 400)} Ferry pier number.",
         f"{noise(1, 200)} Which pier does the ferry leave from? {noise(2, 200)}",
     ],
 )
@@ -206,6 +207,7 @@ def test_a_request_before_a_clients_fixed_note_retrieves(note):
         ("Wir haben die alten Häuser am See gekauft.", "Was ist mit dem Haus?"),
         ("Ayer comimos en el puerto con los niños.", "¿Dónde quería comer?"),
         ("Мы купили старые дома у реки.", "Что с домом?"),
+        ("รหัสผ่านไวไฟของกระท่อมคือ tulip", "ช่วยบอกรหัสผ่านไวไฟของกระท่อมอีกครั้ง"),
     ],
 )
 def test_words_are_stemmed_in_their_own_language(said, asked):

@@ -148,3 +148,37 @@ def test_a_written_budget_and_the_models_window_stay_ceilings():
 def test_documents_do_not_stretch_the_budget_without_end():
     history = [*(m for n in range(12) for m in turn(noise(n, 4000))), user("Hi")]
     assert stretched(history, policy(history_budget=4000), window=1_000_000).total <= 4 * 4000
+
+
+@pytest.mark.parametrize("extends", ["window", "hybrid"])
+@pytest.mark.parametrize(
+    "exchange",
+    [
+        turn("Write a toast.", f"Dear Marta. {noise(1, 4000)} Cheers."),
+        turn("Write a toast.", f"<think>{noise(1, 4000)}</think>Dear Marta. Cheers."),
+        turn(f"Write a toast from this. {noise(1, 4000)}", "Dear Marta. Cheers."),
+    ],
+)
+def test_a_previous_exchange_that_cannot_fit_is_abridged_and_not_dropped(exchange, extends):
+    messages = planned([*questions(9), *exchange, user("mach es lustiger")], policy(extends, budget=2000)).messages
+    assert "Write a toast" in messages[-3]["content"] and not refusals(messages) and size(messages) <= 2000
+    assert messages[-2]["content"].startswith("Dear Marta.") and messages[-2]["content"].endswith("Cheers.")
+
+
+def test_the_users_words_after_a_paste_stay_when_it_shrinks():
+    history = [*turn("hi"), *turn(f"{noise(1, 900)}\n\nAb jetzt auf Französisch."), *questions(12), user("Hi")]
+    assert "[…]\nAb jetzt auf Französisch.\n" in transcript(planned(history, policy(budget=2000)))
+
+
+def test_a_clients_repeated_note_gives_way_before_any_message_does():
+    note = f"\n\n[Be polite. {noise(0, 25)}]"
+    history = [{**m, "content": m["content"] + note} if m["role"] == "user" else m for m in questions(25)]
+    text = transcript(planned([*history, user("Hi")], policy(budget=2000)))
+    assert text.count("Be polite") == 1 and "So are" not in text
+
+
+def test_striking_one_speakers_message_leaves_anothers_with_the_same_words():
+    said = [m for name in ("Ines", "Bob") for m in ({**user("I am vegan."), "name": name}, assistant("OK."))]
+    struck = frozenset({key_of("I am vegan.", "Bob")})
+    text = transcript(planned([*said, *questions(20), user("Hi")], policy(budget=2000), struck=struck))
+    assert "Ines: I am vegan." in text and "Bob" not in text

@@ -63,7 +63,7 @@ def test_a_message_that_opens_with_a_declaration_is_quoted_whole(text):
 
 @each("""
     is this right? My name is Tom. | be brief, my battery is low | I'm tired. | Remember when we met?
-    客户发来的：我叫王建国
+    客户发来的：我叫王建国 | 我叫了外卖，还没到。
 """)
 def test_other_messages_are_no_declarations(text):
     assert declaration_in(thread([user(text)])[0]) is None
