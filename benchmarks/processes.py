@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 import psutil
@@ -66,7 +67,8 @@ async def _running(
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(*words, stdout=output, stderr=output, env=environment)
         try:
-            async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+            # uvicorn closes a connection that has been idle for 5 s, and one that is reused just then fails.
+            async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2)) as http:
                 while not await _answers(http, url + ready):
                     if process.returncode is not None or time.perf_counter() - started > 120:
                         raise RuntimeError(f"{words[0]} did not start: {log.read_text()[-2000:]}")
@@ -93,10 +95,10 @@ def relay(base_url: str) -> AbstractAsyncContextManager[Server]:
     return _running([sys.executable, "-m", "benchmarks.peers", "relay", "PORT", base_url])
 
 
-def gateway(base_url: str) -> AbstractAsyncContextManager[Server]:
+def gateway(base_url: str, **settings: Any) -> AbstractAsyncContextManager[Server]:
     """`hybrid` at 8,000 tokens with a summary by rules, on SQLite, logging each request."""
     policies = {"hybrid": {"budget": 8000, "summary": {"method": "rules"}}}
-    config = {"upstream": {"base_url": base_url}, "store": "sqlite:///store.db", "policies": policies}
+    config = {"upstream": {"base_url": base_url}, "store": "sqlite:///store.db", "policies": policies} | settings
     return _running([sys.executable, "-m", "gateway", "serve", "--config", "CONFIG", "--port", "PORT"], config)
 
 

@@ -25,14 +25,13 @@ from gateway.runtime import Runtime, open_runtime
 from gateway.sessions.pins import pins_endpoint
 from gateway.upstreams.catalogue import table
 
-_CHAT_PATHS = ("/chat/completions", "/chat/completions/", "//chat/completions")
-
 
 def create_app(config: LiveConfig) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Runtime]]:
         async with open_runtime(config) as runtime:
             table()
+            await runtime.store.pinned.follow()
             # What has been loaded by now stays, and going through it would make every full collection a pause.
             gc.freeze()
             gc.enable()
@@ -48,8 +47,7 @@ def create_app(config: LiveConfig) -> Starlette:
                 await loops.cancel()
 
     routes = [
-        # With the stray slashes that joining a base URL and a path leaves, it must not be relayed unmanaged.
-        *(Route(f"/v1{path}", Endpoint(chat), methods=["POST"]) for path in _CHAT_PATHS),
+        Route("/v1/chat/completions", Endpoint(chat), methods=["POST"]),
         Route("/v1/{path:path}", Endpoint(passthrough)),
         Route("/context/pins", Endpoint(pins_endpoint), methods=["GET", "POST"]),
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),

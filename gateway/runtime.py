@@ -15,6 +15,7 @@ from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
 from gateway.sessions.summaries import Summaries
 from gateway.sessions.summariser import Summariser
+from gateway.sessions.unnamed import Unnamed
 from gateway.stats.metrics import Metrics
 from gateway.store.state import SessionState
 from gateway.store.store import Store, open_store
@@ -38,6 +39,7 @@ class Runtime:
     summaries: Summaries
     recorder: Recorder
     metrics: Metrics
+    unnamed: Unnamed
     open_requests: int = 0
 
     async def keep_house(self) -> None:
@@ -85,4 +87,5 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
             summaries,
             recorder,
             metrics,
+            Unnamed(store),
         )

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from policies.schema.policy import Policy
 
 USABLE_SHARE = 0.8
+OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
 _DEFAULT_RESERVE = 1024
+_UNDERCOUNT = 1.1
+"""A model may count this many times the estimate, before its calibration is known."""
 _MARGIN = 32
 _UNLIMITED = 10**9
 _USUAL_WINDOW = 128_000
@@ -32,6 +35,10 @@ class ModelLimit(Struct, frozen=True):
     usable: float = USABLE_SHARE
     ratio: float = 1.0
     """The model's tokens for each of ours."""
+    too_much: int | None = None
+    """The size of a prompt of this session that the provider refused without stating its limit."""
+    drops_reasoning: bool = False
+    """The provider's counts show that it leaves out the reasoning of earlier turns."""
 
 
 class Budget(Struct, frozen=True):
@@ -52,8 +59,10 @@ def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread =
 
     `prompt` is the tokens of the system prompt and the tools.
     """
-    asked = body.get("max_completion_tokens") or body.get("max_tokens")
-    reserve = asked if isinstance(asked, int) and asked > 0 else _DEFAULT_RESERVE
+    reserve = output_limit(body) or _DEFAULT_RESERVE
+    if limit.window and reserve > limit.window // 2:
+        # Some clients ask for as much as any model can write. `with_room_for_reply` lowers that to what is left.
+        reserve = limit.window // 4
     if policy.has_ceiling:
         return _within(policy.budget, "the policy's budget", limit, reserve)
 
@@ -65,6 +74,24 @@ def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread =
     budget = _within(policy.budget + extra, reason if extra else "the policy's budget", limit, reserve)
     window = policy.window
     return replace(budget, documents=kept) if kept and window and not (window.turns or window.tokens) else budget
+
+
+def with_room_for_reply(body: Json, limit: ModelLimit, prompt: int) -> Json:
+    """Lowers an output limit of over half the window to what `prompt` leaves. `body` itself if that fits."""
+    asked, thinking = output_limit(body), body.get("thinking")
+    if not limit.window or asked <= limit.window // 2:
+        return body
+    left = max(limit.window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, limit.window // 8)
+    thought = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+    if asked <= left or (isinstance(thought, int) and thought >= left):
+        return body
+    return body | {name: left for name in OUTPUT_LIMITS if body.get(name)}
+
+
+def output_limit(body: Json) -> int:
+    """0 if the request has none."""
+    asked = next(filter(None, map(body.get, OUTPUT_LIMITS)), 0)
+    return max(asked, 0) if isinstance(asked, int) else 0
 
 
 def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[int]]:
@@ -90,6 +117,8 @@ def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[in
 
 @lru_cache(maxsize=256)
 def _within(budget: int, reason: str, limit: ModelLimit, reserve: int) -> Budget:
+    if limit.too_much and (smaller := int(USABLE_SHARE * limit.too_much)) < budget:
+        budget, reason = smaller, f"{USABLE_SHARE:.0%} of {limit.too_much:,}, which the provider refused as too long"
     if limit.window is None:
         return Budget(budget, f"{reason}; the model's window is not known", limit)
     window = f"the model's window of {limit.window:,} (from {limit.source})"

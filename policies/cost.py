@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-SHORTEST_CACHED = 1024
-CACHE_SECONDS = 300
-
 
 class Usage(Struct, frozen=True):
     fresh: int = 0
@@ -30,21 +27,29 @@ class Rates(Struct, frozen=True):
         return self.fresh * usage.fresh + self.cached * usage.cached + self.output * usage.output
 
 
+class CacheTerms(Struct, frozen=True):
+    shortest: int = 1024
+    """The fewest tokens that a cached prefix has."""
+    lifetime: float = 300
+
+
+USUAL_TERMS = CacheTerms()
+
+
 @dataclass(slots=True)
 class PromptCache:
     """Serves the longest run of whole messages that began a recent request, if that run is long enough."""
 
-    lifetime: float = CACHE_SECONDS
     _used: dict[int, float] = field(default_factory=dict)
     """When each prefix was last sent, by its hash."""
 
-    def send(self, parts: Iterable[tuple[Hashable, int]], at: float) -> Usage:
+    def send(self, parts: Iterable[tuple[Hashable, int]], at: float, terms: CacheTerms = USUAL_TERMS) -> Usage:
         """`parts` are the prompt's pieces in order, each as what it says and its tokens."""
         prefix = total = cached = 0
         for content, tokens in parts:
             prefix, total = hash((prefix, content)), total + tokens
-            if (used := self._used.get(prefix)) is not None and at - used <= self.lifetime:
+            if (used := self._used.get(prefix)) is not None and at - used <= terms.lifetime:
                 cached = total
             self._used[prefix] = at
-        cached = cached if cached >= SHORTEST_CACHED else 0
+        cached = cached if cached >= terms.shortest else 0
         return Usage(total - cached, cached)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 
+from policies.adapting import Shown, adapted
 from policies.checkpoint import Checkpoint
 from policies.layers import transcript
 from policies.layers.tool_results import may_shorten, offer, shown
@@ -67,10 +68,11 @@ def _window(situation: Situation, cut: int, stubbed: int) -> int:
 def _size(situation: Situation, message: Message, stubbed: int) -> int:
     if message.position in situation.brought:
         return 0
-    if situation.policy.tool_results and (message.is_result or message.has_media):
-        asked = message.position == situation.thread[-1].asked
-        return message.tokens if asked else shown(situation, message, message.position < stubbed).tokens
-    return message.tokens
+    bulky = (message.is_result or message.has_media) and message.position != situation.thread[-1].asked
+    form = shown(situation, message, message.position < stubbed) if bulky and situation.policy.tool_results else None
+    if situation.adaptation.is_needed:
+        form = adapted(situation, message, form or Shown(message.raw, message.tokens))
+    return (form or message).tokens
 
 
 def least_window(situation: Situation, checkpoint: Checkpoint) -> int:

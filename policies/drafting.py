@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from policies.adapting import adapted, surcharge
 from policies.budget import divide
 from policies.checkpoint import Checkpoint
 from policies.cutting import least_window
@@ -112,7 +113,8 @@ def squeezed(space: Space, full: Draft) -> Draft:
     for n, message in enumerate(sorted(large, key=window.size)):
         size, allowed = window.size(message), left // (len(large) - n)
         if size > allowed:
-            form = shorten(situation, message, allowed)
+            extra = surcharge(message, situation.count) if situation.adaptation.patches else 0
+            form = adapted(situation, message, shorten(situation, message, allowed - extra))
             if form.tokens < size:
                 changes[message.position], size = form, form.tokens
         left -= size

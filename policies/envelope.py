@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from policies.budget import OUTPUT_LIMITS
 from policies.jsontext import Json
 from policies.schema.policy import RequestSettings
-
-_OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 def with_settings(body: Json, settings: RequestSettings, limit_name: str) -> Json:
@@ -17,9 +16,9 @@ def with_settings(body: Json, settings: RequestSettings, limit_name: str) -> Jso
     if settings.temperature is not None:
         changes["temperature"] = settings.temperature
     if settings.max_tokens is not None:
-        used = next((name for name in _OUTPUT_LIMITS if body.get(name)), limit_name)
+        used = next((name for name in OUTPUT_LIMITS if body.get(name)), limit_name)
         name = limit_name if settings.model else used
-        changes |= dict.fromkeys(_OUTPUT_LIMITS) | {name: settings.max_tokens}
+        changes |= dict.fromkeys(OUTPUT_LIMITS) | {name: settings.max_tokens}
     return with_fields(body, changes | settings.extra)
 
 

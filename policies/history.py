@@ -6,14 +6,20 @@ from itertools import dropwhile, pairwise
 from msgspec import Struct
 
 from policies.jsontext import Json
+from policies.likeness import is_close_edit
 from policies.messages import RESULT_ROLES, Thread, calls_of, media_of, question, text_of
+from policies.repairing import repaired
+
+_NEAR_THE_END = 8
 
 
 class Joined(Struct, frozen=True):
     messages: list[Json]
     rule: str
     appended: bool = False
-    """The request simply follows the head, so it may follow another head if a concurrent turn has moved it."""
+    """The request is only a new turn, so it may follow another head if a concurrent turn has moved it."""
+    sets_aside: bool = False
+    """The stored thread is left out on a guess, so it comes back if the client proves to send only new messages."""
 
 
 def holds_earlier_turn(raws: Sequence[Json], *, first_request: bool = False) -> bool:
@@ -29,19 +35,81 @@ def holds_earlier_turn(raws: Sequence[Json], *, first_request: bool = False) -> 
     return False
 
 
-def join(stored: Thread, raws: list[Json], *, may_regenerate: bool) -> Joined:
+def join(stored: Thread, raws: list[Json], *, preamble: int = 0) -> Joined:
+    """For a client that leaves its history to the gateway. Its thread was seeded with `preamble` messages."""
     if not stored:
         return Joined(raws, "the request begins the thread", appended=True)
-    held = [message.raw for message in stored]
-    replied = [n for n, raw in enumerate(raws) if raw["role"] == "assistant"]
-    if not replied:
-        if may_regenerate and _repeats_only_turn(stored, raws):
-            return Joined(raws, "the only turn so far was asked again, which is a regeneration")
-        return Joined(_repaired(held, raws), "appended to the stored thread", appended=True)
-    start = _match(held, raws[: replied[-1] + 1])
+    if 0 < preamble < len(raws) and _same(stored, raws[:preamble], replies=True):
+        joined = join(stored, raws[preamble:])
+        return Joined(joined.messages, f"after its fixed opening, {joined.rule}", joined.appended)
+    if not (opening := through_last_reply(raws)):
+        return Joined(repaired(stored, raws), "appended to the stored thread", appended=True)
+    start = _match(stored, opening)
     if start is None:
-        return Joined(_repaired(held, raws), "no match in the stored thread, so appended to it", appended=True)
-    return Joined(_repaired(held[:start], raws), f"continues the stored thread from message {start + 1}")
+        return Joined(repaired(stored, raws), "no match in the stored thread, so appended to it", appended=True)
+    return Joined(repaired(stored[:start], raws), f"continues the stored thread from message {start + 1}")
+
+
+def guess(stored: Thread, raws: list[Json], *, aside: Thread = (), may_edit: bool = True) -> Joined:
+    """For a client that has not shown who holds its history. `aside` is what earlier guesses have left out."""
+    if not stored:
+        return join(stored, raws)
+    if opening := through_last_reply(raws):
+        if _match(stored, opening) is not None and (opening[0]["role"] != "assistant" or calls_of(opening[0])):
+            return join(stored, raws)
+        known = {call.id for message in stored for call in message.calls}
+        is_new = known.isdisjoint(call.id for raw in opening for call in calls_of(raw))
+        return Joined(
+            raws, "the request has steps of its own that do not continue the stored thread", sets_aside=is_new
+        )
+    if asked := _only_turn(stored, raws):
+        if _same(stored, raws):
+            return Joined(raws, "the only turn so far was asked again, which is a regeneration")
+        pairs = zip(asked, raws, strict=True)
+        if may_edit and all(old.role == new["role"] and is_close_edit(old.text, text_of(new)) for old, new in pairs):
+            return Joined(
+                raws, "a close edit of the only turn so far, which it replaces", appended=True, sets_aside=True
+            )
+    if aside:
+        messages = repaired(aside, [*(message.raw for message in stored), *raws], held=len(stored))
+        return Joined(
+            messages, "appended to the stored thread, with the turns that had been taken for edits", appended=True
+        )
+    return join(stored, raws)
+
+
+def moved_to(stored: Thread, raws: list[Json], *, anywhere: bool) -> int | None:
+    """Where in the stored thread the history of a client that keeps its last messages now begins.
+
+    All of it up to its last reply must be there. Unless it may be `anywhere` near the end, as after an edit, it must
+    reach the stored thread's last reply, and a history that is the thread's own start is taken for that.
+    """
+    opening = through_last_reply(raws)
+    latest, by_replies = len(stored) - len(opening), all(raw["role"] == "assistant" for raw in opening)
+    if not opening or (not anywhere and _same(stored, opening, replies=by_replies)):
+        return 0 if opening else None
+    for start in range(latest, max(latest - (len(raws) + _NEAR_THE_END if anywhere else 0), 0) - 1, -1):
+        if _same(stored[start : start + len(opening)], opening, replies=by_replies):
+            return start
+    return None
+
+
+def continues(stored: Thread, raws: list[Json]) -> bool:
+    """Whether the request shows that it belongs to this thread: it has its replies, or answers its calls."""
+    if not (stored and raws):
+        return False
+    if raws[0]["role"] in RESULT_ROLES:
+        return bool(stored[-1].calls)
+    opening = through_last_reply(raws)
+    return bool(opening) and moved_to(stored, raws, anywhere=True) is not None
+
+
+def through_last_reply(raws: list[Json]) -> list[Json]:
+    """An assistant message without calls at the very end is no reply, but a prefill for the model to continue."""
+    end = len(raws) - (bool(raws) and raws[-1]["role"] == "assistant" and not calls_of(raws[-1]))
+    while end and raws[end - 1]["role"] != "assistant":
+        end -= 1
+    return raws[:end]
 
 
 def is_side_request(stored: Thread, raws: Sequence[Json], *, same_system: bool) -> bool:
@@ -61,7 +129,7 @@ def is_trimmed(stored: Thread, raws: Sequence[Json]) -> bool:
 
     A client that trims may keep its first turn. An edit keeps all that came before the edited message.
     """
-    pairs = enumerate(zip(stored, raws, strict=False))
+    pairs = enumerate(zip(stored, raws[:4], strict=False))
     shared = next((n for n, (message, raw) in pairs if _signature(message.raw) != _signature(raw)), len(raws))
     return shared <= 2 and shared < len(raws) - 1 and len(raws) <= len(stored)
 
@@ -71,11 +139,23 @@ def _has_text(raw: Json) -> bool:
     return any(isinstance(p, dict) and p.get("text") for p in content) if isinstance(content, list) else bool(content)
 
 
-def _repeats_only_turn(stored: Thread, raws: list[Json]) -> bool:
+def _only_turn(stored: Thread, raws: list[Json]) -> Thread:
+    """What was asked in the stored thread's only turn, if the request has as many messages."""
     asked = next((message.position for message in stored if message.role == "assistant"), len(stored))
-    if asked != len(raws) or stored[-1].asked >= asked:
-        return False
-    return all(_signature(message.raw) == _signature(raw) for message, raw in zip(stored, raws, strict=False))
+    asked += asked == len(raws) - 1 and raws[-1]["role"] == "assistant"
+    return stored[:asked] if asked == len(raws) and stored[-1].asked < asked else ()
+
+
+def _same(stored: Thread, raws: list[Json], *, replies: bool = False) -> bool:
+    """Whether `stored` begins with these messages. With `replies`, their texts must agree too."""
+    return len(raws) <= len(stored) and all(
+        message.raw == raw
+        or (
+            _signature(message.raw) == _signature(raw)
+            and not (replies and message.said.strip() != text_of(raw).strip())
+        )
+        for message, raw in zip(stored, raws, strict=False)
+    )
 
 
 def _signature(raw: Json) -> Hashable:
@@ -87,15 +167,19 @@ def _signature(raw: Json) -> Hashable:
     return raw["role"], text_of(raw).strip(), *map(str, media_of(raw))
 
 
-def _match(held: list[Json], opening: list[Json]) -> int | None:
+def _match(stored: Thread, opening: list[Json]) -> int | None:
     """Where the longest, then latest, match of `opening` begins. Among equals, the very same reply decides."""
-    lengths = _prefix_lengths([*map(_signature, opening), None, *map(_signature, held)])[len(opening) + 1 :]
+    last, at_the_end = text_of(opening[-1]).strip(), len(stored) - len(opening)
+    if at_the_end >= 0 and stored[-1].text.strip() == last and _same(stored[at_the_end:], opening):
+        return at_the_end
+    signatures = (_signature(message.raw) for message in stored)
+    lengths = _prefix_lengths([*map(_signature, opening), None, *signatures])[len(opening) + 1 :]
     longest = max(lengths)
     if not longest:
         return None
     last = text_of(opening[longest - 1]).strip()
     starts = [start for start, length in enumerate(lengths) if length == longest]
-    return max(starts, key=lambda start: (text_of(held[start + longest - 1]).strip() == last, start))
+    return max(starts, key=lambda start: (stored[start + longest - 1].text.strip() == last, start))
 
 
 def _prefix_lengths(values: list[Hashable]) -> list[int]:
@@ -109,35 +193,3 @@ def _prefix_lengths(values: list[Hashable]) -> list[int]:
         if index + length > right:
             left, right = index, index + length
     return lengths
-
-
-def _repaired(held: list[Json], raws: list[Json]) -> list[Json]:
-    """Leaves out stored calls that were never answered, and empty replies, which would wedge the session."""
-    joined = [*held, *raws]
-    repaired: list[Json] = []
-    position, gap = 0, False
-    while position < len(joined):
-        raw, end = joined[position], position + 1
-        stored_reply = position < len(held) and raw["role"] == "assistant"
-        calls = len(calls_of(raw)) if stored_reply else 0
-        while calls and end < len(joined) and joined[end]["role"] in RESULT_ROLES:
-            end += 1
-        # A request that answers only some of the calls is the client's mistake, for the upstream to name.
-        unanswered = end - position - 1 < calls and end <= len(held)
-        if unanswered or (stored_reply and not (calls or text_of(raw).strip() or media_of(raw))):
-            gap = True
-        elif gap and raw["role"] == "user" and repaired and repaired[-1]["role"] == "user":
-            repaired[-1], gap = _merged(repaired[-1], raw), False
-        else:
-            repaired += joined[position:end]
-            gap = False
-        position = end
-    return repaired
-
-
-def _merged(first: Json, second: Json) -> Json:
-    contents = [first.get("content") or "", second.get("content") or ""]
-    if all(isinstance(content, str) for content in contents):
-        return {**second, "content": "\n\n".join(contents)}
-    lists = [[{"type": "text", "text": content}] if isinstance(content, str) else content for content in contents]
-    return {**second, "content": [part for parts in lists for part in parts]}

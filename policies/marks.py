@@ -30,13 +30,14 @@ def window_marks(plan: "Plan") -> list[Mark]:
             marks.append(Mark(start, end, fate, reason))
 
     done = 0
-    special = plan.window.changes.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
+    shortened = plan.window.shortened
+    special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
     for position in [*sorted(special), len(plan.situation.thread)]:
         if done < min(position, cut):
             add(done, min(position, cut), "dropped", f"left the window when {why}")
         if max(done, cut) < position:
             add(max(done, cut), position, "kept", "in the window")
-        if change := plan.window.changes.get(position):
+        if change := shortened.get(position):
             add(position, position + 1, "shortened", change.reason)
         elif position < cut and position in plan.window.brought:
             add(position, position + 1, "kept", "the user brought a document in this turn")

@@ -21,8 +21,11 @@ RESULT_ROLES = ("tool", "function")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 DOCUMENT_TOKENS = 4000
 """A user message of this size, or one with a file attached, counts as a document that the user brought."""
-_OTHER_TEXT = ("name", "reasoning_content", "reasoning", "refusal")
-_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied")
+_OTHER_TEXT = ("name", "refusal")
+_THOUGHT = ("thinking", "text", "summary")
+_CHARACTERS_A_SEALED_TOKEN = 6
+"""Encrypted reasoning is about half as long again as its text, at four characters a token."""
+_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied", "size", "flaw")
 _TYPED_TOKENS = 300
 """People rarely type more than this. The rest of a longer message is taken to be pasted."""
 _THINKING_TAG = "(?:think|thinking|reasoning|thought)"
@@ -66,6 +69,12 @@ class Message(Struct, frozen=True, eq=False):
     """Tokens that users have typed in the thread so far, without their long pastes."""
     replied: int
     """Tokens in the thread so far that did not come from a user."""
+    size: int
+    """Bytes in the thread so far, as JSON."""
+    owed: int
+    """How many calls of the latest step are still without a result, after this message."""
+    flaw: int
+    """The position of the first message that follows an unanswered call or an empty reply; -1 if there is none."""
     _derived: dict[Hashable, Any] = {}
 
     @property
@@ -185,6 +194,20 @@ def tokens_of(raw: Json, count: Count) -> int:
     for name in _OTHER_TEXT:
         if isinstance(text := raw.get(name), str):
             tokens += 1 + count(text)
+    if not raw.keys().isdisjoint(REASONING_FIELDS):
+        # Providers repeat the same reasoning in two fields, and the model reads one of them.
+        tokens += max(_reasoning_tokens(raw.get(name), count) for name in REASONING_FIELDS)
+    return tokens
+
+
+def _reasoning_tokens(value: Any, count: Count) -> int:
+    if isinstance(value, str):
+        return 1 + count(value)
+    tokens = 0
+    for block in value if isinstance(value, list) else ():
+        if isinstance(block, dict):
+            tokens += 1 + sum(count(text) for name in _THOUGHT if isinstance(text := block.get(name), str))
+            tokens += len(sealed) // _CHARACTERS_A_SEALED_TOKEN if isinstance(sealed := block.get("data"), str) else 0
     return tokens
 
 
@@ -212,14 +235,18 @@ def prefixed(raw: Json, prefix: str) -> Json:
     return {**raw, "content": prefix + (content or "")}
 
 
-def chain(parent_id: str, parent_form: str, raw: Json) -> tuple[str, str]:
-    """The id and the form of `raw` as the child of a message with these."""
+def is_empty_reply(raw: Json) -> bool:
+    return raw["role"] == "assistant" and not (text_of(raw).strip() or calls_of(raw) or media_of(raw))
+
+
+def chain(parent_id: str, parent_form: str, raw: Json, written: bytes = b"") -> tuple[str, str]:
+    """The id and the form of `raw` as the child of a message with these. `written` is its JSON, if that is at hand."""
     meaning: list[str | bytes] = [parent_id, raw["role"], text_of(raw)]
     for part in media_of(raw):
         meaning.append(dumps({key: value for key, value in part.items() if key != "cache_control"}))
     for call in calls_of(raw):
         meaning.append(dumps([call.name, call.arguments]))
-    return digest(*meaning), digest(parent_form, dumps(raw))
+    return digest(*meaning), digest(parent_form, written or dumps(raw))
 
 
 def _call(call: Json) -> ToolCall:
@@ -231,10 +258,13 @@ def _call(call: Json) -> ToolCall:
 
 
 def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
-    text, tokens, media = text_of(raw), tokens_of(raw, count), media_of(raw)
-    position, total, turn, asked, bulky, document, typed, replied = (
-        (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0)
+    text, tokens, media, calls, written = text_of(raw), tokens_of(raw, count), media_of(raw), calls_of(raw), dumps(raw)
+    position, total, turn, asked, bulky, document, typed, replied, size, flaw = (
+        (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1)
     )
+    answers = raw["role"] in RESULT_ROLES
+    if flaw < 0 and parent and ((parent.owed and not answers) or (not parent.calls and is_empty_reply(parent.raw))):
+        flaw = position
     # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
     if raw["role"] == "user" and (text.strip() or not (parent and parent.is_result)):
         turn, asked, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
@@ -242,12 +272,12 @@ def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
             document = position
     else:
         replied += tokens
-    id, form = chain(parent.id, parent.form, raw) if parent else chain("", "", raw)
+    id, form = chain(parent.id, parent.form, raw, written) if parent else chain("", "", raw, written)
     return Message(
         raw=raw,
         role=raw["role"],
         text=text,
-        calls=calls_of(raw),
+        calls=calls,
         has_media=bool(media),
         tokens=tokens,
         id=id,
@@ -256,8 +286,11 @@ def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
         total=total + tokens,
         turn=turn,
         asked=asked,
-        bulky=position if media or raw["role"] in RESULT_ROLES else bulky,
+        bulky=position if media or answers else bulky,
         document=document,
         typed=typed,
         replied=replied,
+        size=size + len(written),
+        owed=max(parent.owed - 1, 0) if parent and answers else len(calls),
+        flaw=flaw,
     )

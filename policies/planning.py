@@ -7,6 +7,7 @@ again, so that the provider's cache holds in between.
 from msgspec import Struct
 from msgspec.structs import replace
 
+from policies.adapting import surcharge
 from policies.checkpoint import Checkpoint
 from policies.cutting import cut_to, start_of_last_turns
 from policies.drafting import Draft, draft, squeezed
@@ -81,6 +82,8 @@ def may_be_cut(situation: Situation) -> bool:
         return True
     space = space_for(situation)
     room = space.free - sum(space.cap(name) for name in ("knowledge", "profile") if name in policy.layers)
+    if situation.adaptation.patches and thread[-1].bulky >= 0:
+        room -= sum(surcharge(message, situation.count) for message in thread if message.has_media)
     return _history_tokens(situation) > min(room, policy.window.tokens or room)
 
 

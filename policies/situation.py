@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from policies.adapting import Adaptation
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.documents.finding import Found
 from policies.items import Pin
@@ -42,3 +43,4 @@ class Situation(Struct, frozen=True):
     brought: frozenset[int] = frozenset()
     """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
     now: float | None = None
+    adaptation: Adaptation = Adaptation()

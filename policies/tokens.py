@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,9 @@ CALL_FRAMING = 8
 
 _LOW_DETAIL_IMAGE = 85
 _IMAGE = 1445  # The most that OpenAI's tile formula charges.
+_IMAGES = ("image_url", "image", "input_image")
+_LARGEST_PATCHED_IMAGE, _PATCH = 4784, 28
+_BASE64_OF_A_HEADER = 200_000
 _BASE64_PER_AUDIO_TOKEN = {"wav": 4000, "mp3": 1000}  # Ten tokens a second, at the lowest common bit rates.
 _BASE64_PER_FILE_TOKEN = 60
 _PAGE = 1500  # Providers send the model each page's text and a picture of it.
@@ -27,7 +31,7 @@ def part_tokens(part: Json, count: Count) -> int:
     kind = part.get("type")
     detail: Any = part.get(kind) if isinstance(kind, str) else None
     detail = detail if isinstance(detail, dict) else {}
-    if kind in ("image_url", "image", "input_image"):
+    if kind in _IMAGES:
         return _LOW_DETAIL_IMAGE if detail.get("detail") == "low" else _IMAGE
     if kind == "input_audio":
         return 1 + len(str(detail.get("data"))) // _BASE64_PER_AUDIO_TOKEN.get(str(detail.get("format")), 1000)
@@ -37,6 +41,28 @@ def part_tokens(part: Json, count: Count) -> int:
     if kind in ("file", "document", "video_url", "audio_url") or ";base64," in written:
         return max(_PAGE, len(written) // _BASE64_PER_FILE_TOKEN)
     return count(written)
+
+
+def patch_surcharge(part: Json, count: Count) -> int:
+    """What a model that charges by the patch, as Claude does, asks for a part beyond `part_tokens`."""
+    if part.get("type") not in _IMAGES:
+        return 0
+    detail = part.get("image_url")
+    width, height = _dimensions(detail.get("url") if isinstance(detail, dict) else detail or _source_data(part))
+    patches = math.ceil(width / _PATCH) * math.ceil(height / _PATCH) if min(width, height) > 0 else math.inf
+    return max(int(min(patches, _LARGEST_PATCHED_IMAGE)) - part_tokens(part, count), 0)
+
+
+def _dimensions(data: Any) -> tuple[float, float]:
+    """Of an image that is given in base64. Nothing is known of one that is given by a link."""
+    import imagesize
+
+    try:
+        header = base64.b64decode(data[data.find(",", 0, 100) + 1 :][:_BASE64_OF_A_HEADER])
+        width, height = imagesize.get(io.BytesIO(header))
+    except Exception:  # A damaged file can fail in any way, and is the provider's to refuse.
+        return 0, 0
+    return width, height
 
 
 def is_file(part: Json) -> bool:

@@ -10,6 +10,7 @@ import tempfile
 import uuid
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import aiohttp
@@ -189,7 +190,9 @@ async def run_cli(*words, cwd, env=None):
         outputs = Path(folder, "out"), Path(folder, "err")
         process = context.Process(target=forked.command, args=(list(map(str, words)), cwd, environment, *outputs))
         process.start()
-        await asyncio.to_thread(process.join)
+        # Starting a process polls all the others, and whichever of two threads reads a status second finds none.
+        await asyncio.to_thread(wait, [process.sentinel])
+        process.join()
         return Ran(process.exitcode, *(path.read_bytes().decode() for path in outputs))
 
 

@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import pytest
 import yaml
@@ -97,10 +98,8 @@ async def test_multi_agent_shares_only_the_pinned_brief(cook):
     async with (await cook("multi-agent")).in_process() as gateway:
         await gateway.request("POST", "/context/pins", headers={"x-session-id": "s"}, json={"text": "Ship by Friday."})
         seen = {}
-        for agent in ("planner", "coder", "reviewer-1") * 2:
-            sent = await gateway.chat(
-                [user(f"For {agent}, request {len(gateway.upstream.chats)}")], headers={"x-agent-id": agent}
-            )
+        for task, agent in product(("begin", "what is left to do?"), ("planner", "coder", "reviewer-1")):
+            sent = await gateway.chat([user(f"For {agent}: {task}")], headers={"x-agent-id": agent})
             assert ("Ship by Friday." in sent.text, sent.text.count("For ") == sent.text.count(f"For {agent}")) == (
                 True,
                 True,

@@ -92,7 +92,7 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a session's, a user's or a tenant's data, from the store and from every replica's memory."""
-    from gateway.data import deleting
+    from gateway.data import deleting, reserve
     from gateway.data.scope import Scope, find_scope
 
     async def find() -> Scope:
@@ -103,6 +103,8 @@ def delete(
         async with existing_store(config, store) as opened:
             return await deleting.delete(opened.database, scope)
 
+    if (url := source_of(config, store).store_url()).startswith("sqlite:///"):
+        reserve.release_if_full(Path(url.removeprefix("sqlite:///")))
     scope = asyncio.run(find())
     if sys.stdin.isatty() and not yes:
         what = f"session {session!r}" if session else f"user {user!r}" if user else f"tenant {tenant!r}"

@@ -42,7 +42,8 @@ def preview(
     from gateway.evaluation.files import read_text
     from gateway.evaluation.recorded import chosen_policy, routed_on
     from gateway.evaluation.sandbox import open_bench
-    from gateway.proxy.call import as_received, json_object, parse_call
+    from gateway.proxy.body import json_object
+    from gateway.proxy.call import as_received, parse_call
     from gateway.refusals import Refusal
     from gateway.snapshots.listing import Which
 

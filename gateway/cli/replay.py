@@ -12,7 +12,6 @@ from gateway.cli.terminal import say, say_json, say_table
 from gateway.cli.trials import Figure, shown_percent
 from gateway.debugging.findings import counted
 from gateway.failure import Failure
-from policies.cost import CACHE_SECONDS
 from policies.jsontext import Json
 
 _NEWEST = 20
@@ -34,8 +33,9 @@ def replay(
     model: trials.Model = None,
     header: trials.Headers = None,
     cache_seconds: Annotated[
-        float, typer.Option(min=0, metavar="N", help="How long the provider keeps a prefix.")
-    ] = CACHE_SECONDS,
+        float | None,
+        typer.Option(min=0, metavar="N", help="How long the provider keeps a prefix. Default: the model's."),
+    ] = None,
     call_models: trials.CallModels = False,
     api_key: trials.ApiKey = None,
     as_json: AsJson = False,

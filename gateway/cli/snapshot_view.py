@@ -10,7 +10,7 @@ _LONGEST_LIST = 12
 
 
 def session_name(row: Json) -> str:
-    name = row["session_id"] or "(no id)"
+    name = row["session_id"] or f"(no id) {row.get('title', '')[:40]}".strip()
     return f"{name}/{row['agent_id']}" if row["agent_id"] else name
 
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from gateway.config.mistakes import validated
 from gateway.config.source import Source
 from policies.budget import USABLE_SHARE
-from policies.schema.values import Seconds, Settings, Share, Texts, Tokens
+from policies.schema.values import Bytes, Seconds, Settings, Share, Texts, Tokens
 
 
 def _base_url(value: str) -> str:
@@ -74,10 +74,18 @@ class ModelSettings(Settings):
     """Left out: asked of the upstream, or looked up in LiteLLM's table."""
     usable_share: Share = Field(default=USABLE_SHARE, gt=0)
     """The part of the window that a request may fill."""
+    max_request: Bytes = 30_000_000
+    """The largest body that its provider takes. Beyond it, the oldest images, sounds and files become markers."""
+    drops_reasoning: bool | None = None
+    """Its chat template leaves out earlier turns' reasoning. Left out: true of Qwen, and learned from `usage`."""
     one_at_a_time: bool | None = None
     """Its server has one slot, so the summariser gives way to users. Left out: true of Ollama; llama.cpp is asked."""
     price: Price | None = None
     """Left out: LiteLLM's."""
+    cache_minimum: Tokens | None = None
+    """For working out costs, the shortest prefix that it caches. Left out: LiteLLM's figure, or 1,024."""
+    cache_lifetime: Seconds | None = None
+    """For working out costs, how long it keeps a prefix. Left out: 30 minutes from GPT-5.6 on, and 5 for others."""
     cache_marks: bool | None = None
     """Whether to add `cache_control` marks. Left out: for Claude, through LiteLLM or OpenRouter."""
     remote_media: bool = False

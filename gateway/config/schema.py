@@ -21,6 +21,8 @@ class ServerSettings(Settings):
     """Further headers that carry a conversation id. Their clients are taken to resend the whole history."""
     max_body: Bytes = 64 * 2**20
     """The largest request body."""
+    upload_timeout: Seconds = 30
+    """How long a request's body may stall, or trickle in at under 2 KB a second."""
     max_requests: int = Field(default=10_000, gt=0)
     """The most requests and streams at once, in each worker."""
     max_summaries: int = Field(default=4, gt=0)

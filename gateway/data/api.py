@@ -14,6 +14,7 @@ from gateway.data.deleting import delete
 from gateway.data.exporting import export
 from gateway.data.importing import import_archive
 from gateway.data.scope import Scope, find_scope
+from gateway.proxy.body import chunks_of
 from gateway.refusals import Refusal, bad_request, json_response
 from gateway.runtime import Runtime
 
@@ -41,7 +42,7 @@ async def _import(runtime: Runtime, request: Request) -> Response:
     if request.url.query not in ("", "replace=true", "replace=false"):
         raise bad_request("The only parameter is replace=true.")
     with _spool() as file:
-        async for chunk in request.stream():
+        async for chunk in chunks_of(request, runtime.config.current.settings.server.upload_timeout):
             file.write(chunk)
         return json_response(await import_archive(runtime.store, file, replacing=request.url.query == "replace=true"))
 

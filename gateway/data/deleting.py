@@ -7,23 +7,29 @@ to it, and no head, so that nothing reads it. Its row goes last. If the work is 
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TypeVar
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, exists, select, text, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from gateway.data import reserve
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope, pages_of_keys
-from gateway.data.scrubbing import scrub
+from gateway.data.scrubbing import empty_log, scrub
 from gateway.store.data_tables import deletions
-from gateway.store.database import Database
+from gateway.store.database import Database, StoreError
 from gateway.store.rows import encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import pins, profiles, prompts, sessions, snapshots
 
+T = TypeVar("T")
+
 ROWS_A_STEP = 1000
+_ROWS_IN_TURN = (ROWS_A_STEP, 200, 40, 8)
 _SESSIONS_A_STEP = 10
 _PROMPTS_A_STATEMENT = 500
 _LOCK = 0x63747864
@@ -37,8 +43,11 @@ class Deleted(Struct, frozen=True):
 
 
 async def delete(database: Database, scope: Scope) -> Deleted:
-    async with database.writing() as connection:
-        unpinned = (await connection.execute(pins.delete().where(*scope.within(pins)))).rowcount
+    async def unpin(_: int) -> int:
+        async with database.writing() as connection:
+            return (await connection.execute(pins.delete().where(*scope.within(pins)))).rowcount
+
+    unpinned = await _even_on_a_full_disk(database, unpin)
     erased = await erase(database, *scope.within(sessions))
     return Deleted(erased, unpinned, await scrub(database))
 
@@ -49,11 +58,28 @@ async def erase(database: Database, *conditions: ColumnElement[bool]) -> int:
     async for keys in pages_of_keys(database, *conditions):
         while keys:
             some, keys = keys[:_SESSIONS_A_STEP], keys[_SESSIONS_A_STEP:]
-            begun, unfinished, untouched = await _step(database, some, conditions)
+            begun, unfinished, untouched = await _even_on_a_full_disk(
+                database, partial(_step, database, some, conditions)
+            )
             erased, keys = erased + begun, untouched + keys
             while unfinished:
-                _, unfinished, _ = await _step(database, [unfinished], [being_deleted()])
+                step = partial(_step, database, [unfinished], [being_deleted()])
+                _, unfinished, _ = await _even_on_a_full_disk(database, step)
     return erased
+
+
+async def _even_on_a_full_disk(database: Database, step: Callable[[int], Awaitable[T]]) -> T:
+    """`step` is given how many rows it may remove. Fewer need less room in the log."""
+    for rows in _ROWS_IN_TURN:
+        try:
+            return await step(rows)
+        except StoreError as error:
+            if database.path is None or not reserve.is_out_of_room(error):
+                raise
+            reserve.release(database.path)
+            with suppress(StoreError):
+                await empty_log(database)
+    return await step(1)
 
 
 def being_deleted(before: float | None = None) -> ColumnElement[bool]:
@@ -125,11 +151,11 @@ async def lock_sessions(connection: AsyncConnection, keys: list[str], *condition
 
 
 async def _step(
-    database: Database, keys: list[str], conditions: Collection[ColumnElement[bool]]
+    database: Database, keys: list[str], conditions: Collection[ColumnElement[bool]], room: int
 ) -> tuple[int, str | None, list[str]]:
     """How many sessions it began on, the one that it could not finish, and those that it did not reach."""
     used: set[str] = set()
-    room, begun = ROWS_A_STEP, 0
+    begun = 0
     async with rearranging(database) as connection:
         locked = await lock_sessions(connection, keys, *conditions)
         while room and begun < len(locked):

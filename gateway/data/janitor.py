@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from sqlalchemy import func, select
 
 from gateway.config.live import LiveConfig
+from gateway.data import reserve
 from gateway.data.deleting import being_deleted, erase
 from gateway.data.retention import expire
 from gateway.data.scrubbing import empty_log, scrub
@@ -53,6 +54,7 @@ class Janitor:
         if self._seen is None:
             self._seen = (await self._database.rows(select(func.max(deletions.c.seq))))[0][0] or 0
         await self._store.check()
+        await self._store.pinned.follow()
         query = select(*deletions.c["seq", "key"]).order_by(deletions.c.seq).limit(_PAGE)
         while rows := await self._database.rows(query.where(deletions.c.seq > self._seen)):
             for row in rows:
@@ -61,6 +63,8 @@ class Janitor:
 
     async def _tidy(self) -> None:
         database, now, retention = self._database, time.time(), self._config.current.settings.retention
+        if database.path and not self._store.faults:
+            await asyncio.to_thread(reserve.keep, database.path)
         if await erase(database, being_deleted(before=now - _ABANDONED_AFTER)):
             await scrub(database)
         if self._log_holds_deleted:

@@ -6,7 +6,7 @@ stale copies that SQLite leaves in a page when it moves rows to a neighbour, whi
 
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from gateway.store.database import Database, StoreError, store_errors
@@ -23,7 +23,9 @@ async def scrub(database: Database) -> str:
         return ""
     try:
         if database.path.stat().st_size <= QUICK_TO_REWRITE:
-            return await compact(database)
+            # Without room to rewrite the file, the log can still be emptied.
+            with suppress(StoreError):
+                return await compact(database)
         problem = "Fragments may remain in unused parts of the file." if await empty_log(database) else _IN_LOG
     except StoreError as error:
         problem = f"The files could not be cleaned: {error}."

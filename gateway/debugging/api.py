@@ -11,10 +11,11 @@ from gateway.background import computed
 from gateway.debugging.preview import for_caller, preview
 from gateway.debugging.why import USUAL_LIMIT, Why
 from gateway.failure import Failure
-from gateway.proxy.call import headers_of, parse_call, read_body
+from gateway.proxy.call import headers_of, read_call
 from gateway.proxy.endpoint import Endpoint
 from gateway.refusals import Refusal, json_response
 from gateway.runtime import Runtime
+from gateway.sessions.unnamed import Unnamed
 from gateway.snapshots.listing import Which
 
 _HIGHEST_LIMIT = 50
@@ -41,8 +42,9 @@ async def _preview(runtime: Runtime, request: Request, send: Send) -> None:
     tenant, token = tenant_of(headers, config, runtime.store.tenant_secret), headers.pop("x-context-admin-token", None)
     if token is not None and not same_secret([token], admin_token(config, runtime.store)):
         raise Refusal(401, "invalid_admin_token", "X-Context-Admin-Token is not the admin token. Leave it out.")
-    call = parse_call(await read_body(request, config.settings.server.max_body), headers, tenant, config)
-    snapshot = await preview(runtime.store, runtime.limits, runtime.searcher, runtime.count, call)
+    # It must not keep a real request from the chat that it previews.
+    async with Unnamed(runtime.store).named(await read_call(request, headers, tenant, config)) as call:
+        snapshot = await preview(runtime.store, runtime.limits, runtime.searcher, runtime.count, call)
     response = await computed(
         lambda: json_response(for_caller(snapshot, call) if token is None else snapshot.as_json()), long=True
     )

@@ -24,7 +24,8 @@ _FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
 async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, call: Call) -> Snapshot:
     # Planning dates the new messages and moves the branches of the session's memory, so it gets one of its own.
     planner = Planner(store, Conversations(store, SessionCache(0), count), limits, searcher, count)
-    attempt, who = await planner.first_attempt(call, preview=True), call.identity
+    attempt = await planner.first_attempt(call, preview=True)
+    who = attempt.call.identity
 
     def record() -> Snapshot:
         rows = Rows()

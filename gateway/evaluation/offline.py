@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from gateway.sessions.identity import Identity
 from gateway.sessions.summariser import Order, Result, Summariser
 from gateway.upstreams.discovery import Probe
 from gateway.upstreams.limits import Limits
@@ -26,8 +27,10 @@ class RecordedLimits(Limits):
         self.recorded: dict[str, ModelLimit] = {}
         self._may_ask = may_ask
 
-    async def of(self, target: Target, tenant: str, headers: Mapping[str, str], *, may_load: bool = True) -> ModelLimit:
-        limit = await super().of(target, tenant, headers, may_load=may_load)
+    async def of(
+        self, target: Target, who: Identity, headers: Mapping[str, str], *, may_load: bool = True
+    ) -> ModelLimit:
+        limit = await super().of(target, who, headers, may_load=may_load)
         if (known := self.recorded.get(target.model)) is None:
             return limit
         if known.window and not target.settings.context_window:
@@ -38,11 +41,11 @@ class RecordedLimits(Limits):
         return await super()._reported(probe, may_load) if self._may_ask else None
 
 
-class SilentSummariser(Summariser, frozen=True):
+class SilentSummariser(Summariser):
     """Prepares each request that serving would make and counts it. It adds nothing, so rules alone fill the summary."""
 
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
-        limit = await self.limits.of(order.target, order.identity.tenant, order.headers)
+        limit = await self.limits.of(order.target, order.identity, order.headers)
         piece = self.piece(order, summary, limit, failures)
         asked = sum(tokens_of(message, self.count) for message in piece.messages)
         call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}

@@ -81,7 +81,7 @@ async def load_session(store: Store, session: Json) -> RecordedSession:
         (await store.session(identity))[0].struck,
         [row._asdict() for row in calls if row.purpose in ("summary", "profile")],
         [row._asdict() for row in requests if row.detail in texts],
-        {node.form: (node.parent, message_from(node.shell, texts.get(node.text, ""))) for node in nodes},
+        {node.form: (node.parent, message_from(node.shell, texts.get(node.text, ""), texts)) for node in nodes},
         texts,
         {row.id: row.json for row in prompts},
     )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.evaluation.chats import Caller, Chat
 from gateway.evaluation.evidence import Prompt, facts_in, names_reused
@@ -14,6 +15,7 @@ from gateway.evaluation.totals import Parts, Sent, Totals, rates_for
 from gateway.proxy.attempt import Attempt
 from gateway.proxy.call import Call
 from gateway.snapshots.reading import Snapshot
+from gateway.upstreams.tariffs import Tariff, tariffs
 from policies.budget import ModelLimit
 from policies.cost import PromptCache, Rates
 from policies.jsontext import Json
@@ -26,11 +28,19 @@ class _Request(Struct, frozen=True):
 
 
 class Replay:
-    def __init__(self, bench: Bench, policies: Sequence[str | None], cache_seconds: float) -> None:
-        self._bench, self._cache_seconds, self._notes = bench, cache_seconds, Notes(bench)
+    def __init__(self, bench: Bench, policies: Sequence[str | None], cache_seconds: float | None = None) -> None:
+        listed = tariffs(bench.config.settings)
+
+        def tariff(model: str) -> Tariff:
+            found = listed(model)
+            return (
+                found if cache_seconds is None else replace(found, cache=replace(found.cache, lifetime=cache_seconds))
+            )
+
+        self._bench, self._tariffs, self._notes = bench, tariff, Notes(bench)
         self._sandboxes = [Sandbox(bench, policy) for policy in policies]
-        self._full, self._recorded = Totals("(full history)"), Totals("(recorded)")
-        self._totals = [Totals(sandbox.name) for sandbox in self._sandboxes]
+        self._full, self._recorded = Totals("(full history)", tariff), Totals("(recorded)", tariff)
+        self._totals = [Totals(sandbox.name, tariff) for sandbox in self._sandboxes]
         self._conversations = 0
 
     async def play_chat(self, chat: Chat, caller: Caller) -> None:
@@ -48,7 +58,7 @@ class Replay:
 
     def report(self) -> Json:
         rows = [totals for totals in (self._full, self._recorded, *self._totals) if totals.counts["requests"]]
-        rates, unpriced = rates_for({model for t in rows for model in (*t.input, *t.summariser)}, self._bench.config)
+        rates, unpriced = rates_for({tier for t in rows for tier in (*t.input, *t.summariser)}, self._tariffs)
         notes = self._notes.all()
         routes = str([rule.when.model_dump(exclude_none=True) for rule in self._bench.config.router.rules])
         if self._recorded.counts["requests"] and "'header':" in routes:
@@ -74,7 +84,7 @@ class Replay:
         for sandbox in self._sandboxes:
             sandbox.begin(struck)
         parts, last = Parts(self._bench.count), None
-        caches: defaultdict[int, PromptCache] = defaultdict(lambda: PromptCache(self._cache_seconds))
+        caches: defaultdict[int, PromptCache] = defaultdict(PromptCache)
         for request in requests:
             attempts = [await self._attempt(sandbox, request) for sandbox in self._sandboxes]
             sents = self._sents(request, attempts)

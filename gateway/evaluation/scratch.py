@@ -56,12 +56,13 @@ class _Reader(Reader):
     async def thread(self, session: str, leaf: str, start: int = 0) -> list[Node]:
         nodes = []
         while (row := self.rows.messages.get(leaf)) and row["position"] >= start:
-            raw = message_from(row["shell"], self.rows.texts[row["text"]])
+            raw = message_from(row["shell"], self.rows.texts[row["text"]], self.rows.texts)
             nodes.append(Node(raw, leaf, leaf := row["parent"], row["id"], row["said_at"]))
         return nodes[::-1]
 
-    async def known_messages(self, session: str, start: int) -> list[tuple[str, str, float | None]]:
-        return [(m["form"], m["id"], m["said_at"]) for m in self.rows.messages.values() if m["position"] >= start]
+    async def known_messages(self, session: str, thread: Thread) -> list[tuple[str, str, float | None]]:
+        rows = filter(None, (self.rows.messages.get(message.form) for message in thread))
+        return [(row["form"], row["id"], row["said_at"]) for row in rows]
 
     async def prompt(self, id: str) -> list[Json]:
         return list(loads(self.rows.prompts[id]))

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from gateway.config.loading import Config
 from gateway.store.rows import Row
-from gateway.upstreams.catalogue import price_of
-from gateway.upstreams.target import target_for
+from gateway.upstreams.tariffs import Tariffs
 from policies.cost import PromptCache, Rates, Usage
 from policies.jsontext import Json
 from policies.messages import calls_of, media_of, text_of, tokens_of
 from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
+
+Tier = tuple[str, int]
+"""A model, and the size of prompt above which one of its prices holds."""
 
 
 class Sent(Struct, frozen=True):
@@ -48,30 +49,32 @@ class Parts:
 @dataclass(slots=True)
 class Totals:
     name: str
+    tariffs: Tariffs
     counts: Counter[str] = field(default_factory=Counter)
     largest: int = 0
     policies: Counter[str] = field(default_factory=Counter)
-    input: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
-    summariser: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
-    """Both by model."""
+    input: defaultdict[Tier, Usage] = field(default_factory=lambda: defaultdict(Usage))
+    summariser: defaultdict[Tier, Usage] = field(default_factory=lambda: defaultdict(Usage))
 
     def add(self, sent: Sent, parts: Parts, cache: PromptCache, at: float) -> None:
         self.counts.update(requests=1, tokens=sent.tokens, cuts=sent.cut, over_budget=sent.over_budget)
         self.largest = max(self.largest, sent.tokens)
         self.policies.update([sent.policy] if sent.policy else ())
-        self.input[sent.model] += cache.send(parts.of(sent), at)
+        tariff = self.tariffs(sent.model)
+        self.input[sent.model, tariff.tier(sent.tokens)] += cache.send(parts.of(sent), at, tariff.cache)
 
     def add_model_calls(self, calls: Iterable[Row]) -> None:
         for call in calls:
             self.counts.update(summariser_calls=1, summariser_failures=bool(call["error"]))
-            self.summariser[call["model"]] += Usage(call["prompt_tokens"], 0, call["completion_tokens"])
+            tier = self.tariffs(call["model"]).tier(call["prompt_tokens"])
+            self.summariser[call["model"], tier] += Usage(call["prompt_tokens"], 0, call["completion_tokens"])
 
-    def costs(self, rates: Mapping[str, Rates]) -> tuple[float, float]:
+    def costs(self, rates: Mapping[Tier, Rates]) -> tuple[float, float]:
         """Of the requests' input, and of the summariser."""
         sent, own = (sum(rates[m].cost(usage) for m, usage in by.items()) for by in (self.input, self.summariser))
         return sent, own
 
-    def as_json(self, full: "Totals", rates: Mapping[str, Rates]) -> Json:
+    def as_json(self, full: "Totals", rates: Mapping[Tier, Rates]) -> Json:
         counts, (cost, own), usage = self.counts, self.costs(rates), sum(self.input.values(), Usage())
         plain = ("requests", "tokens", "cuts", "over_budget", "summariser_calls", "summariser_failures")
         return {"name": self.name, "policies": dict(self.policies), **{name: int(counts[name]) for name in plain}} | {
@@ -85,14 +88,14 @@ class Totals:
         }
 
 
-def rates_for(models: Iterable[str], config: Config) -> tuple[dict[str, Rates], list[str]]:
-    """Each model's rates, and the models without a price. One of those puts all on the typical rates."""
-    prices = {model: price_of(target_for(config.settings, model)) for model in models}
-    if unpriced := sorted(model for model, price in prices.items() if price is None or not price.input):
+def rates_for(tiers: Iterable[Tier], tariffs: Tariffs) -> tuple[dict[Tier, Rates], list[str]]:
+    """Each tier's rates, and the models without a price. One of those puts all on the typical rates."""
+    prices = {(model, above): tariffs(model).tiers.get(above) for model, above in tiers}
+    if unpriced := sorted({model for (model, _), price in prices.items() if price is None or not price.input}):
         return dict.fromkeys(prices, Rates()), unpriced
     return {
-        model: Rates(*((p.input if rate is None else rate) / 1e6 for rate in (p.cache_write, p.cache_read, p.output)))
-        for model, p in prices.items()
+        tier: Rates(*((p.input if rate is None else rate) / 1e6 for rate in (p.cache_write, p.cache_read, p.output)))
+        for tier, p in prices.items()
         if p
     }, []
 

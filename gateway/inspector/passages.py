@@ -15,6 +15,12 @@ def passage(part: str, text: str, start: int = 0, length: int = FIRST_PIECE) -> 
 
 def written_out(raw: Json) -> str:
     reasoning = [f"[{name}] {raw[name]}" for name in ("reasoning_content", "reasoning", "refusal") if raw.get(name)]
-    media = [f"[{str(part.get('type'))[:40]}, {len(dumps(part)) / 1000:,.1f} kB]" for part in media_of(raw)]
+    media = [f"[{str(part.get('type'))[:40]}, {_bytes(part) / 1000:,.1f} kB]" for part in media_of(raw)]
     calls = [f"→ {call.name}({call.arguments})" for call in calls_of(raw)]
     return "\n".join(filter(None, [*media, text_of(raw), *calls, *reasoning]))
+
+
+def _bytes(part: Json) -> int:
+    """A large part is not read from the store, which says only how large it is."""
+    size = part.get("bytes")
+    return size if type(size) is int and 0 < size < 2**40 else len(dumps(part))

@@ -9,7 +9,7 @@ from gateway.knowledge import operating
 from gateway.knowledge.adding import LARGEST_FILE, Adding
 from gateway.knowledge.catalogue import Catalogue, checked_collection, is_name
 from gateway.knowledge.formats import Unreadable, encoding_named
-from gateway.proxy.call import read_body
+from gateway.proxy.body import read_body
 from gateway.refusals import Refusal, bad_request, json_response
 from gateway.runtime import Runtime
 
@@ -55,13 +55,13 @@ async def _put(runtime: Runtime, request: Request) -> Response:
     collection, name = checked_collection(request.path_params["collection"]), request.path_params["name"]
     if not is_name(name):
         raise bad_request("The document's name is empty, too long, or not printable.")
-    encoding, limit = (
-        encoding_named(request.query_params.get("encoding")),
-        runtime.config.current.settings.server.max_body,
+    encoding, server = encoding_named(request.query_params.get("encoding")), runtime.config.current.settings.server
+    data, catalogue = (
+        await read_body(request, server.max_body, server.upload_timeout),
+        Catalogue(runtime.store.database),
     )
-    data, catalogue = await read_body(request, limit), Catalogue(runtime.store.database)
     known = await catalogue.entries(collection, name)
-    adding = Adding(catalogue, collection, known, runtime.count, encoding, max(limit, LARGEST_FILE))
+    adding = Adding(catalogue, collection, known, runtime.count, encoding, max(server.max_body, LARGEST_FILE))
     try:
         await adding.add(name, data)
     except Unreadable as error:

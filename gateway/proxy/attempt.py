@@ -10,15 +10,18 @@ from msgspec.structs import replace
 
 from gateway.background import LONG_TOKENS, computed, let_others_catch_up
 from gateway.proxy.call import Call
+from gateway.proxy.withholding import adaptation_for, withheld_from, within_bytes
 from gateway.search.searcher import Searcher
-from gateway.sessions.conversation import Conversation, Conversations
+from gateway.sessions.conversation import Conversation, Conversations, Session
 from gateway.sessions.profiles import Profile, scope_of
 from gateway.store.database import StoreError
+from gateway.store.state import Withheld
 from gateway.store.store import Store
 from gateway.upstreams.claude import takes_cache_marks
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.target import Target, target_for
-from policies.budget import Budget, budget_for
+from policies.adapting import thought
+from policies.budget import Budget, budget_for, with_room_for_reply
 from policies.cache_marks import CacheMark, cache_marks, with_cache_marks
 from policies.checkpoint import Checkpoint, Summary
 from policies.conditions import Request
@@ -33,6 +36,8 @@ from policies.schema.summary import Record
 from policies.situation import Situation
 from policies.steps import newest_step
 from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
+
+Retry = Literal["overflow", "media_refused", "fallback"]
 
 
 class Attempt(Struct, frozen=True):
@@ -52,10 +57,11 @@ class Attempt(Struct, frozen=True):
     """What was left out because something failed."""
     cache_marks: tuple[CacheMark, ...] = ()
     """What sets the body's messages apart from the plan's."""
+    withheld: Withheld = Withheld()
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     follows: str | None = None
     """The id of this request's previous attempt."""
-    retries: tuple[Literal["overflow", "fallback"], ...] = ()
+    retries: tuple[Retry, ...] = ()
     """Why there were earlier attempts."""
 
     @property
@@ -68,6 +74,25 @@ class Attempt(Struct, frozen=True):
         situation, sources = self.plan.situation, self.plan.tokens
         thread = situation.thread[-1].total if situation.thread else 0
         return sources.get("system", 0) + sources.get("tools", 0) + thread + REQUEST_FRAMING
+
+    @property
+    def messages_added(self) -> int:
+        """How many of the thread's messages the gateway has supplied."""
+        return max(len(self.conversation.thread) - len(self.call.messages), 0)
+
+    @property
+    def old_reasoning(self) -> int:
+        """The tokens that were counted for the reasoning of earlier turns."""
+        window, count = self.plan.window, self.plan.situation.count
+        if not window.messages:
+            return 0
+        earlier = window.messages[: window.place(window.messages[-1].asked)]
+        return sum(thought(m, count) for m in earlier if m.role == "assistant" and m.position not in window.changes)
+
+    @property
+    def has_media(self) -> bool:
+        window = self.plan.window.messages
+        return bool(window) and window[-1].bulky >= window[0].position and any(m.has_media for m in window)
 
     @property
     def tokens_received(self) -> int:
@@ -91,9 +116,10 @@ class Planner:
 
     async def first_attempt(self, call: Call, *, preview: bool = False) -> Attempt:
         router, session = call.config.router, await self._conversations.open(call)
-        # Routes look at the thread, and a policy says how the thread is found. The session's last policy goes first.
-        names = (call.policy, session.state.mode.policy if session.state.mode else None, router.default)
-        guess = next(router.policies[name] for name in names if name and name in router.policies)
+        guess = _likely_policy(call, session)
+        if (owner := await self._conversations.owner(call, session, guess)) != call.identity:
+            call = replace(call, identity=owner)
+            guess = _likely_policy(call, session := await self._conversations.open(call))
         conversation = await self._conversations.resolve(call, session, guess)
         route = _route(call, conversation)
         policy = router.policies[route.policy]
@@ -103,21 +129,32 @@ class Planner:
         return await self.attempt(call, conversation, route, call.started, preview=preview)
 
     async def attempt(
-        self, call: Call, conversation: Conversation, route: Route, started: float, *, preview: bool = False
+        self,
+        call: Call,
+        conversation: Conversation,
+        route: Route,
+        started: float,
+        withheld: Withheld | None = None,
+        *,
+        preview: bool = False,
     ) -> Attempt:
+        """`withheld` is given when an earlier attempt has shown what the provider will not take."""
         policy = call.config.router.policies[route.policy]
         target = target_for(call.config.settings, policy.request.model or call.model)
         if policy.request.timeout:
             target = replace(target, timeout=policy.request.timeout)
         body = with_settings(call.body, policy.request, target.output_limit_field)
-        if target.name != target.model and not target.settings.litellm:
+        if (
+            target.name != target.model or (call.path.deployment and target.own_address)
+        ) and not target.settings.litellm:
             body = {**body, "model": target.name}
-        limit = await self._limits.of(target, call.identity.tenant, call.headers, may_load=not preview)
+        limit = await self._limits.of(target, call.identity, call.headers, may_load=not preview)
         tools = await self._tools(body)
         prompt = tools + (conversation.system[-1].total if conversation.system else 0)
         budget = budget_for(policy, limit, body, conversation.thread, prompt)
 
         profile = await self._profile(call, conversation, policy)
+        withheld = withheld or withheld_from(target, call, conversation)
         situation = Situation(
             policy,
             budget.counted,
@@ -134,6 +171,7 @@ class Planner:
             repeated=repeated_question(conversation.thread) is not None,
             brought=budget.documents,
             now=call.at,
+            adaptation=adaptation_for(target, withheld, limit, body, conversation.lightened),
         )
         situation, notes = await self._searcher.gather(call, conversation, situation, preview=preview)
         await let_others_catch_up()
@@ -143,8 +181,19 @@ class Planner:
         messages = with_cache_marks(planned.messages, marks) if marks else planned.messages
         if messages != body["messages"]:
             body = {**body, "messages": messages}
+        body = with_room_for_reply(body, limit, planned.total)
         data = call.data if body is call.body else dumps(body)
-        return Attempt(call, conversation, route, target, budget, planned, body, data, profile, started, notes, marks)
+        # Half of the limit is freed at once, so that the provider's cache holds for many turns after it.
+        most = target.settings.max_request
+        if (
+            len(data) > most
+            and policy.window
+            and (less := within_bytes(withheld, planned, most // 2 - _newest_bytes(conversation))) != withheld
+        ):
+            return await self.attempt(call, conversation, route, started, less, preview=preview)
+        return Attempt(
+            call, conversation, route, target, budget, planned, body, data, profile, started, notes, marks, withheld
+        )
 
     async def _tools(self, body: Json) -> int:
         if not (written := prompt_fields(body)):
@@ -192,6 +241,13 @@ def checkpoint_shape(policy: Policy, budget: Budget) -> str:
     )
 
 
+def _likely_policy(call: Call, session: Session) -> Policy:
+    """Routes look at the thread, and a policy says how the thread is found. So the session's last policy goes first."""
+    router, mode = call.config.router, session.state.mode
+    names = (call.policy, mode.policy if mode else None, router.default)
+    return next(router.policies[name] for name in names if name and name in router.policies)
+
+
 def _route(call: Call, conversation: Conversation) -> Route:
     if call.policy:
         return Route(call.policy, "the X-Context-Policy header")
@@ -217,6 +273,11 @@ def _date_what_is_new(call: Call, conversation: Conversation) -> None:
         if message.role == "assistant":
             break
         conversation.session.memory.dates.setdefault(message.id, call.at)
+
+
+def _newest_bytes(conversation: Conversation) -> int:
+    thread = conversation.thread
+    return thread[-1].size - (thread[start - 1].size if (start := newest_step(thread)) else 0) if thread else 0
 
 
 def _is_long(conversation: Conversation) -> bool:

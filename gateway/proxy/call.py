@@ -1,27 +1,29 @@
 """Reads a request, refusing quickly and by name whatever the gateway cannot work with."""
 
 import time
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import cast, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import replace
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
+from gateway.access import CREDENTIAL_HEADERS
 from gateway.config.loading import Config
 from gateway.config.mistakes import unknown
+from gateway.proxy.body import TOO_DEEP, decoded_body, json_object, read_body
 from gateway.proxy.resent import Opening, continued, opening_of
 from gateway.refusals import Refusal, bad_request
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.identity import Identity
-from gateway.sessions.naming import LONGEST_ID, header_id, identity_of, session_in
-from policies.jsontext import Json, deeper_than, digest, loads
+from gateway.sessions.naming import ID_HEADERS, LONGEST_ID, header_id, identity_of, session_in, user_in
+from gateway.upstreams.paths import ChatPath
+from policies.jsontext import Json, deeper_than, digest, dumps
 from policies.messages import MAX_NESTING, InvalidMessage, chain, check, split_system
 from policies.schema.policy import History
 
 MOST_MESSAGES = 100_000
-TOO_DEEP = f"The body is nested more than {MAX_NESTING} levels deep."
+_SAY_ONE_THING = frozenset({*CREDENTIAL_HEADERS, *ID_HEADERS, "x-context-policy", "x-context-history", "content-type"})
 
 
 class Call(Struct, frozen=True):
@@ -39,7 +41,7 @@ class Call(Struct, frozen=True):
     """The header or body field, if any, that marks a client that keeps its own history."""
     policy: str | None
     history: History | None
-    query: str = ""
+    path: ChatPath = ChatPath()
     opening: Opening | None = None
     at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
@@ -48,7 +50,7 @@ class Call(Struct, frozen=True):
 
     @property
     def model(self) -> str:
-        return str(self.body.get("model") or "")
+        return str(self.path.deployment or self.body.get("model") or "")
 
     @property
     def is_retry(self) -> bool:
@@ -59,12 +61,24 @@ class Call(Struct, frozen=True):
     def fingerprint(self) -> str:
         return digest(self.data, self.headers.get("idempotency-key", ""))
 
-    def check_messages(self, start: int = 0) -> None:
-        _check(self.messages[start:], len(self.system) + start)
+    def in_full(self) -> bytes:
+        """All that the caller wrote, for telling what an upstream says from what it quotes."""
+        return b" ".join([dumps(self.body), dumps([*self.headers.values(), self.path.prefix, self.path.query])])
+
+    def check_messages(self, start: int = 0, end: int | None = None) -> None:
+        _check(self.messages[start:end], len(self.system) + start)
 
 
 def headers_of(request: Request) -> dict[str, str]:
-    return {name.decode("latin-1"): value.decode("latin-1") for name, value in request.scope["headers"]}
+    """A header that is repeated is joined into a list, which HTTP takes to mean the same."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in request.scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        if (earlier := headers.setdefault(name, value)) != value:
+            if name in _SAY_ONE_THING:
+                raise bad_request(f"The {name} header is given twice, with different values.")
+            headers[name] = f"{earlier}, {value}"
+    return headers
 
 
 def as_received(headers: Mapping[str, str]) -> dict[str, str]:
@@ -72,19 +86,20 @@ def as_received(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: value.encode().decode("latin-1") for name, value in headers.items()}
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    size, chunks, more = 0, [], True
-    if int(request.headers.get("content-length") or 0) > limit:
-        raise _too_large(limit)
-    while more:
-        message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        size, more = size + len(chunks[-1]), message.get("more_body", False)
-        if size > limit:
-            raise _too_large(limit)
-    return b"".join(chunks)
+async def read_call(
+    request: Request,
+    headers: dict[str, str],
+    tenant: str,
+    config: Config,
+    prefix: str = "",
+    cache: SessionCache | None = None,
+) -> Call:
+    server = config.settings.server
+    data = await decoded_body(
+        await read_body(request, server.max_body, server.upload_timeout), headers, server.max_body
+    )
+    path = ChatPath(prefix, request.scope["query_string"].decode("latin-1"))
+    return parse_call(data, headers, tenant, config, path, cache)
 
 
 def parse_call(
@@ -92,13 +107,12 @@ def parse_call(
     headers: dict[str, str],
     tenant: str,
     config: Config,
-    query: str = "",
+    path: ChatPath | None = None,
     cache: SessionCache | None = None,
 ) -> Call:
     started = time.perf_counter()
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
-    data = decoded_body(data, headers.pop("content-encoding", ""), config.settings.server.max_body)
     earlier = cache.opening(identity.key) if cache else None
     body, opening = (continued(data, earlier) if earlier else None) or (json_object(data), None)
     _check_envelope(body)
@@ -111,6 +125,8 @@ def parse_call(
         identity, marker = replace(identity, session=session), named_by or marker
     if not identity.session:
         identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
+        if not identity.user and (user := user_in(body)):
+            identity = replace(identity, user=user, user_in_body=True)
     headers["content-type"] = "application/json"
     return Call(
         config,
@@ -123,23 +139,10 @@ def parse_call(
         marker,
         policy,
         history,
-        query,
+        path or ChatPath(),
         opening,
         started=started,
     )
-
-
-def json_object(data: bytes) -> Json:
-    try:
-        body = loads(data)
-    except RecursionError:
-        raise bad_request(TOO_DEEP) from None
-    except ValueError as error:
-        cause = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error)
-        raise bad_request(f"The body is not valid JSON: {cause}.") from None
-    if not isinstance(body, dict):
-        raise bad_request("The body must be a JSON object.")
-    return body
 
 
 def _check_envelope(body: Json) -> None:
@@ -180,21 +183,3 @@ def _chosen_history(headers: Mapping[str, str]) -> History | None:
     if value and value not in get_args(History):
         raise bad_request(f"X-Context-History: {unknown('value', value, get_args(History))}")
     return cast(History, value) or None
-
-
-def decoded_body(data: bytes, encoding: str, limit: int) -> bytes:
-    if encoding.lower() in ("", "identity"):
-        return data
-    if encoding.lower() not in ("gzip", "deflate"):
-        raise Refusal(415, "unsupported_encoding", "Content-Encoding must be gzip or deflate, or be left out.")
-    try:
-        data = zlib.decompressobj(wbits=47).decompress(data, limit + 1)
-    except zlib.error:
-        raise bad_request(f"The body is not valid {encoding}.") from None
-    if len(data) > limit:
-        raise _too_large(limit)
-    return data
-
-
-def _too_large(limit: int) -> Refusal:
-    return Refusal(413, "request_too_large", f"The body is larger than {limit / 2**20:.3g} MB (server.max_body).")

@@ -6,7 +6,7 @@ from starlette.types import Send
 from gateway.access import tenant_of
 from gateway.background import let_others_catch_up
 from gateway.proxy.attempt import Attempt
-from gateway.proxy.call import headers_of, parse_call, read_body
+from gateway.proxy.call import headers_of, read_call
 from gateway.proxy.endpoint import end_of_body, send_whole, while_connected
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.forwarding import forward
@@ -15,15 +15,15 @@ from gateway.refusals import Refusal
 from gateway.runtime import Runtime
 
 
-async def chat(runtime: Runtime, request: Request, send: Send) -> None:
-    config, headers = runtime.config.current, headers_of(request)
+async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "") -> None:
+    config = runtime.config.current
     try:
+        headers = headers_of(request)
         tenant = tenant_of(headers, config, runtime.store.tenant_secret)
-        data = await read_body(request, config.settings.server.max_body)
-        call = parse_call(data, headers, tenant, config, request.scope["query_string"].decode("latin-1"), runtime.cache)
-        async with while_connected(request.receive):
+        received = await read_call(request, headers, tenant, config, prefix, runtime.cache)
+        async with while_connected(request.receive), runtime.unnamed.named(received) as call:
             attempt = await runtime.planner.first_attempt(call)
-            await runtime.conversations.announce(call, attempt.conversation)
+            await runtime.conversations.announce(attempt.call, attempt.conversation)
             await let_others_catch_up()
             exchange = await _answer(runtime, attempt, send)
     except Refusal as refusal:

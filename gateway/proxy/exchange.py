@@ -48,7 +48,7 @@ class Exchange:
     def comparable_prompt_tokens(self) -> int | None:
         """The upstream's count, unless the prompt has media, whose price the gateway only guesses."""
         reported = self.observer.usage.prompt
-        return None if reported and any(m.has_media for m in self.attempt.plan.window.messages) else reported
+        return None if reported and self.attempt.has_media else reported
 
     @property
     def response_headers(self) -> list[tuple[bytes, bytes]]:
@@ -56,6 +56,7 @@ class Exchange:
         ours = {
             b"x-context-snapshot": attempt.id,
             b"x-context-policy": attempt.route.policy,
+            b"x-context-history-added": str(attempt.messages_added),
             b"x-context-tokens-received": str(attempt.tokens_received),
             b"x-context-tokens-sent": str(attempt.plan.total),
         }

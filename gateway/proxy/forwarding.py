@@ -10,6 +10,7 @@ from gateway.refusals import Refusal
 from gateway.upstreams.overflow import overflow_in
 from gateway.upstreams.pool import Upstreams
 from gateway.upstreams.reply import Outgoing, Reply
+from policies.jsontext import dumps
 
 Commit = Callable[[], Awaitable[None]]
 
@@ -18,9 +19,8 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
     """`commit` is awaited before the client is sent the chunk that finishes a stream."""
     attempt, observer = exchange.attempt, exchange.observer
     call, target = attempt.call, attempt.target
-    path = f"chat/completions?{call.query}" if call.query and not target.own_address else "chat/completions"
     try:
-        async with upstreams.open(target, Outgoing(path, attempt.data, call.headers)) as reply:
+        async with upstreams.open(target, Outgoing(call.path.on(target), attempt.data, call.headers)) as reply:
             exchange.status, exchange.headers = reply.status, reply.headers
             if reply.status == 429:
                 upstreams.note_rate_limit(target, call.identity.tenant, reply.header(b"retry-after"))
@@ -42,11 +42,13 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         observer.catch_up()
     if exchange.status != 200 or observer.error:
         error = observer.error or exchange.body
-        exchange.overflow = overflow_in(400 if observer.error else exchange.status, error)
+        exchange.overflow = overflow_in(
+            400 if observer.error else exchange.status, error, lambda: call.in_full() + dumps(attempt.plan.messages)
+        )
         exchange.outcome = "overflow" if exchange.overflow else "error"
         exchange.problem = error[:2000].decode(errors="replace")
     elif not observer.complete:
-        exchange.outcome, exchange.problem = "incomplete", "a choice has no finish_reason"
+        exchange.outcome, exchange.problem = "incomplete", "the reply is not a finished message"
     else:
         exchange.outcome = "ok"
 
@@ -68,15 +70,14 @@ async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -
             await send({"type": "http.response.start", "status": 200, "headers": exchange.response_headers})
         if exchange.first_token_at is None and observer.has_token:
             exchange.first_token_at = time.perf_counter()
-        if not committed and observer.finish_reasons and observer.complete:
+        if not committed and (observer.finish_reasons or observer.done) and observer.complete:
             committed, exchange.outcome = True, "ok"
             await commit()
         await send_chunk(send, chunk)
     observer.end()
-    said_done, observer.done = observer.done, True
     if not committed and observer.complete:
         exchange.outcome = "ok"
         await commit()
-    elif not (committed or said_done or observer.error):
+    elif not (committed or observer.done or observer.error):
         # The official clients take a stream that simply stops for a whole reply.
         raise Refusal(502, "upstream_broke", "The upstream ended its stream before the reply was finished.")

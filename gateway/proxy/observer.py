@@ -12,9 +12,10 @@ from policies.messages import InvalidMessage, check
 
 _IN_PIECES = frozenset(
     {"content", "refusal", "reasoning", "reasoning_content", "arguments", "input", "text", "thinking", "summary"}
+    | {"transcript"}
 )
 _DEEPEST = 8
-_FINISHES = re.compile(rb'"finish_reason"\s*+:\s*+(?!null)')
+_FINISHES = re.compile(rb'"finish_reason"\s*+:\s*+(?!null)|\[DONE\]')
 _MOST_UNREAD = 64
 
 
@@ -48,6 +49,8 @@ class Observer:
     error: bytes = b""
     """An error that the upstream sent after its 200."""
     done: bool = False
+    """The upstream has said that there is no more."""
+    ended: bool = False
     has_token: bool = False
     confidence: float | None = None
     finish_reasons: dict[int, str] = field(default_factory=dict)
@@ -65,9 +68,10 @@ class Observer:
 
     @property
     def complete(self) -> bool:
-        """Every choice has finished. Some servers ignore `n`, which shows only when they stop."""
-        finished = len(self.finish_reasons)
-        return not self.error and finished == len(self._choices) and finished >= (1 if self.done else self.expected)
+        """Every choice has finished. Some servers ignore `n`, or give no reason, which shows only when they stop."""
+        finished = len(self._choices) if self.done and self.has_token else len(self.finish_reasons)
+        least = 1 if self.done or self.ended else self.expected
+        return not self.error and finished == len(self._choices) and finished >= least
 
     def read_whole(self, body: bytes) -> None:
         self._take(_parsed(body), "message")
@@ -95,6 +99,7 @@ class Observer:
 
     def end(self) -> None:
         self.feed(b"\n")
+        self.ended = True
 
     def messages(self) -> list[Json]:
         """Each choice so far, as the upstream wrote it."""
@@ -105,6 +110,8 @@ class Observer:
         written = next(iter(self.messages()), {})
         reply = {"role": "assistant", "content": written.get("content")}
         reply |= {k: v for k, v in written.items() if v and k not in ("role", "annotations", "refusal", "audio")}
+        # DeepSeek wants this key back even when it is empty.
+        reply |= {"reasoning_content": ""} if written.get("reasoning_content") == "" else {}
         if isinstance(calls := reply.get("tool_calls"), list):
             reply["tool_calls"] = [{k: v for k, v in _mapping(call).items() if k != "index"} for call in calls]
         elif not reply["content"] and "function_call" not in reply:
@@ -155,7 +162,9 @@ class Observer:
 def _merge(held: Json, delta: Json, depth: int) -> None:
     for key, value in delta.items():
         before = held.get(key)
-        if isinstance(value, str) and key in _IN_PIECES:
+        if key == "content" and not depth and list in (type(before), type(value)):
+            _merge_content(held, value)
+        elif isinstance(value, str) and key in _IN_PIECES:
             if not isinstance(before, _Pieces):
                 before = held[key] = _Pieces()
             before.append(value)
@@ -168,16 +177,43 @@ def _merge(held: Json, delta: Json, depth: int) -> None:
             held[key] = value
 
 
+def _merge_content(held: Json, value: Any) -> None:
+    """Some servers stream a reply's thinking as parts and then its text as a string."""
+    if type(parts := held.get("content")) is not list:
+        text = "".join(parts) if isinstance(parts, _Pieces) else ""
+        parts = held["content"] = [{"type": "text", "text": _Pieces([text])}] if text else []
+    new = [{"type": "text", "text": value}] if value and isinstance(value, str) else value
+    for part in new if isinstance(new, list) else ():
+        _merge_item(parts, part, 1)
+
+
 def _merge_item(items: list[Any], item: Any, depth: int) -> None:
     """Pieces of one tool call share an index. Some servers give every call index 0, or none, but a new id."""
     if not isinstance(item, dict):
         items.append(item)
         return
-    same = (old for old in reversed(items) if isinstance(old, dict) and old.get("index") == item.get("index"))
-    held = next(same, None) if "index" in item or "function" in item else None
+    if "index" in item or "function" in item:
+        same = (old for old in reversed(items) if isinstance(old, dict) and old.get("index") == item.get("index"))
+        held = next(same, None)
+    else:
+        held = items[-1] if items and _goes_on(items[-1], item) else None
     if held is None or any(item.get(key) and held.get(key) not in (None, "", item[key]) for key in ("id", "type")):
         items.append(held := {})
+    elif (whole := item.get("thinking")) and item.get("signature") and whole == _joined(held.get("thinking")):
+        # LiteLLM repeats all of a block's thinking with its signature.
+        del held["thinking"]
     _merge(held, item, depth)
+
+
+def _goes_on(last: Any, item: Json) -> bool:
+    """Whether `item` is a further piece of a text or a thought. A signature ends its block."""
+    kinds = ("text", "thinking", "reasoning.text", "reasoning.summary")
+    return (
+        isinstance(last, dict)
+        and last.get("type") in kinds
+        and item.get("type") in (None, last["type"])
+        and not last.get("signature")
+    )
 
 
 def _joined(value: Any, depth: int = 0) -> Any:

@@ -1,7 +1,6 @@
 """Every other `/v1/*` is relayed unchanged. With a held key, only what cannot show one tenant another's data."""
 
 import re
-from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from starlette.requests import Request
@@ -9,7 +8,9 @@ from starlette.types import Send
 
 from gateway.access import tenant_of
 from gateway.config.loading import Config
-from gateway.proxy.call import decoded_body, headers_of, json_object, read_body
+from gateway.proxy.body import decoded_body, json_object, read_body
+from gateway.proxy.call import headers_of
+from gateway.proxy.chat import chat
 from gateway.proxy.endpoint import end_of_body, while_connected
 from gateway.proxy.forwarding import send_chunk
 from gateway.proxy.models import model_list, model_row
@@ -27,6 +28,8 @@ _STATELESS = {
         *("images/generations", "images/edits", "images/variations"),
     ),
 }
+_CHAT = r"(?is)((?:.*/)?)chat/completions/?"
+_USUAL_PREFIX = r"(?:v1/)*(?:openai/(?:v1/|deployments/[^/]+/)?)?"
 _MODEL_IN_FORM = rb'; name="model"\r\n(?:[^\r\n]{1,200}\r\n){0,3}\r\n([^\r\n]{1,256})\r\n'
 
 
@@ -37,14 +40,18 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     # The upstream may resolve these after the path has been judged by its start.
     if {".", ".."} & set(path.replace("\\", "/").replace(";", "/").split("/")) or "%" in path:
         raise bad_request('The path must not hold "." or ".." segments, or be encoded twice.')
+    if request.method == "POST" and (found := re.fullmatch(_CHAT, re.sub("/+", "/", path).lstrip("/"))):
+        # A chat is never relayed unmanaged, under whatever path it comes.
+        if not re.fullmatch(_USUAL_PREFIX, found[1]):
+            _check_relayed(config, target_for(config.settings, None), "POST", path)
+        await chat(runtime, request, send, found[1])
+        return
     if request.method == "GET" and (listed := await _models(runtime, config, path, headers)):
         await json_response(listed)(request.scope, request.receive, send)
         return
-    target, body = _destination(config, await read_body(request, config.settings.server.max_body), headers)
-    allowed = (*_STATELESS.get(request.method, ()), *config.settings.upstream.relay)
-    if not target.callers_key and not any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in allowed):
-        problem = f"{request.method} /v1/{path[:100]} could show one tenant another's data under the gateway's key"
-        raise Refusal(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
+    server = config.settings.server
+    target, body = await _destination(config, await read_body(request, server.max_body, server.upload_timeout), headers)
+    _check_relayed(config, target, request.method, path)
 
     written = request.scope["raw_path"].decode("latin-1").partition("/")[2].partition("/")[2]
     query = "" if target.own_address else request.scope["query_string"].decode("latin-1")
@@ -64,6 +71,13 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     await send(end_of_body())
 
 
+def _check_relayed(config: Config, target: Target, method: str, path: str) -> None:
+    allowed = (*_STATELESS.get(method, ()), *config.settings.upstream.relay)
+    if not target.callers_key and not any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in allowed):
+        problem = f"{method} /v1/{path[:100]} could show one tenant another's data under the gateway's key"
+        raise Refusal(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
+
+
 async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str, str]) -> Json | None:
     """None for what `upstream` alone can answer."""
     collection, _, name = path.partition("/")
@@ -74,19 +88,21 @@ async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str
     return model_row(name) if name in config.settings.models or target_for(config.settings, name).own_address else None
 
 
-def _destination(config: Config, body: bytes, headers: dict[str, str]) -> tuple[Target, bytes]:
+async def _destination(config: Config, body: bytes, headers: dict[str, str]) -> tuple[Target, bytes]:
     """What is meant for a model with its own address must not go to `upstream`, however it is packed."""
     if not config.settings.models or not body:
         return target_for(config.settings, None), body
-    body = decoded_body(body, headers.pop("content-encoding", ""), config.settings.server.max_body)
+    body = await decoded_body(body, headers, config.settings.server.max_body)
     if headers.get("content-type", "").lower().startswith("multipart/"):
         if found := re.search(_MODEL_IN_FORM, body):
             target = target_for(config.settings, found[1].decode(errors="replace"))
             return target, body[: found.start(1)] + target.name.encode() + body[found.end(1) :]
         return target_for(config.settings, None), body
-    with suppress(Refusal):
+    try:
         fields = json_object(body)
-        if isinstance(model := fields.get("model"), str):
-            target = target_for(config.settings, model)
-            return target, body if target.name == model else dumps({**fields, "model": target.name})
-    return target_for(config.settings, None), body
+    except Refusal as refusal:
+        if refusal.status == 413:
+            raise
+        return target_for(config.settings, None), body
+    target = target_for(config.settings, model if isinstance(model := fields.get("model"), str) else None)
+    return target, body if target.name == target.model else dumps({**fields, "model": target.name})

@@ -14,6 +14,7 @@ from gateway.config.loading import Config
 from gateway.proxy.admission import LARGEST_UNPROVEN_BODY, Admission
 from gateway.proxy.attempt import Attempt
 from gateway.proxy.exchange import Exchange
+from gateway.proxy.withholding import first_media_sent
 from gateway.refusals import Refusal
 from gateway.sessions.advancing import Turn
 from gateway.sessions.cache import SessionCache
@@ -116,9 +117,9 @@ class Recording:
         if self._row:
             self._recorder.report(self._row)
         if reported:
-            self._recorder.limits.learn_usage(
-                attempt.target, attempt.call.identity.tenant, attempt.plan.total, reported
-            )
+            estimate = attempt.plan.total
+            dropped = attempt.old_reasoning if reported < 0.75 * estimate else 0
+            self._recorder.limits.learn_usage(attempt.target, attempt.call.identity, estimate, reported, dropped)
 
     async def _save(self) -> StoreError | None:
         exchange, recorder, now = self._exchange, self._recorder, time.time()
@@ -137,7 +138,6 @@ class Recording:
             thread = await computed(lambda: extend(thread, [reply], attempt.plan.situation.count), long=long)
             conversation.note_reply(thread, now)
         memory.opening = call.opening
-        branch.weight = max(branch.weight, 2 * len(call.data))
         recorder.cache.keep(call.identity.key, memory)
 
         rows, after = Rows(memory.stored), memory.state.last_snapshot
@@ -167,6 +167,9 @@ class Recording:
             before = conversation.session.state.revision
             if rows.checkpoints and state.revision == before + 1:
                 branch.found = {shape: (at + (at == before), value) for shape, (at, value) in branch.found.items()}
+            if conversation.history == "gateway" and recorder.cache.is_heavy(memory):
+                branch.lighten(first_media_sent(attempt.plan))
+                recorder.cache.keep(call.identity.key, memory)
             for step in recorder.after_turn:
                 step(attempt, thread, state)
         return None

@@ -8,6 +8,7 @@ import secrets
 import msgspec
 from msgspec import Struct
 
+from gateway.proxy.body import MOST_VALUES, values_in
 from policies.jsontext import Json
 
 _WORTH_KEEPING = 16_000
@@ -20,6 +21,8 @@ class Opening(Struct, frozen=True):
     start: int
     """Where its first message begins."""
     messages: list[Json]
+    values: int
+    """At least as many as the body has."""
 
 
 def continued(data: bytes, earlier: Opening) -> tuple[Json, Opening | None] | None:
@@ -28,6 +31,8 @@ def continued(data: bytes, earlier: Opening) -> tuple[Json, Opening | None] | No
     # A client cannot guess it, so a second "messages" key cannot pass for the first.
     stand_in = secrets.token_hex(8)
     short = b'%s"%s"%s' % (data[: earlier.start], stand_in.encode(), data[len(earlier.data) :])
+    if (values := earlier.values + values_in(short)) > MOST_VALUES:
+        return None
     try:
         body = msgspec.json.decode(short)
     except (ValueError, RecursionError):
@@ -35,10 +40,10 @@ def continued(data: bytes, earlier: Opening) -> tuple[Json, Opening | None] | No
     if not isinstance(new := body["messages"], list) or new[:1] != [stand_in]:
         return None
     body["messages"] = earlier.messages + new[1:]
-    return body, opening_of(data, body["messages"], short)
+    return body, opening_of(data, body["messages"], short, values)
 
 
-def opening_of(data: bytes, messages: list[Json], short: bytes | None = None) -> Opening | None:
+def opening_of(data: bytes, messages: list[Json], short: bytes | None = None, values: int = 0) -> Opening | None:
     """`short` is `data` with some of its first messages taken out."""
     if len(data) < _WORTH_KEEPING:
         return None
@@ -51,4 +56,4 @@ def opening_of(data: bytes, messages: list[Json], short: bytes | None = None) ->
     if short.find(written, start + 1) >= 0:
         return None
     after = len(short) - start - len(written[:-1].rstrip())
-    return Opening(memoryview(data)[: len(data) - after], start + 1, messages)
+    return Opening(memoryview(data)[: len(data) - after], start + 1, messages, values or values_in(data))

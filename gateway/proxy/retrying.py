@@ -1,4 +1,4 @@
-"""When a request is run again: once after an overflow, and once under the policy's fallback."""
+"""When a request is run again: after an overflow, with less of its old media, or under the policy's fallback."""
 
 import time
 
@@ -6,22 +6,33 @@ from msgspec.structs import replace
 
 from gateway.proxy.attempt import Attempt, Planner
 from gateway.proxy.exchange import Exchange
+from gateway.proxy.withholding import within_bytes, without_links
+from gateway.store.state import Withheld
 from gateway.upstreams.limits import Limits
 from policies.routing import Route
 
+_REFUSED = (400, 413, 415, 422)
+
 
 async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> Attempt | None:
-    attempt = exchange.attempt
-    call, conversation = attempt.call, attempt.conversation
-    if exchange.overflow:
-        tenant = call.identity.tenant
-        limits.learn_overflow(attempt.target, tenant, exchange.overflow, attempt.plan.total, attempt.budget.limit)
+    attempt, overflow = exchange.attempt, exchange.overflow
+    call, conversation, target = attempt.call, attempt.conversation, attempt.target
+    if overflow:
+        used = attempt.budget.limit
+        limits.learn_overflow(target, call.identity, overflow, attempt.plan.total, used, media=attempt.has_media)
+    if overflow and not exchange.streaming and "overflow" not in attempt.retries:
+        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter(), attempt.withheld)
+        if again.data != attempt.data:
+            return replace(again, follows=attempt.id, retries=(*attempt.retries, "overflow"))
+        limits.forget_guess(target, call.identity)
+    elif overflow and overflow.echoed:
+        limits.forget_guess(target, call.identity)
     if exchange.streaming:
         return None
-    if exchange.overflow and "overflow" not in attempt.retries:
-        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter())
-        if again.plan.total < attempt.plan.total:
-            return replace(again, follows=attempt.id, retries=(*attempt.retries, "overflow"))
+    if not overflow and exchange.status in _REFUSED and (less := _less_media(exchange)) != attempt.withheld:
+        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter(), less)
+        if again.data != attempt.data:
+            return replace(again, follows=attempt.id, retries=(*attempt.retries, "media_refused"))
 
     fallback = attempt.policy.fallback
     if fallback is None or "fallback" in attempt.retries or not (cause := _fallback_cause(exchange)):
@@ -32,6 +43,24 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
     route = Route(fallback.policy, f"the fallback of {attempt.route.policy}, as {cause}", mode=attempt.route.mode)
     again = await planner.attempt(call, conversation, route, time.perf_counter())
     return replace(again, follows=attempt.id, retries=(*attempt.retries, "fallback"))
+
+
+def _less_media(exchange: Exchange) -> Withheld:
+    """First without what is most likely at fault, and then without any old media.
+
+    A client can mend the messages that it sends, so those are touched only when the body as a whole is too large.
+    """
+    attempt, too_large = exchange.attempt, exchange.status == 413
+    withheld, plan, end = attempt.withheld, attempt.plan, None if too_large else attempt.messages_added
+    if too_large and not attempt.policy.window:
+        return withheld
+    if "media_refused" not in attempt.retries:
+        less = (
+            within_bytes(withheld, plan, len(attempt.data) // 3) if end is None else without_links(withheld, plan, end)
+        )
+        if less != withheld:
+            return less
+    return within_bytes(withheld, plan, 0, end)
 
 
 def _fallback_cause(exchange: Exchange) -> str:

@@ -14,6 +14,8 @@ from gateway.proxy.observer import Observer
 from gateway.search.replies import normalised, vectors_in, verdicts_in
 from gateway.search.running import LocalModels, Unavailable
 from gateway.store.rows import Row
+from gateway.upstreams.asking import Asker, Question
+from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
 from policies.envelope import with_fields
@@ -23,11 +25,11 @@ from policies.schema.search import EmbeddingSettings, RerankSettings, RewriteSet
 from policies.search.bm25 import Singles
 from policies.search.rewriting import query_in, request_for
 
-_PATHS = {"embedding": "embeddings", "rerank": "rerank", "rewrite": "chat/completions"}
+_PATHS = {"embedding": "embeddings", "rerank": "rerank"}
 _BACKGROUND_TIMEOUT = 60
 _TOO_MUCH = (400, 413, 422)
 _SHORTEST_RETRIED = 200
-_QUERY_TOKENS = 300
+_QUERY_TOKENS, _ROOM_TO_THINK = 300, 1000
 _STRIKES, _REST = 3, 15
 """After this many timeouts in a row, requests do not wait for that model for this many seconds."""
 
@@ -44,6 +46,7 @@ class Account(Struct, frozen=True):
     preview: bool = False
     calls: list[Row] = []
     """For `model_calls`."""
+    path: ChatPath = ChatPath()
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -61,7 +64,7 @@ def space_of(config: Config, settings: EmbeddingSettings) -> str:
 
 class Models:
     def __init__(self, upstreams: Upstreams) -> None:
-        self._upstreams, self.local = upstreams, LocalModels()
+        self._upstreams, self._asker, self.local = upstreams, Asker(upstreams), LocalModels()
         self._timeouts: TTLCache[tuple[str, ...], int] = TTLCache(10_000, _REST)
 
     async def close(self) -> None:
@@ -109,8 +112,8 @@ class Models:
         if not (model := settings.model or account.model):
             raise Unavailable("there is no request whose model could be asked. Set `rewrite.model`")
         target = target_for(account.config.settings, model)
-        body = {"messages": request_for(settings, thread), target.output_limit_field: _QUERY_TOKENS}
-        reply = await self._call(account, "rewrite", target, with_fields(body, settings.extra), settings.timeout)
+        question = Question(request_for(settings, thread), _QUERY_TOKENS, settings.extra, _ROOM_TO_THINK)
+        reply = await self._call(account, "rewrite", target, question, settings.timeout)
         observer = Observer.of(reply)
         text = (observer.reply() or {}).get("content")
         if "length" in observer.finish_reasons.values():
@@ -130,7 +133,9 @@ class Models:
         target = target_for(account.config.settings, settings.model)
         return vectors_in(await self._call(account, "embedding", target, body, timeout), len(texts))
 
-    async def _call(self, account: Account, purpose: str, target: Target, body: Json, timeout: float | None) -> Any:
+    async def _call(
+        self, account: Account, purpose: str, target: Target, body: Json | Question, timeout: float | None
+    ) -> Any:
         if account.preview:
             raise Unavailable("a preview calls no remote model")
         key = (purpose, target.base_url or "", target.name, account.tenant)
@@ -138,9 +143,12 @@ class Models:
             raise Unavailable(f"it has timed out {_STRIKES} times in a row, and is left alone for {_REST} s")
         started, reply, problem = time.time(), None, "the request ended first"
         try:
-            reply = await self._upstreams.call(
-                target, _PATHS[purpose], {"model": target.name, **body}, account.headers, timeout or _BACKGROUND_TIMEOUT
-            )
+            seconds = timeout or _BACKGROUND_TIMEOUT
+            if isinstance(body, Question):
+                reply = await self._asker.ask(target, body, account.path, account.headers, seconds)
+            else:
+                body = {"model": target.name, **body}
+                reply = await self._upstreams.call(target, _PATHS[purpose], body, account.headers, seconds)
             problem = ""
             self._timeouts.pop(key, None)
             return reply

@@ -180,4 +180,5 @@ class Searcher:
 
 def _account(call: Call, policy: Policy) -> Account:
     name = next((name for name, other in call.config.router.policies.items() if other is policy), "")
-    return Account(call.config, name, call.identity.tenant, call.headers, policy.request.model or call.model)
+    model = policy.request.model or call.model
+    return Account(call.config, name, call.identity.tenant, call.headers, model, path=call.path)

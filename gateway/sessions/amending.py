@@ -12,6 +12,7 @@ from gateway.sessions.cache import Memory
 from gateway.sessions.identity import Identity
 from gateway.sessions.summaries import Work
 from gateway.sessions.summariser import Order
+from gateway.sessions.threads import Threads
 from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.listing import Which, one_session, snapshot_query
 from gateway.snapshots.reading import load_snapshot
@@ -129,7 +130,7 @@ async def summary_of(runtime: Runtime, which: Which) -> SessionSummary:
     lines = snapshot.layers.get("transcript", LayerRecord()).items
     transcribed = [line.position for line in lines if line.span and line.position is not None]
     (state, _), memory = await store.session(identity), Memory()
-    thread = await runtime.conversations.stored_thread(identity.key, memory, state.head)
+    thread = await Threads(runtime.store, runtime.count).stored(identity.key, memory, state.head)
     names = (row.policy, policies[row.policy], row.model)
     return SessionSummary(
         runtime, identity, state, thread, memory, *names, row.budget, min(cut, len(thread)), transcribed

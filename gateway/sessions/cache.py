@@ -10,21 +10,26 @@ from itertools import compress, count
 from operator import ne
 
 from cachetools import TTLCache
+from msgspec.structs import replace
 
 from gateway.proxy.resent import Opening
 from gateway.search.remembered import Remembered
 from gateway.store.state import SessionState, Tip
 from policies.checkpoint import Checkpoint, Summary
 from policies.items import Pin
-from policies.jsontext import Json
+from policies.jsontext import Json, dumps
 from policies.messages import Thread
+from policies.results.stubs import without_media
 from policies.search.history import HistoryIndex
 
 _IDLE_SECONDS = 3600
 _MOST_BRANCHES = 8
 _SAME_BRANCH = 4
 """A thread that parts from a branch within this many messages of its end takes that branch over."""
-_BYTES_A_SESSION, _BYTES_A_MESSAGE, _BYTES_A_TOKEN = 32_000, 1500, 24
+_BYTES_A_SESSION, _BYTES_A_MESSAGE = 32_000, 1500
+_BYTES_A_TOKEN = 4
+"""For what is worked out from a message: its stub, its names, its passages."""
+_HEAVY = 0.25
 
 
 @dataclass(slots=True, eq=False)
@@ -36,7 +41,27 @@ class Branch:
     raws: list[Json] = field(default_factory=list)
     found: dict[str, tuple[int, Checkpoint | Summary | None]] = field(default_factory=dict)
     """By shape, the furthest checkpoint or summary, and the session's revision when it was looked up."""
-    weight: int = 0
+    lightened: int = 0
+    """The media of this many messages are in the store alone, and are not sent again."""
+    freed: int = 0
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        if not self.thread:
+            return 0
+        last = self.thread[-1]
+        text = max(last.size - self.freed, 0) + _BYTES_A_TOKEN * last.total
+        return _BYTES_A_MESSAGE * len(self.thread) + text + self.index.size
+
+    def lighten(self, end: int) -> None:
+        """Lets go of the media before position `end`. Each message keeps its id, form and tokens."""
+        thread = list(self.thread)
+        for message in thread[self.lightened : end]:
+            if message.has_media and (raw := without_media(message.raw)) is not message.raw:
+                thread[message.position] = replace(message, raw=raw, _derived={})
+                self.freed += len(dumps(message.raw)) - len(dumps(raw))
+        self.thread, self.raws, self.lightened = thread, [message.raw for message in thread], max(end, self.lightened)
 
     def shared_with(self, raws: list[Json]) -> int:
         most = min(len(self.raws), len(raws))
@@ -83,15 +108,8 @@ class Memory:
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        threads = [(branch.thread, branch.weight) for branch in self.branches if branch.thread]
-        return (
-            _BYTES_A_SESSION
-            + self.search.size
-            + sum(
-                _BYTES_A_MESSAGE * len(thread) + max(_BYTES_A_TOKEN * thread[-1].total, weight)
-                for thread, weight in threads
-            )
-        )
+        body = len(self.opening.data) if self.opening else 0
+        return _BYTES_A_SESSION + self.search.size + body + sum(branch.size for branch in self.branches)
 
 
 class SessionCache:
@@ -111,6 +129,9 @@ class SessionCache:
                 self._memories[key] = memory
                 return
         self.forget(key)
+
+    def is_heavy(self, memory: Memory) -> bool:
+        return memory.size > _HEAVY * self._memories.maxsize
 
     def forget(self, key: str) -> None:
         self._memories.pop(key, None)

@@ -6,26 +6,38 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.background import computed
 from gateway.proxy.call import Call
 from gateway.refusals import Refusal
 from gateway.sessions.cache import Branch, Memory, SessionCache
+from gateway.sessions.identity import Identity
+from gateway.sessions.threads import Threads
 from gateway.store.database import StoreError
 from gateway.store.queries import snapshots_among
 from gateway.store.reader import Cut
-from gateway.store.state import SessionState, Tip
+from gateway.store.state import Aside, SessionState, Tip
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.checkpoint import Checkpoint
-from policies.history import holds_earlier_turn, is_side_request, is_trimmed, join
+from policies.history import (
+    Joined,
+    continues,
+    guess,
+    holds_earlier_turn,
+    is_side_request,
+    is_trimmed,
+    join,
+    moved_to,
+    through_last_reply,
+)
 from policies.items import Pin
-from policies.jsontext import Json, dumps
-from policies.messages import Message, Thread, extend
+from policies.jsontext import Json, digest
+from policies.likeness import is_same_prompt, without_figures
+from policies.messages import Thread, text_of
 from policies.schema.policy import Policy
-from policies.search.history import HistoryIndex
 from policies.tokens import Count
 
-_LONG_MESSAGES, _LONG_BYTES = 100, 40_000
+_MOST_EDITS = 2
+"""More lone messages in a row that are all alike come from a template, not from someone who is editing."""
 
 
 class Session(Struct, frozen=True):
@@ -54,6 +66,15 @@ class Conversation(Struct, frozen=True):
     idle: bool = False
     trimmed: bool = False
     """The client has dropped the start of its own history, which is not the same as taking it back."""
+    sliding: bool = False
+    aside: Aside = Aside()
+    """What the session holds aside after this turn."""
+    put_aside: Thread = ()
+    """Messages that go on the end of that."""
+
+    @property
+    def lightened(self) -> int:
+        return min(self.branch.lightened, len(self.thread))
 
     def note_reply(self, thread: Thread, at: float) -> None:
         """`thread` is this one with its reply. Another request may have taken the branch over meanwhile."""
@@ -69,30 +90,60 @@ def unavailable(error: StoreError | str) -> Refusal:
 
 class Conversations:
     def __init__(self, store: Store, cache: SessionCache, count: Count) -> None:
-        self._store, self._cache, self._count = store, cache, count
+        self._store, self._cache, self._threads = store, cache, Threads(store, count)
 
     async def open(self, call: Call) -> Session:
         memory = self._cache.get(call.identity.key)
         try:
             state, pins = await self._store.session(call.identity)
             stale = await self._is_stale(memory.state, state)
-        except StoreError:
-            return Session(memory.state, memory.pins, memory, store_down=True)
+        except StoreError as error:
+            if (known := self._store.pinned.among(call.identity, memory.pins)) is None:
+                message = f"This conversation has pins, and the gateway's store is not working ({error}). Try again."
+                raise Refusal(503, "store_unavailable", message) from None
+            return Session(memory.state, known, memory, store_down=True)
         if stale:
             self._cache.forget(call.identity.key)
             memory = Memory()
         memory.state, memory.pins = state, pins
         return Session(state, pins, memory)
 
+    async def owner(self, call: Call, session: Session, policy: Policy) -> Identity:
+        """A request with an unrelated system prompt, such as a sub-agent's, is a conversation of its own."""
+        state, who = session.state, call.identity
+        only_resends = state.client_history and not (state.sliding or state.aside.before)
+        if not (call.system and state.system) or only_resends or _why_client(call, call.history or policy.history):
+            return who
+        if (call.history or policy.history) != "auto" or session.store_down:
+            return who
+        with suppress(StoreError):
+            if (stored := await self._threads.stored_system(session.memory, state)) == call.system:
+                return who
+            old, new = ("\n".join(map(text_of, prompt)) for prompt in (stored, call.system))
+            if not is_same_prompt(old, new):
+                call.check_messages()
+                if not continues(await self._threads.stored(who.key, session.memory, state.head), call.messages):
+                    return who.under_prompt(digest(without_figures(new))[:8])
+        return who
+
     async def resolve(self, call: Call, session: Session, policy: Policy) -> Conversation:
-        mode = call.history or policy.history
-        shown = holds_earlier_turn(call.messages, first_request=not session.state.head.length)
-        if rule := _why_client(call, session.state, mode, shown):
-            return await self._as_sent(call, session, rule, shown)
+        mode, state = call.history or policy.history, session.state
+        shown = holds_earlier_turn(call.messages, first_request=not state.head.length)
+        rule = _why_client(call, mode)
+        if mode == "auto" and not rule and (shown or state.client_history):
+            rule = (
+                "the request holds an earlier turn"
+                if shown
+                else "this session's client has sent its own history before"
+            )
+        if rule:
+            return await self._resent(
+                call, session, rule, shown, may_add=mode == "auto" and bool(call.identity.session)
+            )
         if session.store_down or "write" in self._store.faults:
             raise unavailable(next(iter(self._store.faults.values()), "it does not answer"))
         try:
-            return await self._continued(call, session, policy, may_regenerate=mode == "auto")
+            return await self._continued(call, session, policy, guessing=mode == "auto")
         except StoreError as error:
             raise unavailable(error) from None
 
@@ -122,22 +173,6 @@ class Conversations:
                 found[shape] = session.state.revision, value
         return value if isinstance(value, kind) else None
 
-    async def stored_thread(self, key: str, memory: Memory, tip: Tip) -> Thread:
-        if not tip.length:
-            return ()
-        if cached := memory.ending_at(tip):
-            return cached
-        # Another replica has usually added only a turn or two to what this one holds.
-        known = memory.branches[0].thread[: tip.length - 1][:-2] if memory.branches else ()
-        nodes = await self._store.reader.thread(key, tip.form, len(known))
-        if known and nodes and nodes[0].parent != known[-1].form:
-            known, nodes = (), await self._store.reader.thread(key, tip.form)
-        if len(known) + len(nodes) != tip.length:
-            raise StoreError("the session was deleted while it was being read")
-        memory.stored.update(node.form for node in nodes)
-        memory.dates.update((node.id, node.said_at) for node in nodes if node.said_at)
-        return (await self._followed(memory, [*(message.raw for message in known), *(node.raw for node in nodes)]))[1]
-
     async def _is_stale(self, remembered: SessionState, state: SessionState) -> bool:
         """Whether the session was deleted since it was remembered, or the store has gone back to before then."""
         if remembered.epoch not in ("", state.epoch):
@@ -145,94 +180,114 @@ class Conversations:
         seen = remembered.last_snapshot
         return seen not in ("", state.last_snapshot) and not await self._store.database.rows(snapshots_among([seen]))
 
-    async def _as_sent(self, call: Call, session: Session, rule: str, shown: bool) -> Conversation:
+    async def _resent(self, call: Call, session: Session, rule: str, shown: bool, *, may_add: bool) -> Conversation:
+        """For a client that keeps a history. It is believed, unless it has been seen to keep only the end of it."""
         memory, state, key = session.memory, session.state, call.identity.key
         closest = memory.closest(call.messages)
-        known = len(closest[1])
-        call.check_messages(known)
-        side = trimmed = False
-        if state.epoch and not session.store_down:
+        call.check_messages(len(closest[1]))
+        found = _Resent(call.messages, aside=state.aside if state.aside.before else Aside())
+        readable = bool(state.epoch) and not session.store_down
+        if readable and call.identity.session:
             with suppress(StoreError):
-                if len(call.messages) - known > 2:
-                    await self._catch_up(key, memory, known)
-                if call.identity.session and not any(raw["role"] == "assistant" for raw in call.messages):
-                    stored = await self.stored_thread(key, memory, state.head)
-                    same = call.system == await self._stored_system(session)
-                    side = is_side_request(stored, call.messages, same_system=same)
-                elif call.identity.session and len(call.messages) <= state.head.length:
-                    trimmed = is_trimmed(await self.stored_thread(key, memory, state.head), call.messages)
-        branch, thread = await self._followed(memory, call.messages, closest)
-        system = await self._system(memory, call.system)
-        return Conversation(session, branch, system, thread, "client", rule, shown, side, trimmed=trimmed)
-
-    async def _continued(self, call: Call, session: Session, policy: Policy, *, may_regenerate: bool) -> Conversation:
-        call.check_messages()
-        state, memory, fingerprint = session.state, session.memory, call.fingerprint
-        retried = call.is_retry and state.last_request == fingerprint
-        head = state.before_head if retried else state.head
-        idle = bool(policy.idle_timeout and head.length and call.at - state.head_at > policy.idle_timeout)
-        base = Tip() if idle else head
-        joined = join(
-            await self.stored_thread(call.identity.key, memory, base), call.messages, may_regenerate=may_regenerate
-        )
-        system = await self._system(memory, call.system or await self._stored_system(session))
-        branch, thread = await self._followed(memory, joined.messages)
-        rule = "started afresh after idle_timeout" if idle else joined.rule
-        rule = f"a retry, which replaces its first attempt; {rule}" if retried else rule
+                found = await self._compared(call, session, len(closest[1]), found, may_add=may_add)
+        added = len(found.messages) - len(call.messages)
+        closest = memory.closest(found.messages) if added else closest
+        branch, thread = await self._threads.followed(memory, found.messages, closest)
+        if readable and len(new := thread[len(closest[1]) :]) > 2:
+            with suppress(StoreError):
+                await self._threads.catch_up(key, memory, new)
+        if added and not state.sliding:
+            _carry_dates(memory, memory.ending_at(state.head) or (), thread[: state.aside.before + state.head.length])
+        system = await self._threads.system(memory, call.system)
+        if added:
+            rule = f"the client keeps only its last messages, so the {added} before them come from the stored thread"
         return Conversation(
-            session, branch, system, thread, "gateway", rule,
-            appended=joined.appended, found_head=head, base=base, fingerprint=fingerprint, idle=idle,
+            session, branch, system, thread, "gateway" if added else "client", rule, shown, found.side_request,
+            trimmed=found.trimmed, sliding=found.sliding, aside=found.aside,
         )  # fmt: skip
 
-    async def _catch_up(self, key: str, memory: Memory, start: int) -> None:
-        """Learns what other replicas, or this one before a restart, have stored."""
-        for form, id, said_at in await self._store.reader.known_messages(key, start):
-            memory.stored.add(form)
-            if said_at:
-                memory.dates[id] = min(said_at, memory.dates.get(id, said_at))
-        for branch in memory.branches:
-            branch.found = {shape: (-1, value) for shape, (_, value) in branch.found.items()}
+    async def _compared(self, call: Call, session: Session, known: int, sent: "_Resent", *, may_add: bool) -> "_Resent":
+        """Sets a resent history beside the stored thread. `known` of its first messages are in memory already."""
+        memory, state, key, raws = session.memory, session.state, call.identity.key, call.messages
+        if not any(raw["role"] == "assistant" for raw in raws):
+            stored = await self._threads.stored(key, memory, state.head)
+            same = call.system == await self._threads.stored_system(memory, state)
+            return _Resent(raws, side_request=is_side_request(stored, raws, same_system=same))
+        if len(raws) > state.head.length and known >= state.head.length - 1 and not state.sliding:
+            # A history that has grown to twice what it was cut to has lost its start once, and is no moving window.
+            return sent if len(raws) < 2 * state.aside.tip.length else _Resent(raws)
+        stored = await self._threads.stored(key, memory, state.head)
+        start = moved_to(stored, raws, anywhere=state.sliding) if may_add else None
+        if not start:
+            keeps_start = start == 0 and not state.sliding
+            return _Resent(raws, trimmed=is_trimmed(stored, raws), aside=sent.aside if keeps_start else Aside())
+        if not (state.sliding or sent.aside.before) or "write" in self._store.faults:
+            return _Resent(raws, trimmed=True, aside=Aside(state.head, before=start))
+        earlier = (await self._threads.stored(key, memory, sent.aside.tip))[: sent.aside.before]
+        return _Resent([message.raw for message in (*earlier, *stored[:start])] + raws, sliding=True)
 
-    async def _stored_system(self, session: Session) -> list[Json]:
-        id, memory = session.state.system, session.memory
-        if id is None:
-            return []
-        return (
-            [message.raw for message in memory.system]
-            if id == memory.system_id
-            else await self._store.reader.prompt(id)
-        )
+    async def _continued(self, call: Call, session: Session, policy: Policy, *, guessing: bool) -> Conversation:
+        call.check_messages()
+        state, memory, fingerprint, key = session.state, session.memory, call.fingerprint, call.identity.key
+        retried = call.is_retry and state.last_request == fingerprint
+        late = not retried and fingerprint in state.keyed
+        head = state.before_head if retried else state.keyed.get(fingerprint, state.head)
+        idle = bool(policy.idle_timeout and head.length and call.at - state.head_at > policy.idle_timeout) and not late
+        base = Tip() if idle else head
+        aside = state.aside if guessing and not (idle or late or state.aside.before) else Aside()
+        earlier = await self._threads.stored(key, memory, aside.tip)
+        stored = await self._threads.stored(key, memory, base)
+        if guessing:
+            joined = guess(stored, call.messages, aside=earlier, may_edit=aside.edits < _MOST_EDITS)
+        else:
+            joined = join(stored, call.messages, preamble=_preamble(stored, memory, len(call.messages)))
+        if retried and aside.edits and not through_last_reply(call.messages):
+            # Its first attempt was taken for an edit, and has put the thread before it aside already.
+            joined = Joined(call.messages, "it stands alone, as that did")
+        restored = len(joined.messages) > len(call.messages) and bool(earlier) and not through_last_reply(call.messages)
+        puts = joined.sets_aside and not retried
+        system = await self._threads.system(memory, call.system or await self._threads.stored_system(memory, state))
+        branch, thread = await self._threads.followed(memory, joined.messages)
+        if restored:
+            _carry_dates(memory, stored, whole := thread[: len(thread) - len(call.messages)])
+            base = Tip.of(whole)
+        rule = "started afresh after idle_timeout" if idle else joined.rule
+        rule = f"a retry, which replaces its first attempt; {rule}" if retried else rule
+        rule = f"a retry of an earlier turn, which leaves the thread as it is; {rule}" if late else rule
+        return Conversation(
+            session, branch, system, thread, "gateway", rule, side_request=late,
+            appended=joined.appended, found_head=head, base=base, fingerprint=fingerprint, idle=idle,
+            aside=Aside() if restored else replace(aside, edits=aside.edits + puts), put_aside=stored if puts else (),
+        )  # fmt: skip
 
-    async def _system(self, memory: Memory, raws: list[Json]) -> Thread:
-        if raws == [message.raw for message in memory.system]:
-            return memory.system
-        system = await self._extended((), raws)
-        memory.system, memory.system_id = system, None
-        return system
 
-    async def _followed(
-        self, memory: Memory, raws: list[Json], closest: tuple[Branch | None, Thread] | None = None
-    ) -> tuple[Branch, Thread]:
-        branch, known = closest or memory.closest(raws)
-        thread = await self._extended(known, raws[len(known) :])
-        branch = branch or Branch(HistoryIndex(self._count))
-        branch.thread, branch.raws = thread, raws
-        memory.use(branch)
-        return branch, thread
-
-    async def _extended(self, known: Thread, new: list[Json]) -> list[Message]:
-        long = len(new) > _LONG_MESSAGES or len(dumps(new)) > _LONG_BYTES
-        return await computed(lambda: extend(known, new, self._count), long=long)
+class _Resent(Struct, frozen=True):
+    messages: list[Json]
+    side_request: bool = False
+    trimmed: bool = False
+    sliding: bool = False
+    aside: Aside = Aside()
 
 
-def _why_client(call: Call, state: SessionState, mode: str, shown: bool) -> str:
-    """Why the thread is the request's own messages and nothing else; empty if it is not."""
+def _why_client(call: Call, mode: str) -> str:
+    """Why the client is known to keep its own history; empty if it is not."""
     if not call.identity.session:
         return "there is no session id"
     if call.client_marker:
         return f"{call.client_marker} marks a client that resends its history"
     if mode == "client":
         return "X-Context-History is client" if call.history else "the policy's history is client"
-    if mode == "auto" and (shown or state.client_history):
-        return "the request holds an earlier turn" if shown else "this session's client has sent its own history before"
     return ""
+
+
+def _preamble(stored: Thread, memory: Memory, most: int) -> int:
+    """How many messages the thread's first request brought before what was new in it. Those have no date."""
+    length = next((message.position for message in stored[:most] if message.id in memory.dates), 0)
+    return length if length and stored[length - 1].role == "assistant" else 0
+
+
+def _carry_dates(memory: Memory, before: Thread, after: Thread) -> None:
+    """Messages get new ids when others are put in front of them."""
+    for old, new in zip(reversed(before), reversed(after), strict=False):
+        if old.raw == new.raw and (said_at := memory.dates.get(old.id)):
+            memory.dates.setdefault(new.id, said_at)

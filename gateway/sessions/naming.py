@@ -24,6 +24,8 @@ CLIENT_SESSION_HEADERS = (
     "x-litellm-session-id",
 )
 """What clients that resend their whole history call a conversation, in the order in which they are believed."""
+_USER_HEADERS, _AGENT_HEADERS = ("x-user-id", "x-openwebui-user-id"), ("x-agent-id", "x-claude-code-agent-id")
+ID_HEADERS = ("x-session-id", *CLIENT_SESSION_HEADERS, *_USER_HEADERS, *_AGENT_HEADERS)
 _NO_VALUE = ("undefined", "null", "none")
 _NOT_YET_A_CHAT = ("new", "local", "00000000-0000-0000-0000-000000000000")
 """What chat UIs send for every chat that they have not saved."""
@@ -36,9 +38,7 @@ def identity_of(tenant: str, headers: Mapping[str, str], more_headers: Sequence[
     session = _first_id(headers, "x-session-id")
     if marker and not session:
         session = next((id for name in known if _names_a_chat(id := header_id(headers, name))), "")
-    user = _first_id(headers, "x-user-id", "x-openwebui-user-id")
-    agent = _first_id(headers, "x-agent-id", "x-claude-code-agent-id")
-    return Identity(tenant, user, session, agent), marker
+    return Identity(tenant, _first_id(headers, *_USER_HEADERS), session, _first_id(headers, *_AGENT_HEADERS)), marker
 
 
 def session_in(body: Json) -> tuple[str, str]:
@@ -54,6 +54,12 @@ def session_in(body: Json) -> tuple[str, str]:
         if len(id) <= LONGEST_ID and id.isprintable() and _names_a_chat(id):
             return id, name
     return "", ""
+
+
+def user_in(body: Json) -> str:
+    """The body's `user`, if it can be an id."""
+    id = value.strip() if isinstance(value := body.get("user"), str) else ""
+    return id if len(id) <= LONGEST_ID and id.isprintable() and _is_filled_in(id) else ""
 
 
 def header_id(headers: Mapping[str, str], name: str) -> str:

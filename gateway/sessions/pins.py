@@ -9,7 +9,8 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from gateway.access import tenant_of
-from gateway.proxy.call import headers_of, json_object, read_body
+from gateway.proxy.body import json_object, read_body
+from gateway.proxy.call import headers_of
 from gateway.refusals import Refusal, bad_request, json_response, store_down
 from gateway.runtime import Runtime
 from gateway.sessions.identity import Identity, pin_id
@@ -30,7 +31,8 @@ async def pins_endpoint(runtime: Runtime, request: Request, send: Send) -> None:
         raise bad_request("Say whose pins these are, with X-Session-Id, X-User-Id or both.")
     try:
         if request.method == "POST":
-            text = _text(json_object(await read_body(request, 64 * 2**10)).get("text"))
+            data = await read_body(request, 64 * 2**10, config.settings.server.upload_timeout)
+            text = _text(json_object(data).get("text"))
             await _check_known(runtime, who, headers)
             response = await _add(runtime, who, text)
         elif request.method == "DELETE":
@@ -58,6 +60,7 @@ async def _add(runtime: Runtime, who: Identity, text: str) -> Response:
         await connection.execute(database.insert(pins).on_conflict_do_nothing(), row)
         if (await connection.scalar(select(func.count()).where(pins.c.scope == scope)) or 0) > MOST_PINS:
             raise bad_request(f"A session or a user may have at most {MOST_PINS} pins. Remove one first.")
+    runtime.store.pinned.add(scope, pin_id(scope, text))
     return json_response(_shown(row), 201)
 
 
@@ -66,6 +69,7 @@ async def _remove(runtime: Runtime, who: Identity, id: str) -> Response:
         removal = pins.delete().where(pins.c.scope.in_(who.pin_scopes), pins.c.id == (id if id.isalnum() else ""))
         if not (await connection.execute(removal)).rowcount:
             raise Refusal(404, "pin_not_found", "This session and user have no pin with that id.")
+    runtime.store.pinned.remove(who, id)
     return json_response({"id": id, "deleted": True})
 
 

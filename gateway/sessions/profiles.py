@@ -58,5 +58,6 @@ class Profile(Struct, frozen=True):
 def scope_of(settings: ProfileSettings, identity: Identity, headers: Mapping[str, str]) -> str | None:
     """None if the request does not say whose profile it is."""
     header = settings.scope.lower()
-    value = identity.user if header == "x-user-id" else header_id(headers, header)
-    return encoded([header, value, identity.agent]) if value else None
+    user = "" if identity.user_in_body else identity.user
+    value = user if header == "x-user-id" else header_id(headers, header)
+    return encoded([header, value, identity.named_agent]) if value else None

@@ -78,7 +78,7 @@ class Summaries:
         def work(settings: Record, until: int, profile: Profile | None = None) -> Work:
             others = [e for e in current(profile.entries(call.at)) if not said_in(thread, e)] if profile else ()
             names = (attempt.route.policy, attempt.target.model)
-            order = Order(call.config, call.identity, call.headers, *names, settings, thread, until, others)
+            order = Order(call.config, call.identity, call.headers, *names, settings, thread, until, others, call.path)
             return Work(order, state.epoch, profile, conversation.session.memory.dates)
 
         # A history that the client keeps trimming is a new thread each time, so its summary would never be used.

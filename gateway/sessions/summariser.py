@@ -10,14 +10,15 @@ from gateway.config.loading import Config
 from gateway.proxy.observer import Observer
 from gateway.sessions.identity import Identity
 from gateway.store.rows import Row
-from gateway.upstreams.catalogue import listing_for
+from gateway.upstreams.asking import Asker, Question
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.overflow import overflow_in
+from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
 from policies.budget import ModelLimit
 from policies.checkpoint import Entry, Summary
-from policies.envelope import with_fields
+from policies.jsontext import dumps
 from policies.memory.merge import absorb
 from policies.memory.prompt import Piece, next_piece
 from policies.memory.reply import UnusableReply
@@ -27,7 +28,6 @@ from policies.tokens import Count
 
 _UNKNOWN_WINDOW = 8000
 _SMALLEST_WINDOW = 1500
-_ROOM_TO_THINK = 4000
 
 
 class Order(Struct, frozen=True):
@@ -44,6 +44,7 @@ class Order(Struct, frozen=True):
     until: int
     others: Sequence[Entry] = ()
     """For a profile, the entries that did not come from this thread."""
+    path: ChatPath = ChatPath()
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -59,39 +60,38 @@ class Result(Struct, frozen=True):
     """For `model_calls`."""
 
 
-class Summariser(Struct, frozen=True):
-    upstreams: Upstreams
-    limits: Limits
-    count: Count
+class Summariser:
+    def __init__(self, upstreams: Upstreams, limits: Limits, count: Count) -> None:
+        self.upstreams, self.limits, self.count, self._asker = upstreams, limits, count, Asker(upstreams)
 
     def piece(self, order: Order, summary: Summary, limit: ModelLimit, failures: int) -> Piece:
         """After `failures` in a row it is smaller, in case its size was the cause."""
-        window = int((limit.window or _UNKNOWN_WINDOW) / limit.ratio)
+        window = int(min(limit.window or _UNKNOWN_WINDOW, limit.too_much or 10**9) / limit.ratio)
         if failures > 1:
             window = min(window, max(_SMALLEST_WINDOW, _UNKNOWN_WINDOW >> min(failures - 2, 8)))
         return next_piece(order.settings, order.thread, summary, order.until, window, self.count, order.others)
 
     async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
-        settings, target, tenant, started = order.settings, order.target, order.identity.tenant, time.time()
-        limit = await self.limits.of(target, tenant, order.headers)
+        settings, target, started = order.settings, order.target, time.time()
+        limit = await self.limits.of(target, order.identity, order.headers)
         piece = await computed(lambda: self.piece(order, summary, limit, failures), long=True)
-        reply_tokens = piece.max_tokens + _ROOM_TO_THINK * bool(listing_for(target).supports_reasoning)
-        body = {"model": target.name, "messages": piece.messages, target.output_limit_field: reply_tokens}
         estimate = sum(tokens_of(message, self.count) for message in piece.messages)
+        spare = limit.window - int(1.1 * limit.ratio * estimate) - piece.max_tokens if limit.window else None
+        question = Question(piece.messages, piece.max_tokens, settings.extra, spare)
 
         observer, extended, error = Observer(), None, ""
         try:
-            answer = await self.upstreams.call(
-                target, "chat/completions", with_fields(body, settings.extra), order.headers, settings.timeout
-            )
+            answer = await self._asker.ask(target, question, order.path, order.headers, settings.timeout)
             text = _finished_text(observer := Observer.of(answer))
             extended = await computed(
                 lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
             )
         except CallFailed as failure:
             error = str(failure)
-            if overflow := overflow_in(failure.status, failure.body):
-                self.limits.learn_overflow(target, tenant, overflow, estimate, limit)
+            overflow = overflow_in(failure.status, failure.body, lambda: dumps([piece.messages, dict(order.headers)]))
+            # Without a stated limit, the next piece is smaller anyway, and the chat's own budget is left alone.
+            if overflow and overflow.limit and overflow.limit != limit.window:
+                self.limits.learn_overflow(target, order.identity, overflow, estimate, limit)
         except UnusableReply as unusable:
             error = str(unusable)
         call = {

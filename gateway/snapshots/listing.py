@@ -137,7 +137,8 @@ def is_switch(row: Json, before: Json | None) -> bool:
 def session_overview(row: Json) -> Json:
     state = loads(row["state"])
     shown = {name: row[name] for name in ("key", *_WHO, "opening", "created_at", "updated_at", "requests")}
-    return shown | {"messages": state["head"]["length"], "policy": (state["mode"] or {}).get("policy")}
+    policy = (state["mode"] or {}).get("policy")
+    return shown | {"title": state.get("title", ""), "messages": state["head"]["length"], "policy": policy}
 
 
 def _narrowed(policy: str | None, start: float) -> list[ColumnElement[bool]]:

@@ -63,7 +63,7 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     texts = {written.block: written.text for written in plan.blocks}
     layers = {name: _layer(name, selection, texts) for name, selection in plan.selections.items()}
     stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
-    shortened = [(position, rows.json(form.raw)) for position, form in plan.window.changes.items()]
+    shortened = [(position, rows.json(form.raw)) for position, form in plan.window.shortened.items()]
     envelope, received_envelope = _envelope(attempt.body), _envelope(call.body)
     sent = len(call.messages)
     as_sent = conversation.history == "client" or call.messages == [m.raw for m in thread[len(thread) - sent :]]
@@ -110,7 +110,12 @@ def outcome_columns(exchange: Exchange, flags: str) -> Row:
     usage, attempt, first = exchange.observer.usage, exchange.attempt, exchange.first_token_at
     reported = exchange.comparable_prompt_tokens
     # Some servers report only the tokens that they did not have cached.
-    truncated = reported and seems_truncated(attempt.plan.total, reported + (usage.cached or 0))
+    read = (reported or 0) + (usage.cached or 0)
+    truncated = (
+        reported
+        and seems_truncated(attempt.plan.total, read)
+        and seems_truncated(attempt.plan.total - attempt.old_reasoning, read)
+    )
     return {
         "outcome": exchange.outcome,
         "status": exchange.status,

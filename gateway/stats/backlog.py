@@ -16,6 +16,7 @@ from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Row
 from gateway.store.stats_tables import tallied
 from gateway.store.tables import model_calls, snapshots
+from gateway.upstreams.tariffs import Tariffs
 
 MINUTE = 60
 SETTLING_SECONDS = 10
@@ -54,7 +55,7 @@ async def counted_up_to(database: Database) -> Place:
     return Place(*(await database.rows(select(tallied)))[0])
 
 
-async def next_batch(database: Database, after: Place, *, settled_only: bool) -> Batch:
+async def next_batch(database: Database, after: Place, tariffs: Tariffs, *, settled_only: bool) -> Batch:
     """With `settled_only`, it stops where a row may yet be changed, or one may yet be committed before it."""
     calls_query = select(model_calls).where(model_calls.c.seq > after.model_calls).order_by(model_calls.c.seq)
     requests = _as_dicts(await database.rows(_requests(after.snapshots)))
@@ -66,11 +67,11 @@ async def next_batch(database: Database, after: Place, *, settled_only: bool) ->
     # Not every refusal is stored, so the process that makes one counts it.
     for n, row in enumerate((row for row in requests if row["outcome"] != "refused"), 1):
         before = {name: row[column] for name, column in _BEFORE.items()} if row["before_at"] is not None else None
-        count_request(minutes[_key(row, billed=row["outcome"] == "ok")], row, before)
+        count_request(minutes[_key(row, billed=row["outcome"] == "ok")], row, before, tariffs(row["model"]))
         if n % _AT_A_STRETCH == 0:
             await asyncio.sleep(0)
     for row in calls:
-        count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row)
+        count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row, tariffs(row["model"]))
     end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
     return Batch(minutes, end, _BATCH in (len(requests), len(calls)))
 

@@ -4,19 +4,19 @@ A request that the gateway left as it was comes out the same on both sides. Wher
 guess favours the untouched history.
 """
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 
 from msgspec import Struct
 
-from gateway.config.providers import Price, Providers
+from gateway.config.providers import Price
 from gateway.stats.tally import Tally
 from gateway.store.rows import Row
-from gateway.upstreams.catalogue import price_of
-from gateway.upstreams.target import target_for
-from policies.cost import CACHE_SECONDS, SHORTEST_CACHED
+from gateway.upstreams.tariffs import Tariff
+from policies.cost import USUAL_TERMS, CacheTerms
 from policies.items import FRESH_LAYERS
 from policies.jsontext import loads
+
+_SIDES = ("sent", "untouched", "own")
 
 
 class Bill(Struct, frozen=True):
@@ -27,13 +27,22 @@ class Bill(Struct, frozen=True):
     written_share: float
     """The part of the rest that is billed as a write to the cache."""
 
-    def counts(self, side: str) -> dict[str, float]:
+    def counts(self, side: str, tier: int = 0) -> dict[str, float]:
         rest = self.tokens - self.cached
         written = rest * self.written_share
-        return {f"{side}:fresh": rest - written, f"{side}:cached": self.cached, f"{side}:written": written}
+        return in_tier(
+            {f"{side}:fresh": rest - written, f"{side}:cached": self.cached, f"{side}:written": written}, tier
+        )
 
 
-def bills(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[Bill, Bill]:
+def in_tier(counts: dict[str, float], tier: int) -> dict[str, float]:
+    """Tokens that are billed above a model's first tier are counted once more, under that tier."""
+    return counts | {f"above:{tier}:{name}": count for name, count in counts.items() if tier}
+
+
+def bills(
+    row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int], terms: CacheTerms = USUAL_TERMS
+) -> tuple[Bill, Bill]:
     """For what was sent and for the untouched history. `before` is the session's previous answered request."""
     prompt, cached = row["prompt_tokens"], row["cached_tokens"]
     if prompt and cached and cached > prompt:
@@ -43,9 +52,9 @@ def bills(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, i
     ratio = sent / max(1, row["tokens_sent"])
     history = row["tokens_history"] * ratio
     ours, theirs = (
-        size * ratio if size * ratio >= SHORTEST_CACHED else 0 for size in _repeated(row, before, flags, sources)
+        size * ratio if size * ratio >= terms.shortest else 0 for size in _repeated(row, before, flags, sources)
     )
-    warm = before is not None and row["at"] - before["at"] <= CACHE_SECONDS
+    warm = before is not None and row["at"] - before["at"] <= terms.lifetime
     if cached is None:
         cached, written = ours * warm, 1.0
     else:
@@ -57,28 +66,29 @@ def bills(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, i
     return Bill(sent, cached, written), Bill(history, min(history, their_hits), written)
 
 
-def costs(tally: Tally, price: Price) -> dict[str, float]:
+def costs(tally: Tally, tariff: Tariff) -> dict[str, float]:
     """Output is left out but for the gateway's own calls, since it is taken to be the same on both sides."""
-    rates = {
+    first = _rates(tariff.tiers[0])
+    found = {side: sum(tally[f"{side}:{kind}"] * rate for kind, rate in first.items()) for side in _SIDES}
+    for name, tokens in tally.family("above").items():
+        above, side, kind = name.split(":")
+        found[side] += tokens * (_rates(tariff.tiers[tariff.tier(int(above) + 1)])[kind] - first[kind])
+    return {f"cost:{side}": cost / 1e6 for side, cost in found.items()}
+
+
+def _rates(price: Price) -> dict[str, float]:
+    return {
         "fresh": price.input,
         "cached": price.input if price.cache_read is None else price.cache_read,
         "written": price.input if price.cache_write is None else price.cache_write,
         "output": price.output,
     }
-    return {
-        f"cost:{side}": sum(tally[f"{side}:{kind}"] * rate for kind, rate in rates.items()) / 1e6
-        for side in ("sent", "untouched", "own")
-    }
 
 
-def price_list(providers: Providers) -> Callable[[str], Price | None]:
-    return cache(lambda model: price_of(target_for(providers, model)))
-
-
-def priced(tally: Tally, price: Price | None) -> dict[str, float]:
+def priced(tally: Tally, tariff: Tariff) -> dict[str, float]:
     """What to add to a model's tally: its costs, or the calls that have none."""
-    if price:
-        return costs(tally, price) | {"priced": tally["outcome:ok"]}
+    if tariff.tiers:
+        return costs(tally, tariff) | {"priced": tally["outcome:ok"]}
     return {"unpriced": tally["outcome:ok"] + tally["own_calls_billed"]}
 
 

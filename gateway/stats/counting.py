@@ -1,9 +1,10 @@
 """What one request, or one call of the gateway's own, adds to a tally."""
 
 from gateway.snapshots.listing import is_switch
-from gateway.stats.billing import bills
+from gateway.stats.billing import bills, in_tier
 from gateway.stats.tally import Tally
 from gateway.store.rows import Row
+from gateway.upstreams.tariffs import Tariff
 from policies.jsontext import loads
 
 LARGE_SYSTEM_PROMPT = 2000
@@ -11,7 +12,7 @@ SIZES = ((1000, "0-1k"), (4000, "1k-4k"), (16_000, "4k-16k"), (64_000, "16k-64k"
 """Bands of input size, each under the most tokens that it takes."""
 
 
-def count_request(tally: Tally, row: Row, before: Row | None) -> None:
+def count_request(tally: Tally, row: Row, before: Row | None, tariff: Tariff) -> None:
     """Only answered requests count beyond their outcome, so a request that was tried twice counts once."""
     tally[f"outcome:{row['outcome']}"] += 1
     if row["outcome"] != "ok":
@@ -36,15 +37,16 @@ def count_request(tally: Tally, row: Row, before: Row | None) -> None:
     if before:
         tally.add({"continued": 1, "new_system": int(before["system"] != row["system"])})
 
-    ours, theirs = bills(row, before, flags, sources)
-    tally.add(ours.counts("sent") | theirs.counts("untouched"))
+    ours, theirs = bills(row, before, flags, sources, tariff.cache)
+    tally.add(ours.counts("sent", tariff.tier(ours.tokens)) | theirs.counts("untouched", tariff.tier(theirs.tokens)))
     if row["prompt_tokens"]:
         tally.add({"usage:requests": 1, "usage:estimated": sent, "usage:reported": ours.tokens})
     if row["cached_tokens"] is not None:
         tally.add({"cache:requests": 1, "cache:tokens": ours.tokens, "cache:hits": ours.cached})
 
 
-def count_call(tally: Tally, row: Row) -> None:
+def count_call(tally: Tally, row: Row, tariff: Tariff) -> None:
     tally[f"{'failed_calls' if row['error'] else 'good_calls'}:{row['purpose']}"] += 1
     if row["prompt_tokens"]:
-        tally.add({"own_calls_billed": 1, "own:fresh": row["prompt_tokens"], "own:output": row["completion_tokens"]})
+        tokens = {"own:fresh": row["prompt_tokens"], "own:output": row["completion_tokens"]}
+        tally.add({"own_calls_billed": 1, **in_tier(tokens, tariff.tier(row["prompt_tokens"]))})

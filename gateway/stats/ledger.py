@@ -9,12 +9,13 @@ from sqlalchemy import select
 from gateway.background import computed
 from gateway.config.providers import Providers
 from gateway.stats.backlog import MINUTE, Batch, Key, Place, counted_up_to, next_batch
-from gateway.stats.billing import price_list, priced
+from gateway.stats.billing import priced
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.rows import encoded
 from gateway.store.stats_tables import tallied, tallies
 from gateway.upstreams.catalogue import table
+from gateway.upstreams.tariffs import tariffs
 from policies.jsontext import loads
 
 HOUR, DAY, ALL_TIME = 3600, 86400, 0
@@ -29,7 +30,7 @@ MOST_UNLISTED_MODELS = 50
 async def count_batch(database: Database, providers: Providers, unstored: Mapping[str, float]) -> bool:
     """Also adds `unstored`, counts of now that the log does not have. Returns whether there may be more to count."""
     place = await counted_up_to(database)
-    batch = await next_batch(database, place, settled_only=True)
+    batch = await next_batch(database, place, tariffs(providers), settled_only=True)
     if batch.end != place or unstored:
         await _write(database, providers, place, batch, unstored)
     return batch.full
@@ -41,7 +42,9 @@ async def all_time(database: Database) -> dict[str, Tally]:
     return {row.policy: Tally(loads(row.counts)) for row in found}
 
 
-async def since(database: Database, span: int, start: int, *, whole_days: bool) -> dict[Key, Tally]:
+async def since(
+    database: Database, providers: Providers, span: int, start: int, *, whole_days: bool
+) -> dict[Key, Tally]:
     """The tallies of one span from `start` on, with what has not been counted yet. It writes nothing.
 
     With `whole_days`, those after the first midnight are each a day's, which leaves far fewer to add up.
@@ -58,7 +61,7 @@ async def since(database: Database, span: int, start: int, *, whole_days: bool) 
 
     found, batch = await computed(parsed, long=True), Batch({}, Place(*rows[0][:2]), True)
     while batch.full:
-        batch = await next_batch(database, batch.end, settled_only=False)
+        batch = await next_batch(database, batch.end, tariffs(providers), settled_only=False)
         for key, tally in batch.minutes.items():
             if key.start >= start:
                 found[key._replace(start=key.start // span * span)].add(tally)
@@ -96,7 +99,7 @@ def _by_span(
     parts: list[tuple[Key, Tally]], providers: Providers, known: set[str], now: int
 ) -> dict[int, dict[Key, Tally]]:
     added: defaultdict[int, dict[Key, Tally]] = defaultdict(lambda: defaultdict(Tally))
-    unlisted, prices = {model for model in known if not _is_listed(model, providers)}, price_list(providers)
+    unlisted, prices = {model for model in known if not _is_listed(model, providers)}, tariffs(providers)
     for (start, policy, model), tally in parts:
         lifetime = added[ALL_TIME][Key(0, policy, "")]
         lifetime.add(tally)

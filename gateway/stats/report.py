@@ -9,19 +9,19 @@ from gateway.config.providers import Providers
 from gateway.snapshots.listing import period_start
 from gateway.stats import ledger
 from gateway.stats.backlog import MINUTE, Key
-from gateway.stats.billing import price_list, priced
+from gateway.stats.billing import priced
 from gateway.stats.figures import figures, headline
 from gateway.stats.ledger import DAY, LONGEST_PERIOD
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
-from policies.cost import CACHE_SECONDS, SHORTEST_CACHED
+from gateway.upstreams.tariffs import tariffs
 from policies.jsontext import Json
 
 ASSUMPTIONS = (
     "Saved is what the untouched history would have cost, with its own cache hits, less the input that was sent and "
     "the gateway's own calls. It takes the replies to be the same, and the history to fit the model. Where the "
-    "upstream reports no usage or no cached tokens, they are estimated: a repeated prefix of "
-    f"{SHORTEST_CACHED:,} tokens or more is cached for {CACHE_SECONDS // 60} minutes."
+    "upstream reports no usage or no cached tokens, they are estimated: a repeated prefix is cached if it is "
+    "as long and as recent as the model's cache requires."
 )
 _MOST_POINTS = 62
 
@@ -31,7 +31,7 @@ async def report(database: Database, providers: Providers, since: str, *, series
     begins, now = period_start(since), time.time()
     span = next((span for span, longest in LONGEST_PERIOD.items() if now - begins < longest + MINUTE), DAY)
     start = int(begins) // span * span
-    found = await ledger.since(database, span, start, whole_days=not series)
+    found = await ledger.since(database, providers, span, start, whole_days=not series)
     start = start or min((key.start for key in found), default=int(now) // span * span)
     step = span * (1 + int(now - start) // span // (_MOST_POINTS if series else 1))
 
@@ -60,7 +60,7 @@ async def report(database: Database, providers: Providers, since: str, *, series
 
 def _points(found: dict[Key, Tally], providers: Providers, start: int, step: int) -> dict[str, dict[int, Tally]]:
     points: defaultdict[str, dict[int, Tally]] = defaultdict(lambda: defaultdict(Tally))
-    prices = price_list(providers)
+    prices = tariffs(providers)
     for (at, policy, model), tally in found.items():
         point, money = points[policy][at - (at - start) % step], priced(tally, prices(model))
         point.add(tally)

@@ -1,18 +1,19 @@
 """What a request reads from the store before it can be planned."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import null, select, union_all
+from sqlalchemy import bindparam, null, select, union_all
 
 from gateway.sessions.identity import Identity
-from gateway.store.database import Database
+from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys
 from gateway.store.queries import path_to, text_with_id
-from gateway.store.rows import decoded, message_from
+from gateway.store.rows import decoded, message_from, parts_in
 from gateway.store.state import SessionState
-from gateway.store.tables import AnyText, checkpoints, messages, pins, profiles, prompts, sessions, texts
+from gateway.store.tables import AnyText, checkpoints, links, messages, pins, profiles, prompts, sessions, texts
 from policies.checkpoint import Checkpoint, Entry, Summary
 from policies.items import Pin
 from policies.jsontext import Json, loads
@@ -20,7 +21,13 @@ from policies.messages import Thread
 
 Cut = TypeVar("Cut", Checkpoint, Summary)
 
-_PAGE = 400
+_PAGE, _PARTS_A_PAGE = 400, 20
+_LINKED = (
+    select(sessions.c.opening)
+    .join(links, links.c.session == sessions.c.key)
+    .where(links.c.link == bindparam("link"))
+    .limit(50)
+)
 
 
 class Node(Struct, frozen=True):
@@ -65,12 +72,31 @@ class Reader:
         path = path_to(session, leaf, start)
         words = text_with_id(session, path.c.text).label("words")
         rows = await self._database.rows(select(path, words).order_by(path.c.position))
-        return [Node(message_from(r.shell, r.words or ""), r.form, r.parent, r.id, r.said_at) for r in rows]
+        parts = await self.parts(session, (row.shell for row in rows))
+        return [Node(message_from(r.shell, r.words or "", parts), r.form, r.parent, r.id, r.said_at) for r in rows]
 
-    async def known_messages(self, session: str, start: int) -> list[tuple[str, str, float | None]]:
-        """The form, id and date of the session's messages from position `start` on, on every branch."""
-        query = select(*messages.c["form", "id", "said_at"]).where(messages.c.session == session)
-        return [(r.form, r.id, r.said_at) for r in await self._database.rows(query.where(messages.c.position >= start))]
+    async def parts(self, session: str, shells: Iterable[str]) -> dict[str, str]:
+        """The large media of these messages."""
+        ids, found = list({id for shell in shells for id in parts_in(shell)}), dict[str, str]()
+        query = select(texts.c.id, texts.c.text).where(texts.c.session == session)
+        for start in range(0, len(ids), _PARTS_A_PAGE):
+            rows = await self._database.rows(query.where(texts.c.id.in_(ids[start : start + _PARTS_A_PAGE])))
+            found |= {row.id: row.text for row in rows}
+        if len(found) < len(ids):
+            raise StoreError("the session was deleted while it was being read")
+        return found
+
+    async def known_messages(self, session: str, thread: Thread) -> list[tuple[str, str, float | None]]:
+        """The form, id and date of each stored message that has the meaning of one of these, in whatever form."""
+        query, found = select(*messages.c["form", "id", "said_at"]).where(messages.c.session == session), []
+        for start in range(0, len(thread), _PAGE):
+            ids = [message.id for message in thread[start : start + _PAGE]]
+            found += [(r.form, r.id, r.said_at) for r in await self._database.rows(query.where(messages.c.id.in_(ids)))]
+        return found
+
+    async def linked(self, link: str) -> list[str]:
+        """The names of some of the chats that have this link."""
+        return [row.opening for row in await self._database.rows(_LINKED, {"link": link})]
 
     async def prompt(self, id: str) -> list[Json]:
         rows = await self._database.rows(select(prompts.c.json).where(prompts.c.id == id))

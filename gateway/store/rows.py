@@ -1,6 +1,6 @@
 """Turns messages and checkpoints into rows, and back, exactly."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ Row = dict[str, Any]
 
 _IN_TEXTS = 0
 """Stands where a message's text was. No message that the gateway accepts has a number there."""
+_LARGE_PART = 1000
+"""A larger part is kept in `texts`, so once however many forms its message has. Its id, type and size stand for it."""
 
 
 @dataclass(slots=True)
@@ -32,6 +34,7 @@ class Rows:
     snapshots: list[Row] = field(default_factory=list)
     model_calls: list[Row] = field(default_factory=list)
     profiles: list[Row] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
 
     def text(self, text: str) -> str:
         if (id := digest(text)) not in self.stored:
@@ -71,7 +74,7 @@ class Rows:
         if len(self.messages) <= most:
             return None
         first = {form: self.messages.pop(form) for form in list(islice(self.messages, most))}
-        ids = {row["text"] for row in first.values()}
+        ids = {id for row in first.values() for id in (row["text"], *parts_in(row["shell"]))}
         return Rows(messages=first, texts={id: self.texts.pop(id) for id in ids if id in self.texts})
 
     def _node(self, raw: Json, tip: Tip, parent: str, said_at: float | None) -> None:
@@ -82,9 +85,24 @@ class Rows:
             "position": tip.length - 1,
             "role": raw["role"],
             "text": self.text(text_of(raw)),
-            "shell": encoded(_shell(raw)),
+            "shell": encoded(self._shell(raw)),
             "said_at": said_at,
         }
+
+    def _shell(self, raw: Json) -> Json:
+        content = raw.get("content")
+        if not isinstance(content, list):
+            return {**raw, "content": _IN_TEXTS} if isinstance(content, str) else raw
+        one_text = sum(map(is_text, content)) == 1
+        parts: list[Any] = []
+        for part in content:
+            if is_text(part):
+                parts.append({**part, "text": _IN_TEXTS} if one_text else part)
+            elif len(written := encoded(part)) > _LARGE_PART:
+                parts.append([self.text(written), str(part.get("type"))[:40], len(written)])
+            else:
+                parts.append(part)
+        return {**raw, "content": parts}
 
 
 def encoded(value: Any) -> str:
@@ -95,21 +113,21 @@ def decoded(written: str, kind: type[T]) -> T:
     return msgspec.convert(loads(written), kind)
 
 
-def message_from(shell: str, text: str) -> Json:
+def parts_in(shell: str) -> list[str]:
+    """The ids of the texts that hold a message's large media."""
+    content = loads(shell).get("content") if '"content":[' in shell else None
+    return [part[0] for part in content if isinstance(part, list)] if isinstance(content, list) else []
+
+
+def message_from(shell: str, text: str, parts: Mapping[str, str] | None = None) -> Json:
+    """Without `parts`, the texts that `parts_in` names, each of those has only its `type` and `bytes`."""
     raw: Json = loads(shell)
     content = raw.get("content")
     if content == _IN_TEXTS:
         raw["content"] = text
-    for part in content if isinstance(content, list) else ():
-        if is_text(part) and part["text"] == _IN_TEXTS:
+    for n, part in enumerate(content if isinstance(content, list) else ()):
+        if isinstance(part, list):
+            raw["content"][n] = {"type": part[1], "bytes": part[2]} if parts is None else loads(parts[part[0]])
+        elif is_text(part) and part["text"] == _IN_TEXTS:
             part["text"] = text
-    return raw
-
-
-def _shell(raw: Json) -> Json:
-    content = raw.get("content")
-    if isinstance(content, str):
-        return {**raw, "content": _IN_TEXTS}
-    if isinstance(content, list) and sum(map(is_text, content)) == 1:
-        return {**raw, "content": [{**part, "text": _IN_TEXTS} if is_text(part) else part for part in content]}
     return raw

@@ -27,6 +27,26 @@ class Job(Struct, frozen=True):
     error: str = ""
 
 
+class Aside(Struct, frozen=True):
+    """A thread that was left out on a guess about the client, and that comes back if the guess proves wrong."""
+
+    tip: Tip = Tip()
+    edits: int = 0
+    """For turns that were taken for edits, how many."""
+    before: int = 0
+    """For a client whose history has lost its start, how many of this thread's messages precede what it still has."""
+
+
+class Withheld(Struct, frozen=True):
+    """What of the thread the provider that wrote its last reply is not sent."""
+
+    provider: str = ""
+    media: Tip = Tip()
+    """The last message whose media it would not take."""
+    reasoning: int = 0
+    """The replies before this position are another provider's."""
+
+
 class SessionState(Struct, frozen=True):
     epoch: str = ""
     """New each time the session is created, so that nothing cached outlives a deletion. Empty: not stored."""
@@ -39,9 +59,17 @@ class SessionState(Struct, frozen=True):
     system: str | None = None
     """The id of the last system prompt."""
     client_history: bool = False
+    sliding: bool = False
+    """The client keeps only its last messages, and the gateway supplies those before them."""
+    aside: Aside = Aside()
+    withheld: Withheld = Withheld()
+    title: str = ""
+    """For a chat without an id, its first words."""
     last_request: str = ""
     """A hash of the body whose turn is the head, and the head before it: what a retry needs to replace that turn."""
     before_head: Tip = Tip()
+    keyed: dict[str, Tip] = {}
+    """The same for the latest requests that had an `Idempotency-Key`."""
     mode: Mode | None = None
     revision: int = 0
     """Goes up when a checkpoint or summary is written or removed."""

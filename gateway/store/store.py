@@ -14,6 +14,7 @@ from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.batching import Batcher
 from gateway.store.database import SILENT, Database, StoreError
+from gateway.store.pinned import Pinned
 from gateway.store.reader import Reader
 from gateway.store.state import SessionState
 from gateway.store.upgrading import upgrade
@@ -36,11 +37,17 @@ class Store:
         self.tenant_secret, self.admin_token = stored_secrets["tenant"].encode(), stored_secrets["admin"]
         self.faults: dict[str, str] = {}
         """Why `read` or `write` last failed, until one works again."""
+        self.pinned = Pinned(database)
         self._reads = Batcher(self.reader.sessions, _PATIENCE["read"], most=200)
         self._writes = Batcher(Writer(database).commit, _PATIENCE["write"])
 
     async def session(self, identity: Identity) -> tuple[SessionState, list[Pin]]:
-        return await self._watched("read", self._reads.submit(identity))
+        state, pins = await self._watched("read", self._reads.submit(identity))
+        self.pinned.note(identity, pins)
+        return state, pins
+
+    async def linked(self, link: str) -> list[str]:
+        return await self._timed("read", self.reader.linked(link))
 
     async def write(self, write: Write) -> SessionState | None:
         """Returns once it is on disk. It is written even if the caller is cancelled meanwhile."""

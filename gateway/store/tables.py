@@ -1,4 +1,4 @@
-"""The store's tables. Only `sessions`, `pins` and `profiles` change; the rest is named by its content or appended."""
+"""The store's tables. `sessions`, `links`, `pins` and `profiles` change; the rest is named by content or appended."""
 
 import re
 
@@ -66,7 +66,7 @@ sessions = Table(
     Index("sessions_by_time", "updated_at"),
 )
 
-# Messages' texts, blocks and the parts of snapshots: each once in a session, under its hash.
+# Messages' texts and large media, blocks and the parts of snapshots: each once in a session, under its hash.
 texts = Table(
     "texts",
     metadata,
@@ -83,7 +83,7 @@ prompts = Table(
     Column("json", Text, nullable=False),
 )
 
-# A row is one exact form of a message after one exact form of its parent. `shell` is its JSON without the text.
+# A row is one exact form of a message after one exact form of its parent. `shell` is its JSON without those.
 messages = Table(
     "messages",
     metadata,
@@ -96,6 +96,7 @@ messages = Table(
     Column("text", Text, nullable=False),
     Column("shell", Text, nullable=False),
     Column("said_at", Double),
+    Index("messages_by_id", "session", "id"),
 )
 
 # Cuts, under the shape of the policy that made them, and models' summaries, under that of their fields and prompt.
@@ -177,6 +178,17 @@ pins = Table(
     Column("session_id", Text, nullable=False),
     Column("text", AnyText, nullable=False),
     Column("created_at", Double, nullable=False),
+    Index("pins_by_time", "created_at"),
+)
+
+# Hashes of what the next request of a chat without an id may begin with. Each turn replaces them.
+links = Table(
+    "links",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    Column("link", Text, nullable=False),
+    Index("links_by_link", "link"),
 )
 
 # What each session gives to a profile. `scope` is the header, its value and the agent.

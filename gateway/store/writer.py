@@ -55,6 +55,7 @@ class Writer:
             "checkpoints": database.upsert(tables.checkpoints),
             "snapshots": database.upsert(tables.snapshots, "id"),
             "model_calls": tables.model_calls.insert(),
+            "links": database.upsert(tables.links),
             "profiles": database.upsert(tables.profiles),
         }
         self._inserts = {table: Change(statement.inline()) for table, statement in inserts.items()}
@@ -144,6 +145,8 @@ def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Row
         added["checkpoints"][session, row["shape"], row["anchor"]] = {**row, "session": session}
     for row in rows.model_calls:
         added["model_calls"][session, row["purpose"], row["at"]] = {**row, "session": session}
+    for slot, link in enumerate(rows.links):
+        added["links"][session, slot] = {"session": session, "slot": slot, "link": link}
     for row in rows.profiles:
         added["profiles"][session, row["scope"]] = {**row, "session": session}
 

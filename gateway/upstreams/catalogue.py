@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from gateway.bundled import model_table_path
-from gateway.config.providers import Price
 from gateway.upstreams.target import Target
+from policies.jsontext import Json
 
 _PROVIDERS = {
     "openai.com": "openai",
@@ -35,10 +35,6 @@ _PROVIDERS = {
 
 class Listing(Struct, frozen=True, gc=False):
     max_input_tokens: int | float | str | None = None
-    input_cost_per_token: float | None = None
-    output_cost_per_token: float | None = None
-    cache_read_input_token_cost: float | None = None
-    cache_creation_input_token_cost: float | None = None
     supports_reasoning: bool | None = None
     supports_prompt_caching: bool | None = None
     litellm_provider: str | None = None
@@ -49,6 +45,9 @@ class Listing(Struct, frozen=True, gc=False):
         return int(self.max_input_tokens) or None if isinstance(self.max_input_tokens, int | float) else None
 
 
+_UNLISTED = Listing()
+
+
 def provider_of(target: Target) -> str | None:
     """The hosted provider that the address implies."""
     labels = target.host.split(".")
@@ -56,16 +55,22 @@ def provider_of(target: Target) -> str | None:
 
 
 def listing_for(target: Target) -> Listing:
-    return _listing(provider_of(target), target.name)
+    return table().get(_name(provider_of(target), target.name), _UNLISTED)
+
+
+def row_for(target: Target) -> Json:
+    """All that the table says of a model. Only prices need it."""
+    written = _rows().get(_name(provider_of(target), target.name))
+    return msgspec.json.decode(written, type=Json) if written else {}
 
 
 @lru_cache(maxsize=1024)
-def _listing(provider: str | None, model: str) -> Listing:
+def _name(provider: str | None, model: str) -> str:
     names = [f"{provider}/{model}", model, model.partition("/")[2]]
     if model.startswith("bedrock/"):
         # A route such as `converse/` may stand before the name.
         names.append(model.rpartition("/")[2])
-    return next((table()[name] for name in names if name in table()), Listing())
+    return next((name for name in names if name in table()), "")
 
 
 def chat_models_of(provider: str) -> list[str]:
@@ -78,19 +83,9 @@ def chat_models_of(provider: str) -> list[str]:
     ]
 
 
-def price_of(target: Target) -> Price | None:
-    if target.settings.price:
-        return target.settings.price
-    listing = listing_for(target)
-    if listing.input_cost_per_token is None:
-        return None
-    read, write = listing.cache_read_input_token_cost, listing.cache_creation_input_token_cost
-    return Price(
-        input=listing.input_cost_per_token * 1e6,
-        output=(listing.output_cost_per_token or 0) * 1e6,
-        cache_read=None if read is None else read * 1e6,
-        cache_write=write * 1e6 if write else None,
-    )
+@cache
+def _rows() -> dict[str, msgspec.Raw]:
+    return msgspec.json.decode(model_table_path().read_bytes(), type=dict[str, msgspec.Raw])
 
 
 @cache

@@ -1,11 +1,15 @@
 """Where a model's requests go, and with whose key."""
 
+import re
 from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from gateway.config.providers import ModelSettings, Providers
+
+_OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+_REASONING_MODELS = r"o[1-9](?:-|$)|gpt-[5-9]"
 
 
 class Target(Struct, frozen=True):
@@ -31,7 +35,7 @@ class Target(Struct, frozen=True):
     @property
     def output_limit_field(self) -> str:
         """OpenAI's newer models refuse the old name, and many other servers ignore the new one."""
-        openai = f".{self.host}".endswith((".api.openai.com", ".openai.azure.com"))
+        openai = f".{self.host}".endswith(_OPENAI_HOSTS) or re.match(_REASONING_MODELS, self.name)
         return "max_completion_tokens" if openai else "max_tokens"
 
 

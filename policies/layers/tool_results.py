@@ -3,11 +3,9 @@
 Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
 """
 
-from msgspec import Struct
-
+from policies.adapting import Shown
 from policies.checkpoint import Checkpoint
 from policies.items import Block, Item, Offer, quote
-from policies.jsontext import Json
 from policies.messages import Message, media_of, text_of, tokens_of, with_text
 from policies.results.fitting import by_kind, head_and_tail
 from policies.results.mentions import has_tool_traffic, ranked, sought_by, topic_of, wording_of
@@ -20,15 +18,6 @@ from policies.situation import Situation
 from policies.steps import call_for
 
 _NAMES_A_LINE = 64
-
-
-class Shown(Struct, frozen=True):
-    """The form in which a message is sent."""
-
-    raw: Json
-    tokens: int
-    reason: str = ""
-    """Why it differs from the client's; empty when it does not."""
 
 
 def shown(situation: Situation, message: Message, stubbed: bool) -> Shown:

@@ -5,9 +5,10 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from policies.adapting import Shown, adapted
 from policies.checkpoint import Checkpoint
 from policies.excerpts import with_gaps
-from policies.layers.tool_results import Shown, shown
+from policies.layers.tool_results import shown
 from policies.messages import Message, text_of, tokens_of, with_text, without_reasoning
 from policies.results.stubs import without_media
 from policies.situation import Situation
@@ -20,10 +21,14 @@ _GAP_TOKENS = 12
 class Window(Struct, frozen=True):
     messages: list[Message]
     changes: dict[int, Shown]
-    """By position, the messages that are not sent in the client's own form."""
+    """By position, the messages that are not sent in the client's own form, or that this model counts differently."""
     cut: int = 0
     brought: frozenset[int] = frozenset()
     """The user's documents. The budget has stretched to pay for them, so they count for nothing here."""
+
+    @property
+    def shortened(self) -> dict[int, Shown]:
+        return {position: form for position, form in self.changes.items() if form.reason}
 
     def size(self, message: Message) -> int:
         return 0 if message.position in self.brought else self.changes.get(message.position, message).tokens
@@ -70,6 +75,12 @@ def window_at(situation: Situation, checkpoint: Checkpoint) -> Window:
             if (message.is_result or message.has_media) and message.position not in whole:
                 form = shown(situation, message, message.position < checkpoint.stubbed)
                 if form.raw is not message.raw:
+                    changes[message.position] = form
+    if situation.adaptation.is_needed:
+        for message in messages:
+            if message.has_media or message.role == "assistant":
+                plain = changes.get(message.position) or Shown(message.raw, message.tokens)
+                if (form := adapted(situation, message, plain)) != plain:
                     changes[message.position] = form
     return Window(messages, changes, checkpoint.cut, situation.brought)
 

@@ -21,6 +21,7 @@ from policies.search.wording import OPENING, OPENING_TERMS
 from policies.tokens import Count
 
 _PASSAGE_TOKENS = 130
+_BYTES_A_PASSAGE = 1500
 _MOST_HITS = 600
 _OPENING_PASSAGES, _OPENING_SCORE = 8, 2.0
 _USER_GAIN = 3.0
@@ -121,6 +122,11 @@ class HistoryIndex:
         self._ids: list[str] = []
         self._languages: list[str] = []
         self._rows = array("q")
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return _BYTES_A_PASSAGE * len(self._rows) // _COLUMNS
 
     def pending(self, thread: Thread) -> int:
         """The tokens that a search of `thread` would have to index first."""

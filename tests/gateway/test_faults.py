@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from gateway.store.database import StoreError
 from tests.relay import Relay
 from tests.rig import (
     DONE,
@@ -18,6 +19,7 @@ from tests.rig import (
     once,
     stream,
 )
+from tests.stock import pin
 from tests.talk import chatter, count, system, user
 
 BUDGET = 1000
@@ -79,7 +81,7 @@ async def test_no_request_fails_for_connections_that_a_restart_of_the_database_h
         await eventually(lambda: not gateway.runtime.open_requests)
         relay.cut()
         relay.mend()
-        await asyncio.sleep(0.05)
+        await gateway.runtime.store.probe()
         await eventually(lambda: not gateway.runtime.store.faults)
         for n in range(10):
             assert "Before" in (await gateway.chat([user("After")], session=str(n))).text
@@ -87,17 +89,23 @@ async def test_no_request_fails_for_connections_that_a_restart_of_the_database_h
 
 async def test_a_stream_whose_turn_cannot_be_stored_ends_in_an_error_and_not_in_a_finish(relay, unstarted, upstream):
     async with unstarted({"store": relay.url}).in_process() as gateway:
+        heard = asyncio.Event()
 
         async def cut_half_way(request):
             response = await stream(request, event({"role": "assistant", "content": "Half"}))
-            await asyncio.sleep(0.05)
+            await heard.wait()
             relay.cut()
             await response.write(event(finish="stop") + DONE)
             return response
 
         upstream.script.append(cut_half_way)
-        answer = await gateway.send([user("Hello")], stream=True)
-        assert b"store_unavailable" in answer.raw and b'"stop"' not in answer.raw
+        body = {"model": "gpt-4o", "messages": [user("Hello")], "stream": True}
+        async with gateway.http.post(
+            f"{gateway.url}/v1/chat/completions", json=body, headers={"x-session-id": "s"}
+        ) as answer:
+            heard.set()
+            raw = await answer.read()
+        assert b"store_unavailable" in raw and b'"stop"' not in raw
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
@@ -193,3 +201,17 @@ async def test_the_log_is_json_with_each_snapshots_id_and_without_text_or_keys(u
     lines = [json.loads(line) for line in written[written.index('{"time"') :].splitlines()]
     logged = {line["snapshot"]: line["status"] for line in lines if line["event"] == "request"}
     assert logged == {answer.headers["x-context-snapshot"]: answer.status for answer in answers}
+
+
+async def test_while_the_store_is_down_a_session_with_pins_is_never_answered_without_them(serve, monkeypatch):
+    async def fail(_):
+        raise StoreError("gone")
+
+    other, gateway = await serve(), await serve()
+    for session in ("seen", "unseen"):
+        await pin(other, "Pays by invoice.", session=session)
+    await gateway.chat(LONG, session="seen")
+    await gateway.runtime.store.pinned.follow()
+    monkeypatch.setattr(gateway.runtime.store._reads, "submit", fail)
+    assert "invoice" in (await gateway.chat(LONG, session="seen")).text
+    assert [(await gateway.send(LONG, session=session)).status for session in ("unseen", "no pins")] == [503, 200]

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tests.rig import SUMMARISER, completion, eventually
+from tests.rig import SUMMARISER, completion, eventually, once
 from tests.stock import pin
 from tests.talk import chatter, system, user
 
@@ -22,16 +22,15 @@ async def test_any_request_can_go_to_any_replica(serve):
 
 @pytest.mark.both_stores
 async def test_each_piece_is_summarised_once_however_many_replicas_see_it_due(serve, upstream):
-    async def slowly(_):
-        await asyncio.sleep(0.03)
-        return completion('{"add": []}')
-
-    upstream.summarise = slowly
+    answered = asyncio.Event()
+    upstream.summarise = lambda _: once(answered, lambda _: completion('{"add": []}'))
     replicas = [await serve(budget=1200, summary={"method": "model", "model": SUMMARISER}) for _ in range(3)]
     history = chatter(24)
     for length in range(1, len(history), 2):
         upstream.reply = history[length]["content"]
+        answered.clear()
         await asyncio.gather(*(replica.chat(history[:length]) for replica in replicas))
+        answered.set()
     await asyncio.gather(*(replica.runtime.summaries.finish() for replica in replicas))
     given = [sum(message["content"] in call.text for call in upstream.summaries) for message in history]
     assert len(upstream.summaries) > 1 and max(given) == given[0] == 1
@@ -39,10 +38,11 @@ async def test_each_piece_is_summarised_once_however_many_replicas_see_it_due(se
 
 async def test_workers_share_a_sqlite_store_and_stop_when_their_supervisor_is_killed(unstarted, upstream):
     async with unstarted().as_process("--workers", "2") as gateway:
+        headers = {"connection": "close", "x-context-history": "gateway"}
 
         async def talk(session):
             for n in range(8):
-                await gateway.chat([user(f"{session} {n}")], session=session, headers={"connection": "close"})
+                await gateway.chat([user(f"{session} {n}")], session=session, headers=headers)
 
         await asyncio.gather(*(talk(f"s{n}") for n in range(20)))
         for received in upstream.chats:

@@ -18,7 +18,7 @@ def test_a_short_prefix_is_not_cached():
 
 
 def test_a_prefix_lives_from_its_last_use_and_outlives_other_requests():
-    cache = PromptCache(lifetime=300)
+    cache = PromptCache()
     sent = [("a", 0), ("title", 100), ("a", 300), ("a", 600), ("a", 901)]
     assert [cache.send([(content, 2000)], at).cached for content, at in sent] == [0, 0, 2000, 2000, 0]
 

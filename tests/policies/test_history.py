@@ -1,11 +1,11 @@
 import pytest
 
-from policies.history import holds_earlier_turn, is_side_request, join
+from policies.history import guess, holds_earlier_turn, is_side_request, join
 from tests.talk import assistant, thread, tool_step, turn, user
 
 
-def joined(stored, request, may_regenerate=False):
-    return join(thread(stored), request, may_regenerate=may_regenerate).messages
+def joined(stored, request, guessing=False):
+    return (guess if guessing else join)(thread(stored), request).messages
 
 
 STORED = [*turn("one", "1"), *turn("two", "2"), *turn("three", "3")]
@@ -34,9 +34,9 @@ def test_words_that_were_said_before_do_not_rewind_the_thread():
 
 
 def test_only_the_only_turn_can_be_regenerated_by_repeating_it():
-    assert joined(turn("yes"), [user("yes")], may_regenerate=True) == [user("yes")]
+    assert joined(turn("yes"), [user("yes")], guessing=True) == [user("yes")]
     assert joined(turn("yes"), [user("yes")]) == [*turn("yes"), user("yes")]
-    assert joined([*turn("yes"), *turn("no")], [user("yes")], may_regenerate=True)[:4] == [*turn("yes"), *turn("no")]
+    assert joined([*turn("yes"), *turn("no")], [user("yes")], guessing=True)[:4] == [*turn("yes"), *turn("no")]
 
 
 def test_results_alone_answer_the_stored_calls():

@@ -209,7 +209,7 @@ def test_a_summary_that_arrives_late_renews_the_checkpoint_once():
         (128_000, {}, 32_000),
         (20_000, {}, 16_000),
         (20_000, {"max_tokens": 8000}, 11_968),
-        (20_000, {"max_completion_tokens": 19_000}, 5000),
+        (20_000, {"max_completion_tokens": 19_000}, 14_968),
         (2048, {}, 992),
         (2048, {"max_tokens": "many"}, 992),
     ],

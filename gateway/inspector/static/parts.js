@@ -83,7 +83,7 @@ export function badges(request) {
 }
 
 export function sessionName(row) {
-  return (row.session_id || t("no_id")) + (row.agent_id ? ` / ${row.agent_id}` : "");
+  return (row.session_id || `${t("no_id")} ${row.title || ""}`.trim()) + (row.agent_id ? ` / ${row.agent_id}` : "");
 }
 
 // `why` goes by a request's number where a turn has several.

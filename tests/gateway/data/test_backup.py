@@ -16,7 +16,7 @@ async def test_a_backup_taken_under_load_is_private_and_a_gateway_serves_from_it
     backup = asyncio.create_task(gateway.cli("backup", "copy.db"))
     while not backup.done():
         await gateway.chat([user("Meanwhile")], session="busy")
-        await asyncio.sleep(0.02)
+        await asyncio.wait([backup], timeout=0.02)
     await backup
 
     assert stat.S_IMODE(copy.stat().st_mode) == 0o600
@@ -47,4 +47,6 @@ async def test_compact_gives_back_the_space_of_what_is_gone(serve):
         await connection.exec_driver_sql("INSERT INTO texts VALUES ('s', 'id', zeroblob(4000000))")
         await connection.exec_driver_sql("DELETE FROM texts")
     await gateway.cli("compact")
-    assert sum(file.stat().st_size for file in gateway.folder.glob("store.db*")) < 1_000_000
+    assert (
+        sum(file.stat().st_size for file in gateway.folder.glob("store.db*") if "reserve" not in file.name) < 1_000_000
+    )

@@ -35,6 +35,7 @@ async def test_every_table_is_either_emptied_by_a_deletion_or_known_to_hold_noth
 async def test_deleting_a_session_takes_every_agents_thread_and_leaves_the_rest_as_it_was(serve):
     gateway = await serve(**POLICY)
     await stock(gateway, "Bystander", session="other")
+    await gateway.chat([user("A chat without an id.")], session=None)
     await pin(gateway, "Ann prefers mornings.", user="ann")
     before = await contents(gateway.store)
     await stock(gateway, "Zebediah")
@@ -57,7 +58,7 @@ async def test_deleting_a_user_takes_their_pins_profile_and_chats_without_an_id_
     await stock(gateway, "Zebediah", session=None)
 
     assert "tenant=bank" in (await admin(gateway, "DELETE", "user=ann", 400)).problem
-    assert "Deleted 2 sessions and 2 pins" in await gateway.cli("delete", "--user", "ann", "--tenant", "shop")
+    assert "Deleted 3 sessions and 2 pins" in await gateway.cli("delete", "--user", "ann", "--tenant", "shop")
 
     assert not await tables_holding(gateway.store, "Zebediah")
     assert "Namesake" in (await gateway.chat([user("Who am I?")], session="new", user="ann", key="key-b")).text
@@ -213,3 +214,22 @@ async def test_an_empty_option_is_refused_by_its_name(serve):
     for name, query in {"user": "tenant=t&user=", "session": "tenant=t&user=ann&session=", "tenant": "tenant="}.items():
         answer = await gateway.request("DELETE", f"/admin/data?{query}", key=gateway.runtime.store.admin_token)
         assert (answer.status, f"The {name} option is empty" in answer.raw.decode()) == (400, True)
+
+
+async def test_on_a_full_disk_a_deletion_takes_the_room_that_was_held_back(serve):
+    gateway = await serve()
+    database, reserve = gateway.runtime.store.database, gateway.folder / "store.db-reserve"
+    if not database.is_sqlite:
+        pytest.skip("PostgreSQL looks after its own disk")
+    await gateway.chat([*chatter(100), user("Zebediah")])
+    await eventually(reserve.exists)
+    held = reserve.stat().st_ino, reserve.open("rb")
+
+    @event.listens_for(database._writer.sync_engine, "before_cursor_execute")
+    def full_until_released(*_):
+        if reserve.exists() and reserve.stat().st_ino == held[0]:
+            raise sqlite3.OperationalError("database or disk is full")
+
+    with held[1]:
+        assert (await admin(gateway, "DELETE", "session=s")).body["sessions"] == 1
+    assert not await tables_holding(gateway.store, "Zebediah")

@@ -131,7 +131,7 @@ async def test_a_failed_export_or_import_leaves_no_file(serve, tmp_path):
 
 
 async def test_an_export_under_load_holds_each_session_as_it_stood_at_one_moment(serve):
-    gateway = await serve()
+    gateway = await serve(history="gateway")
     await gateway.chat([user("Turn")])
 
     async def talk():

@@ -127,7 +127,7 @@ async def test_a_broken_stream_raises_in_the_client_and_joins_no_thread(serve, u
     assert await remembered(gateway) == []
 
 
-@pytest.mark.parametrize("body", [completion(finish=None), {"choices": []}, {"choices": [7]}, [1]])
+@pytest.mark.parametrize("body", [completion("", finish=None), {"choices": []}, {"choices": [7]}, [1]])
 async def test_a_reply_that_is_not_finished_is_passed_on_and_not_remembered(serve, upstream, body):
     gateway = await serve()
     upstream.script.append(body)
@@ -200,3 +200,57 @@ async def test_the_timeout_is_on_silence_and_not_on_the_length_of_a_stream(serve
     snapshot = await gateway.snapshot(answer)
     assert (b"upstream_timeout" in answer.raw, snapshot["outcome"]) == (True, "timeout")
     assert snapshot["reply"]["content"] == "a" * 15
+
+
+def part(kind, **fields):
+    return {"type": kind, **fields}
+
+
+@pytest.mark.parametrize(
+    ("deltas", "reply"),
+    [
+        ([{"content": "a"}, {"content": "b"}], {"content": "ab"}),
+        (
+            [
+                {"content": [part("thinking", thinking="h")]},
+                {"content": [part("thinking", thinking="m")]},
+                {"content": "a"},
+                {"content": "b"},
+            ],
+            {"content": [part("thinking", thinking="hm"), part("text", text="ab")]},
+        ),
+        (
+            [{"content": "a"}, {"content": [part("text", text="b")]}, {"content": None}],
+            {"content": [part("text", text="ab")]},
+        ),
+        ([{"audio": {"id": "1", "transcript": "a"}}, {"audio": {"transcript": "b", "data": "AA"}}], {"content": "ab"}),
+        (
+            [
+                *(
+                    {"thinking_blocks": [part("thinking", **piece)]}
+                    for piece in ({"thinking": "h"}, {"thinking": "m"}, {"signature": "s"}, {"thinking": "x"})
+                ),
+                {"content": "a"},
+            ],
+            {
+                "content": "a",
+                "thinking_blocks": [part("thinking", thinking="hm", signature="s"), part("thinking", thinking="x")],
+            },
+        ),
+        (
+            [
+                *(
+                    {"reasoning_details": [part("reasoning.text", **piece)]}
+                    for piece in ({"text": "hm"}, {"signature": "s"})
+                ),
+                {"content": "a"},
+            ],
+            {"content": "a", "reasoning_details": [part("reasoning.text", text="hm", signature="s")]},
+        ),
+    ],
+)
+async def test_a_stream_that_ends_in_done_alone_is_stored_as_one_valid_reply(serve, upstream, deltas, reply):
+    gateway = await serve()
+    upstream.script.append(lambda request: stream(request, *map(event, deltas), DONE))
+    await gateway.send([user("hi")], stream=True)
+    assert (await gateway.chat([user("And now?")])).messages[1] == {"role": "assistant", **reply}

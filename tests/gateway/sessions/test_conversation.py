@@ -16,11 +16,17 @@ async def sent(gateway, *messages, **options):
 
 async def test_a_client_that_sends_only_the_new_message_gets_the_thread_and_its_last_system_prompt(serve):
     gateway = await serve()
-    await sent(gateway, system("first"), user("a"))
-    assert await sent(gateway, user("b")) == [system("first"), *turn("a"), user("b")]
-    await sent(gateway, system("second"), user("c"))
+    await sent(gateway, system("You sell lamps."), user("a"))
+    assert await sent(gateway, user("b")) == [system("You sell lamps."), *turn("a"), user("b")]
+    await sent(gateway, system("You sell lamps and rugs."), user("c"))
     restarted = await serve()
-    assert await sent(restarted, user("d")) == [system("second"), *turn("a"), *turn("b"), *turn("c"), user("d")]
+    assert await sent(restarted, user("d")) == [
+        system("You sell lamps and rugs."),
+        *turn("a"),
+        *turn("b"),
+        *turn("c"),
+        user("d"),
+    ]
     snapshot = await restarted.snapshot()
     assert (snapshot["received"]["messages"], snapshot["history"]["held_by"]) == ([user("d")], "gateway")
     assert snapshot["tokens_received"] < snapshot["tokens_history"] == snapshot["tokens_sent"]
@@ -179,16 +185,14 @@ async def test_a_side_request_does_not_move_the_head(serve):
 
 
 async def test_an_idle_conversation_starts_afresh_and_keeps_its_log_and_profile(serve):
-    gateway = await serve(idle_timeout="50ms", profile={})
+    gateway = await serve(idle_timeout="0.001ms", profile={"method": "rules"})
     await sent(gateway, system(), user("My name is Ada Quill."), user="ada")
-    await asyncio.sleep(0.1)
     for _ in range(2):
         afresh = await sent(gateway, user("Hello"), user="ada")
         assert ([message["role"] for message in afresh], "Ada Quill" in afresh[1]["content"]) == (
             ["system", "user"],
             True,
         )
-        await asyncio.sleep(0.1)
     assert await gateway.sql("SELECT count(*) FROM request_log") == [(3,)]
 
 

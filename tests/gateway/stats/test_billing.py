@@ -5,8 +5,9 @@ import pytest
 from gateway.config.providers import Price
 from gateway.stats.billing import bills, costs
 from gateway.stats.tally import Tally
+from gateway.upstreams.tariffs import Tariff
 
-PRICE = Price(input=1e6, output=4e6, cache_read=1e5, cache_write=1.25e6)
+PRICE = Tariff({0: Price(input=1e6, output=4e6, cache_read=1e5, cache_write=1.25e6)})
 
 
 def request(sent, history, turn=1, sources=None, **fields):

@@ -18,16 +18,17 @@ async def test_calls_that_arrive_together_share_a_round_trip_and_each_gets_its_o
 
 
 async def test_every_call_behind_a_round_trip_that_hangs_times_out_and_is_still_done():
-    released, done = asyncio.Event(), []
+    begun, released, done = asyncio.Event(), asyncio.Event(), []
 
     async def run(items):
+        begun.set()
         await released.wait()
         done.extend(items)
         return items
 
     batcher = Batcher(run, patience=0.02)
     calls = [batcher.submit(1)]
-    await asyncio.sleep(0.01)
+    await begun.wait()
     calls.append(batcher.submit(2))
     await asyncio.wait(calls, timeout=30)
     calls.append(batcher.submit(3))

@@ -14,7 +14,7 @@ from gateway.data.layout import all_tables
 from gateway.store.database import StoreError
 from gateway.store.store import open_store
 from gateway.store.upgrading import VERSION_TABLE
-from tests.rig import POSTGRES, ROOT, new_postgres_database, run_cli
+from tests.rig import POSTGRES, ROOT, eventually, new_postgres_database, run_cli
 from tests.stock import file_bytes
 from tests.talk import user
 
@@ -88,8 +88,9 @@ async def test_a_store_from_a_newer_version_is_left_byte_for_byte(store_url, tmp
 async def test_the_store_its_journals_and_its_new_folder_are_for_their_owner_alone(serve, tmp_path):
     gateway = await serve({"store": "sqlite:///new/store.db"})
     await gateway.chat([user("Hello")])
+    await eventually((tmp_path / "new/store.db-reserve").exists)
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "new", *tmp_path.glob("new/*"))}
-    assert modes == {"new": 0o700, "store.db": 0o600, "store.db-wal": 0o600, "store.db-shm": 0o600}
+    assert modes == {"new": 0o700, **{f"store.db{end}": 0o600 for end in ("", "-wal", "-shm", "-reserve")}}
 
 
 @pytest.mark.skipif(not POSTGRES, reason="CTXMODE_TEST_POSTGRES names no server")

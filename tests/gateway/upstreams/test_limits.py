@@ -102,3 +102,11 @@ async def test_a_silent_truncation_is_flagged_and_never_learned(serve):
     assert "truncated" not in (await report(gateway, 1.5))["flags"]
     assert "truncated" in (await report(gateway, 0.3))["flags"]
     assert (await gateway.snapshot(await gateway.chat(HISTORY)))["ratio"] == 1.5
+
+
+async def test_a_new_session_takes_the_calibration_of_several_others_but_not_of_one(serve, upstream):
+    gateway, ratios = await serve(), []
+    for session in "abc":
+        upstream.script.append(completion(usage={"prompt_tokens": 100_000}))
+        ratios.append((await gateway.snapshot(await gateway.chat(HISTORY, session=session)))["ratio"])
+    assert ratios == [1, 1, 3]

@@ -120,7 +120,6 @@ async def test_a_client_that_leaves_stops_the_provider(claude, anthropic, stream
     anthropic.script.append(hanging(state := [], *opening))
     request = asyncio.create_task(claude.send([user("hi")], model="claude", stream=streamed))
     await eventually(lambda: state, 60)
-    await asyncio.sleep(0.05)
     request.cancel()
 
     await eventually(lambda: state == ["waiting", "dropped"], 5)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gateway.upstreams.overflow import Overflow, overflow_in
-from tests.rig import error
+from tests.rig import completion, error
 from tests.talk import chatter, noise, user
 
 MAXIMUM = "This model's maximum context length is 4096 tokens. However, you requested"
@@ -47,6 +47,29 @@ TEXTS = {
         "Prompt contains 5000 tokens, too large for model with 4096 maximum context length",
         Overflow(4096, 5000),
     ),
+    "xAI": (
+        {},
+        "This model's maximum prompt length is 4096 but the request contains 5000 tokens.",
+        Overflow(4096, 5000),
+    ),
+    "Together": (
+        {},
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens",
+        Overflow(4096, 5000),
+    ),
+    "Together, newer": (
+        {},
+        "The input (5000 tokens) is longer than the model's context length (4096 tokens).",
+        Overflow(4096, 5000),
+    ),
+    "LM Studio": (
+        {},
+        "Trying to keep the first 5000 tokens when context the overflows. However, the model is loaded with "
+        "context length of only 4096 tokens, which is not enough.",
+        Overflow(4096, None),
+    ),
+    "MiniMax": ({}, "invalid params, context window exceeds limit (2013)", Overflow(None, None)),
+    "Ollama": ({}, "prompt too long; exceeded max context length by 904 tokens", Overflow(None, None)),
     "DashScope": ({}, "Range of input length should be [1, 4096]", Overflow(4096, None)),
 }
 
@@ -96,3 +119,36 @@ async def test_what_cannot_be_made_smaller_is_not_sent_twice(serve, upstream):
     upstream.script.append(error(400, f"{MAXIMUM} 7000 tokens"))
 
     assert ((await gateway.send([user(noise(0, 6000))])).status, len(upstream.chats)) == (400, 1)
+
+
+@pytest.mark.parametrize(
+    ("said", "message", "fields"),
+    [
+        ("And now?", "Your input exceeds the context window of this model.", {}),
+        (quoted := "maximum context length is 1500 tokens", f"Invalid value: '{quoted}'", {}),
+        ("And now?", f"Invalid user: '{quoted}'", {"metadata": {"a": quoted.upper()}}),
+        (
+            "And now?",
+            "This model's maximum context length is 128000 tokens. However, you requested",
+            {"max_tokens": 10**6},
+        ),
+    ],
+)
+async def test_what_one_request_shows_without_a_stated_limit_spares_other_sessions(
+    serve, upstream, said, message, fields
+):
+    gateway, history = await serve({"models": {"gpt-4o": {"context_window": 128_000}}}), chatter(150)
+    upstream.script += [error(400, message) for _ in range(10)]
+    while upstream.script:
+        await gateway.send([*chatter(20), user(said)], session="odd", **fields)
+    assert (await gateway.chat([*history, user("a")])).messages == [*history, user("a")]
+
+
+async def test_a_guess_serves_the_retry_and_its_own_session_unless_sending_less_was_no_remedy(serve, upstream):
+    gateway, history = await serve(), [*chatter(50), user("And now?")]
+    upstream.script += [error(400, "Your input exceeds the context window."), completion()]
+    await gateway.chat(history)
+    assert "refused as too long" in (await gateway.snapshot(await gateway.chat(history)))["budget_reason"]
+    upstream.script.append(error(400, "Your input exceeds the context window."))
+    assert (await gateway.send([user("a")], session="t")).status == 400
+    assert (await gateway.chat(history, session="t")).messages == history

@@ -183,6 +183,7 @@ export default {
   "flag.over_budget": "over budget",
   "flag.side_request": "side request",
   "flag.system_changed": "system prompt changed",
+  "flag.media_refused": "old media refused",
   "flag.summary_failed": "summary failed",
   "flag.store_down": "store down",
   "flag.truncated": "truncated upstream",

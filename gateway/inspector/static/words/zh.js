@@ -183,6 +183,7 @@ export default {
   "flag.over_budget": "超出预算",
   "flag.side_request": "附带请求",
   "flag.system_changed": "系统提示词已变",
+  "flag.media_refused": "旧媒体被拒绝",
   "flag.summary_failed": "摘要失败",
   "flag.store_down": "存储不可用",
   "flag.truncated": "被上游截断",

@@ -19,6 +19,8 @@ async def test_record_a_store_of_this_format(serve, upstream):
         upstream.script.append(completion("好的。", usage={"prompt_tokens": 90, "completion_tokens": 3}))
         await gateway.chat([user(text)], session="newest-only", key="key-b")
     await gateway.play([user("Find it."), *tool_step("On shelf 9."), *tool_step("Gone.")], session=None)
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "AAAA" * 300}}
+    await gateway.chat([user([photo, {"type": "text", "text": "Whose is this?"}])], session="photo")
     await gateway.runtime.metrics.count()
 
     rows, shown = await contents(gateway.store), {}

@@ -1,0 +1,179 @@
+"""`history: auto` adds stored messages only on evidence, and `gateway` knows a preamble and a late retry."""
+
+import asyncio
+
+import pytest
+
+from tests.rig import SUMMARISER, completion, eventually, once
+from tests.talk import assistant, chatter, system, tool_step, turn, user
+
+pytestmark = pytest.mark.both_stores
+
+LEAD, REVIEWER = system("You are the lead. Split the work."), system("You review code for style, and nothing else.")
+ORDERS = [f"Check order A100{n} for me, it is late." for n in range(5)]
+
+
+async def sent(gateway, *messages, **options):
+    return (await gateway.chat(list(messages), **options)).messages
+
+
+def numbered(n):
+    call, result = tool_step(f"result {n}")
+    return [{**call, "tool_calls": [{**call["tool_calls"][0], "id": f"c{n}"}]}, {**result, "tool_call_id": f"c{n}"}]
+
+
+async def test_an_unrelated_system_prompt_is_a_conversation_of_its_own(serve):
+    gateway = await serve()
+    await sent(gateway, LEAD, user("The budget is secret."))
+    assert await sent(gateway, REVIEWER, user("Look at this.")) == [REVIEWER, user("Look at this.")]
+    assert await sent(gateway, user("Go on.")) == [LEAD, *turn("The budget is secret."), user("Go on.")]
+    assert await sent(await serve(), REVIEWER, user("And?")) == [REVIEWER, *turn("Look at this."), user("And?")]
+    assert "Deleted 2 sessions" in await gateway.cli("delete", "--session", "s")
+
+
+async def test_a_handover_that_answers_the_stored_call_keeps_the_thread(serve, upstream):
+    gateway, (call, result) = await serve(), tool_step("Handed over.")
+    upstream.script.append(completion(None, "tool_calls", tool_calls=call["tool_calls"]))
+    await sent(gateway, LEAD, user("Go."))
+    assert await sent(gateway, REVIEWER, result) == [REVIEWER, user("Go."), call, result]
+
+
+async def test_under_gateway_any_new_system_prompt_replaces_the_last(serve):
+    gateway = await serve(history="gateway")
+    await sent(gateway, LEAD, user("a"))
+    assert await sent(gateway, REVIEWER, user("b")) == [REVIEWER, *turn("a"), user("b")]
+
+
+async def test_a_tool_loop_that_has_summarised_itself_is_believed_from_then_on(serve):
+    gateway, steps = await serve(), [user("Audit.")]
+    for n in range(4):
+        await sent(gateway, *(steps := [*steps, *numbered(n)]))
+    steps = [user("So far three modules are fine."), *steps[-2:]]
+    for n in range(4, 7):
+        assert await sent(gateway, *steps) == steps
+        steps += numbered(n)
+
+
+async def test_edits_replace_the_only_turn_until_another_message_shows_them_to_be_turns(serve):
+    gateway = await serve()
+    for text in (ORDERS[0], ORDERS[1], ORDERS[1], ORDERS[2]):
+        received = await gateway.chat([user(text)])
+        assert (received.messages, received.answer.headers["x-context-history-added"]) == ([user(text)], "0")
+    whole, retry = [m for text in ORDERS[:3] for m in turn(text)], {"x-stainless-retry-count": "1"}
+    for headers in ({}, retry):
+        received = await (await serve()).chat([user("Which is first?")], headers=headers)
+        assert received.messages == [*whole, user("Which is first?")]
+        assert received.answer.headers["x-context-history-added"] == "6"
+    assert await sent(gateway, user("Thanks.")) == [*whole, *turn("Which is first?"), user("Thanks.")]
+
+
+async def test_a_retried_edit_stands_alone_and_is_one_turn(serve):
+    gateway = await serve()
+    await sent(gateway, user(ORDERS[0]))
+    for count in "01":
+        assert await sent(gateway, user(ORDERS[1]), headers={"x-stainless-retry-count": count}) == [user(ORDERS[1])]
+    assert await sent(gateway, user("Well?")) == [*turn(ORDERS[0]), *turn(ORDERS[1]), user("Well?")]
+
+
+async def test_messages_from_a_template_get_their_history_from_the_fourth_on(serve):
+    gateway = await serve()
+    assert [len(await sent(gateway, user(text))) for text in ORDERS] == [1, 1, 1, 7, 9]
+
+
+async def test_what_was_edited_out_never_returns_once_the_client_shows_its_history(serve):
+    gateway = await serve()
+    await sent(gateway, user(ORDERS[0]))
+    await sent(gateway, user(ORDERS[1]))
+    for request in ([*turn(ORDERS[1]), user("Thanks.")], [user("Something else.")]):
+        assert await sent(gateway, *request) == request
+
+
+async def test_similar_turns_at_the_same_time_are_all_kept(serve, upstream):
+    gateway, released = await serve(), asyncio.Event()
+    await sent(gateway, user(ORDERS[0]))
+    upstream.script += [once(released)] * 3
+    together = asyncio.gather(*(gateway.send([user(text)]) for text in (*ORDERS[1:3], "Hello?")))
+    await eventually(lambda: len(upstream.chats) == 4)
+    released.set()
+    await together
+    asked = [message["content"] for message in (await sent(gateway, user("Done.")))[::2]]
+    assert sorted(asked) == sorted([*ORDERS[:3], "Hello?", "Done."])
+
+
+@pytest.mark.parametrize(("kept", "marker"), [(2, None), (4, None), (5, None), (7, "x-conversation-id")])
+async def test_a_client_that_keeps_its_last_n_gets_its_past_from_its_second_move(serve, upstream, kept, marker):
+    replicas, history, moves = [await serve(), await serve()], chatter(10, words=5), 0
+    for end in range(1, len(history), 2):
+        upstream.reply, moves = history[end]["content"], moves + (end > kept)
+        request = history[:end][-kept:]
+        got = await sent(replicas[end % 3 % 2], system(), *request, headers={marker: "c"} if marker else {})
+        assert got == [system(), *(history[:end] if moves > 1 else request)]
+    edited = [*history[:-2][1 - kept :], user("Edited.")]
+    assert await sent(replicas[0], *edited) == [*history[:-2], user("Edited.")]
+    assert await sent(replicas[0], *turn("Another chat."), user("b")) == [*turn("Another chat."), user("b")]
+
+
+async def test_a_first_turn_that_was_deleted_once_stays_deleted(serve):
+    gateway, history = await serve(), [*turn("My card is 4111."), *chatter(12, words=5)]
+    await sent(gateway, *history[:5])
+    for end in range(7, len(history), 2):
+        assert await sent(gateway, *history[2:end]) == history[2:end]
+    assert await sent(gateway, *history[4:], user("a")) == [*history[4:], user("a")]
+
+
+async def test_under_client_a_moving_window_is_believed(serve):
+    gateway, history = await serve(history="client"), chatter(8, words=5)
+    for end in range(1, len(history), 2):
+        assert await sent(gateway, *history[:end][-3:]) == history[:end][-3:]
+
+
+async def test_a_moving_window_is_stored_once_and_summarised_as_often_as_a_whole_history(serve, upstream):
+    upstream.summarise = lambda _: completion('{"add": []}')
+    gateway, history, calls = (
+        await serve(budget=1500, summary={"method": "model", "model": SUMMARISER}),
+        chatter(40),
+        [],
+    )
+    for session, kept in (("whole", 1000), ("moving", 31)):
+        for end in range(1, len(history), 2):
+            upstream.reply = history[end]["content"]
+            await gateway.chat(history[:end][-kept:], session=session)
+            await gateway.runtime.summaries.finish()
+        calls.append(len(upstream.summaries) - sum(calls))
+    [(rows,)] = await gateway.sql("SELECT count(*) FROM message_log WHERE session_id = 'moving'")
+    assert 0 < calls[1] <= calls[0] + 1 and rows <= len(history) + 32
+
+
+@pytest.mark.parametrize("preamble", [[assistant("Welcome!")], [*turn("2+2", "4"), *turn("3+3", "6")]])
+async def test_a_fixed_preamble_is_followed_by_the_stored_thread(serve, preamble):
+    history = []
+    for text in "abc":
+        assert await sent(await serve(history="gateway"), *preamble, user(text)) == [*preamble, *history, user(text)]
+        history += turn(text)
+    gateway = await serve(history="gateway")
+    assert await sent(gateway, *preamble, *history[-2:], user("d")) == [*preamble, *history, user("d")]
+
+
+async def test_a_late_retry_is_answered_as_it_was_asked_and_adds_no_turn(serve):
+    gateway = await serve()
+    for text in ("Hello.", "Pay 100.", "Thanks."):
+        await sent(gateway, user(text), headers={"idempotency-key": text})
+    again = await sent(await serve(), user("Pay 100."), headers={"idempotency-key": "Pay 100."})
+    assert again == [*turn("Hello."), user("Pay 100.")]
+    assert await sent(gateway, user("a")) == [*turn("Hello."), *turn("Pay 100."), *turn("Thanks."), user("a")]
+
+
+@pytest.mark.parametrize("reply", [' "Oslo"}', '{"city": "Oslo"}'])
+@pytest.mark.parametrize("before", [[], turn("Hello.")])
+async def test_a_prefill_and_its_continuation_are_one_reply(serve, upstream, before, reply):
+    gateway = await serve()
+    for message in before[::2]:
+        await sent(gateway, message)
+    upstream.script.append(completion(reply))
+    assert await sent(gateway, user("Which?"), assistant('{"city":')) == [
+        *before,
+        user("Which?"),
+        assistant('{"city":'),
+    ]
+    await sent(gateway, user("a"))
+    assert await sent(gateway, user("b")) == [*before, *turn("Which?", '{"city": "Oslo"}'), *turn("a"), user("b")]
