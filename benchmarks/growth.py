@@ -7,10 +7,10 @@ import random
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import count, islice
+from itertools import islice
 
 from benchmarks import chats, processes
-from benchmarks.peers import REPLY
+from benchmarks.peers import CALL, REPLY
 from benchmarks.processes import Server
 from policies.jsontext import Json, dumps
 
@@ -62,23 +62,22 @@ def held_screenshots(rng: random.Random) -> Requests:
     return _last(1, lambda: _screenshot(rng))
 
 
-def _step(rng: random.Random, n: int) -> list[Json]:
-    call = {"id": f"call_{n}", "type": "function", "function": {"name": "read", "arguments": f'{{"path": "m{n}.py"}}'}}
-    result = {"role": "tool", "tool_call_id": f"call_{n}", "content": chats.sentences(rng, 4200)}
-    return [{"role": "assistant", "content": None, "tool_calls": [call]}, result]
+def _result(rng: random.Random) -> Json:
+    """About 20 KB."""
+    return {"role": "tool", "tool_call_id": CALL["id"], "content": chats.sentences(rng, 4200)}
 
 
 def held_agent_run(rng: random.Random) -> Requests:
-    """Results of 20 KB. Each request repeats the step before, as the stand-in model makes no calls."""
-    steps = [_TASK]
-    for n in count():
-        yield "s", (steps := [*steps[-2:], *_step(rng, n)])
+    yield "agent", [_TASK]
+    while True:
+        yield "agent", [_result(rng)]
 
 
 def resent_agent_run(rng: random.Random) -> Requests:
     steps = [_TASK]
-    for n in count():
-        yield "s", (steps := [*steps, *_step(rng, n)])
+    while True:
+        yield "agent", steps
+        steps = [*steps, {"role": "assistant", "content": None, "tool_calls": [CALL]}, _result(rng)]
 
 
 CLIENTS = {
@@ -104,7 +103,7 @@ async def _play(server: Server, requests: Requests, number: int, relay: Server |
     """The milliseconds of CPU that each took, in the gateway and in the relay."""
     before = server.cpu_seconds, relay.cpu_seconds if relay else 0
     for session, messages in islice(requests, number):
-        body = dumps({"model": "gpt-4o", "messages": messages})
+        body = dumps({"model": "gpt-4o", "messages": messages, **({"user": session} if session else {})})
         for peer in filter(None, (server, relay)):
             await peer.chat(body, session)
     after = server.cpu_seconds, relay.cpu_seconds if relay else 0

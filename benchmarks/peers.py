@@ -15,9 +15,12 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 REPLY = "That is on its way."
+CALL = {"id": "call", "type": "function", "function": {"name": "read", "arguments": '{"path": "src/next.py"}'}}
 
 
 class _Asked(msgspec.Struct):
+    user: str = ""
+    """With `agent`, the reply is a tool call."""
     stream: bool = False
     max_tokens: int = 1
     """Taken as the number of chunks."""
@@ -33,6 +36,9 @@ def _answer(kind: str, part: str, content: str, finish: str | None) -> bytes:
 def upstream(port: int) -> None:
     async def chat(request: web.Request) -> web.StreamResponse:
         asked = msgspec.json.decode(await request.read(), type=_Asked)
+        if asked.user == "agent":
+            message = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+            return web.json_response({"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]})
         if not asked.stream:
             return web.Response(
                 body=_answer("chat.completion", "message", REPLY, "stop"), content_type="application/json"

@@ -4,11 +4,13 @@ from collections.abc import Hashable, Sequence
 from itertools import dropwhile, pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from policies.jsontext import Json
+from policies.jsontext import Json, digest, dumps
 from policies.likeness import is_close_edit
-from policies.messages import RESULT_ROLES, Thread, calls_of, media_of, question, text_of
+from policies.messages import RESULT_ROLES, Message, Thread, calls_of, media_of, question, text_of
 from policies.repairing import repaired
+from policies.results.stubs import without_media
 
 _NEAR_THE_END = 8
 
@@ -130,8 +132,15 @@ def is_trimmed(stored: Thread, raws: Sequence[Json]) -> bool:
     A client that trims may keep its first turn. An edit keeps all that came before the edited message.
     """
     pairs = enumerate(zip(stored, raws[:4], strict=False))
-    shared = next((n for n, (message, raw) in pairs if _signature(message.raw) != _signature(raw)), len(raws))
+    shared = next((n for n, (message, raw) in pairs if _signature_of(message) != _signature(raw)), len(raws))
     return shared <= 2 and shared < len(raws) - 1 and len(raws) <= len(stored)
+
+
+def lightened(message: Message) -> Message:
+    """With markers for its media. It keeps its id, form and tokens, and a client's copy of it still matches."""
+    if (raw := without_media(message.raw)) is message.raw:
+        return message
+    return replace(message, raw=raw, _derived={"signature": _signature_of(message)})
 
 
 def _has_text(raw: Json) -> bool:
@@ -151,8 +160,7 @@ def _same(stored: Thread, raws: list[Json], *, replies: bool = False) -> bool:
     return len(raws) <= len(stored) and all(
         message.raw == raw
         or (
-            _signature(message.raw) == _signature(raw)
-            and not (replies and message.said.strip() != text_of(raw).strip())
+            _signature_of(message) == _signature(raw) and not (replies and message.said.strip() != text_of(raw).strip())
         )
         for message, raw in zip(stored, raws, strict=False)
     )
@@ -164,16 +172,21 @@ def _signature(raw: Json) -> Hashable:
         return "assistant", *((call.id, call.name) for call in calls_of(raw))
     if raw["role"] in RESULT_ROLES:
         return "result", str(raw.get("tool_call_id"))
-    return raw["role"], text_of(raw).strip(), *map(str, media_of(raw))
+    return raw["role"], text_of(raw).strip(), *(digest(dumps(part)) for part in media_of(raw))
+
+
+def _signature_of(message: Message) -> Hashable:
+    return message.derived("signature", lambda: _signature(message.raw))
 
 
 def _match(stored: Thread, opening: list[Json]) -> int | None:
     """Where the longest, then latest, match of `opening` begins. Among equals, the very same reply decides."""
-    last, at_the_end = text_of(opening[-1]).strip(), len(stored) - len(opening)
-    if at_the_end >= 0 and stored[-1].text.strip() == last and _same(stored[at_the_end:], opening):
-        return at_the_end
-    signatures = (_signature(message.raw) for message in stored)
-    lengths = _prefix_lengths([*map(_signature, opening), None, *signatures])[len(opening) + 1 :]
+    last, latest = text_of(opening[-1]).strip(), len(stored) - len(opening)
+    for start in range(latest, max(latest - _NEAR_THE_END, -1), -1):
+        part = stored[start : start + len(opening)]
+        if part[-1].text.strip() == last and _same(part, opening):
+            return start
+    lengths = _prefix_lengths([*map(_signature, opening), None, *map(_signature_of, stored)])[len(opening) + 1 :]
     longest = max(lengths)
     if not longest:
         return None

@@ -66,7 +66,10 @@ class Offer(Struct, frozen=True):
     passed: Sequence[Item] = ()
     """Candidates that the layer itself turned down, for the snapshot."""
     fitted: "Callable[[int], Offer] | None" = None
-    """For a layer whose items depend on its room: the offer to make instead, given the tokens allowed."""
+    """For a layer whose items depend on its room: the offer to make instead, given the tokens allowed.
+
+    That offer has no `fitted`. A closure that named itself would keep its request in memory until a full collection.
+    """
     insists: int = 0
     """Tokens that it needs whatever its share, to bring back whole a long message that the turn is about."""
 

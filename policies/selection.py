@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.items import Block, Item, Offer, quote
 from policies.tokens import Count
@@ -20,7 +21,7 @@ class Selection(Struct, frozen=True):
 
 def select(offer: Offer, allowed: int | None, count: Count) -> Selection:
     if offer.fitted and allowed is not None:
-        offer = offer.fitted(allowed)
+        offer = replace(offer.fitted(allowed), fitted=offer.fitted)
     kept: list[Item] = []
     spent = 0
     paid: set[tuple[Block, str]] = set()

@@ -168,7 +168,7 @@ class Recording:
             if rows.checkpoints and state.revision == before + 1:
                 branch.found = {shape: (at + (at == before), value) for shape, (at, value) in branch.found.items()}
             if conversation.history == "gateway" and recorder.cache.is_heavy(memory):
-                branch.lighten(first_media_sent(attempt.plan))
+                branch.lighten(min(first_media_sent(attempt.plan), attempt.messages_added))
                 recorder.cache.keep(call.identity.key, memory)
             for step in recorder.after_turn:
                 step(attempt, thread, state)

@@ -10,16 +10,15 @@ from itertools import compress, count
 from operator import ne
 
 from cachetools import TTLCache
-from msgspec.structs import replace
 
 from gateway.proxy.resent import Opening
 from gateway.search.remembered import Remembered
 from gateway.store.state import SessionState, Tip
 from policies.checkpoint import Checkpoint, Summary
+from policies.history import lightened
 from policies.items import Pin
 from policies.jsontext import Json, dumps
 from policies.messages import Thread
-from policies.results.stubs import without_media
 from policies.search.history import HistoryIndex
 
 _IDLE_SECONDS = 3600
@@ -55,12 +54,12 @@ class Branch:
         return _BYTES_A_MESSAGE * len(self.thread) + text + self.index.size
 
     def lighten(self, end: int) -> None:
-        """Lets go of the media before position `end`. Each message keeps its id, form and tokens."""
+        """Lets go of the media before position `end`."""
         thread = list(self.thread)
         for message in thread[self.lightened : end]:
-            if message.has_media and (raw := without_media(message.raw)) is not message.raw:
-                thread[message.position] = replace(message, raw=raw, _derived={})
-                self.freed += len(dumps(message.raw)) - len(dumps(raw))
+            if message.has_media:
+                thread[message.position] = light = lightened(message)
+                self.freed += len(dumps(message.raw)) - len(dumps(light.raw))
         self.thread, self.raws, self.lightened = thread, [message.raw for message in thread], max(end, self.lightened)
 
     def shared_with(self, raws: list[Json]) -> int:

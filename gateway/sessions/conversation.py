@@ -130,20 +130,19 @@ class Conversations:
         mode, state = call.history or policy.history, session.state
         shown = holds_earlier_turn(call.messages, first_request=not state.head.length)
         rule = _why_client(call, mode)
-        if mode == "auto" and not rule and (shown or state.client_history):
+        guessing = mode == "auto" and not rule
+        if guessing and (shown or state.client_history):
             rule = (
                 "the request holds an earlier turn"
                 if shown
                 else "this session's client has sent its own history before"
             )
         if rule:
-            return await self._resent(
-                call, session, rule, shown, may_add=mode == "auto" and bool(call.identity.session)
-            )
+            return await self._resent(call, session, rule, shown, may_add=guessing)
         if session.store_down or "write" in self._store.faults:
             raise unavailable(next(iter(self._store.faults.values()), "it does not answer"))
         try:
-            return await self._continued(call, session, policy, guessing=mode == "auto")
+            return await self._continued(call, session, policy, guessing=guessing)
         except StoreError as error:
             raise unavailable(error) from None
 

@@ -11,7 +11,10 @@ HOP_BY_HOP = frozenset(
     | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 )
 _OURS = HOP_BY_HOP | {"host", "expect", "accept-encoding", "cookie", "origin", "referer", "forwarded", "x-real-ip"}
-_OUR_PREFIXES = ("x-context-", "x-forwarded-", "sec-", "x-user-id", "x-agent-id")
+_OUR_PREFIXES = (
+    *("x-context-", "x-forwarded-", "sec-", "x-user-id", "x-agent-id"),
+    *("x-openwebui-user-name", "x-openwebui-user-email"),
+)
 _OF_THE_KEY = frozenset({*CREDENTIAL_HEADERS, "openai-organization", "openai-project"})
 # A header that we do not know may be a credential for `upstream`, so another address gets only these.
 _HARMLESS = frozenset(

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from msgspec.structs import replace
+
 from policies.checkpoint import Checkpoint
 from policies.documents.choosing import Chooser
 from policies.items import Block, Item, Offer, quote
@@ -20,6 +22,6 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
 
     def fitted(room: int) -> Offer:
         items, others = within(min(room, situation.budget))
-        return Offer(items or notice, note=found.note, passed=others, fitted=fitted)
+        return Offer(items or notice, note=found.note, passed=others)
 
-    return fitted(settings.max_tokens)
+    return replace(fitted(settings.max_tokens), fitted=fitted)

@@ -3,12 +3,12 @@
 Need is how much of the turn asks for something, times how much better the past matches it than the window does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice, takewhile
 
 from policies.checkpoint import Checkpoint
-from policies.items import Offer
+from policies.items import Item, Offer
 from policies.layers.transcript import shown_whole
 from policies.layers.window import kept_before
 from policies.messages import Message
@@ -74,11 +74,8 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
     lacking = thread[checkpoint.cut].turn - 1 - len(shown)
     whole = _WHOLE if lacking <= 0 else _WHOLE / 3
 
-    def fitted(room: int) -> Offer:
-        return within(min(room, limit))
-
     @cache
-    def within(room: int) -> Offer:
+    def quoted(room: int) -> Sequence[Item]:
         quotations = Quotations(situation, room, most)
         for message in subject if insists else ():
             quotations.add_whole(message, best.score)
@@ -92,14 +89,16 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
                 quotations.add(hit)
         for message in subject if insists else ():
             quotations.add_opening(message, best.score)
-        items = quotations.items()
-        positions = {item.position for item in items}
-        passed = [item for item in within(limit).items if item.position not in positions] if room < limit else []
-        if not items and best.position in shown:
-            return Offer(note="the transcript already holds what matches the turn")
-        return Offer(items, note, passed, fitted, insists)
+        return quotations.items()
 
-    return within(limit)
+    def fitted(room: int) -> Offer:
+        items = quoted(min(room, limit))
+        positions = {item.position for item in items}
+        return Offer(items, note, [item for item in quoted(limit) if item.position not in positions], None, insists)
+
+    if not quoted(limit) and best.position in shown:
+        return Offer(note="the transcript already holds what matches the turn")
+    return Offer(quoted(limit), note, (), fitted, insists)
 
 
 def _exchange(situation: Situation, hit: Hit, cut: int, shown: set[int]) -> list[Message]:

@@ -84,7 +84,7 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
         made = latest[key] = _offer(situation, checkpoint.cut, checkpoint.transcript, today)
 
     def fitted(room: int) -> Offer:
-        return replace(_offer(situation, checkpoint.cut, freeze(situation, checkpoint.cut, room), today), fitted=fitted)
+        return _offer(situation, checkpoint.cut, freeze(situation, checkpoint.cut, room), today)
 
     return replace(made, fitted=fitted)
 

@@ -13,6 +13,8 @@ _A_MESSAGE = 400
 _SAID, _CALLED, _RETURNED = 2.0, 3.0, 1.0
 _LIKELY = 0.2
 _SOUGHT = 24
+_LOOK_BACK = 600
+"""Messages. A name that has not come up in so many would hardly be kept, and cuts must stay quick."""
 
 
 def names_of(text: str) -> dict[str, float]:
@@ -32,7 +34,7 @@ def has_tool_traffic(thread: Thread, cut: int) -> bool:
 def ranked(thread: Thread, cut: int, ruled: Callable[[Message], str | None]) -> tuple[list[str], list[str]]:
     """The names before `cut` that are likely to be needed, and the rest, without those that stay in view."""
     worth: dict[str, float] = defaultdict(float)
-    for message in thread[:cut]:
+    for message in thread[max(cut - _LOOK_BACK, 0) : cut]:
         recency = 1 / (1 + (cut - message.position) / 16)
         for name, weight in mentioned(message, ruled(message)).items():
             worth[name] += weight * recency

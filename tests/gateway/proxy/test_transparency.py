@@ -82,3 +82,8 @@ async def test_a_redirect_is_handed_back_and_not_followed(serve, upstream):
     answer = await gateway.request("POST", "/v1/chat/completions", json=body, allow_redirects=False)
     assert answer.status == 307
     assert "/v1/elsewhere" not in [other.path for other in upstream.others]
+
+
+async def test_the_name_and_address_of_a_chat_uis_user_do_not_reach_the_provider(serve):
+    headers = {"x-openwebui-user-name": "Quill", "x-openwebui-user-email": "quill@example.com"}
+    assert "quill" not in str((await (await serve()).chat([user("hi")], headers=headers)).headers).lower()

@@ -1,12 +1,14 @@
 """Old media and another provider's reasoning never leave a session stuck."""
 
 import base64
+import gc
 import struct
 from itertools import pairwise
 
 import pytest
 
-from tests.rig import completion, error
+from policies.situation import Situation
+from tests.rig import completion, error, eventually
 from tests.talk import chatter, noise, tool_step, turn, user
 
 LINK = "https://files.example/signed.png"
@@ -156,3 +158,15 @@ async def test_an_output_limit_as_large_as_the_window_is_fitted_to_it(serve, nam
     prompt = int(received.answer.headers["x-context-tokens-sent"])
     assert received.messages == history and 8000 < received.body[name] < 32_768 - prompt
     assert (await gateway.chat([user("a")], model="local", session="t", **{name: 32_000})).body[name] == 32_000
+
+
+async def test_a_request_leaves_nothing_for_the_cycle_collector_to_free(serve):
+    gateway, history = await serve(budget=1500), [*turn("My locker is 7731."), *chatter(30)]
+    gc.collect()
+    gc.disable()
+    try:
+        for question in ("Which is my locker?", "Which lamp was it?"):
+            await gateway.chat([*history, user(question)])
+        await eventually(lambda: not any(isinstance(found, Situation) for found in gc.get_objects()), 5)
+    finally:
+        gc.enable()

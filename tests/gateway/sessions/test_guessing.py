@@ -100,17 +100,26 @@ async def test_similar_turns_at_the_same_time_are_all_kept(serve, upstream):
     assert sorted(asked) == sorted([*ORDERS[:3], "Hello?", "Done."])
 
 
-@pytest.mark.parametrize(("kept", "marker"), [(2, None), (4, None), (5, None), (7, "x-conversation-id")])
-async def test_a_client_that_keeps_its_last_n_gets_its_past_from_its_second_move(serve, upstream, kept, marker):
+@pytest.mark.parametrize("kept", [2, 4, 5, 7])
+async def test_a_client_that_keeps_its_last_n_gets_its_past_from_its_second_move(serve, upstream, kept):
     replicas, history, moves = [await serve(), await serve()], chatter(10, words=5), 0
     for end in range(1, len(history), 2):
         upstream.reply, moves = history[end]["content"], moves + (end > kept)
         request = history[:end][-kept:]
-        got = await sent(replicas[end % 3 % 2], system(), *request, headers={marker: "c"} if marker else {})
+        got = await sent(replicas[end % 3 % 2], system(), *request)
         assert got == [system(), *(history[:end] if moves > 1 else request)]
     edited = [*history[:-2][1 - kept :], user("Edited.")]
     assert await sent(replicas[0], *edited) == [*history[:-2], user("Edited.")]
     assert await sent(replicas[0], *turn("Another chat."), user("b")) == [*turn("Another chat."), user("b")]
+
+
+async def test_a_moving_window_of_screenshots_is_followed_after_they_have_left_the_cache(serve):
+    gateway, history = await serve({"server": {"cache": "1MB"}}, budget=4000), []
+    for n in range(12):
+        shot = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{n:04}" + "A" * 40_000}}
+        history += turn([{"type": "text", "text": "And now?"}, shot])
+        answer = await gateway.send(history[:-1][-7:])
+    assert answer.headers["x-context-history-added"] == "16"
 
 
 async def test_a_first_turn_that_was_deleted_once_stays_deleted(serve):
@@ -121,10 +130,11 @@ async def test_a_first_turn_that_was_deleted_once_stays_deleted(serve):
     assert await sent(gateway, *history[4:], user("a")) == [*history[4:], user("a")]
 
 
-async def test_under_client_a_moving_window_is_believed(serve):
-    gateway, history = await serve(history="client"), chatter(8, words=5)
+@pytest.mark.parametrize("headers", [{"x-context-history": "client"}, {"x-conversation-id": "c"}])
+async def test_a_moving_window_is_believed_of_a_client_that_is_known_to_keep_its_history(serve, headers):
+    gateway, history = await serve(), chatter(8, words=5)
     for end in range(1, len(history), 2):
-        assert await sent(gateway, *history[:end][-3:]) == history[:end][-3:]
+        assert await sent(gateway, *history[:end][-3:], headers=headers) == history[:end][-3:]
 
 
 async def test_a_moving_window_is_stored_once_and_summarised_as_often_as_a_whole_history(serve, upstream):
