@@ -4,7 +4,7 @@ import random
 from functools import cache
 from itertools import accumulate
 
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 _COMMON = "the and to of a in that it is for you with on was we have this but they at"
 _WORDS = 3000

@@ -12,7 +12,7 @@ from itertools import islice
 from benchmarks import chats, processes
 from benchmarks.peers import CALL, REPLY
 from benchmarks.processes import Server
-from policies.jsontext import Json, dumps
+from policies.text.jsontext import Json, dumps
 
 Requests = Iterator[tuple[str, list[Json]]]
 """Each with its session id."""

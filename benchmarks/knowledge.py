@@ -24,20 +24,20 @@ from typing import Any
 
 import numpy as np
 
-from gateway.bundled import load_counter
-from gateway.config.loading import load
+from gateway.config.loader import load
 from gateway.config.source import Source
-from gateway.knowledge.adding import Adding
+from gateway.core.bundled import load_counter
+from gateway.knowledge.ingest import Adding
 from gateway.knowledge.lookup import Lookup
-from gateway.search.inquiry import Inquiry
-from gateway.search.models import Account, Models
+from gateway.search_models.client import Account, Models
+from gateway.search_models.inquiry import Inquiry
 from gateway.store.store import open_store
 from gateway.upstreams.pool import Upstreams
-from policies.messages import extend
-from policies.planning import plan
+from policies.layers.plan_input import Situation
+from policies.planner.plan import plan
 from policies.schema.policy import Policy
-from policies.search.terms import HAN
-from policies.situation import Situation
+from policies.text.terms import HAN
+from policies.thread.messages import extend
 
 Articles = dict[str, list[dict[str, Any]]]
 

@@ -11,7 +11,7 @@ import time
 
 from benchmarks import chats, processes
 from benchmarks.processes import Server
-from gateway.bundled import load_counter
+from gateway.core.bundled import load_counter
 
 
 async def huge_history(server: Server) -> None:

@@ -18,7 +18,7 @@ import aiohttp
 import psutil
 
 from gateway.upstreams.litellm.library import OFFLINE
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 KEY = "sk-benchmark"
 

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from gateway.store.database import Database
-from gateway.store.upgrading import upgrade
+from gateway.store.upgrade import upgrade
 from tests.rig import POSTGRES, Gateway, Upstream, new_postgres_database
 
 

@@ -4,10 +4,10 @@ import importlib
 import os
 import sys
 
-from gateway.bundled import load_counter
 from gateway.cli.main import main
+from gateway.core.bundled import load_counter
 
-for name in ("gateway.app", "gateway.inspector.routes", "alembic.command"):
+for name in ("gateway.server.app", "gateway.inspector.routes", "alembic.command"):
     importlib.import_module(name)
 load_counter()
 

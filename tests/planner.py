@@ -4,14 +4,14 @@ import os
 
 import tiktoken
 
-from gateway.bundled import vocabulary_folder
 from gateway.config.document import Document
-from gateway.config.extending import resolve_policies
-from policies.messages import calls_of, split_system, tokens_of
-from policies.planning import plan
-from policies.search.history import HistoryIndex
-from policies.situation import Situation
-from policies.tokens import REQUEST_FRAMING
+from gateway.config.inheritance import resolve_policies
+from gateway.core.bundled import vocabulary_folder
+from policies.dialects.chat import calls_of, split_system, tokens_of
+from policies.layers.plan_input import Situation
+from policies.planner.plan import plan
+from policies.retrieval.index import HistoryIndex
+from policies.text.tokens import REQUEST_FRAMING
 from tests.talk import count, thread
 
 

@@ -19,11 +19,11 @@ import uvicorn
 import yaml
 from aiohttp import web
 
-from gateway.app import create_app
 from gateway.config.live import LiveConfig
 from gateway.config.source import Source
-from gateway.snapshots.listing import NotFound, find_snapshot
-from gateway.snapshots.reading import load_snapshot
+from gateway.server.app import create_app
+from gateway.snapshots.queries import NotFound, find_snapshot
+from gateway.snapshots.snapshot import load_snapshot
 from gateway.store.store import open_store
 from tests import forked
 

@@ -6,9 +6,9 @@ import zlib
 import numpy as np
 
 from gateway.knowledge.markup import read_markdown
-from policies.documents.postings import postings_of
-from policies.documents.shelf import Shelf, Shelving
-from policies.documents.splitting import split
+from policies.knowledge.chunks import split
+from policies.knowledge.index import Shelf, Shelving
+from policies.knowledge.postings import postings_of
 from tests.talk import count
 
 MANUAL = """# Printer

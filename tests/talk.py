@@ -3,8 +3,8 @@
 import json
 import random
 
-from gateway.bundled import load_counter
-from policies.messages import extend
+from gateway.core.bundled import load_counter
+from policies.thread.messages import extend
 
 count = load_counter()
 

@@ -10,7 +10,7 @@ import typer
 import yaml
 
 from gateway.cli.main import build
-from gateway.config import loading
+from gateway.config import loader
 from gateway.config.advice import advice_on
 from gateway.config.reference import json_schema, reference_page
 from gateway.config.source import Source
@@ -37,7 +37,7 @@ def test_each_config_loads_without_a_warning_and_fits_the_json_schema(name, monk
     for variable in re.findall(r"\$\{(\w+)", text):
         is_store = re.search(rf"store: .?\$\{{{variable}", text)
         monkeypatch.setenv(variable, "postgresql://db/x" if is_store else f"the-value-of-{variable}")
-    assert advice_on(loading.build(Source(Path("config.yaml")), text.encode())) == []
+    assert advice_on(loader.build(Source(Path("config.yaml")), text.encode())) == []
     jsonschema.validate(yaml.safe_load(text), json_schema())
 
 

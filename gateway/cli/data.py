@@ -15,8 +15,8 @@ import typer
 
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store, source_of
 from gateway.cli.terminal import say, say_json
-from gateway.debugging.findings import counted
-from gateway.failure import Failure
+from gateway.core.errors import Failure
+from gateway.explain.findings import counted
 
 if TYPE_CHECKING:
     from gateway.store.store import Store
@@ -34,7 +34,7 @@ def export(
     store: StoreUrl = None,
 ) -> None:
     """Write out a session's, a user's or a tenant's data, for `import`."""
-    from gateway.data import exporting
+    from gateway.data import archive_export
     from gateway.data.files import new_private_file
     from gateway.data.scope import Scope, find_scope
 
@@ -43,11 +43,11 @@ def export(
     if output is None and sys.stdout.isatty():
         raise Failure("An export is not for a terminal. Name a file with --output, or use a pipe.")
 
-    async def run(file: IO[bytes]) -> exporting.Exported:
+    async def run(file: IO[bytes]) -> archive_export.Exported:
         async with existing_store(config, store) as opened:
             database = opened.database
             scope = Scope() if everything else await find_scope(database, tenant=tenant, user=user, session=session)
-            return await exporting.export(opened, scope, file)
+            return await archive_export.export(opened, scope, file)
 
     with ExitStack() as stack:
         path = stack.enter_context(new_private_file(output)) if output else None
@@ -64,7 +64,7 @@ def import_(
 ) -> None:
     """Read an export into the store, which is made if there is none."""
     from gateway.data.archive import read_header
-    from gateway.data.importing import Imported, import_archive
+    from gateway.data.archive_import import Imported, import_archive
     from gateway.store.store import open_store
 
     async def run(archive: IO[bytes]) -> Imported:
@@ -92,16 +92,16 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a session's, a user's or a tenant's data, from the store and from every replica's memory."""
-    from gateway.data import deleting, reserve
+    from gateway.data import deletion, reserve
     from gateway.data.scope import Scope, find_scope
 
     async def find() -> Scope:
         async with existing_store(config, store) as opened:
             return await find_scope(opened.database, tenant=tenant, user=user, session=session)
 
-    async def run(scope: Scope) -> deleting.Deleted:
+    async def run(scope: Scope) -> deletion.Deleted:
         async with existing_store(config, store) as opened:
-            return await deleting.delete(opened.database, scope)
+            return await deletion.delete(opened.database, scope)
 
     if (url := source_of(config, store).store_url()).startswith("sqlite:///"):
         reserve.release_if_full(Path(url.removeprefix("sqlite:///")))
@@ -126,8 +126,8 @@ def move(
     store: StoreUrl = None,
 ) -> None:
     """Give a tenant's sessions to another, as after rotating a passed-through key. Keys are read from stdin."""
-    from gateway.access import tenant_for_credential
-    from gateway.data import moving
+    from gateway.core.credentials import tenant_for_credential
+    from gateway.data import tenant_move
     from gateway.data.scope import find_scope
 
     keys = [None if name else _read_key(which) for name, which in ((source, "old"), (target, "new"))]
@@ -138,7 +138,7 @@ def move(
             scope = await find_scope(opened.database, tenant=source or old, user=user, session=session)
             if target and not await _is_tenant(target, opened, config):
                 raise Failure("--to takes a tenant's name, and there is no such tenant. To give a key, leave it out.")
-            done = await moving.move(opened.database, scope, target or new, replacing=replace)
+            done = await tenant_move.move(opened.database, scope, target or new, replacing=replace)
             say(f"Moved {_amounts(done.sessions, done.pins)} to {target or new}.{_skipped(done.skipped)}")
 
     asyncio.run(run())
@@ -158,13 +158,13 @@ def backup(
 
 def compact(config: ConfigPath = None, store: StoreUrl = None) -> None:
     """Rewrite a SQLite store without its unused space, and so without any trace of what was deleted. Writes wait."""
-    from gateway.data import scrubbing
+    from gateway.data import scrub
 
     async def run() -> None:
         async with existing_store(config, store) as opened:
             if not opened.database.is_sqlite:
                 raise Failure("PostgreSQL has its own command for this: VACUUM FULL.")
-            if problem := await scrubbing.compact(opened.database):
+            if problem := await scrub.compact(opened.database):
                 raise Failure(problem)
             say(f"Rewrote {opened.database.name}.")
 
@@ -193,8 +193,8 @@ def _read_key(which: str) -> str:
 
 async def _is_tenant(name: str, store: "Store", config: Path | None) -> bool:
     """Anything else may be a key, given by mistake, and must be neither stored nor repeated."""
-    from gateway.config.loading import load
-    from gateway.snapshots.listing import Which, recent_sessions
+    from gateway.config.loader import load
+    from gateway.snapshots.queries import Which, recent_sessions
 
     return bool(
         re.fullmatch("key-[0-9a-f]{24}", name)

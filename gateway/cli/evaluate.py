@@ -8,13 +8,13 @@ import typer
 import yaml
 
 from gateway.cli import trials
+from gateway.cli.demo import story
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, Tenant
 from gateway.cli.terminal import one_line, say, say_json, say_table
 from gateway.cli.trials import shown_percent
-from gateway.debugging.findings import counted
-from gateway.demo import story
-from gateway.failure import Failure
-from policies.jsontext import Json
+from gateway.core.errors import Failure
+from gateway.explain.findings import counted
+from policies.text.jsontext import Json
 
 _FOR_THE_EXAMPLE = ["window", "summary", "retrieval", "hybrid"]
 
@@ -43,8 +43,8 @@ def eval_(
     if example:
         return say(yaml.safe_dump(story.example(), sort_keys=False, width=120).rstrip())
     from gateway.evaluation.chats import chat_of, read_chats
+    from gateway.evaluation.recall import Evaluation
     from gateway.evaluation.sandbox import open_bench
-    from gateway.evaluation.scoring import Evaluation
 
     floors = {"recall": _floor("--min-recall", min_recall), "right": _floor("--min-right", min_right)}
     if file is None:

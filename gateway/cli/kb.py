@@ -11,14 +11,14 @@ import typer
 
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
 from gateway.cli.terminal import progress_bar, say, say_json, say_table, when
-from gateway.config.loading import Config, load
-from gateway.failure import Failure
+from gateway.config.loader import Config, load
+from gateway.core.errors import Failure
 from policies.schema import units
 
 if TYPE_CHECKING:
-    from gateway.knowledge.adding import Report
+    from gateway.knowledge.ingest import Report
     from gateway.knowledge.lookup import Lookup
-    from gateway.search.models import Models
+    from gateway.search_models.client import Models
 
 Collection = Annotated[str, typer.Option("--collection", metavar="NAME", help="As policies name it.")]
 Collections = Annotated[
@@ -49,11 +49,11 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add files. For a folder that was added before: update what changed, and remove what is gone."""
-    from gateway.bundled import load_counter
-    from gateway.knowledge.adding import Adding
+    from gateway.core.bundled import load_counter
     from gateway.knowledge.catalogue import Catalogue, checked_collection
     from gateway.knowledge.folders import add_paths
     from gateway.knowledge.formats import encoding_named
+    from gateway.knowledge.ingest import Adding
     from gateway.store.store import open_store
 
     if alias is not None and len(paths) > 1:
@@ -110,11 +110,13 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Show the passages that a question finds, with their scores."""
-    from gateway.knowledge import operating
+    from gateway.knowledge import operator_search
 
     async def run() -> None:
         async with _searching(config, store) as (lookup, models, loaded):
-            found = await operating.search(lookup, models, loaded, " ".join(question), collection or [], policy, limit)
+            found = await operator_search.search(
+                lookup, models, loaded, " ".join(question), collection or [], policy, limit
+            )
         if as_json:
             return say_json(found)
         for hit in found["hits"]:
@@ -130,12 +132,12 @@ def embed(
     collection: Collections = None, policy: PolicyName = None, config: ConfigPath = None, store: StoreUrl = None
 ) -> None:
     """Make the missing vectors now. A running gateway does this by itself."""
-    from gateway.knowledge import operating
+    from gateway.knowledge import operator_search
 
     async def run() -> None:
         async with _searching(config, store) as (lookup, _, loaded):
             with progress_bar("Embedding") as progress:
-                done = await operating.embed(lookup, loaded, collection or [], policy, progress)
+                done = await operator_search.embed(lookup, loaded, collection or [], policy, progress)
         say(f"All {done:,} passages have vectors.")
 
     asyncio.run(run())
@@ -189,7 +191,7 @@ def _say_report(collection: str, report: "Report") -> None:
 @asynccontextmanager
 async def _searching(config: Path | None, store: str | None) -> AsyncIterator[tuple["Lookup", "Models", Config]]:
     from gateway.knowledge.lookup import Lookup
-    from gateway.search.models import Models
+    from gateway.search_models.client import Models
     from gateway.upstreams.pool import Upstreams
 
     loaded = load(source_of(config, store))

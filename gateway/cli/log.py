@@ -9,8 +9,8 @@ import typer
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store
 from gateway.cli.snapshot_view import say_snapshot, session_name
 from gateway.cli.terminal import say, say_json, say_table, when
-from gateway.failure import Failure
-from policies.jsontext import Json
+from gateway.core.errors import Failure
+from policies.text.jsontext import Json
 
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many of the newest.")]
 
@@ -38,14 +38,14 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List the newest requests: tokens in the whole history, tokens sent, and how each ended."""
-    from gateway.snapshots.listing import Which, period_start, recent_snapshots, sampled_snapshots
+    from gateway.snapshots.queries import Which, period_start, recent_snapshots, sampled_snapshots
 
     if sample and follow:
         raise Failure("--sample is drawn once, so it does not go with --follow.")
     which, start = Which(session, tenant, user), period_start(since or "all")
 
     async def export(size: int) -> None:
-        from gateway.snapshots.reading import load_snapshot
+        from gateway.snapshots.snapshot import load_snapshot
 
         async with existing_store(config, store) as opened:
             rows = await sampled_snapshots(opened.database, which, size, policy=policy, failed=failed, start=start)
@@ -93,8 +93,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model saw in one request, what it did not, and why."""
-    from gateway.snapshots.listing import Which, find_snapshot, newest_snapshot
-    from gateway.snapshots.reading import load_snapshot
+    from gateway.snapshots.queries import Which, find_snapshot, newest_snapshot
+    from gateway.snapshots.snapshot import load_snapshot
 
     which = Which(session, tenant, user)
     if snapshot is not None and which != Which():
@@ -122,7 +122,7 @@ def sessions(
     as_json: AsJson = False,
 ) -> None:
     """List the sessions that were last active."""
-    from gateway.snapshots.listing import Which, recent_sessions
+    from gateway.snapshots.queries import Which, recent_sessions
 
     async def run() -> list[Json]:
         async with existing_store(config, store) as opened:

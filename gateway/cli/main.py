@@ -8,17 +8,17 @@ from importlib import import_module
 import typer
 
 from gateway.cli.terminal import say
-from gateway.failure import Failure
+from gateway.core.errors import Failure
 
 _COMMANDS = {
-    "serving": ("serve", "demo"),
-    "configuring": ("init", "check", "schema"),
+    "serve": ("serve", "demo"),
+    "config": ("init", "check", "schema"),
     "log": ("logs", "show", "sessions"),
     "why": ("why",),
     "preview": ("preview",),
     "replay": ("replay",),
     "evaluate": ("eval",),
-    "observing": ("stats", "inspector"),
+    "stats": ("stats", "inspector"),
     "data": ("export", "import", "delete", "move", "backup", "compact"),
 }
 """By module. Each is the function of that name, with an underscore after it where Python has taken the name."""

@@ -12,14 +12,14 @@ from gateway.cli import trials
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId
 from gateway.cli.snapshot_view import say_snapshot
 from gateway.cli.terminal import say_json
-from gateway.failure import Failure
-from policies.jsontext import Json, dumps
+from gateway.core.errors import Failure
+from policies.text.jsontext import Json, dumps
 
 if TYPE_CHECKING:
+    from gateway.core.identity import Identity
     from gateway.evaluation.sandbox import Bench
-    from gateway.sessions.identity import Identity
-    from gateway.snapshots.listing import Which
-    from gateway.snapshots.reading import Snapshot
+    from gateway.snapshots.queries import Which
+    from gateway.snapshots.snapshot import Snapshot
 
 
 def preview(
@@ -38,14 +38,14 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model would be sent for a request. It calls no model and changes nothing."""
-    from gateway.debugging.preview import preview as planned
+    from gateway.core.api_errors import Refusal
+    from gateway.core.bodies import json_object
     from gateway.evaluation.files import read_text
     from gateway.evaluation.recorded import chosen_policy, routed_on
     from gateway.evaluation.sandbox import open_bench
-    from gateway.proxy.body import json_object
-    from gateway.proxy.call import as_received, parse_call
-    from gateway.refusals import Refusal
-    from gateway.snapshots.listing import Which
+    from gateway.explain.preview import preview as planned
+    from gateway.sessions.request import as_received, parse_call
+    from gateway.snapshots.queries import Which
 
     if (file is None) == (message is None):
         raise Failure("Give a request as a file, or the next message with --message.")
@@ -89,10 +89,10 @@ def preview(
 
 async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", "Snapshot | None"]:
     """A recorded session's identity, and its last request that was answered."""
-    from gateway.sessions.identity import Identity
-    from gateway.snapshots.listing import find_snapshot, one_session, recent_snapshots
-    from gateway.snapshots.reading import load_snapshot
-    from policies.budget import ModelLimit
+    from gateway.core.identity import Identity
+    from gateway.snapshots.queries import find_snapshot, one_session, recent_snapshots
+    from gateway.snapshots.snapshot import load_snapshot
+    from policies.planner.budget import ModelLimit
 
     database = bench.store.database
     session = await one_session(database, which)

@@ -10,9 +10,9 @@ from gateway.cli import trials
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId
 from gateway.cli.terminal import say, say_json, say_table
 from gateway.cli.trials import Figure, shown_percent
-from gateway.debugging.findings import counted
-from gateway.failure import Failure
-from policies.jsontext import Json
+from gateway.core.errors import Failure
+from gateway.explain.findings import counted
+from policies.text.jsontext import Json
 
 _NEWEST = 20
 
@@ -45,7 +45,7 @@ def replay(
     from gateway.evaluation.recorded import load_session
     from gateway.evaluation.replay import Replay
     from gateway.evaluation.sandbox import open_bench
-    from gateway.snapshots.listing import Which, recent_sessions
+    from gateway.snapshots.queries import Which, recent_sessions
 
     if file and (session or user):
         raise Failure("Give a file, or choose recorded sessions with --session or --user, but not both.")

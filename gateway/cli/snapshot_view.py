@@ -3,8 +3,8 @@
 import textwrap
 
 from gateway.cli.terminal import one_line, say, when
-from policies.jsontext import Json
-from policies.messages import calls_of, media_of, text_of
+from policies.dialects.chat import calls_of, media_of, text_of
+from policies.text.jsontext import Json
 
 _LONGEST_LIST = 12
 

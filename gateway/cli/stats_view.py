@@ -4,8 +4,8 @@ import shutil
 import textwrap
 
 from gateway.cli.terminal import one_line, say, say_table, when
-from gateway.debugging.findings import counted
-from policies.jsontext import Json
+from gateway.explain.findings import counted
+from policies.text.jsontext import Json
 
 
 def say_report(report: Json) -> None:

@@ -14,8 +14,8 @@ from gateway.cli.terminal import one_line, say, say_json, say_table
 from gateway.config.live import LiveConfig
 
 if TYPE_CHECKING:
-    from gateway.sessions.amending import SessionSummary
-    from policies.checkpoint import Entry
+    from gateway.data.summaries import SessionSummary
+    from policies.thread.checkpoint import Entry
 
 Session = Annotated[str, typer.Argument(help="A session's id or key.")]
 
@@ -81,9 +81,9 @@ def rebuild(
 async def _opened(
     session: str, config: Path | None, store: str | None, upstream: str | None = None
 ) -> AsyncIterator["SessionSummary"]:
-    from gateway.runtime import open_runtime
-    from gateway.sessions.amending import summary_of
-    from gateway.snapshots.listing import Which
+    from gateway.data.summaries import summary_of
+    from gateway.pipeline.runtime import open_runtime
+    from gateway.snapshots.queries import Which
 
     source = source_of(config, store, {"upstream.base_url": upstream})
     async with open_runtime(LiveConfig(source), create=False) as runtime:

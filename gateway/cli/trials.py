@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from gateway.cli.options import source_of
 from gateway.cli.terminal import progress_bar
-from gateway.config.loading import Config, load
-from gateway.config.mistakes import unknown
-from gateway.failure import Failure
+from gateway.config.loader import Config, load
+from gateway.config.validation import unknown
+from gateway.core.errors import Failure
 from policies.schema.policy import Policy
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def caller_of(
     config: Config, headers: Sequence[str] | None, tenant: str | None, model: str | None, key: str | None = None
 ) -> "Caller":
     from gateway.evaluation.chats import Caller
-    from gateway.proxy.call import as_received
+    from gateway.sessions.request import as_received
 
     sent = {"authorization": f"Bearer {key}"} if key else {}
     for header in headers or ():

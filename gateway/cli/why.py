@@ -9,9 +9,9 @@ import typer
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store, source_of
 from gateway.cli.snapshot_view import session_name
 from gateway.cli.terminal import say, say_json, when
-from gateway.config.loading import load
-from gateway.debugging.findings import Finding
-from policies.jsontext import Json
+from gateway.config.loader import load
+from gateway.explain.findings import Finding
+from policies.text.jsontext import Json
 
 _LABELS = {"verdict": "now"}
 _STYLES = {"verdict": "bold", "cause": "yellow", "fix": "green", "note": "dim"}
@@ -29,9 +29,9 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Say where a text was said, when the model saw it, why it left, and which setting would have kept it."""
-    from gateway.bundled import load_counter
-    from gateway.debugging.why import Why
-    from gateway.snapshots.listing import Which
+    from gateway.core.bundled import load_counter
+    from gateway.explain.why import Why
+    from gateway.snapshots.queries import Which
 
     async def run() -> Json:
         async with existing_store(config, store) as opened:

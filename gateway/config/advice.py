@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gateway.config.document import Place
-from gateway.config.loading import Config
-from policies.reachability import covers, why_impossible
+from gateway.config.loader import Config
+from policies.routing.reachability import covers, why_impossible
 from policies.schema.policy import Policy
 
 

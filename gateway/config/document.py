@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from gateway.failure import Failure
+from gateway.core.errors import Failure
 
 Place = tuple[str | int, ...]
 

@@ -5,7 +5,7 @@ import ipaddress
 import logging
 
 from gateway.config.document import ConfigError
-from gateway.config.loading import Config, build
+from gateway.config.loader import Config, build
 from gateway.config.source import Source
 
 log = logging.getLogger(__name__)

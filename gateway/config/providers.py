@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gateway.config.mistakes import validated
 from gateway.config.source import Source
-from policies.budget import USABLE_SHARE
+from gateway.config.validation import validated
+from policies.planner.budget import USABLE_SHARE
 from policies.schema.values import Bytes, Seconds, Settings, Share, Texts, Tokens
 
 

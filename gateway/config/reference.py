@@ -10,10 +10,10 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from gateway.config.mistakes import models_in
 from gateway.config.schema import ConfigFile
-from policies.jsontext import Json, dumps
+from gateway.config.validation import models_in
 from policies.schema.values import Settings
+from policies.text.jsontext import Json, dumps
 
 _INTRODUCTION = """\
 # Config reference

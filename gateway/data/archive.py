@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import BigInteger, Column, Table
 
+from gateway.core.errors import Failure
 from gateway.data.layout import session_tables
-from gateway.failure import Failure
 from gateway.store.rows import Row
 from gateway.store.tables import AnyText, pins, prompts, sessions
-from gateway.store.upgrading import formats
-from policies.jsontext import dumps, loads
+from gateway.store.upgrade import formats
+from policies.text.jsontext import dumps, loads
 
 _KIND = "ctxmode-export"
 _LONGEST_HEADER = 4096

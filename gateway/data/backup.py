@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from gateway.core.errors import Failure
 from gateway.data.files import new_private_file
-from gateway.failure import Failure
 from gateway.store.database import Database, StoreError
 
 

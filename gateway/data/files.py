@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gateway.failure import Failure
+from gateway.core.errors import Failure
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 
 from gateway.config.live import LiveConfig
 from gateway.data import reserve
-from gateway.data.deleting import being_deleted, erase
+from gateway.data.deletion import being_deleted, erase
 from gateway.data.retention import expire
-from gateway.data.scrubbing import empty_log, scrub
+from gateway.data.scrub import empty_log, scrub
 from gateway.sessions.cache import SessionCache
 from gateway.store.data_tables import deletions
 from gateway.store.database import StoreError

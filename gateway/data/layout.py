@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from sqlalchemy import MetaData, Table
 
 from gateway import store
-from gateway.sessions.identity import Identity
+from gateway.core.identity import Identity
 from gateway.store.rows import Row
 from gateway.store.tables import metadata
 

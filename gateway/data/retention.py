@@ -2,9 +2,9 @@
 
 from sqlalchemy import ColumnElement, FromClause, exists
 
-from gateway.data.deleting import erase
+from gateway.data.deletion import erase
 from gateway.data.layout import OWNER_COLUMNS
-from gateway.data.scrubbing import scrub
+from gateway.data.scrub import scrub
 from gateway.store.database import Database
 from gateway.store.tables import pins, sessions
 

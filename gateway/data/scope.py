@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, false, select, union
 
+from gateway.core.errors import Failure
 from gateway.data.layout import OWNER_COLUMNS
-from gateway.failure import Failure
-from gateway.snapshots.listing import NotFound
+from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
 from gateway.store.tables import pins, sessions
 

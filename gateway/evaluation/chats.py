@@ -9,15 +9,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config.loading import Config
-from gateway.config.mistakes import unknown
+from gateway.config.loader import Config
+from gateway.config.validation import unknown
+from gateway.core.api_errors import Refusal
+from gateway.core.errors import Failure
+from gateway.core.identity import Identity
 from gateway.evaluation.files import records_in
-from gateway.failure import Failure
-from gateway.proxy.call import Call, parse_call
-from gateway.refusals import Refusal
-from gateway.sessions.identity import Identity
-from policies.jsontext import Json, dumps
-from policies.messages import SYSTEM_ROLES, InvalidMessage, check
+from gateway.sessions.request import Call, parse_call
+from policies.dialects.chat import SYSTEM_ROLES, InvalidMessage, check
+from policies.text.jsontext import Json, dumps
 
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
 

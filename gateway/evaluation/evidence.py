@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from policies.jsontext import Json
-from policies.memory.facts import facts_of
-from policies.memory.values import INCIDENTAL
-from policies.messages import Thread, calls_of, text_of
-from policies.results.mentions import names_of
+from policies.dialects.chat import calls_of, text_of
+from policies.summary.facts import facts_of
+from policies.summary.values import INCIDENTAL
+from policies.text.jsontext import Json
+from policies.thread.messages import Thread
+from policies.tool_results.mentions import names_of
 
 
 class Prompt:

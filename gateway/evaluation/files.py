@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from gateway.config.document import CUT_BY_COMMENT, check_spaces
-from gateway.failure import Failure
+from gateway.core.errors import Failure
 
 _CUT_BY_COMMA = "a comma ends a text inside [ ] or { }. Put the text in quotes, or a space after a comma between two."
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gateway.evaluation.offline import REPLY_SHARE
 from gateway.evaluation.sandbox import Bench
-from gateway.proxy.attempt import Attempt
+from gateway.pipeline.attempt import Attempt
 from gateway.store.rows import Row
 
 _MOST = 12

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from gateway.sessions.identity import Identity
-from gateway.sessions.summariser import Order, Result, Summariser
+from gateway.core.identity import Identity
+from gateway.pipeline.summariser import Order, Result, Summariser
 from gateway.upstreams.discovery import Probe
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.pool import Upstreams
 from gateway.upstreams.target import Target
-from policies.budget import ModelLimit
-from policies.checkpoint import Summary
-from policies.messages import tokens_of
+from policies.dialects.chat import tokens_of
+from policies.planner.budget import ModelLimit
+from policies.thread.checkpoint import Summary
 
 REPLY_SHARE = 0.1
 """How long a summariser's reply is taken to be, beside its request."""

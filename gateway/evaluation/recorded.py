@@ -7,19 +7,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from gateway.config.loading import Config
-from gateway.proxy.call import Call, as_received
-from gateway.sessions.identity import Identity
+from gateway.config.loader import Config
+from gateway.core.identity import Identity
+from gateway.sessions.request import Call, as_received
 from gateway.snapshots.detail import LayerRecord
-from gateway.snapshots.reading import Snapshot, assembled
+from gateway.snapshots.snapshot import Snapshot, assembled
 from gateway.store import tables
 from gateway.store.queries import prompts_of
 from gateway.store.rows import Row, message_from
 from gateway.store.store import Store
-from policies.items import Pin
-from policies.jsontext import Json, dumps
-from policies.messages import split_system
+from policies.candidates import Pin
+from policies.dialects.chat import split_system
 from policies.schema.policy import History
+from policies.text.jsontext import Json, dumps
 
 _CHOSEN = "the X-Context-Policy header"
 _NOT_THE_POLICYS = ("marks a client", "X-Context-History")

@@ -12,13 +12,13 @@ from gateway.evaluation.notes import Notes
 from gateway.evaluation.recorded import RecordedSession, pins_in
 from gateway.evaluation.sandbox import Bench, Sandbox
 from gateway.evaluation.totals import Parts, Sent, Totals, rates_for
-from gateway.proxy.attempt import Attempt
-from gateway.proxy.call import Call
-from gateway.snapshots.reading import Snapshot
+from gateway.pipeline.attempt import Attempt
+from gateway.sessions.request import Call
+from gateway.snapshots.snapshot import Snapshot
 from gateway.upstreams.tariffs import Tariff, tariffs
-from policies.budget import ModelLimit
 from policies.cost import PromptCache, Rates
-from policies.jsontext import Json
+from policies.planner.budget import ModelLimit
+from policies.text.jsontext import Json
 
 
 class _Request(Struct, frozen=True):

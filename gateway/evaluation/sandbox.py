@@ -7,28 +7,28 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.bundled import load_counter
-from gateway.config.loading import Config
+from gateway.config.loader import Config
+from gateway.core.bundled import load_counter
 from gateway.evaluation.offline import RecordedLimits, SilentSummariser
-from gateway.evaluation.readying import Readying
 from gateway.evaluation.scratch import ScratchStore
-from gateway.proxy.attempt import Attempt, Planner
-from gateway.proxy.call import Call
-from gateway.search.searcher import Searcher
-from gateway.sessions.advancing import Turn
+from gateway.evaluation.warmup import Readying
+from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.commit import Turn
+from gateway.pipeline.snapshot_rows import add_system, add_thread
+from gateway.pipeline.summariser import Summariser
+from gateway.pipeline.summary_jobs import Summaries
+from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
-from gateway.sessions.summaries import Summaries
-from gateway.sessions.summariser import Summariser
-from gateway.snapshots.writing import add_system, add_thread
+from gateway.sessions.request import Call
 from gateway.store.rows import Rows
 from gateway.store.store import Store, open_store
 from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
-from policies.items import Pin
-from policies.jsontext import Json
-from policies.messages import extend
-from policies.tokens import Count
+from policies.candidates import Pin
+from policies.text.jsontext import Json
+from policies.text.tokens import Count
+from policies.thread.messages import extend
 
 AS_ROUTED = "(as routed)"
 _MEMORY = 2**40

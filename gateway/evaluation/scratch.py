@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from gateway.sessions.identity import Identity
+from gateway.core.identity import Identity
 from gateway.store.reader import Cut, Node, Reader
 from gateway.store.rows import Row, Rows, decoded, message_from
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
-from policies.checkpoint import Entry
-from policies.items import Pin
-from policies.jsontext import Json, loads
-from policies.messages import Thread
+from policies.candidates import Pin
+from policies.text.jsontext import Json, loads
+from policies.thread.checkpoint import Entry
+from policies.thread.messages import Thread
 
 Parts = dict[str, tuple[float, tuple[Entry, ...]]]
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariffs
 from policies.cost import PromptCache, Rates, Usage
-from policies.jsontext import Json
-from policies.messages import calls_of, media_of, text_of, tokens_of
-from policies.tokens import REQUEST_FRAMING, Count, prompt_fields
+from policies.dialects.chat import calls_of, media_of, text_of, tokens_of
+from policies.text.jsontext import Json
+from policies.text.tokens import REQUEST_FRAMING, Count, prompt_fields
 
 Tier = tuple[str, int]
 """A model, and the size of prompt above which one of its prices holds."""

@@ -1,7 +1,7 @@
 """Stored text, in pieces that a page can take. Media are named and never sent."""
 
-from policies.jsontext import Json, dumps
-from policies.messages import calls_of, media_of, text_of
+from policies.dialects.chat import calls_of, media_of, text_of
+from policies.text.jsontext import Json, dumps
 
 FIRST_PIECE = 700
 FURTHER_PIECE = 50_000

@@ -5,17 +5,17 @@ from itertools import groupby
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from gateway.background import computed
+from gateway.core.tasks import computed
 from gateway.inspector.passages import FIRST_PIECE, passage, written_out
 from gateway.inspector.sessions import number_of
-from gateway.snapshots.listing import find_snapshot, is_switch, overview, snapshot_query
-from gateway.snapshots.reading import Snapshot, load_snapshot
+from gateway.snapshots.queries import find_snapshot, is_switch, overview, snapshot_query
+from gateway.snapshots.snapshot import Snapshot, load_snapshot
 from gateway.store.queries import moved_chat_on
 from gateway.store.rows import encoded
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
-from policies.jsontext import Json, loads
-from policies.messages import InvalidMessage, check
+from policies.dialects.chat import InvalidMessage, check
+from policies.text.jsontext import Json, loads
 
 _PLAIN = ("route", "matched", "follows", "history", "history_rule", "budget_reason", "window", "ratio")
 

@@ -10,13 +10,12 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from gateway.admin.guard import admin_route
+from gateway.api.admin_guard import admin_route
+from gateway.core.api_errors import bad_request, json_response
 from gateway.inspector import sessions, threads
 from gateway.inspector.requests import open_request, request_page
-from gateway.refusals import bad_request, json_response
-from gateway.runtime import Runtime
+from gateway.pipeline.runtime import Runtime
 from gateway.stats.report import report
-from gateway.stats.scraping import metrics
 
 _STATIC = Path(__file__).with_name("static")
 # Named here, since the system's own table may call a module plain text, which browsers refuse to run.
@@ -58,7 +57,6 @@ def routes() -> list[BaseRoute]:
     return [
         Route("/inspector", file),
         Route("/inspector/static/{name:path}", file),
-        Route("/metrics", metrics),
         _json(
             "/admin/stats",
             lambda r, asked: report(r.store.database, r.config.current.settings, asked.since, series=True),

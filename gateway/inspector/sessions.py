@@ -4,14 +4,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, ScalarSelect, Select, func, or_, select
 
-from gateway.background import computed
+from gateway.core.tasks import computed
 from gateway.snapshots.detail import Detail
-from gateway.snapshots.listing import Which, is_switch, one_session, overview, session_overview
+from gateway.snapshots.queries import Which, is_switch, one_session, overview, session_overview
 from gateway.store.database import Database
 from gateway.store.queries import text_with_id
 from gateway.store.rows import decoded
 from gateway.store.tables import AnyText, messages, sessions, snapshots, texts
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 SESSIONS_A_PAGE = 30
 REQUESTS_A_PAGE = 500

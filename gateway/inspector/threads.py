@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from gateway.background import computed
-from gateway.debugging.needle import Needle
+from gateway.core.tasks import computed
+from gateway.explain.needle import Needle
 from gateway.inspector.passages import FURTHER_PIECE, passage, written_out
 from gateway.inspector.requests import parts_of
-from gateway.snapshots.listing import NotFound
-from gateway.snapshots.reading import Snapshot
+from gateway.snapshots.queries import NotFound
+from gateway.snapshots.snapshot import Snapshot
 from gateway.store.queries import path_to, text_with_id
 from gateway.store.rows import message_from
 from gateway.store.store import Store
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 _MOST_FOUND = 1000
 _OF_A_BLOCK = 260

@@ -13,14 +13,14 @@ from msgspec.structs import fields
 from sqlalchemy import Table, bindparam, delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.failure import Failure
-from gateway.snapshots.listing import NotFound
+from gateway.core.errors import Failure
+from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
 from gateway.store.rows import Row, encoded
 from gateway.store.search_tables import kb_collections, kb_documents, kb_leases, kb_vectors
-from policies.documents.document import COLUMNS, Document
-from policies.documents.postings import Postings, analysis, postings_of
-from policies.jsontext import digest, loads
+from policies.knowledge.document import COLUMNS, Document
+from policies.knowledge.postings import Postings, analysis, postings_of
+from policies.text.jsontext import digest, loads
 
 _PAGE = 1000
 _LONGEST_NAME = 500

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gateway.failure import Failure
-from gateway.knowledge.adding import Adding
+from gateway.core.errors import Failure
 from gateway.knowledge.catalogue import is_name
 from gateway.knowledge.formats import Unreadable, is_supported
+from gateway.knowledge.ingest import Adding
 from gateway.store.database import StoreError
 
 _NOT_DOCUMENTS = ("node_modules", "__pycache__", "__MACOSX", "site-packages")

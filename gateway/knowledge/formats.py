@@ -4,8 +4,8 @@ import codecs
 import re
 from pathlib import PurePosixPath
 
-from gateway.failure import Failure
-from policies.documents.document import Part
+from gateway.core.errors import Failure
+from policies.knowledge.document import Part
 
 UTF8 = "utf-8"
 _MARKDOWN = (".md", ".markdown", ".mdx")

@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from gateway.background import Tasks
+from gateway.core.tasks import Tasks
 from gateway.knowledge.catalogue import Catalogue, Entry, document_from
 from gateway.store.database import StoreError
 from gateway.store.store import Store
-from policies.documents.shelf import Shelf, Shelving
+from policies.knowledge.index import Shelf, Shelving
 
 log = logging.getLogger(__name__)
 

@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from gateway.background import computed
-from gateway.config.loading import Config
-from gateway.knowledge.embedding import Embedding
+from gateway.config.loader import Config
+from gateway.core.tasks import computed
 from gateway.knowledge.library import Library
-from gateway.search.inquiry import Inquiry
-from gateway.search.models import Models
-from gateway.search.running import Unavailable
+from gateway.knowledge.vector_jobs import Embedding
+from gateway.search_models.client import Models
+from gateway.search_models.inquiry import Inquiry
+from gateway.search_models.local import Unavailable
 from gateway.store.store import Store
-from policies.documents.finding import CANDIDATES, Found, find
-from policies.documents.shelf import Shelf
+from policies.knowledge.index import Shelf
+from policies.knowledge.search import CANDIDATES, Found, find
+from policies.retrieval.query import read
 from policies.schema.search import EmbeddingSettings, RerankSettings, Search
-from policies.search.bm25 import Singles
-from policies.search.fusion import reordered
-from policies.search.query import read
+from policies.text.bm25 import Singles
+from policies.text.fusion import reordered
 
 _MANY_PASSAGES = 20_000
 _LEAST_RERANKED = 3

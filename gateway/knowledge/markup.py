@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled_out
-from policies.documents.document import Part
+from policies.knowledge.document import Part
 
 _FRONT_MATTER = r"---[ \t]*\n(?=[\w-]+:)(?:.*\n){1,100}?---[ \t]*(?:\n|\Z)"
 _UNSEEN = "script, style, template, noscript, svg, nav, [hidden], [role=navigation], a.headerlink"

@@ -11,8 +11,8 @@ import pypdfium2 as pdfium
 from rich.cells import cell_len
 
 from gateway.knowledge.formats import Unreadable
-from policies.documents.document import Part
-from policies.search.terms import HAN
+from policies.knowledge.document import Part
+from policies.text.terms import HAN
 
 _ENCRYPTED = (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
 _NO_MEANING = "[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]"

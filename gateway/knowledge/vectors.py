@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from sqlalchemy import or_, select
 
 from gateway.knowledge.catalogue import passage_key
-from gateway.search.replies import packed, unpacked
-from gateway.search.running import Unavailable
+from gateway.search_models.local import Unavailable
+from gateway.search_models.replies import packed, unpacked
 from gateway.store.database import Database
 from gateway.store.search_tables import kb_collections, kb_documents, kb_leases, kb_vectors
-from policies.documents.document import Document
-from policies.documents.shelf import Shelf
-from policies.search.bm25 import Singles
+from policies.knowledge.document import Document
+from policies.knowledge.index import Shelf
+from policies.text.bm25 import Singles
 
 _LEASE = 90
 _READ_PASSAGES, _READ_DOCUMENTS = 2000, 200

@@ -13,7 +13,7 @@ from docx.oxml.ns import qn
 from gateway.knowledge.formats import Unreadable
 from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, spelled_out
 from gateway.knowledge.word_lists import Numbering
-from policies.documents.document import Part
+from policies.knowledge.document import Part
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 """Word wraps a file in this older container when it encrypts it."""

@@ -1,1 +1,1 @@
-"""Whose conversation a request belongs to, what it has said so far, and the work that is done for it between turns."""
+"""Reads a request, and works out which session and thread it belongs to."""

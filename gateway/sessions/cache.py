@@ -11,15 +11,15 @@ from operator import ne
 
 from cachetools import TTLCache
 
-from gateway.proxy.resent import Opening
-from gateway.search.remembered import Remembered
+from gateway.sessions.resent_body import Opening
+from gateway.sessions.search_cache import Remembered
 from gateway.store.state import SessionState, Tip
-from policies.checkpoint import Checkpoint, Summary
-from policies.history import lightened
-from policies.items import Pin
-from policies.jsontext import Json, dumps
-from policies.messages import Thread
-from policies.search.history import HistoryIndex
+from policies.candidates import Pin
+from policies.retrieval.index import HistoryIndex
+from policies.text.jsontext import Json, dumps
+from policies.thread.checkpoint import Checkpoint, Summary
+from policies.thread.history import lightened
+from policies.thread.messages import Thread
 
 _IDLE_SECONDS = 3600
 _MOST_BRANCHES = 8

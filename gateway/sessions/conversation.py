@@ -6,10 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.proxy.call import Call
-from gateway.refusals import Refusal
+from gateway.core.api_errors import Refusal
+from gateway.core.identity import Identity
 from gateway.sessions.cache import Branch, Memory, SessionCache
-from gateway.sessions.identity import Identity
+from gateway.sessions.request import Call
 from gateway.sessions.threads import Threads
 from gateway.store.database import StoreError
 from gateway.store.queries import snapshots_among
@@ -17,8 +17,14 @@ from gateway.store.reader import Cut
 from gateway.store.state import Aside, SessionState, Tip
 from gateway.store.store import Store
 from gateway.store.writer import Write
-from policies.checkpoint import Checkpoint
-from policies.history import (
+from policies.candidates import Pin
+from policies.dialects.chat import text_of
+from policies.schema.policy import Policy
+from policies.text.jsontext import Json, digest
+from policies.text.similarity import is_same_prompt, without_figures
+from policies.text.tokens import Count
+from policies.thread.checkpoint import Checkpoint
+from policies.thread.history import (
     Joined,
     continues,
     guess,
@@ -29,12 +35,7 @@ from policies.history import (
     moved_to,
     through_last_reply,
 )
-from policies.items import Pin
-from policies.jsontext import Json, digest
-from policies.likeness import is_same_prompt, without_figures
-from policies.messages import Thread, text_of
-from policies.schema.policy import Policy
-from policies.tokens import Count
+from policies.thread.messages import Thread
 
 _MOST_EDITS = 2
 """More lone messages in a row that are all alike come from a template, not from someone who is editing."""

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
-from gateway.sessions.identity import Identity
-from gateway.sessions.naming import header_id
+from gateway.core.identity import Identity
+from gateway.core.session_ids import header_id
 from gateway.store.rows import Row, encoded
-from policies.checkpoint import Entry
-from policies.memory.record import is_struck
-from policies.messages import Thread
 from policies.schema.summary import ProfileSettings
+from policies.summary.record import is_struck
+from policies.thread.checkpoint import Entry
+from policies.thread.messages import Thread
 
 _MOST_EARLIER = 100
 

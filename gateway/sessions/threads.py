@@ -1,14 +1,14 @@
 """Gets a session's threads and system prompt, from the worker's memory where it can and from the store where not."""
 
-from gateway.background import computed
+from gateway.core.tasks import computed
 from gateway.sessions.cache import Branch, Memory
 from gateway.store.database import StoreError
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
-from policies.jsontext import Json, dumps
-from policies.messages import Message, Thread, extend
-from policies.search.history import HistoryIndex
-from policies.tokens import Count
+from policies.retrieval.index import HistoryIndex
+from policies.text.jsontext import Json, dumps
+from policies.text.tokens import Count
+from policies.thread.messages import Message, Thread, extend
 
 _LONG_MESSAGES, _LONG_BYTES = 100, 40_000
 

@@ -9,12 +9,13 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
-from gateway.proxy.call import Call
+from gateway.sessions.request import Call
 from gateway.store.database import StoreError
 from gateway.store.store import Store
-from policies.history import through_last_reply
-from policies.jsontext import Json, digest, dumps
-from policies.messages import Message, Thread, calls_of, media_of, text_of
+from policies.dialects.chat import calls_of, media_of, text_of
+from policies.text.jsontext import Json, digest, dumps
+from policies.thread.history import through_last_reply
+from policies.thread.messages import Message, Thread
 
 _TITLE = 80
 _ENDS = 4

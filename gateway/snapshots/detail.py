@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
-from policies.cache_marks import CacheMark
-from policies.marks import Fate
+from policies.planner.cache_marks import CacheMark
+from policies.planner.marks import Fate
 
 
 class ItemRecord(Struct, frozen=True, array_like=True):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from sqlalchemy import Select, case, select
 
-from gateway.stats.counting import count_call, count_request
+from gateway.stats.counts import count_call, count_request
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.queries import moved_chat_on

@@ -1,8 +1,8 @@
 """Turns a tally into the figures that people read, and points out what deserves a look."""
 
-from gateway.stats.counting import LARGE_SYSTEM_PROMPT, SIZES
+from gateway.stats.counts import LARGE_SYSTEM_PROMPT, SIZES
 from gateway.stats.tally import Tally
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 REPEATED_QUESTIONS = 0.05
 _CHANGING_SYSTEM = 0.5

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 
 from sqlalchemy import select
 
-from gateway.background import computed
 from gateway.config.providers import Providers
+from gateway.core.tasks import computed
 from gateway.stats.backlog import MINUTE, Batch, Key, Place, counted_up_to, next_batch
-from gateway.stats.billing import priced
+from gateway.stats.bills import priced
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.rows import encoded
 from gateway.store.stats_tables import tallied, tallies
 from gateway.upstreams.catalogue import table
 from gateway.upstreams.tariffs import tariffs
-from policies.jsontext import loads
+from policies.text.jsontext import loads
 
 HOUR, DAY, ALL_TIME = 3600, 86400, 0
 LONGEST_PERIOD = {MINUTE: 3 * HOUR, HOUR: 2 * DAY, 6 * HOUR: 14 * DAY}

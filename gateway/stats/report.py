@@ -4,18 +4,18 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gateway.background import computed
 from gateway.config.providers import Providers
-from gateway.snapshots.listing import period_start
+from gateway.core.tasks import computed
+from gateway.snapshots.queries import period_start
 from gateway.stats import ledger
 from gateway.stats.backlog import MINUTE, Key
-from gateway.stats.billing import priced
+from gateway.stats.bills import priced
 from gateway.stats.figures import figures, headline
 from gateway.stats.ledger import DAY, LONGEST_PERIOD
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.upstreams.tariffs import tariffs
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 ASSUMPTIONS = (
     "Saved is what the untouched history would have cost, with its own cache hits, less the input that was sent and "

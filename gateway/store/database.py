@@ -14,7 +14,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError, DisconnectionError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from gateway.failure import Failure
+from gateway.core.errors import Failure
 
 _BUSY_SECONDS = 30
 _CONNECT_SECONDS = 5

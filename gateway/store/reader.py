@@ -7,17 +7,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import bindparam, null, select, union_all
 
-from gateway.sessions.identity import Identity
+from gateway.core.identity import Identity
 from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys
 from gateway.store.queries import path_to, text_with_id
 from gateway.store.rows import decoded, message_from, parts_in
 from gateway.store.state import SessionState
 from gateway.store.tables import AnyText, checkpoints, links, messages, pins, profiles, prompts, sessions, texts
-from policies.checkpoint import Checkpoint, Entry, Summary
-from policies.items import Pin
-from policies.jsontext import Json, loads
-from policies.messages import Thread
+from policies.candidates import Pin
+from policies.text.jsontext import Json, loads
+from policies.thread.checkpoint import Checkpoint, Entry, Summary
+from policies.thread.messages import Thread
 
 Cut = TypeVar("Cut", Checkpoint, Summary)
 

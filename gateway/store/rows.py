@@ -9,9 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.store.state import Tip
-from policies.checkpoint import Checkpoint, Summary
-from policies.jsontext import Json, digest, dumps, loads
-from policies.messages import Message, chain, is_text, text_of
+from policies.dialects.chat import is_text, text_of
+from policies.text.jsontext import Json, digest, dumps, loads
+from policies.thread.checkpoint import Checkpoint, Summary
+from policies.thread.messages import Message, chain
 
 T = TypeVar("T")
 Row = dict[str, Any]

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from policies.messages import Thread
-from policies.mode import Mode
+from policies.routing.mode import Mode
+from policies.thread.messages import Thread
 
 
 class Tip(Struct, frozen=True):

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from sqlalchemy import select
 
-from gateway.sessions.identity import Identity
+from gateway.core.identity import Identity
 from gateway.store import tables
-from gateway.store.batching import Batcher
+from gateway.store.batcher import Batcher
 from gateway.store.database import SILENT, Database, StoreError
-from gateway.store.pinned import Pinned
+from gateway.store.pin_index import Pinned
 from gateway.store.reader import Reader
 from gateway.store.state import SessionState
-from gateway.store.upgrading import upgrade
+from gateway.store.upgrade import upgrade
 from gateway.store.writer import Write, Writer
-from policies.items import Pin
+from policies.candidates import Pin
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import Insert, bindparam, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.sessions.identity import Identity
+from gateway.core.identity import Identity
 from gateway.store import tables
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError

@@ -5,9 +5,9 @@ from functools import cache, lru_cache
 import msgspec
 from msgspec import Struct
 
-from gateway.bundled import model_table_path
+from gateway.core.bundled import model_table_path
 from gateway.upstreams.target import Target
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 _PROVIDERS = {
     "openai.com": "openai",

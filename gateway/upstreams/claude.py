@@ -4,7 +4,7 @@ import re
 
 from gateway.upstreams.catalogue import listing_for, provider_of
 from gateway.upstreams.target import Target
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 _FIRST_TO_BIND_THINKING = (5, 1)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 _TIMEOUT = 2
 _LOADING_TIMEOUT = 300

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from gateway.access import CREDENTIAL_HEADERS
-from gateway.sessions.naming import CLIENT_SESSION_HEADERS
+from gateway.core.credentials import CREDENTIAL_HEADERS
+from gateway.core.session_ids import CLIENT_SESSION_HEADERS
 from gateway.upstreams.target import Target
 
 HOP_BY_HOP = frozenset(

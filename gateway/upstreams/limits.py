@@ -8,13 +8,13 @@ from statistics import median_low
 
 from cachetools import LRUCache, TTLCache
 
-from gateway.sessions.identity import Identity
+from gateway.core.identity import Identity
 from gateway.upstreams.catalogue import listing_for
 from gateway.upstreams.discovery import Probe
-from gateway.upstreams.overflow import Overflow
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target
-from policies.budget import ModelLimit
+from policies.dialects.overflow import Overflow
+from policies.planner.budget import ModelLimit
 
 _ASK_AGAIN, _ASK_AGAIN_AFTER_FAILURE = 60, 2
 _FORGET_OVERFLOW = 3600

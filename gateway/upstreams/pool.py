@@ -8,13 +8,13 @@ from typing import Any
 
 from cachetools import TLRUCache
 
-from gateway.refusals import Refusal
+from gateway.core.api_errors import Refusal
 from gateway.upstreams.litellm.upstream import LiteLLM
 from gateway.upstreams.relay import Relay
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.slots import Slots
 from gateway.upstreams.target import Target
-from policies.jsontext import Json, dumps, loads
+from policies.text.jsontext import Json, dumps, loads
 
 _PAUSE, _LONGEST_PAUSE = 10.0, 300.0
 

@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.config.live import is_loopback
-from gateway.refusals import Refusal
+from gateway.core.api_errors import Refusal
 from gateway.upstreams.headers import HOP_BY_HOP, headers_for
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target

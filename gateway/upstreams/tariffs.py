@@ -10,7 +10,7 @@ from gateway.config.providers import Price, Providers
 from gateway.upstreams.catalogue import row_for
 from gateway.upstreams.target import Target, target_for
 from policies.cost import USUAL_TERMS, CacheTerms
-from policies.jsontext import Json
+from policies.text.jsontext import Json
 
 _FIELDS = {
     "input": "input_cost_per_token",

@@ -4,10 +4,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from policies.checkpoint import Checkpoint
-from policies.documents.choosing import Chooser
-from policies.items import Block, Item, Offer, quote
-from policies.situation import Situation
+from policies.candidates import Block, Item, Offer, quote
+from policies.knowledge.selection import Chooser
+from policies.layers.plan_input import Situation
+from policies.thread.checkpoint import Checkpoint
 
 
 def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:

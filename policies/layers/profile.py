@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from policies.checkpoint import Checkpoint, Entry, Summary
-from policies.items import Block, Item, Offer
+from policies.candidates import Block, Item, Offer
+from policies.layers.plan_input import Situation
 from policies.layers.transcript import shown_whole
 from policies.layers.window import kept_before
-from policies.memory.facts import declaration_in, facts_of
-from policies.memory.lines import dated, line, priced
-from policies.memory.record import distinct, fitting, is_struck, ranked, said_in, wording
-from policies.messages import Message, Thread
 from policies.schema.summary import ProfileSettings
-from policies.situation import Situation
-from policies.tokens import Count
+from policies.summary.facts import declaration_in, facts_of
+from policies.summary.lines import dated, line, priced
+from policies.summary.record import distinct, fitting, is_struck, ranked, said_in, wording
+from policies.text.tokens import Count
+from policies.thread.checkpoint import Checkpoint, Entry, Summary
+from policies.thread.messages import Message, Thread
 
 
 def learned(

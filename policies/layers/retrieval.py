@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice, takewhile
 
-from policies.checkpoint import Checkpoint
-from policies.items import Item, Offer
+from policies.candidates import Item, Offer
+from policies.layers.plan_input import Situation
+from policies.layers.quotations import Quotations
+from policies.layers.space import space_for
 from policies.layers.transcript import shown_whole
 from policies.layers.window import kept_before
-from policies.messages import Message
-from policies.search.history import Hit, Recall
-from policies.search.quotations import Quotations
-from policies.situation import Situation
-from policies.space import space_for
+from policies.retrieval.index import Hit, Recall
+from policies.thread.checkpoint import Checkpoint
+from policies.thread.messages import Message
 
 # Need is a share of the layer's cap. These are the most for a follow-up and for a turn that asks nothing.
 _FOLLOW_UP, _REMARK = 0.3, 0.06

@@ -2,14 +2,13 @@
 
 from msgspec.structs import replace
 
-from policies.checkpoint import Checkpoint, Entry
-from policies.items import Block, Item, Offer
+from policies.candidates import Block, Item, Offer, select
+from policies.layers.plan_input import Situation
 from policies.layers.transcript import shown_whole
-from policies.memory.facts import facts_of
-from policies.memory.lines import dated, line
-from policies.memory.record import distinct, fitting, is_struck, ranked
-from policies.selection import select
-from policies.situation import Situation
+from policies.summary.facts import facts_of
+from policies.summary.lines import dated, line
+from policies.summary.record import distinct, fitting, is_struck, ranked
+from policies.thread.checkpoint import Checkpoint, Entry
 
 
 def freeze(situation: Situation, checkpoint: Checkpoint, room: int) -> tuple[Entry, ...]:

@@ -3,19 +3,19 @@
 Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
 """
 
-from policies.adapting import Shown
-from policies.checkpoint import Checkpoint
-from policies.items import Block, Item, Offer, quote
-from policies.messages import Message, media_of, text_of, tokens_of, with_text
-from policies.results.fitting import by_kind, head_and_tail
-from policies.results.mentions import has_tool_traffic, ranked, sought_by, topic_of, wording_of
-from policies.results.names import pick
-from policies.results.rules import applied, rule_for
-from policies.results.stubs import stub, without_media
+from policies.candidates import Block, Item, Offer, frame_tokens, quote
+from policies.dialects.chat import media_of, text_of, tokens_of, with_text, without_media
+from policies.layers.adaptation import Shown
+from policies.layers.plan_input import Situation
 from policies.schema.tool_results import ToolRule
-from policies.selection import frame_tokens
-from policies.situation import Situation
-from policies.steps import call_for
+from policies.thread.checkpoint import Checkpoint
+from policies.thread.messages import Message
+from policies.thread.steps import call_for
+from policies.tool_results.mentions import has_tool_traffic, ranked, sought_by, topic_of, wording_of
+from policies.tool_results.names import pick
+from policies.tool_results.rules import applied, rule_for
+from policies.tool_results.shorten import by_kind, head_and_tail
+from policies.tool_results.stubs import stub
 
 _NAMES_A_LINE = 64
 

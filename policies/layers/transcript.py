@@ -9,19 +9,18 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from policies.checkpoint import Checkpoint, Line, key_of
-from policies.excerpts import GAP, labelled, with_gaps
-from policies.items import Block, Item, Offer, day
+from policies.candidates import Block, Item, Offer, day, frame_tokens, heading_line
+from policies.dialects.chat import media_of, text_of, without_media
+from policies.layers.plan_input import Situation
 from policies.layers.window import kept_before
-from policies.memory.facts import facts_of
-from policies.memory.salience import salience
-from policies.messages import Message, media_of, text_of
-from policies.results.stubs import without_media
-from policies.search.passages import sentences
-from policies.search.query import own_text
-from policies.selection import frame_tokens, heading_line
-from policies.situation import Situation
-from policies.tokens import Count, clip
+from policies.retrieval.query import own_text
+from policies.summary.facts import facts_of
+from policies.summary.salience import salience
+from policies.text.passages import sentences
+from policies.text.tokens import Count, clip
+from policies.thread.checkpoint import Checkpoint, Line, key_of
+from policies.thread.excerpts import GAP, labelled, with_gaps
+from policies.thread.messages import Message
 
 _PASTE, _OPENING = 300, 60
 """A message of more than the first number of tokens shrinks to the second, before any message is left out."""

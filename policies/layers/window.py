@@ -5,15 +5,15 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from policies.adapting import Shown, adapted
-from policies.checkpoint import Checkpoint
-from policies.excerpts import with_gaps
+from policies.dialects.chat import text_of, tokens_of, with_text, without_media, without_reasoning
+from policies.layers.adaptation import Shown, adapted
+from policies.layers.plan_input import Situation
 from policies.layers.tool_results import shown
-from policies.messages import Message, text_of, tokens_of, with_text, without_reasoning
-from policies.results.stubs import without_media
-from policies.situation import Situation
-from policies.steps import opener
-from policies.tokens import clip
+from policies.text.tokens import clip
+from policies.thread.checkpoint import Checkpoint
+from policies.thread.excerpts import with_gaps
+from policies.thread.messages import Message
+from policies.thread.steps import opener
 
 _GAP_TOKENS = 12
 

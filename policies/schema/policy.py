@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from policies.jsontext import digest
 from policies.schema.search import KnowledgeSettings, RetrievalSettings
 from policies.schema.summary import ProfileSettings, SummarySettings
 from policies.schema.tool_results import ToolResultsSettings
 from policies.schema.values import Layer, Seconds, Settings, Share, Switch, Tokens
+from policies.text.jsontext import digest
 
 History = Literal["auto", "client", "gateway"]
 

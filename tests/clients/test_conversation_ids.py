@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from gateway.sessions.identity import Identity
-from gateway.sessions.naming import CLIENT_SESSION_HEADERS, identity_of, session_in
+from gateway.core.identity import Identity
+from gateway.core.session_ids import CLIENT_SESSION_HEADERS, identity_of, session_in
 from tests.rig import ROOT
 from tests.talk import chatter, turn, user
 

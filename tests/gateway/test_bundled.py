@@ -2,13 +2,13 @@
 
 import pytest
 
-from gateway.bundled import load_counter
+from gateway.core.bundled import load_counter
 from gateway.upstreams.catalogue import table
 from tests.planner import reference_encoding
 from tests.rig import ROOT
 
 
-@pytest.mark.parametrize("name", ["policies/search/wording.py", "docs/summary.md", "gateway/inspector/static/main.js"])
+@pytest.mark.parametrize("name", ["policies/text/phrases.py", "docs/summary.md", "gateway/inspector/static/main.js"])
 def test_text_is_counted_exactly_as_tiktoken_counts_it(name):
     text = (ROOT / name).read_text(encoding="utf-8") + "I'LL GO, don't: Ünïcode 🙂 <|endoftext|>\r\n\r\n  12345 \ud83d"
     for start in range(0, len(text), 500):

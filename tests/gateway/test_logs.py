@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from gateway.logs import LineFormatter
+from gateway.core.logs import LineFormatter
 
 
 def line(logger, message, *arguments, as_json=True, **fields):
@@ -14,7 +14,7 @@ def line(logger, message, *arguments, as_json=True, **fields):
 def test_an_exception_is_logged_by_its_kind_and_place_and_not_by_what_it_quotes():
     with pytest.raises(ValueError, match="Zebediah") as caught:
         int("Zebediah")
-    written = line("gateway.background", "failed", exc_info=(caught.type, caught.value, caught.tb))
+    written = line("gateway.core.tasks", "failed", exc_info=(caught.type, caught.value, caught.tb))
     assert json.loads(written)["error"] == "ValueError" and __file__ in written and "Zebediah" not in written
 
 

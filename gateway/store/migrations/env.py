@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from gateway.store.upgrading import VERSION_TABLE
+from gateway.store.upgrade import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from gateway.refusals import Refusal, bad_request
+from gateway.core.api_errors import Refusal, bad_request
 from gateway.upstreams.claude import with_unbound_thinking
 from gateway.upstreams.headers import headers_for
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target
-from policies.jsontext import Json, loads
+from policies.text.jsontext import Json, loads
 
 _TRANSLATED = {
     "chat/completions": frozenset(

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.refusals import Refusal
-from gateway.upstreams.overflow import overflow_in
+from gateway.core.api_errors import Refusal
 from gateway.upstreams.target import Target
-from policies.jsontext import Json, dumps, loads
+from policies.dialects.overflow import overflow_in
+from policies.text.jsontext import Json, dumps, loads
 
 _LONGEST = 2000
 _RETRY_HEADERS = ("retry-after", "retry-after-ms")

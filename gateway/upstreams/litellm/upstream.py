@@ -7,13 +7,13 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any
 
-from gateway.refusals import Refusal
+from gateway.core.api_errors import Refusal
 from gateway.upstreams.litellm.arguments import arguments_for, body_of
 from gateway.upstreams.litellm.errors import Rejection, rejection_for
 from gateway.upstreams.litellm.library import Library, load_library
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
-from policies.jsontext import Json, dumps
+from policies.text.jsontext import Json, dumps
 
 _CALLS = {"chat/completions": "acompletion", "embeddings": "aembedding", "rerank": "arerank"}
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.snapshots.listing import Which, sampled_snapshots
+from gateway.snapshots.queries import Which, sampled_snapshots
 from tests.rig import error
 from tests.talk import chatter, user
 

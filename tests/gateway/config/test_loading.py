@@ -5,7 +5,7 @@ import pytest
 from gateway.config.advice import advice_on
 from gateway.config.document import ConfigError
 from gateway.config.live import check_exposure
-from gateway.config.loading import build
+from gateway.config.loader import build
 from gateway.config.source import Source
 
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from gateway.core.errors import Failure
 from gateway.data.backup import back_up
-from gateway.failure import Failure
 from tests.talk import user
 
 

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event
 
-from gateway.data.deleting import ROWS_A_STEP, delete, rearranging, remove_session
+from gateway.core.identity import Identity
+from gateway.data.deletion import ROWS_A_STEP, delete, rearranging, remove_session
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope
-from gateway.sessions.identity import Identity
 from gateway.store import tables
 from gateway.store.rows import Rows
 from gateway.store.store import open_store

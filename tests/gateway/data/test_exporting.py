@@ -7,11 +7,11 @@ import tracemalloc
 
 import pytest
 
-from gateway.data.exporting import export
-from gateway.data.importing import import_archive
+from gateway.core.identity import Identity
+from gateway.data.archive_export import export
+from gateway.data.archive_import import import_archive
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope
-from gateway.sessions.identity import Identity
 from gateway.store.rows import Rows
 from gateway.store.store import open_store
 from gateway.store.writer import Write

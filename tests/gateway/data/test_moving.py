@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from gateway.access import tenant_for_credential
-from gateway.data.moving import Moved, move
+from gateway.core.credentials import tenant_for_credential
 from gateway.data.scope import Scope
+from gateway.data.tenant_move import Moved, move
 from tests.rig import CTXMODE, ROOT
 from tests.stock import POLICY, admin, contents, pin, stock, tables_holding
 from tests.talk import system, user

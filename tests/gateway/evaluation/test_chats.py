@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from gateway.core.errors import Failure
 from gateway.evaluation.chats import Question, chat_of, read_chats
-from gateway.failure import Failure
 from tests.talk import assistant, system, turn, user
 
 CHAT = {"messages": turn("我叫张三\u2028好"), "questions": [{"question": "Who?", "evidence": ["张三"]}]}

@@ -7,7 +7,7 @@ from gateway.evaluation.chats import chat_of
 from gateway.evaluation.recorded import load_session
 from gateway.evaluation.replay import Replay
 from gateway.evaluation.sandbox import Sandbox, open_bench
-from gateway.snapshots.listing import Which, recent_sessions
+from gateway.snapshots.queries import Which, recent_sessions
 from tests.rig import SUMMARISER, completion
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
 

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from gateway.cli.trials import caller_of, trial_config
-from gateway.evaluation.asking import is_right
+from gateway.core.errors import Failure
+from gateway.evaluation.answers import is_right
 from gateway.evaluation.chats import chat_of
 from gateway.evaluation.evidence import Prompt
+from gateway.evaluation.recall import Evaluation
 from gateway.evaluation.sandbox import open_bench
-from gateway.evaluation.scoring import Evaluation
-from gateway.failure import Failure
 from tests.rig import completion, error, run_cli
 from tests.talk import chatter, turn, user
 

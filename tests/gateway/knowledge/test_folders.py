@@ -1,8 +1,8 @@
 import pytest
 
-from gateway.knowledge.adding import Adding
 from gateway.knowledge.catalogue import Catalogue
 from gateway.knowledge.folders import add_paths
+from gateway.knowledge.ingest import Adding
 from gateway.store.store import open_store
 from tests.shelves import pdf
 from tests.talk import count

@@ -4,10 +4,10 @@ import zipfile
 import docx
 import pytest
 
-from gateway.failure import Failure
+from gateway.core.errors import Failure
 from gateway.knowledge.formats import Unreadable, encoding_named, read
 from gateway.knowledge.pdf import unwrapped
-from policies.documents.splitting import split
+from policies.knowledge.chunks import split
 from tests.shelves import pdf, saved
 from tests.talk import count
 

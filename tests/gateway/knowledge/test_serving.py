@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from gateway.store.search_tables import kb_documents
-from policies.documents.postings import Postings
+from policies.knowledge.postings import Postings
 from tests.rig import completion, eventually
 from tests.shelves import MANUAL, TONER, admin, upload
 from tests.talk import chatter, tool_step, turn, user

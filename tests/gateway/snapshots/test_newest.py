@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.snapshots.listing import NotFound, Which, newest_snapshot
+from gateway.snapshots.queries import NotFound, Which, newest_snapshot
 from tests.talk import user
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gateway.config.providers import Price
-from gateway.stats.billing import bills, costs
+from gateway.stats.bills import bills, costs
 from gateway.stats.tally import Tally
 from gateway.upstreams.tariffs import Tariff
 

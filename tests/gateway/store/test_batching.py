@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from gateway.store.batching import Batcher
+from gateway.store.batcher import Batcher
 
 
 async def test_calls_that_arrive_together_share_a_round_trip_and_each_gets_its_own_result():

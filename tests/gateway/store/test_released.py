@@ -9,7 +9,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData
 
 from gateway.store.database import Database
-from gateway.store.upgrading import formats
+from gateway.store.upgrade import formats
 from tests.rig import ROOT
 from tests.shelves import TONER
 from tests.stock import POLICY

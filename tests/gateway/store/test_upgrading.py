@@ -13,7 +13,7 @@ from sqlalchemy import inspect
 from gateway.data.layout import all_tables
 from gateway.store.database import StoreError
 from gateway.store.store import open_store
-from gateway.store.upgrading import VERSION_TABLE
+from gateway.store.upgrade import VERSION_TABLE
 from tests.rig import POSTGRES, ROOT, eventually, new_postgres_database, run_cli
 from tests.stock import file_bytes
 from tests.talk import user

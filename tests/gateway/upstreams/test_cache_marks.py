@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from gateway.config.loading import load
+from gateway.config.loader import load
 from gateway.config.source import Source
 from gateway.upstreams.claude import takes_cache_marks
 from gateway.upstreams.target import target_for

@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from gateway.config.loading import load
+from gateway.config.loader import load
 from gateway.config.source import Source
 from gateway.upstreams.catalogue import listing_for, table
 from gateway.upstreams.target import target_for

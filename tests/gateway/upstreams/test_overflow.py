@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.upstreams.overflow import Overflow, overflow_in
+from policies.dialects.overflow import Overflow, overflow_in
 from tests.rig import completion, error
 from tests.talk import chatter, noise, user
 

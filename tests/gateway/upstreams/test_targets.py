@@ -6,9 +6,9 @@ import json
 import aiohttp
 import pytest
 
-from gateway.config.loading import load
+from gateway.api.models import model_list
+from gateway.config.loader import load
 from gateway.config.source import Source
-from gateway.proxy.models import model_list
 from tests.rig import Upstream, error, free_port
 from tests.talk import user
 

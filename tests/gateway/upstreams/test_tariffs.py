@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.config.providers import Providers
-from gateway.stats.billing import Bill, costs
+from gateway.stats.bills import Bill, costs
 from gateway.stats.tally import Tally
 from gateway.upstreams.tariffs import tariffs
 from policies.cost import CacheTerms

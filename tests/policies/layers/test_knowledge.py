@@ -1,11 +1,11 @@
 import pytest
 
-from policies.documents.finding import find
-from policies.messages import tokens_of
-from policies.planning import plan
+from policies.dialects.chat import tokens_of
+from policies.knowledge.search import find
+from policies.layers.plan_input import Situation
+from policies.planner.plan import plan
+from policies.retrieval.query import read
 from policies.schema.policy import Policy
-from policies.search.query import read
-from policies.situation import Situation
 from tests.shelves import MANUAL, TONER, shelf
 from tests.talk import chatter, count, noise, thread, user
 

@@ -1,9 +1,9 @@
-from policies.checkpoint import Checkpoint, Entry, Summary
-from policies.items import Block
+from policies.candidates import Block
 from policies.layers import profile
+from policies.layers.plan_input import Situation
 from policies.schema.policy import Policy
 from policies.schema.summary import ProfileSettings
-from policies.situation import Situation
+from policies.thread.checkpoint import Checkpoint, Entry, Summary
 from tests.talk import count, thread, turn
 
 

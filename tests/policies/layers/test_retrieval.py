@@ -1,11 +1,11 @@
 import pytest
 from msgspec.structs import replace
 
-from policies.checkpoint import Checkpoint, Correction, Entry, Summary
+from policies.layers.plan_input import Situation
 from policies.layers.retrieval import offer
+from policies.retrieval.index import HistoryIndex
 from policies.schema.policy import Policy
-from policies.search.history import HistoryIndex
-from policies.situation import Situation
+from policies.thread.checkpoint import Checkpoint, Correction, Entry, Summary
 from tests.planner import planned, policy, size
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
 

@@ -3,12 +3,11 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from policies.checkpoint import Checkpoint, Entry, Line, Summary
-from policies.items import Block
+from policies.candidates import Block, select
 from policies.layers import summary
+from policies.layers.plan_input import Situation
 from policies.schema.policy import Policy
-from policies.selection import select
-from policies.situation import Situation
+from policies.thread.checkpoint import Checkpoint, Entry, Line, Summary
 from tests.talk import count, thread, turn
 
 

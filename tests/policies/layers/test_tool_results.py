@@ -3,13 +3,13 @@ from itertools import pairwise
 
 import pytest
 
-from policies.checkpoint import Checkpoint
+from policies.candidates import select
+from policies.dialects.chat import text_of, tokens_of
+from policies.layers.plan_input import Situation
 from policies.layers.tool_results import offer, references, shorten, shown
-from policies.messages import text_of, tokens_of
-from policies.planning import plan
+from policies.planner.plan import plan
 from policies.schema.policy import Policy
-from policies.selection import select
-from policies.situation import Situation
+from policies.thread.checkpoint import Checkpoint
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, user
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}

@@ -6,12 +6,12 @@ import pytest
 from fpdf import FPDF
 from msgspec.structs import replace
 
-from policies.budget import ModelLimit, budget_for
-from policies.checkpoint import key_of
-from policies.items import Block
-from policies.marks import window_marks
-from policies.planning import plan
-from policies.situation import Situation
+from policies.candidates import Block
+from policies.layers.plan_input import Situation
+from policies.planner.budget import ModelLimit, budget_for
+from policies.planner.marks import window_marks
+from policies.planner.plan import plan
+from policies.thread.checkpoint import key_of
 from tests.planner import planned, played, policy, refusals, size
 from tests.talk import assistant, chatter, count, noise, system, thread, turn, user
 

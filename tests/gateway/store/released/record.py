@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from gateway.store.upgrading import VERSION_TABLE, formats
+from gateway.store.upgrade import VERSION_TABLE, formats
 from tests.rig import completion
 from tests.shelves import TONER, upload
 from tests.stock import POLICY, contents, pin, stock

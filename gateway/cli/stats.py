@@ -1,0 +1,70 @@
+"""`stats` and `inspector`."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
+from gateway.cli.stats_view import nothing_to_report, say_report
+from gateway.cli.terminal import say, say_json
+from policies.text.jsontext import Json
+
+
+def stats(
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    since: Annotated[str, typer.Option(metavar="TIME", help="Such as 30m, 24h or 30d, or all.")] = "7d",
+    policy: Annotated[str | None, typer.Option(metavar="NAME", help="Only this policy.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show tokens, cache hits, money saved or lost, latency and signs of forgetting, by policy."""
+    from gateway.config.providers import load_providers
+    from gateway.stats.report import report
+
+    source = source_of(config, store, keyless=True)
+    providers = load_providers(source)
+
+    async def run() -> Json:
+        async with existing_store(config, store) as opened:
+            return await report(opened.database, providers, since)
+
+    found = asyncio.run(run())
+    in_period = [figures["policy"] for figures in found["policies"]]
+    found["policies"] = [figures for figures in found["policies"] if policy in (None, figures["policy"])]
+    if as_json:
+        say_json(found)
+    elif found["policies"]:
+        say_report(found)
+    else:
+        from gateway.config.loader import load
+
+        say(nothing_to_report(found, since, policy, sorted({*load(source).router.policies, *in_period})), error=True)
+
+
+def inspector(
+    config: ConfigPath = None,
+    store: StoreUrl = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="The gateway's address. Default: where it last listened.")
+    ] = None,
+    token: Annotated[bool, typer.Option("--token", help="Print only the admin token.")] = False,
+    metrics_token: Annotated[bool, typer.Option("--metrics-token", help="Print only the token for /metrics.")] = False,
+) -> None:
+    """Print the inspector's link. Whoever has it can read every conversation."""
+    from gateway.config.loader import load
+    from gateway.inspector import link
+
+    async def run() -> tuple[str | None, str]:
+        async with existing_store(config, store) as opened:
+            return await link.last_address(opened.database), opened.admin_token
+
+    address, admin = asyncio.run(run())
+    source, settings = source_of(config, store), load(source_of(config, store, keyless=True)).settings
+    # Of all the config's secrets, this one must really be set.
+    source.document(source.read(), only=["admin_token"])
+    admin = settings.admin_token or admin
+    if metrics_token:
+        say(link.metrics_token(admin))
+    else:
+        say(admin if token else link.link(url or address or f"http://127.0.0.1:{settings.server.port}", admin))

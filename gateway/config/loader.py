@@ -1,0 +1,56 @@
+"""Reads a config whole, or not at all."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from gateway.config.document import Document
+from gateway.config.inheritance import resolve_policies
+from gateway.config.schema import ConfigFile
+from gateway.config.source import Source
+from gateway.config.validation import unknown, validated
+from policies.routing.router import Router
+from policies.schema.routes import Condition, Rule
+from policies.text.jsontext import digest
+
+
+class Config(Struct, frozen=True):
+    settings: ConfigFile
+    router: Router
+    store: str
+    """The store's URL, with any path made absolute."""
+    version: str
+    document: Document
+    folder: Path
+    """What relative paths are relative to."""
+
+
+def load(source: Source) -> Config:
+    return build(source, source.read())
+
+
+def build(source: Source, data: bytes | None) -> Config:
+    """`data` is what `source.read` gave."""
+    document = source.document(data)
+    settings = validated(ConfigFile, {**document.values, "policies": {}}, document)
+    policies = resolve_policies(document)
+    named: dict[tuple[str | int, ...], str | None] = {
+        ("default_policy",): settings.default_policy,
+        **{("routes", n, "use"): rule.use for n, rule in enumerate(settings.routes)},
+        **{("policies", name, "fallback", "policy"): p.fallback.policy for name, p in policies.items() if p.fallback},
+    }
+    for place, name in named.items():
+        if name is not None and name not in policies:
+            raise document.error(place, unknown("policy", name, policies))
+    owners: dict[str, str] = {}
+    for tenant, keys in settings.keys.items():
+        for key in keys:
+            if owners.setdefault(key, tenant) != tenant:
+                raise document.error(("keys", tenant), f'has the same key as "{owners[key]}". Give each its own.')
+
+    rules = settings.routes
+    if settings.default_policy is None:
+        rules = (*rules, Rule(name="declares tools", when=Condition(tools=True), use="agent"))
+    router = Router(policies, rules, settings.default_policy or "hybrid", settings.routing.cooldown)
+    version = digest(data)[:8] if data else "built-in"
+    return Config(settings, router, source.store_url(document), version, document, source.folder)

@@ -1,0 +1,1 @@
+"""What every other package uses: errors, identities, request bodies, background tasks and logs."""

@@ -1,0 +1,42 @@
+"""Errors that the gateway itself answers with, in OpenAI's shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.responses import Response
+
+from policies.text.jsontext import dumps
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.message, self.param = status, code, message, param
+
+    @property
+    def body(self) -> bytes:
+        kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
+        return dumps({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
+
+    @property
+    def event(self) -> bytes:
+        """For a stream that has begun, and may have stopped in the middle of a line."""
+        return b"\n\ndata: " + self.body + b"\n\n"
+
+    def response(self, headers: Mapping[str, str] | None = None) -> Response:
+        return Response(self.body, self.status, headers, "application/json")
+
+
+def bad_request(message: str, param: str | None = None) -> Refusal:
+    return Refusal(400, "invalid_request", message, param)
+
+
+def store_down(error: Exception) -> Refusal:
+    return Refusal(503, "store_unavailable", f"The gateway's store is not working ({error}).")
+
+
+def json_response(value: Any, status: int = 200) -> Response:
+    """Unlike Starlette's, it can carry any text that a client has sent, and our own values."""
+    return Response(dumps(value), status, media_type="application/json")

@@ -1,0 +1,58 @@
+"""The plan for a request, as a snapshot that is never stored. It calls no model and changes nothing."""
+
+from msgspec.structs import replace
+
+from gateway.core.tasks import computed
+from gateway.pipeline.attempt import Planner
+from gateway.pipeline.snapshot_rows import plan_row
+from gateway.retrieval.searcher import Searcher
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.conversation import Conversations
+from gateway.sessions.request import Call
+from gateway.snapshots.snapshot import Snapshot, assembled
+from gateway.store.rows import Rows
+from gateway.store.store import Store
+from gateway.upstreams.limits import Limits
+from policies.text.jsontext import Json
+from policies.text.tokens import Count
+
+_FIGURES = ("policy", "turn", "budget", "tokens_received", "tokens_history", "tokens_sent", "sources")
+_FOR_CALLERS = (*_FIGURES, "outcome", "history", "marks")
+_FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
+
+
+async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, call: Call) -> Snapshot:
+    # Planning dates the new messages and moves the branches of the session's memory, so it gets one of its own.
+    planner = Planner(store, Conversations(store, SessionCache(0), count), limits, searcher, count)
+    attempt = await planner.first_attempt(call, preview=True)
+    who = attempt.call.identity
+
+    def record() -> Snapshot:
+        rows = Rows()
+        row, detail = plan_row(attempt, rows)
+        row |= {"tenant": who.tenant, "user_id": who.user, "session_id": who.session, "agent_id": who.agent}
+        row |= {"id": "preview", "outcome": "preview", "session": who.key, "detail": rows.json(detail)}
+        return assembled(row, rows.texts, rows.prompts, [message.raw for message in attempt.conversation.thread])
+
+    return await computed(record, long=True)
+
+
+def for_caller(snapshot: Snapshot, call: Call) -> Json:
+    """The figures, and no text but what is made from the request's own messages.
+
+    A real request shows the operator's instructions and documents, the profile and a stored history to the model
+    alone, and not even to the model if the upstream refuses the caller's key.
+    """
+    whole = snapshot.as_json()
+    own_thread = snapshot.thread == call.messages and snapshot.system == call.system
+    withheld = [name for name in snapshot.layers if not (own_thread and name in _FROM_THE_THREAD)]
+    shown = {name: whole[name] for name in _FOR_CALLERS}
+    shown["layers"] = {
+        name: {"tokens": layer["tokens"]} if name in withheld else layer for name, layer in whole["layers"].items()
+    }
+    if not own_thread:
+        return shown | {"sent": None, "withheld": ["history", *withheld]}
+    tags = {item.block for name in withheld for item in snapshot.layers[name].items}
+    blanks = {id: f"<{tag}>(withheld)</{tag}>\n\n" for tag, _, id in snapshot.detail.blocks if tag in tags}
+    window = replace(snapshot, texts={**snapshot.texts, **blanks}).window
+    return shown | {"sent": {"messages": [*snapshot.system, *window.values()]}, "withheld": withheld}

@@ -1,0 +1,93 @@
+"""The dull causes: the text was said in one session, and the later requests went to another.
+
+People begin new chats, and many share one key. So another session is a cause only with evidence that it is the same
+conversation. Without any, it is a note that says what is not known.
+"""
+
+from collections.abc import Container
+
+from sqlalchemy import Select, select
+
+from gateway.explain.findings import Finding
+from gateway.store.store import Store
+from gateway.store.tables import messages, sessions, snapshots
+from policies.text.jsontext import Json
+
+_MOST = 3
+_SOON = 3600
+"""Seconds. Another session of the same caller that begins later than this is taken to be meant as a new one."""
+
+
+async def mixups(store: Store, session: Json, holders: Container[str], said_at: float) -> list[Finding]:
+    """`holders` are the keys of the sessions that hold the text, and so cannot have missed it."""
+    later = select(sessions).where(sessions.c.key != session["key"], sessions.c.updated_at > said_at)
+    caller = later.where(sessions.c.tenant == session["tenant"], sessions.c.user_id == session["user_id"])
+    caller = caller.where(sessions.c.created_at > said_at, sessions.c.created_at < session["updated_at"] + _SOON)
+    # Without a user id, a key's other sessions are other people's, unless this one looks cut short.
+    worth_a_note = bool(session["user_id"]) or session["requests"] == 1
+    searches = [
+        (caller.where(sessions.c.session_id == ""), 1, worth_a_note or bool(session["session_id"])),
+        (caller.where(sessions.c.session_id.not_in(["", session["session_id"]])), 1, worth_a_note),
+    ]
+    if session["session_id"]:
+        searches.insert(0, (later.where(sessions.c.session_id == session["session_id"]), _MOST, True))
+
+    found = []
+    for query, most, with_notes in searches:
+        rows = await store.database.rows(query.order_by(sessions.c.created_at).limit(20))
+        told = [await apart(store, session, row._asdict()) for row in rows if row.key not in holders]
+        found += ([finding for finding in told if finding.kind == "cause"] or told * with_notes)[:most]
+    return found
+
+
+async def apart(store: Store, holder: Json, other: Json) -> Finding:
+    """Why `other` is not the session that holds the text."""
+    code, fact = _difference(holder, other)
+    newest = select(snapshots.c.id).where(snapshots.c.session == other["key"]).order_by(snapshots.c.seq.desc())
+    snapshot = next((row.id for row in await store.database.rows(newest.limit(1))), None)
+    if await _carries_on(store, holder["key"], other["key"]):
+        text = f"{fact} It quotes a reply from the session that has the text, but is separate and lacks the text."
+    elif _same_names(holder, other):
+        text = f"{fact} That is a separate session, which does not have the text."
+    else:
+        whose = "" if holder["user_id"] and holder["user_id"] == other["user_id"] else ", or someone else's"
+        text = f"{fact} It may be an unrelated chat{whose}. If not, that is why it lacks the text."
+        return Finding("note", code, text, snapshot, session=other["key"])
+    return Finding("cause", code, text, snapshot, session=other["key"])
+
+
+async def _carries_on(store: Store, holder: str, other: str) -> bool:
+    """Whether the client sent `other` a reply that it got in `holder`, and never in `other`."""
+
+    def replies(session: str) -> Select[str]:
+        forms = select(snapshots.c.reply).where(snapshots.c.session == session)
+        return select(messages.c.text).where(messages.c.session == session, messages.c.form.in_(forms)).correlate(None)
+
+    quoted = select(messages.c.form).where(messages.c.session == other, messages.c.role == "assistant")
+    quoted = quoted.where(messages.c.text.in_(replies(holder)), messages.c.text.not_in(replies(other)))
+    # A reply that only calls tools has no text, which is the same in everybody's.
+    return bool(await store.database.rows(quoted.where(~messages.c.shell.contains('"tool_calls"')).limit(1)))
+
+
+def _same_names(holder: Json, other: Json) -> bool:
+    """The id is the same, and either a header was left out or only the key of one named user differs."""
+    if not holder["session_id"] or holder["session_id"] != other["session_id"]:
+        return False
+    if holder["tenant"] != other["tenant"]:
+        return bool(holder["user_id"]) and holder["user_id"] == other["user_id"]
+    return all(holder[name] == other[name] or not (holder[name] and other[name]) for name in ("user_id", "agent_id"))
+
+
+def _difference(holder: Json, other: Json) -> tuple[str, str]:
+    who = "from the same user" if holder["user_id"] else "with the same key"
+    if not other["session_id"]:
+        return "no_session_id", f"A request {who} had no X-Session-Id, so it got no history but what it sent itself."
+    if not holder["session_id"]:
+        return "no_session_id", f'It was said with no X-Session-Id. A request {who} had "{other["session_id"]}".'
+    if holder["session_id"] != other["session_id"]:
+        return "other_session_id", f'A request {who} had another session id, "{other["session_id"]}".'
+    names = {"tenant": ("other_key", "key"), "user_id": ("other_user", "X-User-Id")}
+    column = next((name for name in names if holder[name] != other[name]), "agent_id")
+    code, what = names.get(column, ("other_agent", "X-Agent-Id"))
+    theirs, ours = (f'"{row[column]}"' if row[column] else "none" for row in (other, holder))
+    return code, f'The id "{other["session_id"]}" was also used with another {what} ({theirs}, not {ours}).'

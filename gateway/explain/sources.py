@@ -1,0 +1,53 @@
+"""Finds a text where it waits to be sent, in documents and pins, and says why no request of a session got it."""
+
+from sqlalchemy import select
+
+from gateway.config.loader import Config
+from gateway.explain.findings import Finding
+from gateway.explain.needle import Needle
+from gateway.knowledge.lookup import open_to
+from gateway.snapshots.snapshot import Snapshot
+from gateway.store.search_tables import kb_documents
+from gateway.store.store import Store
+from gateway.store.tables import pins
+
+_MOST = 3
+
+
+async def sources(store: Store, config: Config, needle: Needle, last: Snapshot | None) -> list[Finding]:
+    """`last` is the request in question, if there is one and it did not hold the text."""
+    rows, sqlite, found = store.database.rows, store.database.is_sqlite, []
+    query = select(*kb_documents.c["collection", "name", "text"])
+    for row in await rows(query.where(needle.may_be_in(kb_documents.c.text, sqlite=sqlite)).limit(_MOST)):
+        if needle.is_in(row.text):
+            text = f'It is in the document {row.name}, of collection {row.collection}: "{needle.excerpt(row.text)}"'
+            found.append(Finding("said", "documents", text))
+            if why := _passed_over(config, row.collection, row.name, last):
+                found.append(Finding("cause", *why, last.row["id"] if last else None))
+    for row in await rows(select(pins).where(needle.may_be_in(pins.c.text, sqlite=sqlite)).limit(_MOST)):
+        if needle.is_in(row.text):
+            owner = f"tenant {row.tenant}, user {row.user_id or '(none)'} and session {row.session_id or '(any)'}"
+            found.append(Finding("said", "pins", f"It is pinned for {owner}. A request must match all three."))
+    return found
+
+
+def _passed_over(config: Config, collection: str, document: str, last: Snapshot | None) -> tuple[str, str] | None:
+    policies = config.router.policies
+    searching = [name for name, p in policies.items() if p.knowledge and collection in p.knowledge.collections]
+    setting = f"`knowledge: {{collections: [{collection}]}}`"
+    if last is None:
+        return None if searching else ("not_searched", f"No policy searches that collection. Add {setting} to one.")
+    if last.row["policy"] not in searching:
+        return "not_searched", f"Policy {last.row['policy']} does not search that collection. Add {setting}."
+    if not open_to(config, last.row["tenant"], [collection]):
+        return "not_searched", f"collections.{collection}.tenants does not list the tenant {last.row['tenant']}."
+    if (layer := last.layers.get("knowledge")) is None:
+        return "not_searched", "The last request searched no documents."
+    ours = [item for item in layer.items if document in item.origin]
+    if any(item.span for item in ours):
+        why = "other passages of that document were sent"
+    elif ours:
+        why = f"that document was a candidate (score {ours[0].score:g}), and was turned down or had no room"
+    else:
+        why = "the question did not match that document"
+    return "not_retrieved", f"For the last request, {why}. `ctxmode kb search` tries other wordings and options."

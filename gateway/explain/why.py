@@ -1,0 +1,165 @@
+"""Where a text was said, which requests showed it to the model, and what would have kept it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.config.loader import Config
+from gateway.core.identity import Identity
+from gateway.core.tasks import computed
+from gateway.explain.findings import Finding, counted
+from gateway.explain.needle import Needle
+from gateway.explain.remedies import remedies
+from gateway.explain.request_names import Names
+from gateway.explain.session_mismatch import apart, mixups
+from gateway.explain.sources import sources
+from gateway.explain.timeline import runs, story, subject
+from gateway.explain.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
+from gateway.explain.visibility import Sighting, sightings
+from gateway.snapshots.queries import NotFound, Which, find_snapshot, snapshot_query
+from gateway.snapshots.snapshot import load_snapshot
+from gateway.store.store import Store
+from gateway.store.tables import snapshots
+from policies.text.jsontext import Json
+from policies.text.tokens import Count
+
+USUAL_LIMIT = 5
+_MOST_CANDIDATES = 200
+_MOST_TRIED = 3
+"""Sessions for which settings are tried. Each costs a few plans of its whole thread."""
+
+
+class _Case(Struct, frozen=True):
+    session: Json
+    traces: Traces
+    seen: list[Sighting]
+
+    @property
+    def is_private(self) -> bool:
+        """The text is this session's own. A document or a prompt would have reached another session as well."""
+        return bool(self.traces.said) or any("pins" in sighting.through for sighting in self.seen)
+
+
+class Why(Struct, frozen=True):
+    store: Store
+    config: Config
+    count: Count
+
+    async def explain(self, text: str, which: Which, snapshot: str | None = None, limit: int = USUAL_LIMIT) -> Json:
+        """With `snapshot`, its session as far as that request."""
+        needle, until, notes = Needle(text), None, list[Finding]()
+        if snapshot:
+            row = await find_snapshot(self.store.database, snapshot)
+            which, until = Which(row["session"]), row["seq"]
+        named = await sessions_of(self.store, which, _MOST_CANDIDATES) if which.session else []
+        if which.session and not named:
+            raise NotFound(
+                f'No session "{which.session}" in {self.store.database.name}. `ctxmode sessions` lists them.'
+            )
+        candidates = named or await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle)
+        cases, rest = await self._cases(candidates, needle, limit, until)
+        if not named and not cases and not rest:
+            # Full-width forms cost another pass over the store, so they are looked for only now.
+            candidates = await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle, wide=True)
+            cases, rest = await self._cases(candidates, needle, limit, until)
+        if named and not cases:
+            cases, notes = await self._elsewhere(named[0], needle, limit)
+            rest = []
+        if not rest:
+            notes += await self._waiting(needle, named, cases, until)
+        if not cases and not rest and not any(note.kind == "said" for note in notes):
+            text = f'"{needle.text}" is in no message, prompt, summary, pin or document. Try fewer words.'
+            notes.append(Finding("note", "not_found", text))
+        elif not (named or cases or rest) and notes[-1].code == "documents":
+            text = "No recorded request held it. Name a session to learn why it was passed over."
+            notes.append(Finding("verdict", "never_sent", text))
+        if rest:
+            number = counted(len(rest), "older session") + " or more" * (len(candidates) > _MOST_CANDIDATES)
+            notes.append(Finding("note", "more", f"{number} may hold it too. Name a session to narrow the search."))
+        holders = {session["key"] for session in (*rest, *(case.session for case in cases))}
+        reports = [await self._report(case, needle, holders, fix=n < _MOST_TRIED) for n, case in enumerate(cases)]
+        return {"text": needle.text, "findings": notes, "sessions": reports, "more": len(rest)}
+
+    async def _waiting(self, needle: Needle, named: list[Json], cases: list[_Case], until: int | None) -> list[Finding]:
+        """Documents and pins, unless the session in question has the text from a message or was just sent it."""
+        key = named[0]["key"] if named else cases[0].session["key"] if cases else None
+        case = next((case for case in cases if case.session["key"] == key), None)
+        if case and (case.traces.said or (case.seen and case.seen[-1].through)):
+            return []
+        query = snapshot_query().where(snapshots.c.session == key, snapshots.c.leaf.is_not(None))
+        query = query.where(snapshots.c.seq <= until) if until else query
+        rows = await self.store.database.rows(query.order_by(snapshots.c.seq.desc()).limit(1))
+        last = await load_snapshot(self.store, rows[0]._asdict()) if rows else None
+        return await sources(self.store, self.config, needle, last)
+
+    async def _cases(
+        self, candidates: list[Json], needle: Needle, limit: int, until: int | None = None
+    ) -> tuple[list[_Case], list[Json]]:
+        """The first `limit` that do hold the text, and the candidates that were not looked at."""
+        cases: list[_Case] = []
+        for n, session in enumerate(candidates):
+            if len(cases) == limit or n == _MOST_CANDIDATES + limit - 1:
+                return cases, candidates[n:]
+            if case := await self._case(session, needle, until):
+                cases.append(case)
+        return cases, []
+
+    async def _case(self, session: Json, needle: Needle, until: int | None) -> _Case | None:
+        if (traces := await traces_in(self.store, session["key"], needle, until)) is None:
+            return None
+        seen = await computed(lambda: sightings(traces, needle), long=True)
+        replied = any(request.reply in traces.said for request, _ in traces.requests)
+        return _Case(session, traces, seen) if seen or replied else None
+
+    async def _elsewhere(self, named: Json, needle: Needle, limit: int) -> tuple[list[_Case], list[Finding]]:
+        """The sessions that may have been meant as the named one: those of its id, and of its caller."""
+
+        def related(other: Json) -> bool:
+            same_caller = (other["tenant"], other["user_id"]) == (named["tenant"], named["user_id"])
+            return other["key"] != named["key"] and (same_caller or other["session_id"] == named["session_id"] != "")
+
+        for wide in (False, True):
+            candidates = await sessions_of(self.store, Which(), 10_000, needle, wide=wide)
+            cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
+            if cases:
+                break
+        notes = [Finding("verdict", "not_here", "It was not said in that session, nor sent in any of its requests.")]
+        if cases and cases[0].is_private and related(cases[0].session):
+            notes.append(await apart(self.store, cases[0].session, named))
+        return cases, notes
+
+    async def _report(self, case: _Case, needle: Needle, holders: set[str], *, fix: bool) -> Json:
+        traces, last = case.traces, subject(case.seen)
+        findings = await computed(lambda: story(traces, case.seen), long=True)
+        if len(traces.requests) == MOST_REQUESTS:
+            findings.append(
+                Finding("note", "older", f"Only the last {MOST_REQUESTS:,} requests were looked at and counted.")
+            )
+        findings += _vanished_system(traces, last, findings)
+        said_at = case.seen[0].request.at if case.seen else traces.requests[-1][0].at
+        # A session that has lost the text itself needs no other explanation.
+        if case.is_private and (last is None or last.through):
+            findings += await mixups(self.store, case.session, holders, said_at)
+        if last and not last.through and last.message is not None:
+            position = last.message.position
+            if fix:
+                snapshot = await load_snapshot(self.store, await find_snapshot(self.store.database, last.request.id))
+                struck = frozenset((await self.store.session(Identity.of_row(case.session)))[0].struck)
+                asked = (snapshot, position, needle, self.config, self.count, struck)
+                tried = await computed(lambda: remedies(*asked), long=True)
+                findings += [replace(finding, position=position) if finding.snapshot else finding for finding in tried]
+            else:
+                findings.append(Finding("note", "untried", "Name this session to learn which setting would keep it."))
+        names = Names(traces)
+        told = {"findings": findings, "runs": runs(names, case.seen), "numbered_by": names.noun}
+        return case.session | {"sent": bool(last and last.through)} | told
+
+
+def _vanished_system(traces: Traces, last: Sighting | None, told: list[Finding]) -> list[Finding]:
+    """Whatever the text, a bot that has lost its system prompt seems to have become stupid."""
+    if last is None or last.request.system or any(finding.code == "system_vanished" for finding in told):
+        return []
+    had = [request for request, _ in traces.requests if request.system and "side_request" not in request.flags]
+    if not had:
+        return []
+    text = f"The last request had no system prompt. The client last sent one at {Names(traces).one(had[-1])}."
+    return [Finding("cause", "system_vanished", text, last.request.id)]

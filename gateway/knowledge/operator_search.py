@@ -1,0 +1,94 @@
+"""An operator's search: any collection, with the options of a policy, and every candidate with its score."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from gateway.config.loader import Config
+from gateway.config.validation import unknown
+from gateway.core.errors import Failure
+from gateway.knowledge.lookup import Lookup
+from gateway.search_models.client import Account, Models
+from gateway.search_models.inquiry import Inquiry
+from gateway.search_models.local import Unavailable
+from policies.schema.search import KnowledgeSettings
+from policies.text.jsontext import Json
+from policies.thread.messages import extend
+
+
+async def settings_for(
+    lookup: Lookup, config: Config, collections: Sequence[str], policy: str | None
+) -> tuple[str, KnowledgeSettings]:
+    """Those of `policy`, else of the first policy that has the collections, the default one first. Else BM25 alone."""
+    policies, catalogue = config.router.policies, lookup.library.catalogue
+    if policy is not None and policy not in policies:
+        raise Failure(unknown("policy", policy, policies))
+    for name in collections:
+        await catalogue.require(name)
+    for name in [policy] if policy else [config.router.default, *policies]:
+        if (settings := policies[name].knowledge) and (policy or set(collections) <= set(settings.collections)):
+            return name, settings.model_copy(update={"collections": tuple(collections) or settings.collections})
+    if policy:
+        raise Failure(f'the policy "{policy}" has no `knowledge` layer.')
+    if not (names := collections or sorted(await catalogue.revisions())):
+        raise Failure("there are no documents yet. Add some with `ctxmode kb add`.")
+    return "", KnowledgeSettings(collections=tuple(names))
+
+
+async def search(
+    lookup: Lookup,
+    models: Models,
+    config: Config,
+    text: str,
+    collections: Sequence[str],
+    policy: str | None,
+    limit: int,
+) -> Json:
+    name, settings = await settings_for(lookup, config, collections, policy)
+    thread = extend((), [{"role": "user", "content": text}], len)
+    inquiry = Inquiry(models, Account(config, name), thread, patient=True)
+    for option in filter(None, (settings.embeddings, settings.rerank)):
+        # A model that cannot be loaded is noted when the search comes to use it.
+        with suppress(Unavailable):
+            await models.prepare(config, option)
+    found = await lookup.search(inquiry, settings, settings.collections)
+    hits = [
+        {
+            "collection": hit.collection,
+            "document": hit.document.name,
+            "headings": hit.document.headings[(passage := hit.document.passage(hit.passage)).section],
+            "page": passage.page or None,
+            "source": hit.document.source(hit.passage),
+            "score": round(hit.score, 3),
+            "relevant": rank < found.relevant,
+            "text": hit.document.quoted(hit.passage),
+        }
+        for rank, hit in enumerate(found.hits[:limit])
+    ]
+    return {
+        "policy": name or None,
+        "collections": settings.collections,
+        "notes": [found.note, *inquiry.notes],
+        "hits": hits,
+    }
+
+
+async def embed(
+    lookup: Lookup, config: Config, collections: Sequence[str], policy: str | None, progress: Callable[[int, int], None]
+) -> int:
+    """Returns how many passages there are, once all have vectors."""
+    name, settings = await settings_for(lookup, config, collections, policy)
+    if settings.embeddings is None:
+        raise Failure("no policy asks for vectors of these documents. Add `embeddings` to its `knowledge` layer.")
+    shelves, notes, _ = await lookup.library.shelves(settings.collections, patient=True)
+    if notes:
+        raise Failure(f"{notes[0]}.")
+    total, account = sum(map(len, shelves.values())), Account(config, name)
+    while True:
+        jobs = [lookup.embedding.follow(*held, settings.embeddings, account, embed=True) for held in shelves.items()]
+        progress(done := sum(job.vectors.known for job in jobs), total)
+        if problem := next((job.problem for job in jobs if job.failures), None):
+            raise Failure(f"embedding stopped at {done:,} of {total:,} passages: {problem}.")
+        if done == total and not any(job.task for job in jobs):
+            return total
+        await asyncio.sleep(0.1)

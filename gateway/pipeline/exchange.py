@@ -1,0 +1,63 @@
+"""One attempt's round trip to the upstream, as far as it got."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gateway.core.api_errors import Refusal
+from gateway.pipeline.attempt import Attempt
+from policies.dialects.chat_replies import Observer
+from policies.dialects.overflow import Overflow
+
+Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
+
+
+@dataclass(slots=True)
+class Exchange:
+    attempt: Attempt
+    observer: Observer
+    outcome: Outcome = "cancelled"
+    """Until something else is known."""
+    status: int = 0
+    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
+    body: bytes = b""
+    """A reply that is not relayed as it arrives."""
+    problem: str = ""
+    overflow: Overflow | None = None
+    streaming: bool = False
+    """The client has been sent the start of this reply, so there can be no other attempt."""
+    sent_at: float = field(default_factory=time.perf_counter)
+    first_token_at: float | None = None
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "Exchange":
+        asked = attempt.body.get("n")
+        return cls(attempt, Observer(asked if isinstance(asked, int) and asked > 1 else 1))
+
+    def fail(self, refusal: Refusal) -> None:
+        self.outcome = "timeout" if refusal.status == 504 else "incomplete" if self.streaming else "unreachable"
+        self.problem = refusal.message
+        if not self.streaming:
+            self.status, self.body, self.headers = (
+                refusal.status,
+                refusal.body,
+                [(b"content-type", b"application/json")],
+            )
+
+    @property
+    def comparable_prompt_tokens(self) -> int | None:
+        """The upstream's count, unless the prompt has media, whose price the gateway only guesses."""
+        reported = self.observer.usage.prompt
+        return None if reported and self.attempt.has_media else reported
+
+    @property
+    def response_headers(self) -> list[tuple[bytes, bytes]]:
+        attempt = self.attempt
+        ours = {
+            b"x-context-snapshot": attempt.id,
+            b"x-context-policy": attempt.route.policy,
+            b"x-context-history-added": str(attempt.messages_added),
+            b"x-context-tokens-received": str(attempt.tokens_received),
+            b"x-context-tokens-sent": str(attempt.plan.total),
+        }
+        return [*self.headers, *((name, value.encode()) for name, value in ours.items())]

@@ -1,0 +1,204 @@
+"""Records each attempt: its snapshot, and with it, in one transaction, its turn if the reply was complete."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from gateway.config.loader import Config
+from gateway.core.api_errors import Refusal
+from gateway.core.identity import Identity
+from gateway.core.tasks import LONG_TOKENS, Tasks, computed
+from gateway.pipeline.admission import LARGEST_UNPROVEN_BODY, Admission
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.commit import Turn
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.snapshot_rows import add_thread, bare_row, outcome_columns, plan_row, with_reply
+from gateway.pipeline.withheld import first_media_sent
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.conversation import unavailable
+from gateway.snapshots.detail import Detail
+from gateway.store.database import StoreError
+from gateway.store.rows import Row, Rows
+from gateway.store.state import SessionState
+from gateway.store.store import Store
+from gateway.store.writer import Write
+from gateway.upstreams.limits import Limits
+from policies.thread.messages import Thread, extend
+
+log = logging.getLogger("gateway.requests")
+
+REFUSED = Identity("", session="(refused)")
+"""Holds the snapshots of requests that were turned away. They have no text."""
+_ROWS_A_WRITE = 200
+
+AfterTurn = Callable[[Attempt, Thread, SessionState], None]
+
+
+class Recorder(Struct, frozen=True):
+    store: Store
+    cache: SessionCache
+    limits: Limits
+    tasks: Tasks
+    after_turn: Sequence[AfterTurn]
+    """Given the thread with its reply, once that is stored."""
+    after_snapshot: Sequence[Callable[[Row], None]] = ()
+    admission: Admission = field(default_factory=Admission)
+
+    def start(self, exchange: Exchange) -> "Recording":
+        return Recording(self, exchange)
+
+    def refused(self, refusal: Refusal, config: Config, id: str | None = None) -> str | None:
+        """Returns the snapshot's id, if there is room for one."""
+        rows = Rows()
+        row = bare_row(id or secrets.token_hex(8), time.time(), config.version) | {"status": refusal.status}
+        self.report(row)
+        if not self.admission.allow_unproven():
+            return None
+        rows.snapshots.append(row | {"detail": rows.json(Detail(problem=refusal.message))})
+        self.tasks.start(self.store.write_if_up(Write(REFUSED, "", row["at"], rows, requests=1)))
+        return str(row["id"])
+
+    def report(self, row: Row) -> None:
+        if log.isEnabledFor(logging.INFO):
+            names = ("outcome", "status", "policy", "model", "tokens_received", "tokens_sent", "gateway_ms", "flags")
+            fields = {"snapshot": row["id"]} | {name: row[name] for name in names}
+            # `log.info` would also walk the stack to find this line.
+            log.handle(log.makeRecord(log.name, logging.INFO, "", 0, "request", (), None, extra=fields))
+        for observe in self.after_snapshot:
+            observe(row)
+
+
+class Recording:
+    def __init__(self, recorder: Recorder, exchange: Exchange) -> None:
+        self._recorder, self._exchange = recorder, exchange
+        self._saving: asyncio.Task[StoreError | None] | None = None
+        self._row: Row | None = None
+        self._epoch = exchange.attempt.conversation.session.state.epoch
+
+    async def commit(self) -> None:
+        """Raises a 503 `Refusal` if the client counts on the gateway to remember a turn that it could not store."""
+        if self._saving:
+            return
+        self._saving = self._recorder.tasks.start(self._save())
+        held = self._exchange.attempt.conversation.history == "gateway"
+        if held or not self._recorder.store.faults:
+            error = await asyncio.shield(self._saving)
+            if error and held and self._exchange.outcome == "ok":
+                # Unless a stream has begun, the request is logged as the refusal that it now is.
+                self._row = self._row if self._exchange.streaming else None
+                raise unavailable(error)
+
+    def close(self) -> None:
+        """For every attempt, however it ended. It does not wait, so that it works in a task that is being cancelled."""
+        self._saving = self._saving or self._recorder.tasks.start(self._save())
+        if self._saving.done() and not self._exchange.streaming:
+            self._learn()
+        else:
+            self._recorder.tasks.start(self._finish(self._saving, outcome_columns(self._exchange, "")))
+
+    async def _finish(self, saving: asyncio.Task[StoreError | None], late: Row) -> None:
+        failed = await saving
+        if self._row and self._exchange.streaming:
+            self._row = self._row | late | {"flags": f"{self._row['flags']} {late['flags']}".strip()}
+            if not failed:
+                call = self._exchange.attempt.call
+                await self._recorder.store.write_if_up(
+                    Write(call.identity, self._epoch, call.at, Rows(snapshots=[self._row]))
+                )
+        self._learn()
+
+    def _learn(self) -> None:
+        attempt, reported = self._exchange.attempt, self._exchange.comparable_prompt_tokens
+        if self._row:
+            self._recorder.report(self._row)
+        if reported:
+            estimate = attempt.plan.total
+            dropped = attempt.old_reasoning if reported < 0.75 * estimate else 0
+            self._recorder.limits.learn_usage(attempt.target, attempt.call.identity, estimate, reported, dropped)
+
+    async def _save(self) -> StoreError | None:
+        exchange, recorder, now = self._exchange, self._recorder, time.time()
+        attempt = exchange.attempt
+        call, conversation = attempt.call, attempt.conversation
+        memory, branch = conversation.session.memory, conversation.branch
+        if problem := self._not_admitted():
+            recorder.cache.forget(call.identity.key)
+            recorder.refused(Refusal(exchange.status, "", problem), call.config, attempt.id)
+            return None
+
+        reply = exchange.observer.reply() if exchange.outcome == "ok" else None
+        thread = conversation.thread
+        if reply:
+            long = len(str(reply.get("content"))) > 4 * LONG_TOKENS
+            thread = await computed(lambda: extend(thread, [reply], attempt.plan.situation.count), long=long)
+            conversation.note_reply(thread, now)
+        memory.opening = call.opening
+        recorder.cache.keep(call.identity.key, memory)
+
+        rows, after = Rows(memory.stored), memory.state.last_snapshot
+        many = len(thread) > _ROWS_A_WRITE and thread[-_ROWS_A_WRITE].form not in memory.stored
+        await computed(lambda: add_thread(rows, thread, memory.dates), long=many)
+        row, detail = plan_row(attempt, rows)
+        row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=reply is not None))
+        self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": thread[-1].form if reply else None}
+        rows.snapshots.append(self._row)
+        if exchange.streaming:
+            self._row = self._row | {"flags": row["flags"]}
+        if memory.system is conversation.system:
+            memory.system_id = row["system"]
+
+        if turn := Turn(attempt, thread, row["system"], now) if reply else None:
+            turn.add_to(rows)
+        try:
+            state = await self._write(
+                Write(call.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1, after=after)
+            )
+        except StoreError as error:
+            return error
+        if state is None:
+            self._row = None
+            recorder.cache.forget(call.identity.key)
+        elif turn:
+            before = conversation.session.state.revision
+            if rows.checkpoints and state.revision == before + 1:
+                branch.found = {shape: (at + (at == before), value) for shape, (at, value) in branch.found.items()}
+            if conversation.history == "gateway" and recorder.cache.is_heavy(memory):
+                branch.lighten(min(first_media_sent(attempt.plan), attempt.messages_added))
+                recorder.cache.keep(call.identity.key, memory)
+            for step in recorder.after_turn:
+                step(attempt, thread, state)
+        return None
+
+    async def _write(self, write: Write) -> SessionState | None:
+        """A long history that is new to the store goes in ahead, in pieces, so that other turns get in between."""
+        memory = self._exchange.attempt.conversation.session.memory
+        while True:
+            ahead = write.rows.split_off(_ROWS_A_WRITE)
+            piece = Write(write.identity, "", write.at, ahead, after=write.after) if ahead else write
+            state = await self._recorder.store.write(
+                replace(piece, epoch=self._epoch, since=self._exchange.attempt.call.at)
+            )
+            if state is None:
+                return None
+            self._epoch, memory.state = state.epoch, state
+            memory.stored.update(piece.rows.messages, piece.rows.texts, piece.rows.prompts)
+            if not ahead:
+                return state
+
+    def _not_admitted(self) -> str:
+        exchange, admission = self._exchange, self._recorder.admission
+        call, state = exchange.attempt.call, exchange.attempt.conversation.session.state
+        if not exchange.attempt.target.callers_key:
+            return ""
+        admission.note(call.identity.tenant, exchange.status)
+        proven = admission.is_proven(call.identity.tenant) or state.head.length
+        if exchange.status == 401 or (exchange.status == 403 and not proven):
+            return "The upstream refused the caller's key, so nothing of the request is stored."
+        if proven or (len(call.data) <= LARGEST_UNPROVEN_BODY and admission.allow_unproven()):
+            return ""
+        return f"The request ended as {exchange.outcome}. It is not stored, since no upstream has accepted its key yet."

@@ -1,0 +1,85 @@
+"""When a request is run again: after an overflow, with less of its old media, or under the policy's fallback."""
+
+import time
+
+from msgspec.structs import replace
+
+from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.withheld import within_bytes, without_links
+from gateway.store.state import Withheld
+from gateway.upstreams.limits import Limits
+from policies.routing.router import Route
+
+_REFUSED = (400, 413, 415, 422)
+
+
+async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> Attempt | None:
+    attempt, overflow = exchange.attempt, exchange.overflow
+    call, conversation, target = attempt.call, attempt.conversation, attempt.target
+    if overflow:
+        used = attempt.budget.limit
+        limits.learn_overflow(target, call.identity, overflow, attempt.plan.total, used, media=attempt.has_media)
+    if overflow and not exchange.streaming and "overflow" not in attempt.retries:
+        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter(), attempt.withheld)
+        if again.data != attempt.data:
+            return replace(again, follows=attempt.id, retries=(*attempt.retries, "overflow"))
+        limits.forget_guess(target, call.identity)
+    elif overflow and overflow.echoed:
+        limits.forget_guess(target, call.identity)
+    if exchange.streaming:
+        return None
+    if not overflow and exchange.status in _REFUSED and (less := _less_media(exchange)) != attempt.withheld:
+        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter(), less)
+        if again.data != attempt.data:
+            return replace(again, follows=attempt.id, retries=(*attempt.retries, "media_refused"))
+
+    fallback = attempt.policy.fallback
+    if fallback is None or "fallback" in attempt.retries or not (cause := _fallback_cause(exchange)):
+        return None
+    if exchange.outcome == "ok":
+        exchange.outcome, exchange.problem = "rejected", cause
+    # The session stays in the mode that its route chose: a fallback is for this request alone.
+    route = Route(fallback.policy, f"the fallback of {attempt.route.policy}, as {cause}", mode=attempt.route.mode)
+    again = await planner.attempt(call, conversation, route, time.perf_counter())
+    return replace(again, follows=attempt.id, retries=(*attempt.retries, "fallback"))
+
+
+def _less_media(exchange: Exchange) -> Withheld:
+    """First without what is most likely at fault, and then without any old media.
+
+    A client can mend the messages that it sends, so those are touched only when the body as a whole is too large.
+    """
+    attempt, too_large = exchange.attempt, exchange.status == 413
+    withheld, plan, end = attempt.withheld, attempt.plan, None if too_large else attempt.messages_added
+    if too_large and not attempt.policy.window:
+        return withheld
+    if "media_refused" not in attempt.retries:
+        less = (
+            within_bytes(withheld, plan, len(attempt.data) // 3) if end is None else without_links(withheld, plan, end)
+        )
+        if less != withheld:
+            return less
+    return within_bytes(withheld, plan, 0, end)
+
+
+def _fallback_cause(exchange: Exchange) -> str:
+    fallback, observer = exchange.attempt.policy.fallback, exchange.observer
+    if fallback is None:
+        return ""
+    if exchange.outcome != "ok":
+        causes = {"timeout": "the upstream timed out", "unreachable": "the upstream could not be reached"}
+        cause = causes.get(exchange.outcome, f"the upstream failed (status {exchange.status})")
+        return cause if fallback.on_error else ""
+    reply = observer.reply() or {}
+    if fallback.on_empty and not (
+        str(reply.get("content") or "").strip() or reply.keys() & {"tool_calls", "function_call"}
+    ):
+        return "the reply was empty"
+    if (
+        fallback.min_logprob is not None
+        and observer.confidence is not None
+        and observer.confidence < fallback.min_logprob
+    ):
+        return f"the reply's mean log probability was {observer.confidence:.2f}"
+    return ""

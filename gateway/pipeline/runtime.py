@@ -1,0 +1,91 @@
+"""The parts of a running gateway, put together and taken apart in the right order."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from gateway.config.live import LiveConfig
+from gateway.core.bundled import load_counter
+from gateway.core.tasks import Tasks
+from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.recorder import Recorder
+from gateway.pipeline.summariser import Summariser
+from gateway.pipeline.summary_jobs import Summaries
+from gateway.retrieval.searcher import Searcher
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.conversation import Conversations
+from gateway.sessions.unnamed import Unnamed
+from gateway.stats.metrics import Metrics
+from gateway.store.state import SessionState
+from gateway.store.store import Store, open_store
+from gateway.upstreams.limits import Limits
+from gateway.upstreams.pool import Upstreams
+from policies.text.tokens import Count
+from policies.thread.messages import Thread
+
+
+@dataclass(slots=True)
+class Runtime:
+    config: LiveConfig
+    count: Count
+    store: Store
+    cache: SessionCache
+    upstreams: Upstreams
+    limits: Limits
+    conversations: Conversations
+    planner: Planner
+    searcher: Searcher
+    summaries: Summaries
+    recorder: Recorder
+    metrics: Metrics
+    unnamed: Unnamed
+    open_requests: int = 0
+
+    async def keep_house(self) -> None:
+        """For as long as the gateway serves."""
+        while True:
+            await asyncio.sleep(1)
+            self.cache.expire()
+            if self.store.faults:
+                await self.store.probe()
+
+
+@asynccontextmanager
+async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncIterator[Runtime]:
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(config.current.store, create=create))
+        count, cache, upstreams = load_counter(), SessionCache(config.current.settings.server.cache), Upstreams()
+        stack.push_async_callback(upstreams.close)
+        limits = Limits(upstreams)
+        stack.push_async_callback(limits.close)
+        summaries = Summaries(store, Summariser(upstreams, limits, count))
+        stack.push_async_callback(summaries.close)
+        searcher = Searcher(store, upstreams, count)
+        stack.push_async_callback(searcher.close)
+        recordings = Tasks()
+        stack.push_async_callback(recordings.finish)
+
+        conversations = Conversations(store, cache, count)
+        planner = Planner(store, conversations, limits, searcher, count)
+
+        def index_turn(attempt: Attempt, thread: Thread, state: SessionState) -> None:
+            searcher.after_turn(attempt.call, attempt.conversation, attempt.policy, thread, state)
+
+        metrics = Metrics(config, store)
+        recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn, index_turn], [metrics.observe])
+        yield Runtime(
+            config,
+            count,
+            store,
+            cache,
+            upstreams,
+            limits,
+            conversations,
+            planner,
+            searcher,
+            summaries,
+            recorder,
+            metrics,
+            Unnamed(store),
+        )

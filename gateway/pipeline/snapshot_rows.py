@@ -1,0 +1,221 @@
+"""Turns an attempt, and what came of it, into rows."""
+
+import time
+from collections.abc import Mapping
+from itertools import chain, islice
+
+from msgspec.structs import replace
+
+from gateway.core.credentials import credentials_in
+from gateway.pipeline.attempt import Attempt, summary_shape
+from gateway.pipeline.exchange import Exchange
+from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord
+from gateway.store.rows import Row, Rows, encoded
+from gateway.upstreams.limits import seems_truncated
+from policies.candidates import FRESH_LAYERS, Block, Item, Selection
+from policies.planner.marks import window_marks
+from policies.text.jsontext import Json
+from policies.thread.messages import Thread
+
+_NOT_SENT_ITEMS = {"knowledge": 20}
+_OTHERS_NOT_SENT = 3
+
+
+def add_thread(rows: Rows, thread: Thread, dates: Mapping[str, float]) -> None:
+    start = len(thread)
+    while start and thread[start - 1].form not in rows.stored:
+        start -= 1
+    for message in thread[start:]:
+        rows.message(message, thread[message.position - 1].form if message.position else "", dates.get(message.id))
+
+
+def add_system(rows: Rows, attempt: Attempt) -> str | None:
+    """Returns the id of the system prompt, if there is one."""
+    system, memory = attempt.conversation.system, attempt.conversation.session.memory
+    if memory.system is system and memory.system_id and memory.system_id in rows.stored:
+        return memory.system_id
+    return rows.prompt(attempt.call.identity.tenant, [message.raw for message in system]) if system else None
+
+
+def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
+    """All that is known before the upstream answers."""
+    call, conversation, plan, route = attempt.call, attempt.conversation, attempt.plan, attempt.route
+    tenant, thread, tools = call.identity.tenant, conversation.thread, attempt.body.get("tools")
+    system = add_system(rows, attempt)
+    flags, notes = _observations(attempt, system)
+    row = bare_row(attempt.id, call.at, call.config.version) | {
+        "policy": route.policy,
+        "model": attempt.target.model,
+        "stream": bool(attempt.body.get("stream")),
+        "turn": thread[-1].turn if thread else 0,
+        "budget": attempt.budget.tokens,
+        "tokens_received": attempt.tokens_received,
+        "tokens_history": attempt.tokens_history,
+        "tokens_sent": plan.total,
+        "sources": encoded(plan.tokens),
+        "flags": " ".join(flags),
+        "system": system,
+        "tools": rows.prompt(tenant, tools) if tools else None,
+        "leaf": thread[-1].form if thread else None,
+    }
+
+    texts = {written.block: written.text for written in plan.blocks}
+    layers = {name: _layer(name, selection, texts) for name, selection in plan.selections.items()}
+    stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
+    shortened = [(position, rows.json(form.raw)) for position, form in plan.window.shortened.items()]
+    envelope, received_envelope = _envelope(attempt.body), _envelope(call.body)
+    sent = len(call.messages)
+    as_sent = conversation.history == "client" or call.messages == [m.raw for m in thread[len(thread) - sent :]]
+    return row, Detail(
+        route=route.reason,
+        matched=route.matched,
+        switched_from=route.switched_from,
+        follows=attempt.follows,
+        history=conversation.history,
+        history_rule=conversation.rule,
+        budget_reason=attempt.budget.reason,
+        window=attempt.budget.limit.window,
+        ratio=attempt.budget.limit.ratio,
+        notes=notes,
+        envelope_text=rows.json(envelope),
+        received_envelope_text=None if received_envelope == envelope else rows.json(received_envelope),
+        received=sent,
+        received_text=None if as_sent else rows.json(call.messages),
+        received_system=bool(call.system) or not conversation.system,
+        marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
+        shortened_text=rows.json(shortened) if shortened else None,
+        blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
+        cache_marks=attempt.cache_marks,
+        stable_layers_text=rows.json(stable) if stable else None,
+        layers={name: layer for name, layer in layers.items() if name in FRESH_LAYERS and (layer.items or layer.note)},
+    )
+
+
+def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: bool) -> Detail:
+    observer, problem = exchange.observer, exchange.problem
+    choices = observer.messages()
+    for secret in (*credentials_in(exchange.attempt.call.headers), exchange.attempt.target.key):
+        problem = problem.replace(secret, "(key)") if problem and secret and len(secret) > 3 else problem
+    return replace(
+        detail,
+        problem=problem,
+        choices_text=rows.json(choices) if len(choices) > joined else None,
+        finish_reason=next(iter(observer.finish_reasons.values()), "")[:40],
+    )
+
+
+def outcome_columns(exchange: Exchange, flags: str) -> Row:
+    """What may still change after the turn is committed: a stream's usage comes after its last choice."""
+    usage, attempt, first = exchange.observer.usage, exchange.attempt, exchange.first_token_at
+    reported = exchange.comparable_prompt_tokens
+    # Some servers report only the tokens that they did not have cached.
+    read = (reported or 0) + (usage.cached or 0)
+    truncated = (
+        reported
+        and seems_truncated(attempt.plan.total, read)
+        and seems_truncated(attempt.plan.total - attempt.old_reasoning, read)
+    )
+    return {
+        "outcome": exchange.outcome,
+        "status": exchange.status,
+        "flags": f"{flags} truncated".strip() if truncated else flags,
+        "prompt_tokens": usage.prompt,
+        "cached_tokens": usage.cached,
+        "cache_write_tokens": usage.cache_write,
+        "completion_tokens": usage.completion,
+        "first_token_ms": _ms(first - exchange.sent_at) if first and exchange.status == 200 else None,
+        "upstream_ms": _ms(time.perf_counter() - exchange.sent_at),
+        "gateway_ms": _ms(exchange.sent_at - attempt.started),
+    }
+
+
+def bare_row(id: str, at: float, config: str) -> Row:
+    """Every column, since the rows of one statement must all have the same."""
+    numbers = (
+        "status",
+        "turn",
+        "budget",
+        "tokens_received",
+        "tokens_history",
+        "tokens_sent",
+        "upstream_ms",
+        "gateway_ms",
+    )
+    unknown = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens", "first_token_ms")
+    return (
+        {"id": id, "at": at, "config": config, "outcome": "refused", "stream": False, "sources": "{}"}
+        | dict.fromkeys(("policy", "model", "flags"), "")
+        | dict.fromkeys(numbers, 0)
+        | dict.fromkeys((*unknown, "system", "tools", "leaf", "reply"))
+    )
+
+
+def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list[str]]:
+    """Flags to query by, and notes on what is degraded."""
+    plan, conversation = attempt.plan, attempt.conversation
+    situation, state, checkpoint = plan.situation, conversation.session.state, plan.checkpoint
+    settings = situation.policy.summary
+    by_model = settings is not None and settings.method == "model"
+    job = state.jobs.get(summary_shape(settings)) if settings and by_model else None
+    continues = state.head.length > 0 and not conversation.side_request
+    # Clients tidy the reply that they send back, so only the message before it tells a continuation from a branch.
+    thread, length = conversation.thread, state.head.length
+    branched = continues and length > 1 and (len(thread) < length or thread[length - 2].id != state.answered)
+    flags = {
+        "cut": plan.made_cut,
+        "over_budget": plan.total > situation.budget,
+        "switched": attempt.route.switched_from is not None,
+        "repeated": situation.repeated and conversation.thread[-1].opens_turn,
+        "branched": branched,
+        "side_request": conversation.side_request,
+        "system_changed": continues and state.system != system,
+        "summary_behind": by_model and checkpoint is not None and checkpoint.summarised < checkpoint.cut,
+        "summary_failed": job is not None and job.failures > 0,
+        "window_unknown": attempt.budget.limit.window is None,
+        "store_down": conversation.session.store_down,
+    } | dict.fromkeys(attempt.retries, True)
+    notes = list(attempt.notes)
+    if flags["over_budget"]:
+        notes.append(
+            "over the budget: " + ("what is never cut does not fit" if situation.policy.window else "no window")
+        )
+    if plan.gave_way:
+        notes.append("the layers gave way to the newest step, which needed their room")
+    if flags["summary_behind"] and checkpoint:
+        notes.append(
+            f"rules alone stand in for messages {checkpoint.summarised + 1} to {checkpoint.cut} of the summary"
+        )
+    if flags["summary_failed"] and job:
+        notes.append(f"the summariser has failed {job.failures} time(s) in a row: {job.error}")
+    return [name for name, raised in flags.items() if raised], notes
+
+
+def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> LayerRecord:
+    def record(item: Item, span: tuple[int, int] | None) -> ItemRecord:
+        origin = item.origin if item.position is None else ""
+        return ItemRecord(item.block.tag, span, item.position, origin, round(item.score, 2), item.tokens)
+
+    end = 0
+
+    def span_of(item: Item) -> tuple[int, int]:
+        # The transcript's items come in the order of its text, so each search starts where the last one ended.
+        nonlocal end
+        text = texts[item.block]
+        start = text.find(item.text, end)
+        start = start if start >= 0 else text.find(item.text)
+        end = start + len(item.text)
+        return start, end
+
+    kept = {item.text for item in selection.kept}
+    passed = chain((item for item in selection.offer.items if item.text not in kept), selection.offer.passed)
+    items = [record(item, span_of(item)) for item in selection.kept]
+    items += [record(item, None) for item in islice(passed, _NOT_SENT_ITEMS.get(name, _OTHERS_NOT_SENT))]
+    return LayerRecord(selection.tokens, selection.allowed, selection.offer.note, items)
+
+
+def _envelope(body: Json) -> Json:
+    return {**body, "messages": None} | ({"tools": None} if body.get("tools") else {})
+
+
+def _ms(seconds: float) -> float:
+    return round(1000 * seconds, 1)

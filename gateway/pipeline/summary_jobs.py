@@ -1,0 +1,199 @@
+"""Keeps models' summaries ahead of the cuts, in the background. No reply ever waits for one.
+
+A lease in the session's state gives each piece to one replica, and carries the back-off after a failure.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.core.tasks import Tasks, computed
+from gateway.pipeline.attempt import Attempt, summary_shape
+from gateway.pipeline.summariser import Order, Result, Summariser
+from gateway.sessions.profiles import Profile
+from gateway.store.database import StoreError
+from gateway.store.rows import Rows
+from gateway.store.state import Job, SessionState
+from gateway.store.store import Store
+from gateway.store.writer import Write
+from gateway.upstreams.slots import Displaced
+from policies.layers.profile import current, learned
+from policies.planner.lookahead import profile_due, summary_due
+from policies.schema.summary import ProfileSettings, Record
+from policies.summary.record import said_in
+from policies.thread.checkpoint import Summary
+from policies.thread.messages import Thread
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 2, 600
+_LEASE_MARGIN = 15
+_PIECES_A_TURN = 20
+"""A history of a million tokens is caught up with over many turns, and not at all if its user never returns."""
+_MOST_WAITING = 1000
+
+
+class Work(Struct, frozen=True):
+    order: Order
+    epoch: str
+    profile: Profile | None = None
+    """The profile that the result goes to, if it is for one."""
+    dates: Mapping[str, float] = {}
+
+
+class Summaries:
+    def __init__(self, store: Store, summariser: Summariser) -> None:
+        self._store, self._summariser = store, summariser
+        self._tasks = Tasks()
+        self._waiting: dict[tuple[str, str], Work] = {}
+        self._running: set[tuple[str, str]] = set()
+        self._postponed: dict[tuple[str, str], tuple[Work, asyncio.TimerHandle]] = {}
+        """By tenant and profile, the latest session's turns that the model has still to read."""
+
+    async def finish(self) -> None:
+        """Waits until there is no work left."""
+        await self._tasks.finish()
+
+    async def close(self) -> None:
+        self._waiting.clear()
+        for _, timer in self._postponed.values():
+            timer.cancel()
+        await self._tasks.cancel()
+
+    def hurry(self) -> None:
+        """Starts the work that is waiting for a pause."""
+        for owner in list(self._postponed):
+            self._resume(owner)
+
+    def after_turn(self, attempt: Attempt, thread: Thread, state: SessionState) -> None:
+        call, policy, conversation = attempt.call, attempt.policy, attempt.conversation
+        if conversation.side_request:
+            return
+
+        def work(settings: Record, until: int, profile: Profile | None = None) -> Work:
+            others = [e for e in current(profile.entries(call.at)) if not said_in(thread, e)] if profile else ()
+            names = (attempt.route.policy, attempt.target.model)
+            order = Order(call.config, call.identity, call.headers, *names, settings, thread, until, others, call.path)
+            return Work(order, state.epoch, profile, conversation.session.memory.dates)
+
+        # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
+        summary = None if conversation.trimmed else policy.summary
+        if summary and summary.method == "model" and (until := summary_due(attempt.plan, thread)):
+            self._queue(work(summary, until), state)
+        if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].calls:
+            owner, job = (
+                (call.identity.tenant, attempt.profile.scope),
+                work(policy.profile, len(thread), attempt.profile),
+            )
+            if owner in self._postponed and self._postponed[owner][0].order.identity != call.identity:
+                self._resume(owner)
+            if earlier := self._postponed.pop(owner, None):
+                earlier[1].cancel()
+            due = not conversation.trimmed and profile_due(policy.profile, thread, attempt.profile.covered)
+            if due or len(self._postponed) >= _MOST_WAITING:
+                self._queue(job, state)
+            else:
+                timer = asyncio.get_running_loop().call_later(policy.profile.pause, self._resume, owner)
+                self._postponed[owner] = job, timer
+
+    def _resume(self, owner: tuple[str, str]) -> None:
+        work, timer = self._postponed.pop(owner)
+        timer.cancel()
+        self._queue(work, SessionState())
+
+    def _queue(self, work: Work, state: SessionState) -> None:
+        key = (work.order.identity.key, summary_shape(work.order.settings))
+        is_free = key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()
+        if is_free and len(self._waiting) < _MOST_WAITING:
+            self._waiting[key] = work
+            self._start_waiting()
+
+    async def catch_up(self, work: Work, pieces: int) -> str:
+        """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""
+        order = work.order
+        shape = summary_shape(order.settings)
+        upstreams = self._summariser.upstreams
+        for _ in range(pieces):
+            await upstreams.slots.pause(order.target)
+            if upstreams.is_rate_limited(order.target, order.identity.tenant):
+                return "the upstream is rate-limited"
+            if (job := await self._lease(work, shape)) is None:
+                return "another worker is at it, or it failed a moment ago"
+            result = None
+            try:
+                summary = (
+                    await self._store.reader.furthest(order.identity.key, shape, order.thread, Summary) or Summary()
+                )
+                if summary.covered >= order.until:
+                    return ""
+                async with upstreams.slots.borrowed(order.target):
+                    result = await self._summariser.extend(order, summary, job.failures)
+            except Displaced:
+                continue
+            finally:
+                await asyncio.shield(self._release(work, shape, job, result))
+            if result.summary is None:
+                log.warning("the summariser failed", extra={"model": order.target.model, "problem": result.error})
+                return result.error
+            if result.summary.covered >= order.until:
+                return ""
+        return "there is more left"
+
+    def _start_waiting(self) -> None:
+        for key, work in list(self._waiting.items()):
+            if len(self._running) >= work.order.config.settings.server.max_summaries:
+                break
+            if key not in self._running:
+                self._running.add(key)
+                self._tasks.start(self._run(key, self._waiting.pop(key)))
+
+    async def _run(self, key: tuple[str, str], work: Work) -> None:
+        try:
+            with suppress(StoreError):
+                await self.catch_up(work, _PIECES_A_TURN)
+        finally:
+            self._running.discard(key)
+            self._start_waiting()
+
+    async def _lease(self, work: Work, shape: str) -> Job | None:
+        now = time.time()
+        until = now + work.order.settings.timeout + _LEASE_MARGIN
+
+        def take(state: SessionState, rows: Rows) -> SessionState:
+            job = state.jobs.get(shape, Job())
+            return (
+                state
+                if job.not_before > now
+                else replace(state, jobs=state.jobs | {shape: replace(job, not_before=until)})
+            )
+
+        state = await self._store.write(Write(work.order.identity, work.epoch, now, change=take))
+        return state.jobs[shape] if state and state.jobs[shape].not_before == until else None
+
+    async def _release(self, work: Work, shape: str, job: Job, result: Result | None) -> None:
+        order, now, rows = work.order, time.time(), Rows()
+        settings, summary, profile = order.settings, result.summary if result else None, []
+        after = replace(job, not_before=0)
+        if result:
+            rows.model_calls.append(result.call)
+            pause = min(_FIRST_PAUSE * 2 ** min(job.failures, 20), _LONGEST_PAUSE)
+            after = Job() if summary else Job(now + pause, job.failures + 1, result.error)
+        if summary:
+            rows.checkpoint(shape, summary)
+            if work.profile and isinstance(settings, ProfileSettings):
+                count = self._summariser.count
+                entries = await computed(lambda: learned(settings, order.thread, summary, work.dates, count), long=True)
+                profile = replace(work.profile, learned=entries).changed_rows(now)
+
+        def settle(state: SessionState, rows: Rows) -> SessionState:
+            # If the session has moved on, perhaps by an edit, its newer turn writes the profile instead.
+            rows.profiles = profile if state.head.id == order.thread[-1].id else []
+            jobs = {name: other for name, other in (state.jobs | {shape: after}).items() if other != Job()}
+            return replace(state, jobs=jobs, revision=state.revision + (summary is not None))
+
+        await self._store.write(Write(order.identity, work.epoch, now, rows, settle))

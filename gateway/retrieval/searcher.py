@@ -1,0 +1,184 @@
+"""Runs a request's searches. Whatever fails here degrades the context, says so, and fails no request."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from gateway.config.live import LiveConfig
+from gateway.config.loader import Config
+from gateway.core.tasks import Tasks
+from gateway.knowledge.lookup import Lookup, open_to
+from gateway.retrieval.history import Recalling, by_words
+from gateway.retrieval.turns import Turns
+from gateway.search_models.client import Account, Models
+from gateway.search_models.inquiry import Inquiry
+from gateway.sessions.conversation import Conversation
+from gateway.sessions.request import Call
+from gateway.sessions.search_cache import Remembered, Searched
+from gateway.store.rows import Rows
+from gateway.store.state import SessionState
+from gateway.store.store import Store
+from gateway.store.writer import Write
+from gateway.upstreams.pool import Upstreams
+from policies.knowledge.search import Found
+from policies.layers.plan_input import Situation
+from policies.planner.plan import may_be_cut
+from policies.retrieval.index import Recall
+from policies.schema.policy import Policy
+from policies.text.jsontext import digest
+from policies.text.tokens import Count
+from policies.thread.messages import Thread, question
+
+log = logging.getLogger(__name__)
+
+_POLL = 1.0
+_EMBEDDED_AT_ONCE, _MOST_WAITING = 4, 1000
+_MOST_UNRECORDED = 50
+
+Search = Callable[[Inquiry], Awaitable[Recall | Found]]
+
+
+class Searcher:
+    def __init__(self, store: Store, upstreams: Upstreams, count: Count) -> None:
+        self._store, self.models = store, Models(upstreams)
+        self.lookup, self._recalling = Lookup(store, self.models), Recalling(store.database, self.models)
+        self._turns = Turns(store.database, self.lookup.library)
+        self._writes, self._embedders = Tasks(), Tasks()
+        self._waiting: dict[str, Callable[[], Awaitable[None]] | None] = {}
+        """By session, the embedding to do next. None while the last is under way."""
+        self._slots = asyncio.Semaphore(_EMBEDDED_AT_ONCE)
+
+    async def run(self, config: LiveConfig) -> None:
+        """Loads what the policies name before any request needs it, and follows changes."""
+        while True:
+            await self._prepare(config.current)
+            self.lookup.library.forget_idle()
+            self.lookup.embedding.forget_idle()
+            await asyncio.sleep(_POLL)
+
+    async def close(self) -> None:
+        await self._embedders.cancel()
+        await self._writes.finish()
+        await self.lookup.close()
+        await self.models.close()
+
+    async def gather(
+        self, call: Call, conversation: Conversation, situation: Situation, *, preview: bool
+    ) -> tuple[Situation, tuple[str, ...]]:
+        """The situation with its search results, and notes on what is degraded. A preview calls no remote model."""
+        retrieval, knowledge = situation.policy.retrieval, situation.policy.knowledge
+        searches: dict[str, tuple[str, Search]] = {}
+        if retrieval and retrieval.embeddings and not preview:
+            conversation.session.memory.search.nearly_cut = may_be_cut(replace(situation, budget=situation.budget // 2))
+        if retrieval and may_be_cut(situation):
+            if retrieval.uses_models:
+                searches["retrieval"] = (
+                    digest(retrieval.model_dump_json()),
+                    lambda inquiry: self._recalling.search(inquiry, retrieval, call.identity.key, conversation),
+                )
+            else:
+                situation = replace(situation, recall=await by_words(conversation))
+        if knowledge and (allowed := open_to(call.config, call.identity.tenant, knowledge.collections)):
+            searches["knowledge"] = (
+                digest(knowledge.model_dump_json(), *allowed),
+                lambda inquiry: self.lookup.search(inquiry, knowledge, allowed),
+            )
+        elif knowledge:
+            situation = replace(situation, documents=Found(note="none of the collections is open to this tenant"))
+        if not searches or question(conversation.thread) is None:
+            return situation, ()
+
+        account = replace(_account(call, situation.policy), preview=preview)
+        inquiry = partial(Inquiry, self.models, account, conversation.thread, patient=preview, shared={})
+        results = await asyncio.gather(
+            *(self._searched(call, conversation, inquiry(), *search) for search in searches.values())
+        )
+        unrecorded = conversation.session.memory.search.calls
+        unrecorded[:] = (unrecorded + account.take_calls())[-_MOST_UNRECORDED:]
+        notes: list[str] = []
+        for layer, searched in zip(searches, results, strict=True):
+            notes += (f"{layer}: {note}" for note in searched.notes)
+            if isinstance(searched.result, Recall):
+                situation = replace(situation, recall=searched.result)
+            elif searched.result is not None:
+                situation = replace(situation, documents=searched.result)
+        return situation, tuple(notes)
+
+    def after_turn(
+        self, call: Call, conversation: Conversation, policy: Policy, thread: Thread, state: SessionState
+    ) -> None:
+        held, key = conversation.session.memory.search, call.identity.key
+        if held.turns and (rows := self._turns.rows_after(held, thread)):
+            self._writes.start(self._turns.store(key, state.epoch, rows))
+        self._record(call, state.epoch, held)
+        settings = policy.retrieval.embeddings if policy.retrieval else None
+        if not settings or not held.nearly_cut or conversation.side_request or time.monotonic() < held.not_before:
+            return
+
+        async def embed() -> None:
+            account = _account(call, policy)
+            await self._recalling.embed(account, settings, key, state.epoch, held, thread)
+            held.calls += account.take_calls()
+            self._record(call, state.epoch, held)
+
+        if key in self._waiting:
+            self._waiting[key] = embed
+        elif len(self._waiting) < _MOST_WAITING:
+            self._waiting[key] = embed
+            self._embedders.start(self._embed(key))
+
+    async def _searched(
+        self, call: Call, conversation: Conversation, inquiry: Inquiry, shape: str, search: Search
+    ) -> Searched:
+        async def run() -> Searched:
+            return Searched(await search(inquiry), tuple(inquiry.notes))
+
+        try:
+            return await self._turns.searched(call, conversation, shape, run, preview=inquiry.account.preview)
+        except Exception:
+            log.exception("a search failed")
+            return Searched(None, ("the search failed. The gateway's log says where",))
+
+    async def _embed(self, key: str) -> None:
+        try:
+            while self._waiting[key]:
+                async with self._slots:
+                    work, self._waiting[key] = self._waiting[key], None
+                    if work:
+                        await work()
+        finally:
+            del self._waiting[key]
+
+    def _record(self, call: Call, epoch: str, held: Remembered) -> None:
+        if held.calls:
+            self._writes.start(
+                self._store.write_if_up(Write(call.identity, epoch, call.at, Rows(model_calls=held.calls)))
+            )
+            held.calls = []
+
+    async def _prepare(self, config: Config) -> None:
+        policies = config.router.policies
+        for layer in filter(None, (layer for p in policies.values() for layer in (p.retrieval, p.knowledge))):
+            for option in (layer.embeddings, layer.rerank):
+                if option and not option.model:
+                    self.models.local.load(option.local, config.folder)
+        layers = {name: policy.knowledge for name, policy in policies.items() if policy.knowledge}
+        if not layers:
+            return
+        named = {name for layer in layers.values() for name in layer.collections}
+        shelves, _, _ = await self.lookup.library.shelves(named, patient=False)
+        for policy, settings in layers.items():
+            for name in settings.collections:
+                if settings.embeddings and name in shelves:
+                    account = Account(config, policy)
+                    self.lookup.embedding.follow(name, shelves[name], settings.embeddings, account, embed=True)
+
+
+def _account(call: Call, policy: Policy) -> Account:
+    name = next((name for name, other in call.config.router.policies.items() if other is policy), "")
+    model = policy.request.model or call.model
+    return Account(call.config, name, call.identity.tenant, call.headers, model, path=call.path)

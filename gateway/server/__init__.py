@@ -1,0 +1,1 @@
+"""Puts the app together and runs it, in one process or several."""

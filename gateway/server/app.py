@@ -1,0 +1,73 @@
+"""Wiring only."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.admin.routes import other_routes
+from gateway.api.access import BrowserGuard
+from gateway.api.chat import chat
+from gateway.api.endpoint import Endpoint
+from gateway.api.health import healthz, readyz
+from gateway.api.passthrough import passthrough
+from gateway.api.pins import pins_endpoint
+from gateway.config.live import LiveConfig
+from gateway.core.api_errors import Refusal
+from gateway.core.tasks import Tasks
+from gateway.data.janitor import Janitor
+from gateway.pipeline.runtime import Runtime, open_runtime
+from gateway.upstreams.catalogue import table
+
+
+def create_app(config: LiveConfig) -> Starlette:
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Runtime]]:
+        async with open_runtime(config) as runtime:
+            table()
+            await runtime.store.pinned.follow()
+            # What has been loaded by now stays, and going through it would make every full collection a pause.
+            gc.freeze()
+            gc.enable()
+            loops = Tasks()
+            loops.start(config.watch())
+            loops.start(runtime.keep_house())
+            loops.start(runtime.searcher.run(config))
+            loops.start(runtime.metrics.run())
+            loops.start(Janitor(config, runtime.store, runtime.cache).run())
+            try:
+                yield {"runtime": runtime}
+            finally:
+                await loops.cancel()
+
+    routes = [
+        Route("/v1/chat/completions", Endpoint(chat), methods=["POST"]),
+        Route("/v1/{path:path}", Endpoint(passthrough)),
+        Route("/context/pins", Endpoint(pins_endpoint), methods=["GET", "POST"]),
+        Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
+        Route("/healthz", healthz),
+        Route("/readyz", readyz),
+    ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(BrowserGuard, config)],
+        exception_handlers={HTTPException: _refuse, Refusal: _refuse, Exception: _refuse},
+        lifespan=lifespan,
+    )
+    app.router.default = other_routes
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        hint = " A client's base URL must end in /v1." if error.status_code == 404 else ""
+        error = Refusal(error.status_code, "no_such_endpoint", f"{error.detail}.{hint}")
+    if not isinstance(error, Refusal):
+        error = Refusal(500, "gateway_error", "The gateway failed on this request. Its log says where.")
+    return error.response()

@@ -1,0 +1,27 @@
+"""The gateway's socket. It is opened before anything slow is done, so that a port in use is reported at once."""
+
+import socket
+
+from gateway.config.live import check_exposure
+from gateway.config.loader import Config
+from gateway.core.errors import Failure
+
+
+def listen(config: Config) -> socket.socket:
+    host, port = config.settings.server.host, config.settings.server.port
+    check_exposure(config, host)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+        )
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise Failure(f"cannot listen on {host}:{port}: {cause}. Choose another with --host or --port.") from None
+    listener.set_inheritable(True)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

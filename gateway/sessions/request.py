@@ -1,0 +1,186 @@
+"""Reads a request, refusing quickly and by name whatever the gateway cannot work with."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import cast, get_args
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+from starlette.requests import Request
+
+from gateway.config.loader import Config
+from gateway.config.validation import unknown
+from gateway.core.api_errors import Refusal, bad_request
+from gateway.core.bodies import TOO_DEEP, decoded_body, json_object, read_body
+from gateway.core.credentials import CREDENTIAL_HEADERS
+from gateway.core.identity import Identity
+from gateway.core.session_ids import ID_HEADERS, LONGEST_ID, header_id, identity_of, session_in, user_in
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.resent_body import Opening, continued, opening_of
+from gateway.upstreams.paths import ChatPath
+from policies.dialects.chat import MAX_NESTING, InvalidMessage, check, split_system
+from policies.schema.policy import History
+from policies.text.jsontext import Json, deeper_than, digest, dumps
+from policies.thread.messages import chain
+
+MOST_MESSAGES = 100_000
+_SAY_ONE_THING = frozenset({*CREDENTIAL_HEADERS, *ID_HEADERS, "x-context-policy", "x-context-history", "content-type"})
+
+
+class Call(Struct, frozen=True):
+    """One chat request, as the client made it."""
+
+    config: Config
+    headers: Mapping[str, str]
+    data: bytes
+    body: Json
+    system: list[Json]
+    messages: list[Json]
+    """Those after the system prompt. Each is checked when it is first seen."""
+    identity: Identity
+    client_marker: str
+    """The header or body field, if any, that marks a client that keeps its own history."""
+    policy: str | None
+    history: History | None
+    path: ChatPath = ChatPath()
+    opening: Opening | None = None
+    at: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.perf_counter)
+
+    __repr__ = object.__repr__  # It holds a key.
+
+    @property
+    def model(self) -> str:
+        return str(self.path.deployment or self.body.get("model") or "")
+
+    @property
+    def is_retry(self) -> bool:
+        """Whether it may be one: it is, if its fingerprint is also that of the request whose turn is the head."""
+        return "idempotency-key" in self.headers or self.headers.get("x-stainless-retry-count", "0").strip("0 ") != ""
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.data, self.headers.get("idempotency-key", ""))
+
+    def in_full(self) -> bytes:
+        """All that the caller wrote, for telling what an upstream says from what it quotes."""
+        return b" ".join([dumps(self.body), dumps([*self.headers.values(), self.path.prefix, self.path.query])])
+
+    def check_messages(self, start: int = 0, end: int | None = None) -> None:
+        _check(self.messages[start:end], len(self.system) + start)
+
+
+def headers_of(request: Request) -> dict[str, str]:
+    """A header that is repeated is joined into a list, which HTTP takes to mean the same."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in request.scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        if (earlier := headers.setdefault(name, value)) != value:
+            if name in _SAY_ONE_THING:
+                raise bad_request(f"The {name} header is given twice, with different values.")
+            headers[name] = f"{earlier}, {value}"
+    return headers
+
+
+def as_received(headers: Mapping[str, str]) -> dict[str, str]:
+    """What `headers_of` would give for a request that sent these in UTF-8."""
+    return {name: value.encode().decode("latin-1") for name, value in headers.items()}
+
+
+async def read_call(
+    request: Request,
+    headers: dict[str, str],
+    tenant: str,
+    config: Config,
+    prefix: str = "",
+    cache: SessionCache | None = None,
+) -> Call:
+    server = config.settings.server
+    data = await decoded_body(
+        await read_body(request, server.max_body, server.upload_timeout), headers, server.max_body
+    )
+    path = ChatPath(prefix, request.scope["query_string"].decode("latin-1"))
+    return parse_call(data, headers, tenant, config, path, cache)
+
+
+def parse_call(
+    data: bytes,
+    headers: dict[str, str],
+    tenant: str,
+    config: Config,
+    path: ChatPath | None = None,
+    cache: SessionCache | None = None,
+) -> Call:
+    started = time.perf_counter()
+    identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
+    policy, history = _chosen_policy(headers, config), _chosen_history(headers)
+    earlier = cache.opening(identity.key) if cache else None
+    body, opening = (continued(data, earlier) if earlier else None) or (json_object(data), None)
+    _check_envelope(body)
+    if opening is None and cache and identity.session:
+        opening = opening_of(data, body["messages"])
+    system, messages = split_system(body["messages"])
+    _check([*system, *messages[:1]], 0)
+    if not identity.session:
+        session, named_by = session_in(body)
+        identity, marker = replace(identity, session=session), named_by or marker
+    if not identity.session:
+        identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
+        if not identity.user and (user := user_in(body)):
+            identity = replace(identity, user=user, user_in_body=True)
+    headers["content-type"] = "application/json"
+    return Call(
+        config,
+        headers,
+        data,
+        body,
+        system,
+        messages,
+        identity,
+        marker,
+        policy,
+        history,
+        path or ChatPath(),
+        opening,
+        started=started,
+    )
+
+
+def _check_envelope(body: Json) -> None:
+    messages, model = body.get("messages"), body.get("model") or ""
+    if not isinstance(messages, list) or not messages:
+        raise bad_request('"messages" must be a list of at least one message.', "messages")
+    if len(messages) > MOST_MESSAGES:
+        raise Refusal(413, "too_many_messages", f"A request may hold at most {MOST_MESSAGES:,} messages.", "messages")
+    if set(map(type, messages)) != {dict}:
+        wrong = next(n for n, message in enumerate(messages) if not isinstance(message, dict))
+        raise bad_request(f"messages[{wrong}] must be an object.", f"messages[{wrong}]")
+    if not isinstance(model, str) or len(model) > LONGEST_ID or not model.isprintable():
+        raise bad_request(f'"model" must be a name of at most {LONGEST_ID} printable characters.', "model")
+    if deeper_than({**body, "messages": None}, MAX_NESTING):
+        raise bad_request(TOO_DEEP)
+
+
+def _check(messages: Sequence[Json], offset: int) -> None:
+    for n, message in enumerate(messages, offset):
+        try:
+            check(message)
+        except InvalidMessage as error:
+            raise bad_request(f"messages[{n}]: {error}.", f"messages[{n}]") from None
+
+
+def _chosen_policy(headers: Mapping[str, str], config: Config) -> str | None:
+    if not (name := header_id(headers, "x-context-policy")):
+        return None
+    if not config.settings.routing.allow_header:
+        raise bad_request("This gateway does not take X-Context-Policy (routing.allow_header is false). Leave it out.")
+    if name not in config.router.policies:
+        raise Refusal(400, "unknown_policy", f"X-Context-Policy: {unknown('policy', name, config.router.policies)}")
+    return name
+
+
+def _chosen_history(headers: Mapping[str, str]) -> History | None:
+    value = header_id(headers, "x-context-history").lower()
+    if value and value not in get_args(History):
+        raise bad_request(f"X-Context-History: {unknown('value', value, get_args(History))}")
+    return cast(History, value) or None

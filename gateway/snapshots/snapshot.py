@@ -1,0 +1,166 @@
+"""Puts a snapshot together again from the rows that it refers to."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from gateway.snapshots.detail import Detail, LayerRecord
+from gateway.snapshots.queries import overview
+from gateway.store.rows import decoded
+from gateway.store.store import Store
+from gateway.store.tables import prompts, texts
+from policies.dialects.chat import prefixed
+from policies.planner.cache_marks import with_cache_marks
+from policies.planner.marks import Fate
+from policies.text.jsontext import Json, loads
+
+_BROUGHT_BACK: dict[str, tuple[Fate, str]] = {
+    "summary": ("summarised", "the summary has an entry from it"),
+    "transcript": ("transcribed", "the transcript quotes it"),
+    "retrieval": ("retrieved", "retrieval found it for this turn"),
+}
+_IDS_A_QUERY = 500
+
+
+class Snapshot(Struct, frozen=True):
+    row: Json
+    detail: Detail
+    system: list[Json]
+    tools: object
+    thread: list[Json]
+    reply: Json | None
+    layers: dict[str, LayerRecord]
+    shortened: dict[int, Json]
+    texts: Mapping[str, str]
+
+    @property
+    def blocks(self) -> dict[str, str]:
+        """Each block's text, by its tag."""
+        return {tag: self.texts[id] for tag, _, id in self.detail.blocks}
+
+    @property
+    def window(self) -> dict[int, Json]:
+        """Each message of the thread that was sent, as it was sent but for cache marks, by its position."""
+        kept = (range(start, end) for start, end, fate, _ in self.detail.marks if fate != "dropped")
+        messages = {n: self.shortened.get(n, self.thread[n]) for positions in kept for n in positions}
+        for position in {position for _, position, _ in self.detail.blocks}:
+            prefix = "".join(self.texts[id] for _, at, id in self.detail.blocks if at == position)
+            messages[position] = prefixed(messages[position], prefix)
+        return messages
+
+    @property
+    def sent(self) -> Json | None:
+        messages = with_cache_marks([*self.system, *self.window.values()], self.detail.cache_marks)
+        return self._body(self.detail.envelope_text, messages)
+
+    @property
+    def received(self) -> Json | None:
+        detail = self.detail
+        own = self.thread[len(self.thread) - detail.received :]
+        messages = loads(self.texts[detail.received_text]) if detail.received_text else own
+        system = self.system if detail.received_system else []
+        return self._body(detail.received_envelope_text or detail.envelope_text, [*system, *messages])
+
+    @property
+    def fates(self) -> list[tuple[Fate, str]]:
+        """What became of each message of the thread, and why."""
+        fates = [(fate, reason) for start, end, fate, reason in self.detail.marks for _ in range(start, end)]
+        for name, (fate, reason) in _BROUGHT_BACK.items():
+            for item in self.layers.get(name, LayerRecord()).items:
+                if item.span and item.position is not None and fates[item.position][0] not in ("kept", "shortened"):
+                    fates[item.position] = fate, f"{reason} (score {item.score:g})" if name == "retrieval" else reason
+        return fates
+
+    def as_json(self) -> Json:
+        detail, blocks = self.detail, self.blocks
+        choices = loads(self.texts[detail.choices_text]) if detail.choices_text else [self.reply] if self.reply else []
+        layers = {
+            name: {
+                "tokens": layer.tokens,
+                "allowed": layer.allowed,
+                "note": layer.note,
+                "items": [
+                    {
+                        "sent": item.span is not None,
+                        "text": blocks[item.block][slice(*item.span)] if item.span else None,
+                        **{key: getattr(item, key) for key in ("position", "origin", "score", "tokens")},
+                    }
+                    for item in layer.items
+                ],
+            }
+            for name, layer in self.layers.items()
+        }
+        return overview(self.row) | {
+            "route": {"reason": detail.route, "matched": detail.matched, "switched_from": detail.switched_from},
+            "follows": detail.follows,
+            "history": {"held_by": detail.history, "rule": detail.history_rule},
+            "budget_reason": detail.budget_reason,
+            "window": detail.window,
+            "ratio": detail.ratio,
+            "notes": detail.notes,
+            "problem": detail.problem or None,
+            "marks": [dict(zip(("start", "end", "fate", "reason"), mark, strict=True)) for mark in detail.marks],
+            "layers": layers,
+            "received": self.received,
+            "sent": self.sent,
+            "reply": choices[0] if choices else None,
+            "other_choices": choices[1:],
+            "finish_reason": detail.finish_reason or None,
+        }
+
+    def _body(self, envelope: str | None, messages: list[Json]) -> Json | None:
+        if envelope is None:
+            return None
+        body: Json = loads(self.texts[envelope])
+        return body | {"messages": messages} | ({"tools": self.tools} if self.tools and "tools" in body else {})
+
+
+async def load_snapshot(store: Store, row: Json) -> Snapshot:
+    session = row["session"]
+    found = await texts_by_id(store, session, [row["detail"]])
+    detail = decoded(found[row["detail"]], Detail)
+    found |= await texts_by_id(store, session, referred_to(detail))
+    shortened = loads(found[detail.shortened_text]) if detail.shortened_text else []
+    found |= await texts_by_id(store, session, [id for _, id in shortened])
+    shared = dict(
+        tuple(r)
+        for r in await store.database.rows(
+            select(prompts).where(prompts.c.id.in_({row["system"], row["tools"]} - {None}))
+        )
+    )
+    last = row["reply"] or row["leaf"]
+    raws = [node.raw for node in await store.reader.thread(session, last)] if last else []
+    return assembled(row, found, shared, raws)
+
+
+def assembled(row: Json, texts: Mapping[str, str], prompts: Mapping[str, str], raws: list[Json]) -> Snapshot:
+    """`raws` is the thread, with its reply if it has one."""
+    detail = decoded(texts[row["detail"]], Detail)
+    stable = decoded(texts[detail.stable_layers_text], dict[str, LayerRecord]) if detail.stable_layers_text else {}
+    shortened = loads(texts[detail.shortened_text]) if detail.shortened_text else []
+    return Snapshot(
+        row,
+        detail,
+        loads(prompts[row["system"]]) if row["system"] else [],
+        loads(prompts[row["tools"]]) if row["tools"] else None,
+        raws[:-1] if row["reply"] else raws,
+        raws[-1] if row["reply"] else None,
+        stable | detail.layers,
+        {position: loads(texts[id]) for position, id in shortened},
+        texts,
+    )
+
+
+def referred_to(detail: Detail) -> list[str]:
+    named = (getattr(detail, name) for name in detail.__struct_fields__ if name.endswith("_text"))
+    return [*filter(None, named), *(id for _, _, id in detail.blocks)]
+
+
+async def texts_by_id(store: Store, session: str, ids: Iterable[str]) -> dict[str, str]:
+    wanted = list(set(ids))
+    found: dict[str, str] = {}
+    for start in range(0, len(wanted), _IDS_A_QUERY):
+        query = select(texts).where(texts.c.session == session, texts.c.id.in_(wanted[start : start + _IDS_A_QUERY]))
+        found |= {row.id: row.text for row in await store.database.rows(query)}
+    return found

@@ -1,0 +1,248 @@
+"""Reads a copy of the upstream's reply, streamed or not. It changes no byte, and nothing that it is given fails it."""
+
+import re
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from msgspec import Struct
+
+from policies.dialects.chat import InvalidMessage, check
+from policies.text.jsontext import Json, dumps, loads
+
+_IN_PIECES = frozenset(
+    {"content", "refusal", "reasoning", "reasoning_content", "arguments", "input", "text", "thinking", "summary"}
+    | {"transcript"}
+)
+_DEEPEST = 8
+_FINISHES = re.compile(rb'"finish_reason"\s*+:\s*+(?!null)|\[DONE\]')
+_MOST_UNREAD = 64
+
+
+class Usage(Struct, frozen=True):
+    prompt: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    completion: int | None = None
+
+    @classmethod
+    def of(cls, usage: Any) -> "Usage":
+        usage = _mapping(usage)
+        details = _mapping(usage.get("prompt_tokens_details"))
+        return cls(
+            _number(usage.get("prompt_tokens")),
+            _number(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens")),
+            _number(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+            _number(usage.get("completion_tokens")),
+        )
+
+
+class _Pieces(list[str]):
+    """A string that is still arriving."""
+
+
+@dataclass(slots=True)
+class Observer:
+    expected: int = 1
+    """How many choices were asked for."""
+    usage: Usage = field(default_factory=Usage)
+    error: bytes = b""
+    """An error that the upstream sent after its 200."""
+    done: bool = False
+    """The upstream has said that there is no more."""
+    ended: bool = False
+    has_token: bool = False
+    confidence: float | None = None
+    finish_reasons: dict[int, str] = field(default_factory=dict)
+    _choices: dict[int, Json] = field(default_factory=dict)
+    _line: list[bytes] = field(default_factory=list)
+    _data: bytes = b""
+    _unread: list[bytes] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, answer: Any) -> "Observer":
+        """For the reply to one of the gateway's own calls, which has been parsed."""
+        observer = cls(done=True)
+        observer._take(_mapping(answer), "message")
+        return observer
+
+    @property
+    def complete(self) -> bool:
+        """Every choice has finished. Some servers ignore `n`, or give no reason, which shows only when they stop."""
+        finished = len(self._choices) if self.done and self.has_token else len(self.finish_reasons)
+        least = 1 if self.done or self.ended else self.expected
+        return not self.error and finished == len(self._choices) and finished >= least
+
+    def read_whole(self, body: bytes) -> None:
+        self._take(_parsed(body), "message")
+        self.done = True
+
+    def feed(self, chunk: bytes) -> None:
+        """Whole events between the first token and the first finish wait for `catch_up`, which reads many for less."""
+        self._unread.append(chunk)
+        in_the_middle = self.has_token and not (self.finish_reasons or self._line or self._data)
+        may_wait = in_the_middle and chunk.endswith((b"\n\n", b"\r\n\r\n")) and not _FINISHES.search(chunk)
+        if not may_wait or len(self._unread) == _MOST_UNREAD:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        chunk, self._unread = b"".join(self._unread), []
+        # Lines of bytes end only at CR and LF. Lines of text would also end at U+2028, inside the JSON.
+        for line in chunk.splitlines(keepends=True):
+            if line[-1] not in b"\r\n":
+                self._line.append(line)
+            elif self._line:
+                self._read_line(b"".join([*self._line, line]))
+                self._line.clear()
+            elif len(line) > 2:
+                self._read_line(line)
+
+    def end(self) -> None:
+        self.feed(b"\n")
+        self.ended = True
+
+    def messages(self) -> list[Json]:
+        """Each choice so far, as the upstream wrote it."""
+        return [_joined(self._choices[index]) for index in sorted(self._choices)]
+
+    def reply(self) -> Json | None:
+        """The first choice as it may be sent back: strict providers refuse the empty fields that they send."""
+        written = next(iter(self.messages()), {})
+        reply = {"role": "assistant", "content": written.get("content")}
+        reply |= {k: v for k, v in written.items() if v and k not in ("role", "annotations", "refusal", "audio")}
+        # DeepSeek wants this key back even when it is empty.
+        reply |= {"reasoning_content": ""} if written.get("reasoning_content") == "" else {}
+        if isinstance(calls := reply.get("tool_calls"), list):
+            reply["tool_calls"] = [{k: v for k, v in _mapping(call).items() if k != "index"} for call in calls]
+        elif not reply["content"] and "function_call" not in reply:
+            reply["content"] = written.get("refusal") or _mapping(written.get("audio")).get("transcript") or ""
+        try:
+            check(reply)
+        except InvalidMessage:
+            return None
+        return reply
+
+    def _read_line(self, line: bytes) -> None:
+        if not line.startswith(b"data:"):
+            return
+        data = line[5:].strip()
+        if data == b"[DONE]":
+            self.done = True
+            return
+        # One event's JSON may be spread over several lines.
+        event = (self._data and _parsed(self._data + data)) or _parsed(data)
+        self._data = b"" if event else (self._data + data)[-100_000:]
+        self._take(event, "delta")
+
+    def _take(self, event: Json, part: str) -> None:
+        if event.get("error"):
+            self.error = dumps(event)
+        if usage := event.get("usage"):
+            self.usage = Usage.of(usage)
+        choices = event.get("choices")
+        for n, choice in enumerate(choices if isinstance(choices, list) else ()):
+            if not isinstance(choice, dict):
+                continue
+            index = choice["index"] if isinstance(choice.get("index"), int) else n
+            held = self._choices.setdefault(index, {})
+            if isinstance(delta := choice.get(part), dict):
+                self.has_token = self.has_token or any(value for key, value in delta.items() if key != "role")
+                if part == "delta":
+                    _merge(held, delta, 0)
+                else:
+                    held |= delta
+            if (reason := choice.get("finish_reason")) == "error":
+                self.error = dumps(event)
+            elif reason:
+                self.finish_reasons[index] = str(reason)
+            if part == "message" and n == 0:
+                self.confidence = _mean_logprob(choice)
+
+
+def _merge(held: Json, delta: Json, depth: int) -> None:
+    for key, value in delta.items():
+        before = held.get(key)
+        if key == "content" and not depth and list in (type(before), type(value)):
+            _merge_content(held, value)
+        elif isinstance(value, str) and key in _IN_PIECES:
+            if not isinstance(before, _Pieces):
+                before = held[key] = _Pieces()
+            before.append(value)
+        elif isinstance(value, dict) and depth < _DEEPEST:
+            _merge(held.setdefault(key, {}) if isinstance(before, dict | None) else {}, value, depth + 1)
+        elif isinstance(value, list) and depth < _DEEPEST and (before is None or type(before) is list):
+            for item in value:
+                _merge_item(held.setdefault(key, []), item, depth + 1)
+        elif value is not None and (value or before is None):
+            held[key] = value
+
+
+def _merge_content(held: Json, value: Any) -> None:
+    """Some servers stream a reply's thinking as parts and then its text as a string."""
+    if type(parts := held.get("content")) is not list:
+        text = "".join(parts) if isinstance(parts, _Pieces) else ""
+        parts = held["content"] = [{"type": "text", "text": _Pieces([text])}] if text else []
+    new = [{"type": "text", "text": value}] if value and isinstance(value, str) else value
+    for part in new if isinstance(new, list) else ():
+        _merge_item(parts, part, 1)
+
+
+def _merge_item(items: list[Any], item: Any, depth: int) -> None:
+    """Pieces of one tool call share an index. Some servers give every call index 0, or none, but a new id."""
+    if not isinstance(item, dict):
+        items.append(item)
+        return
+    if "index" in item or "function" in item:
+        same = (old for old in reversed(items) if isinstance(old, dict) and old.get("index") == item.get("index"))
+        held = next(same, None)
+    else:
+        held = items[-1] if items and _goes_on(items[-1], item) else None
+    if held is None or any(item.get(key) and held.get(key) not in (None, "", item[key]) for key in ("id", "type")):
+        items.append(held := {})
+    elif (whole := item.get("thinking")) and item.get("signature") and whole == _joined(held.get("thinking")):
+        # LiteLLM repeats all of a block's thinking with its signature.
+        del held["thinking"]
+    _merge(held, item, depth)
+
+
+def _goes_on(last: Any, item: Json) -> bool:
+    """Whether `item` is a further piece of a text or a thought. A signature ends its block."""
+    kinds = ("text", "thinking", "reasoning.text", "reasoning.summary")
+    return (
+        isinstance(last, dict)
+        and last.get("type") in kinds
+        and item.get("type") in (None, last["type"])
+        and not last.get("signature")
+    )
+
+
+def _joined(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, _Pieces):
+        return "".join(value)
+    if depth > 2 * _DEEPEST + 1:
+        return value
+    if isinstance(value, dict):
+        return {key: _joined(inner, depth + 1) for key, inner in value.items()}
+    return [_joined(inner, depth + 1) for inner in value] if isinstance(value, list) else value
+
+
+def _mean_logprob(choice: Json) -> float | None:
+    tokens = _mapping(choice.get("logprobs")).get("content")
+    values = [_mapping(token).get("logprob") for token in tokens] if isinstance(tokens, list) else []
+    numbers = [value for value in values if isinstance(value, int | float)]
+    return fmean(numbers) if numbers else None
+
+
+def _parsed(data: bytes) -> Json:
+    try:
+        return _mapping(loads(data))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _number(*values: Any) -> int | None:
+    return next((value for value in values if type(value) is int and 0 <= value < 2**40), None)

@@ -1,0 +1,71 @@
+"""A collection as it stood at one moment. A change makes another shelf, so a search never sees half of one."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import Struct, field
+from numpy.typing import NDArray
+
+from policies.knowledge.document import Document
+from policies.knowledge.postings import Postings
+from policies.knowledge.scripts import scripts_in
+from policies.text.bm25 import Bm25, Ints
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+class Shelf(Struct, frozen=True, eq=False):
+    documents: Sequence[Document] = ()
+    index: Bm25 = field(default_factory=Bm25)
+    starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+    """Passages are numbered through the shelf. This is each document's first, and then their count."""
+    scripts: Counter[str] = field(default_factory=Counter)
+    """How many documents are written in each script."""
+    named: Mapping[str, Document] = {}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def place(self, passage: int) -> tuple[Document, int]:
+        n = int(self.starts.searchsorted(passage, "right")) - 1
+        return self.documents[n], passage - int(self.starts[n])
+
+    def carried(self, rows: Array, to: "Shelf", into: Array) -> Array:
+        """Copies what is known of this shelf's passages to the places that they have on another."""
+        starts = dict(zip(self.documents, self.starts.tolist(), strict=False))
+        for document, start in zip(to.documents, to.starts.tolist(), strict=False):
+            if (old := starts.get(document)) is not None:
+                into[start : start + len(document)] = rows[old : old + len(document)]
+        return into
+
+
+class Shelving:
+    """Makes the next shelf, a batch of documents at a time. The work on those that stay is only to renumber them."""
+
+    def __init__(self, shelf: Shelf, leaving: Container[str]) -> None:
+        stay = np.array([document.name not in leaving for document in shelf.documents], np.bool_)
+        self._documents = [document for document in shelf.documents if document.name not in leaving]
+        self._index = shelf.index.keeping(stay.repeat(np.diff(shelf.starts)))
+        gone = (document for document in shelf.documents if document.name in leaving)
+        self._scripts = shelf.scripts - Counter(script for document in gone for script in scripts_in(document.text))
+
+    def add(self, batch: Iterable[tuple[Document, Postings]]) -> None:
+        keys, counts, sizes = [], [], []
+        for document, postings in batch:
+            hashes = np.fromiter(map(hash, postings.vocabulary), np.int64, len(postings.vocabulary))
+            keys.append(hashes.take(np.frombuffer(postings.terms, "<i4")))
+            counts.append(np.frombuffer(postings.counts, np.uint8))
+            sizes.append(np.frombuffer(postings.sizes, "<i4"))
+            self._documents.append(document)
+            self._scripts.update(scripts_in(document.text))
+        if keys:
+            size, count = np.concatenate(sizes), np.concatenate(counts)
+            passages = np.arange(len(size)).repeat(size)
+            lengths = np.bincount(passages, count, len(size)).astype(np.int32)
+            self._index.extend(np.concatenate(keys), passages, count, lengths)
+
+    def shelf(self) -> Shelf:
+        starts, named = np.cumsum([0, *map(len, self._documents)]), {d.name: d for d in self._documents}
+        return Shelf(self._documents, self._index, starts, self._scripts, named)

@@ -1,0 +1,136 @@
+"""Ranks the passages of several collections as one, and judges whether any is about the question at all."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from policies.knowledge.document import Document
+from policies.knowledge.index import Shelf
+from policies.knowledge.scripts import script_of, scripts_in
+from policies.retrieval.query import Query
+from policies.text.bm25 import Floats, Singles, best, rarity_of
+from policies.text.fusion import fused
+
+CANDIDATES = 50
+_RELEVANT = 0.35
+"""The share of the best passage's score that another needs."""
+_LEAST_COVERED, _LEAST_COVERED_BY_SIGNS = 0.15, 0.35
+"""The share of the question, by the rarity of its words, that the best passage must hold."""
+_ENOUGH = 1.2
+"""Or its score, where a long message holds much else."""
+_LEAST_RARITY = 0.3
+"""What every passage names, such as the product, ranks none of them, but is no stranger to the documents."""
+_NEIGHBOUR = 0.15
+
+
+class Hit(NamedTuple):
+    collection: str
+    document: Document
+    passage: int
+    score: float
+    """About 1 for each term of the query that is found here and nowhere else."""
+
+
+class Found(Struct, frozen=True):
+    hits: Sequence[Hit] = ()
+    """The candidates, best first."""
+    relevant: int = 0
+    """How many of the first are worth sending."""
+    unanswered: bool = False
+    """The turn asks something, and a search that worked has found nothing for it."""
+    note: str = "the documents were not searched"
+    weights: Mapping[str, float] = {}
+    """The query's terms."""
+    reranked: bool = False
+
+
+def find(
+    shelves: Mapping[str, Shelf],
+    query: Query,
+    similarities: Singles | None = None,
+    least: float = 0,
+    limit: int = CANDIDATES,
+) -> Found:
+    """`similarities` has the query's to each passage, shelf after shelf, and `least` is the lowest that is a match."""
+    if not query.weights:
+        return Found(note="the turn has no subject to search for")
+    if not any(map(len, shelves.values())):
+        return Found(unanswered=query.asks, note="there are no documents to search")
+    scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
+    foreign = [script for script in scripts_in(query.text) if script not in scripts]
+    scores, matched = _by_words(list(shelves.values()), query, foreign)
+    if similarities is not None and (similarities >= least).any():
+        scores, matched = fused(scores * matched, similarities, least), True
+        if not scores.any():
+            scores = np.nan_to_num(similarities).astype(np.float64)
+
+    hits = _hits(shelves, scores, limit)
+    relevant = sum(hit.score >= _RELEVANT * hits[0].score for hit in hits) if matched else 0
+    note = f"{relevant} of {len(hits)} candidates are relevant" if relevant else "no passage matches the turn"
+    if similarities is None:
+        note += "" if matched and query.rewritten else _on_language(query, scripts, foreign, matched=matched)
+    elif not matched:
+        closest = np.nan_to_num(similarities).max()
+        note += f"; the closest in meaning has a similarity of {closest:.2f}, and `min_similarity` is {least:g}"
+    return Found(hits, relevant, not relevant and query.asks, note, query.weights)
+
+
+def _by_words(shelves: list[Shelf], query: Query, foreign: list[str]) -> tuple[Floats, bool]:
+    """Each passage's score, and whether the best is a match. Rarity is over all the shelves."""
+    matches = [shelf.index.match(query.weights) for shelf in shelves]
+    size = sum(match.size for match in matches)
+    rarity = rarity_of(np.sum([match.frequency for match in matches], axis=0), size) / rarity_of(1, size)
+    # A word that is nowhere is no rarer than one that is in a single passage, however few passages there are.
+    wanted = rarity.clip(_LEAST_RARITY, 1) * list(query.weights.values())
+    wanted *= [not (foreign and term[0].isalpha() and script_of(term[0]) in foreign) for term in query.weights]
+    every, top, held = [], 0.0, np.zeros(len(wanted), np.bool_)
+    for shelf, match in zip(shelves, matches, strict=True):
+        own = np.bincount(match.passages, match.parts * (rarity / match.rarity).take(match.terms), match.size)
+        every.append(scores := _with_neighbours(own.astype(np.float64, copy=False), shelf))
+        if match.size and scores[passage := scores.argmax()] > top:
+            top, held = scores[passage], np.isin(np.arange(len(wanted)), match.terms[match.passages == passage])
+    # What was borrowed or rewritten may be beside the point, and must not outweigh a match of the user's own words.
+    # Nor must those outweigh a rewrite, which may have translated them.
+    parts = [wanted * [term in some for term in query.weights] for some in (query.own, query.rewritten) if some]
+    covered = max(float(part[held].sum() / (part.sum() or 1)) for part in (wanted, *parts))
+    return np.concatenate(every), _is_match(list(compress(query.weights, held)), covered, top)
+
+
+def _is_match(held: list[str], covered: float, score: float) -> bool:
+    """It errs towards yes: a weak passage costs tokens, but a wrong "no" costs the answer."""
+    # Any two Chinese texts have characters in common.
+    if all(len(term) == 1 for term in held):
+        return covered >= _LEAST_COVERED_BY_SIGNS
+    names_a_code = any(not term.isalpha() and not term.isdigit() and term.isascii() for term in held)
+    return names_a_code or covered >= _LEAST_COVERED or score >= _ENOUGH
+
+
+def _with_neighbours(own: Floats, shelf: Shelf) -> Floats:
+    """A passage that matches gains from the better of the two beside it, which may name what it calls "it"."""
+    if not len(own):
+        return own
+    before, after = np.roll(own, 1), np.roll(own, -1)
+    before[shelf.starts[:-1]], after[shelf.starts[1:] - 1] = 0, 0
+    scores: Floats = own + _NEIGHBOUR * np.maximum(before, after) * (own > 0)
+    return scores
+
+
+def _hits(shelves: Mapping[str, Shelf], scores: Floats, limit: int) -> list[Hit]:
+    hits, start = [], 0
+    for name, shelf in shelves.items():
+        own, start = scores[start : start + len(shelf)], start + len(shelf)
+        hits += [Hit(name, *shelf.place(n), round(float(own[n]), 6)) for n in best(own, limit).tolist()]
+    # Replicas have loaded the documents in different orders, so that must not settle a tie.
+    return sorted(hits, key=lambda hit: (-hit.score, hit.collection, hit.document.name, hit.passage))[:limit]
+
+
+def _on_language(query: Query, scripts: Counter[str], foreign: list[str], *, matched: bool) -> str:
+    remedy = "a search across languages needs `embeddings`"
+    written, theirs = scripts_in(query.text)[:1], [script for script, _ in scripts.most_common(1)]
+    if written and theirs and (written[0] in foreign or (not matched and written != theirs)):
+        return f"; the question is in {written[0]} script and the documents are mostly in {theirs[0]}, and {remedy}"
+    return "" if matched else f"; if the documents are in another language, {remedy}"

@@ -1,0 +1,46 @@
+"""Everything that a plan depends on, gathered beforehand so that planning needs no I/O."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from policies.candidates import Pin
+from policies.knowledge.search import Found
+from policies.layers.adaptation import Adaptation
+from policies.retrieval.index import Recall
+from policies.schema.policy import Policy
+from policies.text.tokens import Count
+from policies.thread.checkpoint import Checkpoint, Entry, Summary
+from policies.thread.messages import Thread
+
+
+class Situation(Struct, frozen=True):
+    policy: Policy
+    budget: int
+    """For the whole payload, in tokens as `count` gives them."""
+    count: Count
+    thread: Thread
+    system: Thread = ()
+    tools: int = 0
+    """Tokens of the tool list and the response format."""
+    checkpoint: Checkpoint | None = None
+    """The furthest stored cut of this thread under these settings."""
+    summary: Summary = Summary()
+    """The furthest summary of this thread that a model has finished. It may reach past the cut."""
+    struck: frozenset[str] = frozenset()
+    """Keys of entries that an operator has struck."""
+    dates: Mapping[str, float] = {}
+    """When the gateway saw a message said, by its id."""
+    pins: Sequence[Pin] = ()
+    profile: Sequence[Entry] = ()
+    """What this user's, or project's, conversations have left in the profile, oldest first."""
+    recall: Recall | None = None
+    """The search of the messages before the newest turn."""
+    documents: Found = Found()
+    """The search of the policy's collections."""
+    repeated: bool = False
+    """The user is asking an earlier question again."""
+    brought: frozenset[int] = frozenset()
+    """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
+    now: float | None = None
+    adaptation: Adaptation = Adaptation()

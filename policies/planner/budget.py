@@ -1,0 +1,142 @@
+"""How many tokens a request may take, and how they are divided among the layers."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from functools import lru_cache
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies.text.jsontext import Json
+from policies.thread.messages import Thread
+
+if TYPE_CHECKING:
+    from policies.schema.policy import Policy
+
+USABLE_SHARE = 0.8
+OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
+_DEFAULT_RESERVE = 1024
+_UNDERCOUNT = 1.1
+"""A model may count this many times the estimate, before its calibration is known."""
+_MARGIN = 32
+_UNLIMITED = 10**9
+_USUAL_WINDOW = 128_000
+"""Where a model's window is not known, documents are kept as if it were this large."""
+_MORE_DOCUMENTS = 3
+"""All of a user's documents together may take this many times the budget for history. The newest may take more."""
+
+
+class ModelLimit(Struct, frozen=True):
+    window: int | None = None
+    source: str = ""
+    """Where the window was found: the config, the upstream, the model table or an overflow error."""
+    usable: float = USABLE_SHARE
+    ratio: float = 1.0
+    """The model's tokens for each of ours."""
+    too_much: int | None = None
+    """The size of a prompt of this session that the provider refused without stating its limit."""
+    drops_reasoning: bool = False
+    """The provider's counts show that it leaves out the reasoning of earlier turns."""
+
+
+class Budget(Struct, frozen=True):
+    tokens: int
+    reason: str
+    limit: ModelLimit
+    documents: frozenset[int] = frozenset()
+    """The positions of the user's documents that stay through every cut, and of the replies that ended their turns."""
+
+    @property
+    def counted(self) -> int:
+        """The budget in the tokens that the gateway counts."""
+        return int(self.tokens / self.limit.ratio)
+
+
+def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread = (), prompt: int = 0) -> Budget:
+    """A written budget is a ceiling. A default one is for history, so `prompt` and documents come on top of it.
+
+    `prompt` is the tokens of the system prompt and the tools.
+    """
+    reserve = output_limit(body) or _DEFAULT_RESERVE
+    if limit.window and reserve > limit.window // 2:
+        # Some clients ask for as much as any model can write. `with_room_for_reply` lowers that to what is left.
+        reserve = limit.window // 4
+    if policy.has_ceiling:
+        return _within(policy.budget, "the policy's budget", limit, reserve)
+
+    most = _within(_UNLIMITED if limit.window else max(_USUAL_WINDOW, policy.budget), "", limit, reserve).counted
+    spare = most - prompt - min(policy.budget, most - prompt) // 2
+    brought, kept = _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
+    extra = int((prompt + brought) * limit.ratio)
+    reason = f"the default of {policy.budget:,} for history, and {extra:,} for the prompt, tools and documents"
+    budget = _within(policy.budget + extra, reason if extra else "the policy's budget", limit, reserve)
+    window = policy.window
+    return replace(budget, documents=kept) if kept and window and not (window.turns or window.tokens) else budget
+
+
+def with_room_for_reply(body: Json, limit: ModelLimit, prompt: int) -> Json:
+    """Lowers an output limit of over half the window to what `prompt` leaves. `body` itself if that fits."""
+    asked, thinking = output_limit(body), body.get("thinking")
+    if not limit.window or asked <= limit.window // 2:
+        return body
+    left = max(limit.window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, limit.window // 8)
+    thought = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+    if asked <= left or (isinstance(thought, int) and thought >= left):
+        return body
+    return body | {name: left for name in OUTPUT_LIMITS if body.get(name)}
+
+
+def output_limit(body: Json) -> int:
+    """0 if the request has none."""
+    asked = next(filter(None, map(body.get, OUTPUT_LIMITS)), 0)
+    return max(asked, 0) if isinstance(asked, int) else 0
+
+
+def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[int]]:
+    """The tokens that the user's documents need, and those that fit in `spare`, newest first.
+
+    Older ones are added only up to `most`, since some agents send every large tool result as a user message.
+    """
+    wanted, kept = 0, set[int]()
+    position = thread[-1].document if thread else -1
+    while position >= 0:
+        # The reply that ended the turn stays too, so that users and the assistant still take turns.
+        end = bisect_right(thread, position, key=attrgetter("asked")) - 1
+        last = thread[end] if end < len(thread) - 1 else thread[position]
+        group = {position: thread[position].tokens, last.position: last.tokens}
+        if wanted and wanted + sum(group.values()) > most:
+            break
+        wanted += sum(group.values())
+        if wanted <= spare and (last.opens_turn or (last.role == "assistant" and not last.calls)):
+            kept.update(group)
+        position = thread[position - 1].document if position else -1
+    return wanted, frozenset(kept)
+
+
+@lru_cache(maxsize=256)
+def _within(budget: int, reason: str, limit: ModelLimit, reserve: int) -> Budget:
+    if limit.too_much and (smaller := int(USABLE_SHARE * limit.too_much)) < budget:
+        budget, reason = smaller, f"{USABLE_SHARE:.0%} of {limit.too_much:,}, which the provider refused as too long"
+    if limit.window is None:
+        return Budget(budget, f"{reason}; the model's window is not known", limit)
+    window = f"the model's window of {limit.window:,} (from {limit.source})"
+    tokens, reason = min(
+        (budget, reason),
+        (int(limit.usable * limit.window), f"{limit.usable:.0%} of {window}"),
+        (max(limit.window - reserve - _MARGIN, limit.window // 4), f"{window}, less room for a reply of {reserve:,}"),
+        key=lambda bound: bound[0],
+    )
+    return Budget(tokens, reason, limit)
+
+
+def divide(room: int, wanted: Mapping[str, int], shares: Mapping[str, int]) -> dict[str, int]:
+    """Each gets what it wants up to its share, then more while any is left. `wanted` is in order of priority."""
+    given = dict.fromkeys(wanted, 0)
+    for ceilings in (shares, wanted):
+        for name, tokens in wanted.items():
+            more = max(0, min(min(tokens, ceilings[name]) - given[name], room))
+            given[name] += more
+            room -= more
+    return given

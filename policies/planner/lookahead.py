@@ -1,0 +1,55 @@
+"""How much of a thread a model should have summarised by now, so that the next cut finds the summary ready."""
+
+from bisect import bisect_left
+
+from policies.planner.cuts import start_of_last_turns
+from policies.planner.plan import Plan
+from policies.schema.summary import ProfileSettings
+from policies.thread.messages import Thread
+
+_NOTICE, _REPLIES_OF_NOTICE = 0.2, 20
+"""Work begins when the window is within this share of its high-water mark, and within this many replies of it."""
+_LEAD = 0.25
+"""It then goes this much further than it must, so that one call serves many turns."""
+_SMALLEST_BATCH = 1000
+
+
+def summary_due(plan: Plan, thread: Thread) -> int:
+    """The number of messages to have summarised, or 0 for no work. `thread` is the plan's, with its reply."""
+    situation = plan.situation
+    settings, covered = situation.policy.window, situation.summary.covered
+    if settings is None or not thread:
+        return 0
+    needed = plan.checkpoint.cut if plan.checkpoint else 0
+    if situation.repeated and needed:
+        return len(thread) if covered < len(thread) else 0
+
+    if settings.turns and plan.window.turns >= settings.turns + settings.slack:
+        needed = max(needed, start_of_last_turns(thread, settings.turns - 1))
+    held, replies = plan.window.tokens(), max(len(plan.window.messages) // 2, 1)
+    coming = held + min(_NOTICE * plan.high_water, _REPLIES_OF_NOTICE * held / replies)
+    lead = 0
+    if coming >= plan.high_water:
+        # A cut in the next turn would reach this far, less the last exchange, which it keeps.
+        reach = _after(plan, max(held + held / replies, plan.high_water) - plan.low_water)
+        needed = max(needed, min(reach, thread[-1].asked) if not thread[-1].calls else reach)
+        lead = _after(plan, coming - plan.low_water + _LEAD * plan.high_water)
+    if needed <= covered:
+        return 0
+    done = thread[covered - 1].total if covered else 0
+    batch = bisect_left(thread, done + min(_SMALLEST_BATCH, plan.high_water), key=lambda message: message.total)
+    return min(len(thread), max(needed, lead, batch))
+
+
+def profile_due(settings: ProfileSettings, thread: Thread, covered: int) -> bool:
+    """Whether the model should read the thread now: after its first turn, and then after every few."""
+    return thread[-1].turn == 1 or thread[-1].turn - (thread[covered - 1].turn if covered else 0) >= settings.every
+
+
+def _after(plan: Plan, tokens: float) -> int:
+    """The position reached once this many tokens have left the window."""
+    for message in plan.window.messages:
+        if tokens <= 0:
+            return message.position
+        tokens -= plan.window.size(message)
+    return len(plan.situation.thread)

@@ -1,0 +1,47 @@
+"""What became of each message of the thread, and why. Neighbours with one fate share a mark."""
+
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from policies.planner.plan import Plan
+
+
+Fate = Literal["kept", "shortened", "transcribed", "summarised", "retrieved", "dropped"]
+
+
+class Mark(Struct, frozen=True):
+    start: int
+    end: int
+    fate: Fate
+    reason: str
+
+
+def window_marks(plan: "Plan") -> list[Mark]:
+    """Covers the thread with `kept`, `shortened` and `dropped`. A layer's items say which dropped ones came back."""
+    cut, why = (plan.checkpoint.cut, plan.checkpoint.reason) if plan.checkpoint else (0, "")
+    marks: list[Mark] = []
+
+    def add(start: int, end: int, fate: Fate, reason: str) -> None:
+        if marks and (marks[-1].fate, marks[-1].reason) == (fate, reason):
+            start = marks.pop().start
+        if start < end:
+            marks.append(Mark(start, end, fate, reason))
+
+    done = 0
+    shortened = plan.window.shortened
+    special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
+    for position in [*sorted(special), len(plan.situation.thread)]:
+        if done < min(position, cut):
+            add(done, min(position, cut), "dropped", f"left the window when {why}")
+        if max(done, cut) < position:
+            add(max(done, cut), position, "kept", "in the window")
+        if change := shortened.get(position):
+            add(position, position + 1, "shortened", change.reason)
+        elif position < cut and position in plan.window.brought:
+            add(position, position + 1, "kept", "the user brought a document in this turn")
+        elif position < cut:
+            add(position, position + 1, "kept", "it began the turn that the window opens in")
+        done = position + 1
+    return marks

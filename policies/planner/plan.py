@@ -1,0 +1,188 @@
+"""The one planner, for serving, preview, replay and evaluation. The same situation always gives the same plan.
+
+Under the budget it cuts nothing. Over it, it cuts once, deeply, and then only appends until the budget is reached
+again, so that the provider's cache holds in between.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies.candidates import Selection, select
+from policies.layers import summary, tool_results, transcript
+from policies.layers.adaptation import surcharge
+from policies.layers.plan_input import Situation
+from policies.layers.space import Space, space_for
+from policies.layers.window import Window
+from policies.planner.cuts import cut_to, start_of_last_turns
+from policies.planner.draft import Draft, draft, squeezed
+from policies.planner.render import Written, render, write_blocks
+from policies.text.jsontext import Json
+from policies.text.tokens import REQUEST_FRAMING
+from policies.thread.checkpoint import Checkpoint
+
+
+class Plan(Struct, frozen=True):
+    situation: Situation
+    messages: list[Json]
+    """What to send: the system prompt, then the window with the blocks written into it."""
+    window: Window
+    blocks: list[Written]
+    selections: dict[str, Selection]
+    checkpoint: Checkpoint | None
+    """The cut in force, if any."""
+    tokens: dict[str, int]
+    """By source."""
+    high_water: int
+    low_water: int
+    gave_way: bool
+    """A layer got less than it was due, because the newest step needed the room."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.tokens.values())
+
+    @property
+    def made_cut(self) -> bool:
+        return self.checkpoint is not None and self.checkpoint is not self.situation.checkpoint
+
+
+def plan(situation: Situation) -> Plan:
+    space = space_for(situation)
+    chosen = _choose(space)
+    selections = space.standing | chosen.selections
+    items = (item for selection in selections.values() for item in selection.kept)
+    blocks = write_blocks(situation, chosen.window, items)
+    brought = sum(situation.thread[position].tokens for position in situation.brought)
+    tokens = {
+        "system": situation.system[-1].total if situation.system else 0,
+        "tools": situation.tools,
+        "window": chosen.window_tokens + brought + REQUEST_FRAMING,
+        **{source: selection.tokens for source, selection in selections.items()},
+    }
+    return Plan(
+        situation,
+        [*(message.raw for message in situation.system), *render(chosen.window, blocks)],
+        chosen.window,
+        blocks,
+        selections,
+        chosen.checkpoint if chosen.checkpoint.reach else None,
+        {source: spent for source, spent in tokens.items() if spent},
+        space.high_water(chosen.stable, uncut=not chosen.checkpoint.reach),
+        space.low_water(chosen.stable, chosen.window.messages),
+        chosen.gave_way,
+    )
+
+
+def may_be_cut(situation: Situation) -> bool:
+    """False when the whole thread is sure to be sent, so that there is no point in searching it."""
+    policy, thread = situation.policy, situation.thread
+    if policy.window is None or not thread:
+        return False
+    if situation.checkpoint or (policy.window.turns and thread[-1].turn > policy.window.turns):
+        return True
+    space = space_for(situation)
+    room = space.free - sum(space.cap(name) for name in ("knowledge", "profile") if name in policy.layers)
+    if situation.adaptation.patches and thread[-1].bulky >= 0:
+        room -= sum(surcharge(message, situation.count) for message in thread if message.has_media)
+    return _history_tokens(situation) > min(room, policy.window.tokens or room)
+
+
+def _history_tokens(situation: Situation) -> int:
+    return situation.thread[-1].total - sum(situation.thread[position].tokens for position in situation.brought)
+
+
+def _choose(space: Space) -> Draft:
+    situation = space.situation
+    policy, thread, stored = situation.policy, situation.thread, situation.checkpoint
+    if policy.window is None or not thread:
+        return draft(space, Checkpoint())
+
+    # Documents come and go with the question, and a cut that came and went with them would break the cache.
+    if stored and not policy.knowledge and _might_fit_whole(space):
+        whole = draft(space, Checkpoint())
+        if not _excess(space, whole):
+            return whole
+
+    current = draft(space, stored or Checkpoint())
+    if policy.window.turns and current.window.turns > policy.window.turns + policy.window.slack:
+        cut = start_of_last_turns(thread, policy.window.turns)
+        current = _moved(
+            space, current, cut, current.checkpoint.stubbed, f"it was past window.turns ({policy.window.turns})"
+        )
+    if reason := _excess(space, current) or _crowds_retrieval(space, current):
+        current = _moved(
+            space,
+            current,
+            *cut_to(situation, current.checkpoint, space.low_water(current.stable, current.window.messages)),
+            reason,
+        )
+    elif current.checkpoint is stored and _summary_caught_up(situation, stored):
+        current = _redrafted(space, replace(stored, made_at=len(thread)))
+
+    # A cut adds to the summary and leaves more to retrieve, which can take the room that it made.
+    for leeway in (0.75, 0):
+        if reason := _excess(space, current):
+            target = int(leeway * (space.free - current.added))
+            current = _moved(space, current, *cut_to(situation, current.checkpoint, target), reason)
+    return squeezed(space, current) if current.tokens > space.free else current
+
+
+def _might_fit_whole(space: Space) -> bool:
+    policy, last = space.situation.policy, space.situation.thread[-1]
+    if policy.window and policy.window.turns and last.turn > policy.window.turns + policy.window.slack:
+        return False
+    return _history_tokens(space.situation) <= space.free or bool(policy.tool_results and policy.tool_results.tools)
+
+
+def _excess(space: Space, candidate: Draft) -> str:
+    """Why the draft has too many tokens; empty if it has not."""
+    window = space.situation.policy.window
+    if candidate.tokens > space.free:
+        return "the budget was reached"
+    if window and window.tokens and candidate.window_tokens > window.tokens:
+        return f"window.tokens ({window.tokens}) was reached"
+    return ""
+
+
+def _crowds_retrieval(space: Space, candidate: Draft) -> str:
+    """Once there is a past to search, most of retrieval's share is kept free, so that few questions force a cut."""
+    thread = space.situation.thread
+    if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].opens_turn):
+        return ""
+    held = candidate.stable + candidate.window_tokens - candidate.window.size(thread[-1])
+    return (
+        "the budget, less retrieval's share, was reached"
+        if held > space.free - space.for_retrieval(candidate.stable) * 2 // 3
+        else ""
+    )
+
+
+def _summary_caught_up(situation: Situation, checkpoint: Checkpoint) -> bool:
+    """Rules alone stood in at the cut, and the model has since covered it. That is worth one cache miss."""
+    return checkpoint.summarised < checkpoint.cut <= situation.summary.covered and situation.thread[-1].opens_turn
+
+
+def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: str) -> Draft:
+    if (cut, stubbed) == (current.checkpoint.cut, current.checkpoint.stubbed):
+        return current
+    thread = space.situation.thread
+    return _redrafted(space, Checkpoint(thread[max(cut, stubbed) - 1].id, cut, stubbed, len(thread), reason))
+
+
+def _redrafted(space: Space, checkpoint: Checkpoint) -> Draft:
+    situation, cut = space.situation, checkpoint.cut
+    if situation.policy.transcript:
+        room = space.for_transcript()
+        if room < space.assured("summary") // 2 and "share" not in situation.policy.transcript.model_fields_set:
+            # Written shares have left it next to nothing, so it takes what the summary does not need.
+            notes = replace(checkpoint, entries=summary.freeze(situation, checkpoint, space.assured("summary")))
+            spare = space.assured("summary") - select(summary.offer(situation, notes), None, situation.count).tokens
+            room = min(room + spare, space.cap("transcript"))
+        checkpoint = replace(checkpoint, transcript=transcript.freeze(situation, cut, room))
+    if situation.policy.summary:
+        entries = summary.freeze(situation, checkpoint, space.assured("summary"))
+        checkpoint = replace(checkpoint, entries=entries, summarised=min(cut, situation.summary.covered))
+    if situation.policy.tool_results:
+        references = tool_results.references(situation, cut, space.assured("tool_results"))
+        checkpoint = replace(checkpoint, references=references)
+    return draft(space, checkpoint)

@@ -1,0 +1,1 @@
+"""Ranks a thread's earlier messages for the newest turn."""

@@ -1,0 +1,226 @@
+"""Searches the messages before the newest turn. The result depends on the thread up to that turn's question alone."""
+
+import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, overload
+
+import numpy as np
+from msgspec import Struct
+
+from policies.retrieval.query import read
+from policies.retrieval.scores import in_context
+from policies.text.bm25 import Bm25, Floats, Ints, Matches, Singles, best, rarity_of
+from policies.text.fusion import fused
+from policies.text.passages import Span, passages
+from policies.text.phrases import OPENING, OPENING_TERMS
+from policies.text.terms import language_of, prefixes, terms
+from policies.text.tokens import Count
+from policies.thread.excerpts import excerpt
+from policies.thread.messages import Message, Thread
+
+_PASSAGE_TOKENS = 130
+_BYTES_A_PASSAGE = 1500
+_MOST_HITS = 600
+_OPENING_PASSAGES, _OPENING_SCORE = 8, 2.0
+_USER_GAIN = 3.0
+"""What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
+_CLEAR_MATCH = 0.9
+"""The request within a long message is searched for alone if it matches as well as this much of one unique term."""
+_POSITION, _ASKS, _SPEAKER, _BY_USER, _COLUMNS = 0, 4, 5, 6, 7
+"""A passage's row: its message's position, its start, end and tokens, whether it asks, who speaks, and if a user."""
+# Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
+_SPEAKER_LABEL = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}+(?: \w{1,20}+)?)(?:: |：)")
+
+
+class Hit(NamedTuple):
+    position: int
+    span: Span
+    """Within the message's `full_text`."""
+    tokens: int
+    """What its `excerpt` costs, quoted and with a line break."""
+    score: float
+    """About 1 for each term of the query that is found here and nowhere else."""
+
+
+class Recall(Struct, frozen=True):
+    """To fuse or rerank, replace `hits`, keeping their scores falling and on the same scale: they size the block."""
+
+    query: str = ""
+    hits: Sequence[Hit] = ()
+    """Best first, those still in the window included."""
+    reach: float = 0.0
+    """How much of the turn asks for something, from 0 to 1."""
+    borrowed_from: int | None = None
+    """For a follow-up, the position of the turn that named its subject."""
+    typical: float = 0.0
+    """The median passage's score."""
+    worth_searching: bool = True
+    rewritten: bool = False
+    """A model wrote the query."""
+    reranked: bool = False
+    words: float = 0.0
+    """How many words of substance the query has."""
+
+
+class Meaning(Struct, frozen=True):
+    """The query and the history in one embedding space. All vectors have a length of 1."""
+
+    query: Singles
+    vectors: Mapping[str, Singles]
+    """By message id, a row for each of its `spans`. Messages may be missing."""
+    least: float
+    """The similarity below which nothing counts as a match."""
+
+
+class _Hits(Sequence[Hit]):
+    """Makes a hit only when it is read, since most turns are settled by the first few."""
+
+    def __init__(self, rows: Ints, scores: Floats) -> None:
+        self._rows, self._scores = rows, scores
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __iter__(self) -> Iterator[Hit]:
+        for start in range(0, len(self), 32):
+            rows, scores = self._rows[start : start + 32].tolist(), self._scores[start : start + 32].tolist()
+            for (position, first, last, tokens, *_), score in zip(rows, scores, strict=True):
+                yield Hit(position, (first, last), tokens, score)
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Hit]: ...
+    def __getitem__(self, index: int | slice) -> Hit | list[Hit]:
+        if isinstance(index, slice):
+            return list(_Hits(self._rows[index], self._scores[index]))
+        return next(iter(_Hits(self._rows[[index]], self._scores[[index]])))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+def spans(message: Message) -> list[Span]:
+    """Its passages, within its `full_text`."""
+    text = message.full_text
+    return passages(text, max(len(text) * _PASSAGE_TOKENS // message.tokens, _PASSAGE_TOKENS))
+
+
+class HistoryIndex:
+    """Follows one thread as it grows or is edited. It keeps no text, and takes one caller at a time."""
+
+    __slots__ = ("_bm25", "_count", "_ids", "_languages", "_rows")
+
+    def __init__(self, count: Count) -> None:
+        self._count = count
+        self._bm25 = Bm25()
+        self._ids: list[str] = []
+        self._languages: list[str] = []
+        self._rows = array("q")
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return _BYTES_A_PASSAGE * len(self._rows) // _COLUMNS
+
+    def pending(self, thread: Thread) -> int:
+        """The tokens that a search of `thread` would have to index first."""
+        end, shared = _searched(thread), self._shared(thread)
+        return thread[end - 1].total - (thread[shared - 1].total if shared else 0) if end else 0
+
+    def search(self, thread: Thread, query: str | None = None, meaning: Meaning | None = None) -> Recall:
+        """Ranks passages for the newest turn's user message, or for `query`, a rewrite of it."""
+        if not _searched(thread):
+            return Recall()
+        self._sync(thread)
+        asked = read(thread, query, sorted(set(self._languages), key=lambda name: (name != self._languages[-1], name)))
+        if asked.is_monologue:
+            return Recall(asked.text, worth_searching=False)
+        if not OPENING_TERMS.isdisjoint(asked.weights) and OPENING.search(thread[_searched(thread)].text[-80:].lower()):
+            return Recall(asked.text, self._opening(thread), 1.0)
+        request = asked.request.weights if asked.request else {}
+        matches = self._bm25.match({**request, **asked.weights, **request})
+        if asked.request and _best_by_first_terms(matches, len(request)) >= _CLEAR_MATCH:
+            asked, matches = asked.request, self._bm25.match(request)
+        elif request and not asked.reach:
+            return Recall(asked.text, worth_searching=False)
+        if not (matches.weights.any() or (meaning and matches.size)):
+            return Recall(asked.text, (), asked.reach, asked.borrowed_from)
+        rows = np.array(self._rows).reshape(-1, _COLUMNS)
+        speakers = list(set(self._rows[_SPEAKER::_COLUMNS]).intersection(map(hash, asked.weights)))
+        scores = in_context(matches, rows[:, _ASKS] > 0, np.isin(rows[:, _SPEAKER], speakers) if speakers else False)
+        scores *= 1 + _USER_GAIN * thread[_searched(thread)].terseness * rows[:, _BY_USER]
+        if meaning:
+            scores = fused(scores, _similarities(thread, rows[:, _POSITION], meaning), meaning.least)
+        top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
+        typical = float(np.partition(scores, middle)[middle])
+        hits = _Hits(rows.take(top, axis=0), scores[top])
+        return Recall(asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words)
+
+    def _opening(self, thread: Thread) -> _Hits:
+        """The start of the user's first message."""
+        rows = np.array(self._rows).reshape(-1, _COLUMNS)
+        first = next(message.position for message in thread if message.opens_turn)
+        rows = rows[rows[:, _POSITION] == first][:_OPENING_PASSAGES]
+        return _Hits(rows, _OPENING_SCORE - np.arange(len(rows)) / 100)
+
+    def _shared(self, thread: Thread) -> int:
+        """An id stands for all that precedes it, so the first one that differs can be found by halving."""
+        most = min(len(self._ids), _searched(thread))
+        if not most or self._ids[most - 1] == thread[most - 1].id:
+            return most
+        return bisect_left(range(most), True, key=lambda n: self._ids[n] != thread[n].id)
+
+    def _sync(self, thread: Thread) -> None:
+        if (shared := self._shared(thread)) < len(self._ids):
+            kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
+            self._bm25.truncate(kept)
+            del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :]
+        for message in thread[shared : _searched(thread)]:
+            self._add(message)
+
+    def _add(self, message: Message) -> None:
+        text, speaker, by_user = message.full_text, _speaker(message), message.role == "user"
+        language = language_of(text) or (self._languages[-1] if self._languages else "english")
+        for start, end in spans(message):
+            passage = text[start:end]
+            # Counted with its line break, which mostly shares a token with the full stop.
+            tokens = self._count(excerpt(message, [(start, end)]) + "\n")
+            found = terms(passage, language)
+            self._bm25.add(found + prefixes(found))
+            asks = "?" in passage or "？" in passage
+            self._rows.extend((message.position, start, end, tokens, asks, speaker, by_user))
+        self._ids.append(message.id)
+        self._languages.append(language)
+
+
+def _best_by_first_terms(matches: Matches, terms: int) -> float:
+    """The best score that the query's first terms give by themselves, where a term found only once gives about 1."""
+    scores = np.bincount(matches.passages, matches.parts * (matches.terms < terms), matches.size)
+    return float(scores.max() / rarity_of(1, matches.size)) if matches.size else 0
+
+
+def _searched(thread: Thread) -> int:
+    return max(thread[-1].asked, 0) if thread else 0
+
+
+def _similarities(thread: Thread, positions: Ints, meaning: Meaning) -> Singles:
+    """NaN for a passage that has no vector."""
+    similarities = np.full(len(positions), np.nan, np.float32)
+    for position, first, count in np.transpose(np.unique(positions, return_index=True, return_counts=True)).tolist():
+        vectors = meaning.vectors.get(thread[position].id)
+        if vectors is not None and vectors.shape == (count, len(meaning.query)):
+            similarities[first : first + count] = vectors @ meaning.query
+    return similarities
+
+
+def _speaker(message: Message) -> int:
+    """The hash of the term that names who is speaking; 0 if nobody is named."""
+    label = None if message.is_result else _SPEAKER_LABEL.match(message.text)
+    found = terms(name) if (name := message.name or (label[1] if label else "")) else []
+    return hash(found[0] if name.isascii() else found[-1]) if found else 0

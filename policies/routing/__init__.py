@@ -1,0 +1,1 @@
+"""Chooses the policy for a request."""

@@ -1,0 +1,80 @@
+"""Chooses a request's policy: the first route that matches, unless the session has reason to stay where it is."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies.routing.conditions import Request, matches
+from policies.routing.mode import Mode
+from policies.schema.policy import Policy
+from policies.schema.routes import Rule
+from policies.thread.messages import Thread
+
+
+class Route(Struct, frozen=True):
+    policy: str
+    reason: str
+    matched: tuple[str, ...] = ()
+    mode: Mode | None = None
+    """What the session is in afterwards. None leaves it as it was."""
+    switched_from: str | None = None
+
+
+class Router(Struct, frozen=True):
+    policies: Mapping[str, Policy]
+    rules: Sequence[Rule]
+    default: str
+    cooldown: int
+
+    def route(self, request: Request, mode: Mode | None) -> Route:
+        wanted, thread = self._first_match(request), request.thread
+        if not thread or thread[-1].asked < 0:
+            return wanted
+        turn, turn_id = thread[-1].turn, thread[thread[-1].asked].id
+        afresh = Mode(wanted.policy, request.model, request.tools, turn_id)
+        # Another model, or tools where there were none, is the client's own change of mode and not flapping.
+        if (
+            mode is None
+            or mode.policy not in self.policies
+            or (mode.model, mode.tools) != (request.model, request.tools)
+        ):
+            left = mode.policy if mode and mode.policy != wanted.policy else None
+            return replace(wanted, mode=afresh, switched_from=left)
+
+        stay = replace(mode, turn_id=turn_id)
+        if mode.policy == wanted.policy:
+            return replace(wanted, mode=stay)
+        held = f"{wanted.reason} wants {wanted.policy}, but"
+        if mode.turn_id == turn_id and not thread[-1].opens_turn:
+            return Route(mode.policy, f"{held} there is no switch inside a tool loop", wanted.matched, stay)
+        cooling = mode.switched_at is not None and 0 <= turn - mode.switched_at < self.cooldown
+        current, other = self.policies[mode.policy], self.policies[wanted.policy]
+        moves_up = other.budget > current.budget and wanted.policy != mode.left
+        if cooling and not moves_up and not _would_lose(current, other, thread):
+            return Route(mode.policy, f"{held} the cooldown since turn {mode.switched_at} holds", wanted.matched, stay)
+        return replace(wanted, mode=replace(afresh, switched_at=turn, left=mode.policy), switched_from=mode.policy)
+
+    def _first_match(self, request: Request) -> Route:
+        for number, rule in enumerate(self.rules, 1):
+            if (values := matches(rule.when, request)) is not None:
+                return Route(rule.use, f'route "{rule.name}"' if rule.name else f"route {number}", tuple(values))
+        return Route(self.default, "the default policy")
+
+
+def _would_lose(current: Policy, wanted: Policy, thread: Thread) -> bool:
+    """Whether staying would drop history that moving would keep, word for word or in a summary or search."""
+    kept = _kept(current, thread)
+    if kept >= thread[-1].total:
+        return False
+    memories = [(bool(p.summary or p.transcript), bool(p.retrieval)) for p in (current, wanted)]
+    return _kept(wanted, thread) > kept or any(new and not old for old, new in zip(*memories, strict=True))
+
+
+def _kept(policy: Policy, thread: Thread) -> int:
+    """Roughly how many tokens of the thread the policy's window is sure to hold."""
+    last, window = thread[-1], policy.window
+    if window is None:
+        return last.total
+    kept = min(last.total, policy.budget // 2, window.tokens or last.total)
+    return min(kept, last.total * window.turns // last.turn) if window.turns else kept

@@ -1,1 +1,0 @@
-"""Lexical search in any language, with no model to download."""

@@ -1,0 +1,42 @@
+"""How an old message is quoted: by its number and speaker, with its indentation, and with each gap marked."""
+
+import re
+from collections.abc import Iterable
+
+from policies.candidates import quote
+from policies.text.passages import Span
+from policies.thread.messages import Message
+
+GAP = "[…]"
+_LIKE_A_LABEL = r"\n(?=\d+ (?:user|assistant|tool)\b|\[(?:after )?\d{4}-\d\d-\d\d\])"
+
+
+def labelled(message: Message, text: str) -> str:
+    """For example `12 user Ines: Hello`. A line within the text cannot pass for the start of another message."""
+    if "\n" in text:
+        text = re.sub(_LIKE_A_LABEL, "\n> ", text)
+    # Before Chinese, a space is a token of its own.
+    space = "\n" if text[:1].isspace() else " " if text[:1].isascii() else ""
+    speaker = f"{message.role} {name}" if (name := message.name) else message.role
+    return quote(f"{message.position + 1} {speaker}:{space}{text}", len)[0]
+
+
+def excerpt(message: Message, spans: Iterable[Span]) -> str:
+    """The given parts of the message's `full_text`, with its label."""
+    return labelled(message, with_gaps(message.full_text, spans))
+
+
+def with_gaps(text: str, spans: Iterable[Span]) -> str:
+    """The given parts of the text, in order. They may overlap."""
+    parts, done = list[str](), 0
+    for start, end in sorted(spans):
+        if start - done > 200 or text[done:start].strip():
+            before = text[max(done, start - 200) : start]
+            indentation = before[before.rfind("\n") :] if re.search(r"\n[ \t]*\Z", before) else " "
+            parts.append(f"{' ' * bool(parts)}{GAP}{indentation}")
+            done = start
+        parts.append(text[done:end])
+        done = max(done, end)
+    if text[done : done + 200].strip():
+        parts.append(f" {GAP}")
+    return "".join(parts).lstrip("\r\n")

@@ -1,0 +1,180 @@
+"""A read-only view of the client's own message dicts, each chained to the messages before it.
+
+A message knows the totals of the thread that ends with it, so nothing has to walk a long history twice.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from policies.dialects.chat import (
+    RESULT_ROLES,
+    ToolCall,
+    calls_of,
+    is_empty_reply,
+    media_of,
+    text_of,
+    tokens_of,
+)
+from policies.text.jsontext import Json, digest, dumps
+from policies.text.tokens import Count, is_file
+
+T = TypeVar("T")
+
+DOCUMENT_TOKENS = 4000
+"""A user message of this size, or one with a file attached, counts as a document that the user brought."""
+_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied", "size", "flaw")
+_TYPED_TOKENS = 300
+"""People rarely type more than this. The rest of a longer message is taken to be pasted."""
+_THINKING_TAG = "(?:think|thinking|reasoning|thought)"
+# Some chat templates open the reasoning in the prompt, so a reply may hold only the closing tag.
+_THINKING = rf"(?is)\A\s*+<({_THINKING_TAG})>.*?(?:</\1>|\Z)|\A(?:(?!<think>).)*?(?:\n</think>|</think>\n\n)"
+
+
+class Message(Struct, frozen=True, eq=False):
+    raw: Json
+    role: str
+    text: str
+    calls: tuple[ToolCall, ...]
+    has_media: bool
+    tokens: int
+    id: str
+    """A hash of the parent's id and this message's meaning. All that is derived from a thread hangs on it."""
+    form: str
+    """The same over the exact fields, cache markers and all. The store's copy of a thread hangs on it."""
+    position: int
+    total: int
+    """Tokens in the thread up to and including this message."""
+    turn: int
+    """The number of this message's turn, from 1; 0 before the first user message."""
+    asked: int
+    """The position of the user message that began the turn; -1 before the first."""
+    bulky: int
+    """The position of the latest tool result or message with media, up to this one; -1 if there is none."""
+    document: int
+    """The position of the latest document that the user brought, up to this message; -1 if there is none."""
+    typed: int
+    """Tokens that users have typed in the thread so far, without their long pastes."""
+    replied: int
+    """Tokens in the thread so far that did not come from a user."""
+    size: int
+    """Bytes in the thread so far, as JSON."""
+    owed: int
+    """How many calls of the latest step are still without a result, after this message."""
+    flaw: int
+    """The position of the first message that follows an unanswered call or an empty reply; -1 if there is none."""
+    _derived: dict[Hashable, Any] = {}
+
+    @property
+    def opens_turn(self) -> bool:
+        return self.asked == self.position
+
+    @property
+    def is_result(self) -> bool:
+        return self.role in RESULT_ROLES
+
+    @property
+    def said(self) -> str:
+        """The text without the reasoning that some models write in front of their reply."""
+        if self.role != "assistant" or "<" not in self.text:
+            return self.text
+        return self.derived("said", lambda: without_thinking(self.text))
+
+    @property
+    def full_text(self) -> str:
+        """What was said, with the tool calls written out."""
+        if not self.calls:
+            return self.said
+        calls = (f"{call.name}({call.arguments})" for call in self.calls)
+        return self.derived("full text", lambda: "\n".join(filter(None, [self.said, *calls])))
+
+    @property
+    def name(self) -> str:
+        """Which of several speakers wrote it, if the client says so."""
+        name = None if self.is_result else self.raw.get("name")
+        return " ".join(name[:64].split()) if isinstance(name, str) else ""
+
+    @property
+    def terseness(self) -> float:
+        """How little users write beside the replies, in the thread so far: from 0, as much or more, to 1, nothing."""
+        return max(0.0, 1 - self.typed / max(self.replied, 1))
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Works something out once. It may depend on `key`, this message and those before it, and on nothing else."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        value: T = self._derived[key]
+        return value
+
+
+Thread = Sequence[Message]
+
+
+def extend(thread: Thread, raws: Iterable[Json], count: Count) -> list[Message]:
+    """Each of `raws` must have passed `check`."""
+    extended = list(thread)
+    for raw in raws:
+        extended.append(_follow(extended[-1] if extended else None, raw, count))
+    return extended
+
+
+def question(thread: Thread) -> Message | None:
+    """The user message that began the newest turn."""
+    return thread[thread[-1].asked] if thread and thread[-1].asked >= 0 else None
+
+
+def without_thinking(reply: str) -> str:
+    found = re.match(_THINKING, reply) if "</think>" in reply or re.match(r"\s*<", reply) else None
+    return reply[found.end() :].lstrip() if found else reply
+
+
+def chain(parent_id: str, parent_form: str, raw: Json, written: bytes = b"") -> tuple[str, str]:
+    """The id and the form of `raw` as the child of a message with these. `written` is its JSON, if that is at hand."""
+    meaning: list[str | bytes] = [parent_id, raw["role"], text_of(raw)]
+    for part in media_of(raw):
+        meaning.append(dumps({key: value for key, value in part.items() if key != "cache_control"}))
+    for call in calls_of(raw):
+        meaning.append(dumps([call.name, call.arguments]))
+    return digest(*meaning), digest(parent_form, written or dumps(raw))
+
+
+def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
+    text, tokens, media, calls, written = text_of(raw), tokens_of(raw, count), media_of(raw), calls_of(raw), dumps(raw)
+    position, total, turn, asked, bulky, document, typed, replied, size, flaw = (
+        (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1)
+    )
+    answers = raw["role"] in RESULT_ROLES
+    if flaw < 0 and parent and ((parent.owed and not answers) or (not parent.calls and is_empty_reply(parent.raw))):
+        flaw = position
+    # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
+    if raw["role"] == "user" and (text.strip() or not (parent and parent.is_result)):
+        turn, asked, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
+        if any(map(is_file, media)) or (tokens >= DOCUMENT_TOKENS and (not media or count(text) >= DOCUMENT_TOKENS)):
+            document = position
+    else:
+        replied += tokens
+    id, form = chain(parent.id, parent.form, raw, written) if parent else chain("", "", raw, written)
+    return Message(
+        raw=raw,
+        role=raw["role"],
+        text=text,
+        calls=calls,
+        has_media=bool(media),
+        tokens=tokens,
+        id=id,
+        form=form,
+        position=position,
+        total=total + tokens,
+        turn=turn,
+        asked=asked,
+        bulky=position if media or answers else bulky,
+        document=document,
+        typed=typed,
+        replied=replied,
+        size=size + len(written),
+        owed=max(parent.owed - 1, 0) if parent and answers else len(calls),
+        flaw=flaw,
+    )

@@ -1,0 +1,112 @@
+import random
+
+import pytest
+
+from policies.knowledge.search import find
+from policies.retrieval.query import read
+from tests.shelves import MANUAL, TONER, shelf
+from tests.talk import noise, thread, turn, user
+
+CHINESE = "# 打印机\n\n## 卡纸\n\n打开后盖，抽出纸。\n\n## 墨粉\n\n墨粉盒型号是 TN-2420，最好天天看。"
+
+
+def found(question, before=(), **shelves):
+    return find(shelves or {"manual": shelf({"a.md": MANUAL})}, read(thread([*before, user(question)])))
+
+
+def scored(result):
+    return [(hit.document.name, hit.passage, hit.score) for hit in result.hits]
+
+
+@pytest.mark.parametrize(
+    "greeting",
+    [
+        "Hi!",
+        "Hello everyone",
+        "good morning team",
+        "Nice to meet you",
+        "Thanks for your help!",
+        "你好",
+        "大家好",
+        "嗨，在吗？",
+        "👋",
+    ],
+)
+def test_a_greeting_finds_nothing_and_is_no_unanswered_question(greeting):
+    words = "Hi, hello everyone. Good morning team, nice to meet you; thanks for your help. 你好，大家好，嗨，在吗？"
+    result = found(greeting, turn(TONER), manual=shelf({"a.md": words}))
+    assert not result.hits and not result.unanswered
+
+
+def test_a_question_after_a_greeting_is_searched():
+    assert "TN-2420" in (hit := found(f"Hello everyone! {TONER}").hits[0]).document.quoted(hit.passage)
+
+
+def test_a_follow_up_borrows_its_subject():
+    hit = found("And how long does it last?", turn("Tell me about the toner.")).hits[0]
+    assert hit.document.source(hit.passage) == "a.md > Printer > Toner"
+
+
+def test_what_a_follow_up_borrows_does_not_drown_its_own_words():
+    assert found("Which printer was it?", turn(noise(1), noise(2))).relevant
+
+
+def test_a_code_is_a_match_however_much_else_is_said():
+    assert found(
+        "Where might somebody living near Leeds purchase genuine cheap 2420 or TN-2420 refills today?"
+    ).relevant
+
+
+def test_a_question_that_matches_nothing_is_unanswered_and_a_remark_is_not():
+    assert found("Who won the football final?").unanswered
+    assert not found("I watched the football final with my brother. We had a lovely evening.").unanswered
+
+
+def test_stray_characters_in_common_are_no_match():
+    manual = shelf({"a.md": CHINESE})
+    assert found("明天北京的天气会很好吗？", manual=manual).unanswered
+    assert found("机器老是卡纸该咋办呀", manual=manual).relevant
+
+
+@pytest.mark.parametrize(("question", "text"), [("墨粉盒是什么型号？", MANUAL), (TONER, CHINESE)])
+def test_another_language_is_named_as_the_cause(question, text):
+    result = found(question, manual=shelf({"a.md": text}))
+    assert result.unanswered and "Chinese" in result.note and "`embeddings`" in result.note
+
+
+def test_a_name_is_found_from_a_question_in_another_language():
+    assert found("请问 TN-2420 这个东西大概能够使用多长时间呢？").relevant
+
+
+def test_two_collections_are_ranked_as_one_would_be():
+    texts = {f"{n}.md": noise(n, 6) for n in range(12)}
+    small, large = ({name: texts[name] for name in names} for names in (list(texts)[:1], list(texts)[1:]))
+    apart, together = found("violin walnut", a=shelf(small), b=shelf(large)), found("violin walnut", a=shelf(texts))
+    assert {hit[0]: hit[2] for hit in scored(apart)} == pytest.approx({hit[0]: hit[2] for hit in scored(together)}, 0.1)
+
+
+def test_a_shelf_that_was_changed_scores_as_a_new_one_does_and_leaves_the_old_one_alone():
+    rng, texts, current = random.Random(1), {}, shelf({})
+    for step in range(25):
+        leaving = set(rng.sample(sorted(texts), min(len(texts), rng.randint(0, 3))))
+        coming = {f"{step}-{n}.md": noise((step, n), rng.randint(2, 300)) for n in range(rng.randint(0, 4))}
+        texts = {name: text for name, text in texts.items() if name not in leaving} | coming
+        old, before = current, scored(found("violin walnut", a=current))
+        current = shelf(coming, current, leaving)
+        assert scored(found("violin walnut", a=current)) == scored(found("violin walnut", a=shelf(texts)))
+        assert scored(found("violin walnut", a=old)) == before
+
+
+@pytest.mark.parametrize("closing", ["thanks, that's close enough", "OK, that's all for now.", "谢谢，差不多了"])
+def test_a_closing_remark_finds_nothing(closing):
+    assert not found(closing, manual=shelf({"a.md": "Close the door far enough. 差不多就好。"})).hits
+
+
+@pytest.mark.parametrize(
+    ("asked", "rewrite"),
+    [("Which toner does it take?", "That request falls outside my abilities."), ("墨粉盒是什么型号？", "toner model")],
+)
+def test_either_the_users_words_or_the_rewrite_can_match(asked, rewrite):
+    result = find({"manual": shelf({"a.md": MANUAL})}, read(thread([*turn("Hello"), user(asked)]), rewrite))
+    assert result.relevant and "TN-2420" in result.hits[0].document.quoted(result.hits[0].passage)
+    assert "embeddings" not in result.note
