@@ -27,13 +27,13 @@ import numpy as np
 from gateway.config.loader import load
 from gateway.config.source import Source
 from gateway.core.bundled import load_counter
-from gateway.knowledge.ingest import Adding
+from gateway.knowledge.ingest import Ingest
 from gateway.knowledge.lookup import Lookup
 from gateway.search_models.client import Account, Models
 from gateway.search_models.inquiry import Inquiry
 from gateway.store.store import open_store
 from gateway.upstreams.pool import Upstreams
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.schema.policy import Policy
 from policies.text.terms import HAN
@@ -123,7 +123,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
             started, cpu = time.perf_counter(), time.process_time()
             found = await lookup.search(Inquiry(models, Account(config, ""), thread), policy.knowledge, ["all"])
             searching.append(time.process_time() - cpu)
-            sent = plan(Situation(policy, _BUDGET, count, thread, documents=found)).messages[0]["content"]
+            sent = plan(PlanInput(policy, _BUDGET, count, thread, documents=found)).messages[0]["content"]
             return "".join(sent.split()), time.perf_counter() - started, time.process_time() - cpu
 
         await loaded("load")
@@ -137,7 +137,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
                 present.append(all("".join(evidence.split()) in sent for evidence in question["evidence"]))
             figures[f"recall of {name} ({len(present)} questions), %"] = 100 * float(np.mean(present))
 
-        adding = Adding(lookup.library.catalogue, "all", {}, count)
+        adding = Ingest(lookup.library.catalogue, "all", {}, count)
         await adding.add("manuals/manual-0.md", b"# Withdrawn\n\nSee the next edition.")
         await adding.flush()
         await loaded("change one manual")

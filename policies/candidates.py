@@ -60,14 +60,14 @@ class Item(Struct, frozen=True):
     score: float = 0.0
 
 
-class Offer(Struct, frozen=True):
+class Candidates(Struct, frozen=True):
     items: Sequence[Item] = ()
     """Best first. The planner takes them in this order, passing over any that does not fit."""
     note: str = ""
     """For the snapshot: why so much, or so little, was offered."""
     passed: Sequence[Item] = ()
     """Candidates that the layer itself turned down, for the snapshot."""
-    fitted: "Callable[[int], Offer] | None" = None
+    fitted: "Callable[[int], Candidates] | None" = None
     """For a layer whose items depend on its room: the offer to make instead, given the tokens allowed.
 
     That offer has no `fitted`. A closure that named itself would keep its request in memory until a full collection.
@@ -95,13 +95,13 @@ _SMALLEST_ITEM = 8
 
 
 class Selection(Struct, frozen=True):
-    offer: Offer
+    offer: Candidates
     kept: Sequence[Item]
     tokens: int
     allowed: int | None
 
 
-def select(offer: Offer, allowed: int | None, count: Count) -> Selection:
+def select(offer: Candidates, allowed: int | None, count: Count) -> Selection:
     if offer.fitted and allowed is not None:
         offer = replace(offer.fitted(allowed), fitted=offer.fitted)
     kept: list[Item] = []

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 
-class Usage(Struct, frozen=True):
+class BilledTokens(Struct, frozen=True):
     fresh: int = 0
     cached: int = 0
     output: int = 0
 
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(self.fresh + other.fresh, self.cached + other.cached, self.output + other.output)
+    def __add__(self, other: "BilledTokens") -> "BilledTokens":
+        return BilledTokens(self.fresh + other.fresh, self.cached + other.cached, self.output + other.output)
 
 
 class Rates(Struct, frozen=True):
@@ -23,7 +23,7 @@ class Rates(Struct, frozen=True):
     cached: float = 0.1
     output: float = 5.0
 
-    def cost(self, usage: Usage) -> float:
+    def cost(self, usage: BilledTokens) -> float:
         return self.fresh * usage.fresh + self.cached * usage.cached + self.output * usage.output
 
 
@@ -43,7 +43,7 @@ class PromptCache:
     _used: dict[int, float] = field(default_factory=dict)
     """When each prefix was last sent, by its hash."""
 
-    def send(self, parts: Iterable[tuple[Hashable, int]], at: float, terms: CacheTerms = USUAL_TERMS) -> Usage:
+    def send(self, parts: Iterable[tuple[Hashable, int]], at: float, terms: CacheTerms = USUAL_TERMS) -> BilledTokens:
         """`parts` are the prompt's pieces in order, each as what it says and its tokens."""
         prefix = total = cached = 0
         for content, tokens in parts:
@@ -52,4 +52,4 @@ class PromptCache:
                 cached = total
             self._used[prefix] = at
         cached = cached if cached >= terms.shortest else 0
-        return Usage(total - cached, cached)
+        return BilledTokens(total - cached, cached)

@@ -4,11 +4,11 @@ import os
 
 import tiktoken
 
-from gateway.config.document import Document
+from gateway.config.document import YamlFile
 from gateway.config.inheritance import resolve_policies
 from gateway.core.bundled import vocabulary_folder
 from policies.dialects.chat import calls_of, split_system, tokens_of
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.retrieval.index import HistoryIndex
 from policies.text.tokens import REQUEST_FRAMING
@@ -16,14 +16,14 @@ from tests.talk import count, thread
 
 
 def policy(extends="hybrid", **settings):
-    return resolve_policies(Document("test", {"policies": {"test": {"extends": extends, **settings}}}))["test"]
+    return resolve_policies(YamlFile("test", {"policies": {"test": {"extends": extends, **settings}}}))["test"]
 
 
 def planned(messages, chosen, checkpoint=None, **gathered):
     system, rest = split_system(messages)
     held = thread(rest)
     recall = HistoryIndex(count).search(held) if chosen.retrieval else None
-    return plan(Situation(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, recall=recall, **gathered))
+    return plan(PlanInput(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, recall=recall, **gathered))
 
 
 def requests(messages):

@@ -7,7 +7,7 @@ import numpy as np
 
 from gateway.knowledge.markup import read_markdown
 from policies.knowledge.chunks import split
-from policies.knowledge.index import Shelf, Shelving
+from policies.knowledge.index import CollectionIndex, Shelving
 from policies.knowledge.postings import postings_of
 from tests.talk import count
 
@@ -30,7 +30,7 @@ def document(name, text):
 
 
 def shelf(texts, onto=None, leaving=()):
-    shelving = Shelving(onto or Shelf(), leaving)
+    shelving = Shelving(onto or CollectionIndex(), leaving)
     shelving.add((made := document(name, text), postings_of(made)) for name, text in texts.items())
     return shelving.shelf()
 

@@ -10,7 +10,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute
 
 from gateway.api.admin_guard import admin_route
-from gateway.core.api_errors import Refusal, bad_request, json_response
+from gateway.core.api_errors import APIError, bad_request, json_response
 from gateway.core.bodies import chunks_of
 from gateway.data.archive_export import export
 from gateway.data.archive_import import import_archive
@@ -65,7 +65,7 @@ def _spool() -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
             yield file
     except OSError as error:
-        raise Refusal(507, "no_room", f"The gateway cannot write a temporary file: {error.strerror}.") from None
+        raise APIError(507, "no_room", f"The gateway cannot write a temporary file: {error.strerror}.") from None
 
 
 async def _chunks(file: IO[bytes], closing: ExitStack) -> AsyncIterator[bytes]:

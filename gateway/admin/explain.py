@@ -8,16 +8,16 @@ from starlette.types import Send
 from gateway.api.access import tenant_of
 from gateway.api.admin_guard import admin_route, admin_token
 from gateway.api.endpoint import Endpoint
-from gateway.core.api_errors import Refusal, json_response
+from gateway.core.api_errors import APIError, json_response
 from gateway.core.credentials import same_secret
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.core.tasks import computed
 from gateway.explain.preview import for_caller, preview
 from gateway.explain.why import USUAL_LIMIT, Why
 from gateway.pipeline.runtime import Runtime
-from gateway.sessions.request import headers_of, read_call
-from gateway.sessions.unnamed import Unnamed
-from gateway.snapshots.queries import Which
+from gateway.sessions.request import headers_of, read_request
+from gateway.sessions.unnamed import UnnamedChats
+from gateway.snapshots.queries import SessionFilter
 
 _HIGHEST_LIMIT = 50
 
@@ -30,21 +30,21 @@ async def _why(runtime: Runtime, request: Request) -> Response:
     given = {name: value for name, value in request.query_params.items() if value}
     names = [given.get(name) for name in ("session", "tenant", "user", "snapshot")]
     if not all(name.isprintable() for name in names if name):
-        raise Failure("A session, tenant, user or snapshot is named by printable text.")
+        raise OperatorError("A session, tenant, user or snapshot is named by printable text.")
     limit = given.get("limit", str(USUAL_LIMIT))
     if limit not in map(str, range(1, _HIGHEST_LIMIT + 1)):
-        raise Failure(f"limit must be a number from 1 to {_HIGHEST_LIMIT}.")
+        raise OperatorError(f"limit must be a number from 1 to {_HIGHEST_LIMIT}.")
     why = Why(runtime.store, runtime.config.current, runtime.count)
-    return json_response(await why.explain(given.get("text", ""), Which(*names[:3]), names[3], int(limit)))
+    return json_response(await why.explain(given.get("text", ""), SessionFilter(*names[:3]), names[3], int(limit)))
 
 
 async def _preview(runtime: Runtime, request: Request, send: Send) -> None:
     config, headers = runtime.config.current, headers_of(request)
     tenant, token = tenant_of(headers, config, runtime.store.tenant_secret), headers.pop("x-context-admin-token", None)
     if token is not None and not same_secret([token], admin_token(config, runtime.store)):
-        raise Refusal(401, "invalid_admin_token", "X-Context-Admin-Token is not the admin token. Leave it out.")
+        raise APIError(401, "invalid_admin_token", "X-Context-Admin-Token is not the admin token. Leave it out.")
     # It must not keep a real request from the chat that it previews.
-    async with Unnamed(runtime.store).named(await read_call(request, headers, tenant, config)) as call:
+    async with UnnamedChats(runtime.store).named(await read_request(request, headers, tenant, config)) as call:
         snapshot = await preview(runtime.store, runtime.limits, runtime.searcher, runtime.count, call)
     response = await computed(
         lambda: json_response(for_caller(snapshot, call) if token is None else snapshot.as_json()), long=True

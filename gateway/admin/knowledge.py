@@ -5,12 +5,12 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute
 
 from gateway.api.admin_guard import admin_route
-from gateway.core.api_errors import Refusal, bad_request, json_response
+from gateway.core.api_errors import APIError, bad_request, json_response
 from gateway.core.bodies import read_body
 from gateway.knowledge import operator_search
 from gateway.knowledge.catalogue import Catalogue, checked_collection, is_name
 from gateway.knowledge.formats import Unreadable, encoding_named
-from gateway.knowledge.ingest import LARGEST_FILE, Adding
+from gateway.knowledge.ingest import LARGEST_FILE, Ingest
 from gateway.pipeline.runtime import Runtime
 
 
@@ -61,12 +61,12 @@ async def _put(runtime: Runtime, request: Request) -> Response:
         Catalogue(runtime.store.database),
     )
     known = await catalogue.entries(collection, name)
-    adding = Adding(catalogue, collection, known, runtime.count, encoding, max(server.max_body, LARGEST_FILE))
+    adding = Ingest(catalogue, collection, known, runtime.count, encoding, max(server.max_body, LARGEST_FILE))
     try:
         await adding.add(name, data)
     except Unreadable as error:
         problem = str(error).replace("--encoding", "?encoding=").replace("--max-size", "server.max_body")
-        raise Refusal(422, "unreadable_document", f"{name} {problem}.") from None
+        raise APIError(422, "unreadable_document", f"{name} {problem}.") from None
     await adding.flush()
     return json_response(adding.report, 201 if adding.report.added else 200)
 

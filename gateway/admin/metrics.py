@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from gateway.api.admin_guard import admin_token
 from gateway.config.live import is_loopback
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.core.credentials import credentials_in, same_secret
 from gateway.core.tasks import computed
 from gateway.inspector.link import metrics_token
@@ -29,7 +29,7 @@ async def _metrics(request: Request) -> Response:
     if proxied or config.settings.keys or not is_loopback(runtime.config.host):
         admin = admin_token(config, runtime.store)
         if not (same_secret(offered, metrics_token(admin)) or same_secret(offered, admin)):
-            raise Refusal(401, "invalid_token", "This needs a token. `ctxmode inspector --metrics-token` prints it.")
+            raise APIError(401, "invalid_token", "This needs a token. `ctxmode inspector --metrics-token` prints it.")
     totals = await runtime.metrics.totals()
     if totals is not None:
         # A counter that appears with its first count has no increase to alert on.

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.config.live import LiveConfig, is_loopback
 from gateway.config.loader import Config
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.core.credentials import credentials_in, same_secret, tenant_for_credential
 
 _PROBES = ("/healthz", "/readyz")
@@ -22,7 +22,7 @@ def tenant_of(headers: Mapping[str, str], config: Config, secret: bytes) -> str:
     tenants = [name for name, keys in config.settings.keys.items() for key in keys if same_secret(offered[:1], key)]
     if not tenants:
         problem = "That is not one of this gateway's keys." if offered else "This gateway needs a key."
-        raise Refusal(401, "invalid_api_key", f"{problem} Send one as `Authorization: Bearer KEY`.")
+        raise APIError(401, "invalid_api_key", f"{problem} Send one as `Authorization: Bearer KEY`.")
     return tenants[0]
 
 
@@ -39,7 +39,7 @@ class BrowserGuard:
         try:
             self._check_host(headers.get("host", "localhost"))
             origin = self._foreign_origin(headers, scope["path"])
-        except Refusal as refusal:
+        except APIError as refusal:
             return await refusal.response()(scope, receive, send)
         if origin is None:
             return await self._app(scope, receive, send)
@@ -62,7 +62,7 @@ class BrowserGuard:
         if name in ("127.0.0.1", "localhost") or not is_loopback(self._config.host) or is_loopback(name):
             return
         if not {name, host.lower(), "*"} & set(map(str.lower, self._config.current.settings.server.allowed_hosts)):
-            raise Refusal(403, "host_not_allowed", f"Host {name[:100]!r} is not in server.allowed_hosts.")
+            raise APIError(403, "host_not_allowed", f"Host {name[:100]!r} is not in server.allowed_hosts.")
 
     def _foreign_origin(self, headers: Headers, path: str) -> str | None:
         origin = headers.get("origin")
@@ -73,5 +73,5 @@ class BrowserGuard:
             return None
         allowed = {written.lower().rstrip("/") for written in self._config.current.settings.server.allowed_origins}
         if origin.lower() not in allowed and "*" not in allowed:
-            raise Refusal(403, "origin_not_allowed", f"Origin {origin[:100]!r} is not in server.allowed_origins.")
+            raise APIError(403, "origin_not_allowed", f"Origin {origin[:100]!r} is not in server.allowed_origins.")
         return origin

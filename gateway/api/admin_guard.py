@@ -7,9 +7,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.config.loader import Config
-from gateway.core.api_errors import Refusal, store_down
+from gateway.core.api_errors import APIError, store_down
 from gateway.core.credentials import credentials_in, same_secret
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.pipeline.runtime import Runtime
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import StoreError
@@ -26,14 +26,14 @@ def admin_route(path: str, handler: Handler, methods: Sequence[str] = ("GET",)) 
     async def guarded(request: Request) -> Response:
         runtime: Runtime = request.state.runtime
         if not same_secret(credentials_in(request.headers)[:1], admin_token(runtime.config.current, runtime.store)):
-            raise Refusal(401, "invalid_admin_token", "This needs the admin token. `ctxmode inspector` prints it.")
+            raise APIError(401, "invalid_admin_token", "This needs the admin token. `ctxmode inspector` prints it.")
         try:
             response = await handler(runtime, request)
         except StoreError as error:
             raise store_down(error) from None
-        except Failure as failure:
+        except OperatorError as failure:
             status, code = (404, "not_found") if isinstance(failure, NotFound) else (400, "invalid_request")
-            raise Refusal(status, code, str(failure)) from None
+            raise APIError(status, code, str(failure)) from None
         response.headers.setdefault("cache-control", "no-store")
         return response
 

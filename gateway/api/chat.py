@@ -5,14 +5,14 @@ from starlette.types import Send
 
 from gateway.api.access import tenant_of
 from gateway.api.endpoint import end_of_body, send_whole, while_connected
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.core.tasks import let_others_catch_up
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.forward import forward
 from gateway.pipeline.retries import next_attempt
 from gateway.pipeline.runtime import Runtime
-from gateway.sessions.request import headers_of, read_call
+from gateway.sessions.request import headers_of, read_request
 
 
 async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "") -> None:
@@ -20,13 +20,13 @@ async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "")
     try:
         headers = headers_of(request)
         tenant = tenant_of(headers, config, runtime.store.tenant_secret)
-        received = await read_call(request, headers, tenant, config, prefix, runtime.cache)
-        async with while_connected(request.receive), runtime.unnamed.named(received) as call:
-            attempt = await runtime.planner.first_attempt(call)
-            await runtime.conversations.announce(attempt.call, attempt.conversation)
+        received = await read_request(request, headers, tenant, config, prefix, runtime.cache)
+        async with while_connected(request.receive), runtime.unnamed.named(received) as client_request:
+            attempt = await runtime.planner.first_attempt(client_request)
+            await runtime.conversations.announce(attempt.request, attempt.conversation)
             await let_others_catch_up()
             exchange = await _answer(runtime, attempt, send)
-    except Refusal as refusal:
+    except APIError as refusal:
         snapshot = runtime.recorder.refused(refusal, config)
         return await refusal.response({"x-context-snapshot": snapshot} if snapshot else None)(
             request.scope, request.receive, send

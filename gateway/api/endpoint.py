@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.pipeline.runtime import Runtime
 
 Handler = Callable[[Runtime, Request, Send], Awaitable[None]]
@@ -30,17 +30,17 @@ class Endpoint:
         try:
             most = runtime.config.current.settings.server.max_requests
             if runtime.open_requests > most:
-                busy = Refusal(503, "gateway_busy", f"The gateway is serving {most:,} requests (server.max_requests).")
+                busy = APIError(503, "gateway_busy", f"The gateway is serving {most:,} requests (server.max_requests).")
                 await busy.response({"retry-after": "1"})(scope, receive, send)
             else:
                 await self._handler(runtime, Request(scope, receive), send_noted)
-        except Refusal as refusal:
+        except APIError as refusal:
             await refusal.response()(scope, receive, send)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:
             # The server cancels a request only when the time to drain has run out.
-            ended = Refusal(503, "shutting_down", "The gateway is shutting down, and this took too long. Try again.")
+            ended = APIError(503, "shutting_down", "The gateway is shutting down, and this took too long. Try again.")
             if not begun:
                 await ended.response()(scope, receive, send)
             elif any(value.startswith(b"text/event-stream") for _, value in begun[0]["headers"]):

@@ -11,7 +11,7 @@ from gateway.api.chat import chat
 from gateway.api.endpoint import end_of_body, while_connected
 from gateway.api.models import model_list, model_row
 from gateway.config.loader import Config
-from gateway.core.api_errors import Refusal, bad_request, json_response
+from gateway.core.api_errors import APIError, bad_request, json_response
 from gateway.core.bodies import decoded_body, json_object, read_body
 from gateway.pipeline.forward import send_chunk
 from gateway.pipeline.runtime import Runtime
@@ -63,7 +63,7 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
             await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
             async for chunk in reply.chunks:
                 await send_chunk(send, chunk)
-    except Refusal:
+    except APIError:
         if started:
             # Left unfinished, the response makes the server drop the connection: the only way left to say so.
             return
@@ -75,7 +75,7 @@ def _check_relayed(config: Config, target: Target, method: str, path: str) -> No
     allowed = (*_STATELESS.get(method, ()), *config.settings.upstream.relay)
     if not target.callers_key and not any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in allowed):
         problem = f"{method} /v1/{path[:100]} could show one tenant another's data under the gateway's key"
-        raise Refusal(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
+        raise APIError(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
 
 
 async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str, str]) -> Json | None:
@@ -100,7 +100,7 @@ async def _destination(config: Config, body: bytes, headers: dict[str, str]) -> 
         return target_for(config.settings, None), body
     try:
         fields = json_object(body)
-    except Refusal as refusal:
+    except APIError as refusal:
         if refusal.status == 413:
             raise
         return target_for(config.settings, None), body

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from gateway.api.access import tenant_of
-from gateway.core.api_errors import Refusal, bad_request, json_response, store_down
+from gateway.core.api_errors import APIError, bad_request, json_response, store_down
 from gateway.core.bodies import json_object, read_body
 from gateway.core.identity import Identity, pin_id
 from gateway.core.session_ids import identity_of
@@ -68,7 +68,7 @@ async def _remove(runtime: Runtime, who: Identity, id: str) -> Response:
     async with runtime.store.database.writing() as connection:
         removal = pins.delete().where(pins.c.scope.in_(who.pin_scopes), pins.c.id == (id if id.isalnum() else ""))
         if not (await connection.execute(removal)).rowcount:
-            raise Refusal(404, "pin_not_found", "This session and user have no pin with that id.")
+            raise APIError(404, "pin_not_found", "This session and user have no pin with that id.")
     runtime.store.pinned.remove(who, id)
     return json_response({"id": id, "deleted": True})
 
@@ -85,9 +85,9 @@ async def _check_known(runtime: Runtime, who: Identity, headers: dict[str, str])
         admission.note(who.tenant, 200)
     except CallFailed as failure:
         if failure.status == 401:
-            raise Refusal(401, "invalid_api_key", "The upstream refused this key.") from None
+            raise APIError(401, "invalid_api_key", "The upstream refused this key.") from None
         if not admission.allow_unproven():
-            raise Refusal(429, "key_not_proven", "Make one chat request with this key first.") from None
+            raise APIError(429, "key_not_proven", "Make one chat request with this key first.") from None
 
 
 def _shown(row: dict[str, Any]) -> dict[str, Any]:

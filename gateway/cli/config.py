@@ -12,7 +12,7 @@ from gateway.config.advice import advice_on
 from gateway.config.live import check_exposure
 from gateway.config.loader import load
 from gateway.config.source import DEFAULT_FILE
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 
 
 def init(
@@ -23,7 +23,7 @@ def init(
         with config.open("xb") as file:
             file.write((files("gateway.config") / "example.yaml").read_bytes())
     except OSError as error:
-        raise Failure(f"{config}: {error.strerror}. Name another file with --config.") from None
+        raise OperatorError(f"{config}: {error.strerror}. Name another file with --config.") from None
     named = "" if config == DEFAULT_FILE else f" --config {config}"
     say(f"Wrote {config}. Set upstream.base_url in it, then run `ctxmode serve{named}`.")
 
@@ -35,7 +35,9 @@ def check(
     """Check a config, and warn about what will hurt."""
     source = source_of(config)
     if source.path is None:
-        raise Failure("There is no config.yaml here. Name a file with --config, or write one with `ctxmode init`.")
+        raise OperatorError(
+            "There is no config.yaml here. Name a file with --config, or write one with `ctxmode init`."
+        )
     loaded = load(source)
     check_exposure(loaded, loaded.settings.server.host)
     router, warnings = loaded.router, advice_on(loaded)

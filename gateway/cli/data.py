@@ -15,7 +15,7 @@ import typer
 
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store, source_of
 from gateway.cli.terminal import say, say_json
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.explain.findings import counted
 
 if TYPE_CHECKING:
@@ -39,9 +39,9 @@ def export(
     from gateway.data.scope import Scope, find_scope
 
     if everything == any(name is not None for name in (session, user, tenant)):
-        raise Failure("Say what to export: either --all, or any of --session, --user and --tenant.")
+        raise OperatorError("Say what to export: either --all, or any of --session, --user and --tenant.")
     if output is None and sys.stdout.isatty():
-        raise Failure("An export is not for a terminal. Name a file with --output, or use a pipe.")
+        raise OperatorError("An export is not for a terminal. Name a file with --output, or use a pipe.")
 
     async def run(file: IO[bytes]) -> archive_export.Exported:
         async with existing_store(config, store) as opened:
@@ -137,7 +137,9 @@ def move(
             old, new = (tenant_for_credential(key or "", opened.tenant_secret) for key in keys)
             scope = await find_scope(opened.database, tenant=source or old, user=user, session=session)
             if target and not await _is_tenant(target, opened, config):
-                raise Failure("--to takes a tenant's name, and there is no such tenant. To give a key, leave it out.")
+                raise OperatorError(
+                    "--to takes a tenant's name, and there is no such tenant. To give a key, leave it out."
+                )
             done = await tenant_move.move(opened.database, scope, target or new, replacing=replace)
             say(f"Moved {_amounts(done.sessions, done.pins)} to {target or new}.{_skipped(done.skipped)}")
 
@@ -163,9 +165,9 @@ def compact(config: ConfigPath = None, store: StoreUrl = None) -> None:
     async def run() -> None:
         async with existing_store(config, store) as opened:
             if not opened.database.is_sqlite:
-                raise Failure("PostgreSQL has its own command for this: VACUUM FULL.")
+                raise OperatorError("PostgreSQL has its own command for this: VACUUM FULL.")
             if problem := await scrub.compact(opened.database):
-                raise Failure(problem)
+                raise OperatorError(problem)
             say(f"Rewrote {opened.database.name}.")
 
     asyncio.run(run())
@@ -180,7 +182,7 @@ def _rereadable(path: Path) -> Iterator[IO[bytes]]:
                 pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, file)
         except OSError as error:
-            raise Failure(f"cannot read {path}: {error.strerror}.") from None
+            raise OperatorError(f"cannot read {path}: {error.strerror}.") from None
         yield file
 
 
@@ -188,17 +190,19 @@ def _read_key(which: str) -> str:
     """Never from the command line, which other users and the shell's history can see."""
     if key := (getpass.getpass(f"The {which} key: ") if sys.stdin.isatty() else sys.stdin.readline()).strip():
         return key
-    raise Failure(f"The {which} key is missing. Give one key a line on stdin, or name tenants with --from and --to.")
+    raise OperatorError(
+        f"The {which} key is missing. Give one key a line on stdin, or name tenants with --from and --to."
+    )
 
 
 async def _is_tenant(name: str, store: "Store", config: Path | None) -> bool:
     """Anything else may be a key, given by mistake, and must be neither stored nor repeated."""
     from gateway.config.loader import load
-    from gateway.snapshots.queries import Which, recent_sessions
+    from gateway.snapshots.queries import SessionFilter, recent_sessions
 
     return bool(
         re.fullmatch("key-[0-9a-f]{24}", name)
-        or (name.isprintable() and await recent_sessions(store.database, Which(tenant=name), 1))
+        or (name.isprintable() and await recent_sessions(store.database, SessionFilter(tenant=name), 1))
         or name in load(source_of(config)).settings.keys
     )
 

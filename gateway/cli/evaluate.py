@@ -12,7 +12,7 @@ from gateway.cli.demo import story
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, Tenant
 from gateway.cli.terminal import one_line, say, say_json, say_table
 from gateway.cli.trials import shown_percent
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.explain.findings import counted
 from policies.text.jsontext import Json
 
@@ -53,13 +53,13 @@ def eval_(
     policies, caller = trials.chosen_policies(policy, loaded), trials.caller_of(loaded, header, tenant, model, api_key)
     chats = read_chats(file, questions=True)[:limit] if file else [chat_of(story.example(), "the example", 1)]
     if not any(chat.questions for chat in chats):
-        raise Failure(f'{file}: no conversation has "questions". `ctxmode eval --example` prints one that does.')
+        raise OperatorError(f'{file}: no conversation has "questions". `ctxmode eval --example` prints one that does.')
     if min_right is not None and not ask:
-        raise Failure("--min-right needs --ask.")
+        raise OperatorError("--min-right needs --ask.")
     if ask and not any(question.answers for chat in chats for question in chat.questions):
-        raise Failure(f'{file}: --ask needs questions with an "answer" to check the reply against.')
+        raise OperatorError(f'{file}: --ask needs questions with an "answer" to check the reply against.')
     if (ask or call_models) and not all(model or chat.fields.get("model") for chat in chats):
-        raise Failure("Say which model to call, with --model.")
+        raise OperatorError("Say which model to call, with --model.")
 
     async def run() -> Json:
         real = trials.reads_documents(loaded, policies)
@@ -83,7 +83,7 @@ def eval_(
         for figure, floor in floors.items()
         if floor and result[figure] < floor
     ]:
-        raise Failure("\n".join(low))
+        raise OperatorError("\n".join(low))
     return None
 
 
@@ -94,7 +94,7 @@ def _floor(option: str, written: str | None) -> float:
     except ValueError:
         floor = -1
     if not 0 <= floor <= 100 or (0 < floor <= 1 and "%" not in str(written)):
-        raise Failure(f"{option} is a percentage, such as 90.")
+        raise OperatorError(f"{option} is a percentage, such as 90.")
     return floor
 
 

@@ -12,7 +12,7 @@ import typer
 from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
 from gateway.cli.terminal import progress_bar, say, say_json, say_table, when
 from gateway.config.loader import Config, load
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from policies.schema import units
 
 if TYPE_CHECKING:
@@ -53,17 +53,17 @@ def add(
     from gateway.knowledge.catalogue import Catalogue, checked_collection
     from gateway.knowledge.folders import add_paths
     from gateway.knowledge.formats import encoding_named
-    from gateway.knowledge.ingest import Adding
+    from gateway.knowledge.ingest import Ingest
     from gateway.store.store import open_store
 
     if alias is not None and len(paths) > 1:
-        raise Failure("--as names one file or folder. Add the others separately.")
+        raise OperatorError("--as names one file or folder. Add the others separately.")
     name, codec, largest = checked_collection(collection), encoding_named(encoding), _size(max_size)
 
     async def run() -> "Report":
         async with open_store(source_of(config, store).store_url()) as opened:
             catalogue = Catalogue(opened.database)
-            adding = Adding(catalogue, name, await catalogue.entries(name), load_counter(), codec, largest)
+            adding = Ingest(catalogue, name, await catalogue.entries(name), load_counter(), codec, largest)
             with progress_bar("Indexing") as progress:
                 await add_paths(adding, paths, alias, progress)
             return adding.report
@@ -73,7 +73,7 @@ def add(
     if report.failed:
         raise typer.Exit(1)
     if not (report.added or report.updated or report.unchanged or report.removed):
-        raise Failure("there was no document to add. Markdown, text, source code, HTML, PDF and DOCX are read.")
+        raise OperatorError("there was no document to add. Markdown, text, source code, HTML, PDF and DOCX are read.")
 
 
 def list_(
@@ -154,7 +154,7 @@ def remove(
     from gateway.knowledge.catalogue import Catalogue
 
     if bool(names) == everything:
-        raise Failure("name the documents or folders to remove, or give --all for the whole collection.")
+        raise OperatorError("name the documents or folders to remove, or give --all for the whole collection.")
 
     async def run() -> int:
         async with existing_store(config, store) as opened:
@@ -168,7 +168,7 @@ def _size(written: str) -> int:
     with suppress(ValueError):
         if size := int(units.size(written)):
             return size
-    raise Failure(f'--max-size: "{written}" is not a size, such as 200MB.')
+    raise OperatorError(f'--max-size: "{written}" is not a size, such as 200MB.')
 
 
 def _table(heads: tuple[str, ...], rows: Sequence[Sequence[object]]) -> None:

@@ -9,7 +9,7 @@ import typer
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId, existing_store
 from gateway.cli.snapshot_view import say_snapshot, session_name
 from gateway.cli.terminal import say, say_json, say_table, when
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from policies.text.jsontext import Json
 
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many of the newest.")]
@@ -38,11 +38,11 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List the newest requests: tokens in the whole history, tokens sent, and how each ended."""
-    from gateway.snapshots.queries import Which, period_start, recent_snapshots, sampled_snapshots
+    from gateway.snapshots.queries import SessionFilter, period_start, recent_snapshots, sampled_snapshots
 
     if sample and follow:
-        raise Failure("--sample is drawn once, so it does not go with --follow.")
-    which, start = Which(session, tenant, user), period_start(since or "all")
+        raise OperatorError("--sample is drawn once, so it does not go with --follow.")
+    which, start = SessionFilter(session, tenant, user), period_start(since or "all")
 
     async def export(size: int) -> None:
         from gateway.snapshots.snapshot import load_snapshot
@@ -93,17 +93,19 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model saw in one request, what it did not, and why."""
-    from gateway.snapshots.queries import Which, find_snapshot, newest_snapshot
+    from gateway.snapshots.queries import SessionFilter, find_snapshot, newest_snapshot
     from gateway.snapshots.snapshot import load_snapshot
 
-    which = Which(session, tenant, user)
-    if snapshot is not None and which != Which():
-        raise Failure("Give either a snapshot's id, or --session, --user or --tenant for the newest of theirs.")
+    which = SessionFilter(session, tenant, user)
+    if snapshot is not None and which != SessionFilter():
+        raise OperatorError("Give either a snapshot's id, or --session, --user or --tenant for the newest of theirs.")
 
     async def run() -> Json:
         async with existing_store(config, store) as opened:
             database = opened.database
-            row = await (find_snapshot(database, snapshot) if which == Which() else newest_snapshot(database, which))
+            row = await (
+                find_snapshot(database, snapshot) if which == SessionFilter() else newest_snapshot(database, which)
+            )
             return (await load_snapshot(opened, row)).as_json()
 
     if as_json:
@@ -122,11 +124,11 @@ def sessions(
     as_json: AsJson = False,
 ) -> None:
     """List the sessions that were last active."""
-    from gateway.snapshots.queries import Which, recent_sessions
+    from gateway.snapshots.queries import SessionFilter, recent_sessions
 
     async def run() -> list[Json]:
         async with existing_store(config, store) as opened:
-            return await recent_sessions(opened.database, Which(session, tenant, user), limit)
+            return await recent_sessions(opened.database, SessionFilter(session, tenant, user), limit)
 
     found = asyncio.run(run())
     if as_json:

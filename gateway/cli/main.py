@@ -8,7 +8,7 @@ from importlib import import_module
 import typer
 
 from gateway.cli.terminal import say
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 
 _COMMANDS = {
     "serve": ("serve", "demo"),
@@ -50,7 +50,7 @@ def main() -> None:
     gc.set_threshold(500_000)
     try:
         build(*sys.argv[1:2])()
-    except Failure as failure:
+    except OperatorError as failure:
         say(failure, style="red", error=True)
         sys.exit(1)
     except BrokenPipeError:

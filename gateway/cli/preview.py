@@ -12,13 +12,13 @@ from gateway.cli import trials
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId
 from gateway.cli.snapshot_view import say_snapshot
 from gateway.cli.terminal import say_json
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from policies.text.jsontext import Json, dumps
 
 if TYPE_CHECKING:
     from gateway.core.identity import Identity
     from gateway.evaluation.sandbox import Bench
-    from gateway.snapshots.queries import Which
+    from gateway.snapshots.queries import SessionFilter
     from gateway.snapshots.snapshot import Snapshot
 
 
@@ -38,17 +38,17 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model would be sent for a request. It calls no model and changes nothing."""
-    from gateway.core.api_errors import Refusal
+    from gateway.core.api_errors import APIError
     from gateway.core.bodies import json_object
     from gateway.evaluation.files import read_text
     from gateway.evaluation.recorded import chosen_policy, routed_on
     from gateway.evaluation.sandbox import open_bench
     from gateway.explain.preview import preview as planned
-    from gateway.sessions.request import as_received, parse_call
-    from gateway.snapshots.queries import Which
+    from gateway.sessions.request import as_received, parse_request
+    from gateway.snapshots.queries import SessionFilter
 
     if (file is None) == (message is None):
-        raise Failure("Give a request as a file, or the next message with --message.")
+        raise OperatorError("Give a request as a file, or the next message with --message.")
     loaded = trials.trial_config(config, store, budget)
     chosen = trials.chosen_policies([policy] if policy else None, loaded)[0]
     caller = trials.caller_of(loaded, header, tenant, model)
@@ -58,7 +58,7 @@ def preview(
 
     async def run() -> Json:
         async with open_bench(loaded, real_store=stored or session is not None) as bench:
-            who, last = await _continued(bench, Which(session, tenant, user)) if session else (None, None)
+            who, last = await _continued(bench, SessionFilter(session, tenant, user)) if session else (None, None)
             resends = last is not None and last.detail.history == "client"
             held = [*last.system, *last.thread, *filter(None, [last.reply])] if last and resends else []
             following = (last.received if last else None) or {}
@@ -67,27 +67,27 @@ def preview(
             )
             body |= {"model": model} if model else {}
             routed = as_received(routed_on(last)) if last else {}
-            call = parse_call(dumps(body), routed | dict(caller.headers), caller.tenant, loaded)
-            who = who or replace(call.identity, user=user or call.identity.user)
-            history = call.history if file else "client" if resends else "gateway"
-            asked_for = chosen or call.policy or (chosen_policy(last, loaded) if last else None)
-            call = replace(call, identity=who, policy=asked_for, history=history)
-            plan = await planned(bench.store, bench.limits, bench.searcher, bench.count, call)
+            request = parse_request(dumps(body), routed | dict(caller.headers), caller.tenant, loaded)
+            who = who or replace(request.identity, user=user or request.identity.user)
+            history = request.history if file else "client" if resends else "gateway"
+            asked_for = chosen or request.policy or (chosen_policy(last, loaded) if last else None)
+            request = replace(request, identity=who, policy=asked_for, history=history)
+            plan = await planned(bench.store, bench.limits, bench.searcher, bench.count, request)
             if last and resends and not file:
                 plan = replace(plan, detail=replace(plan.detail, history_rule=last.detail.history_rule))
             return plan.as_json()
 
     try:
         snapshot = asyncio.run(run())
-    except Refusal as refusal:
-        raise Failure(f"{file or 'The request'}: {refusal.message}") from None
+    except APIError as refusal:
+        raise OperatorError(f"{file or 'The request'}: {refusal.message}") from None
     if as_json:
         say_json(snapshot)
     else:
         say_snapshot(snapshot, full=full)
 
 
-async def _continued(bench: "Bench", which: "Which") -> tuple["Identity", "Snapshot | None"]:
+async def _continued(bench: "Bench", which: "SessionFilter") -> tuple["Identity", "Snapshot | None"]:
     """A recorded session's identity, and its last request that was answered."""
     from gateway.core.identity import Identity
     from gateway.snapshots.queries import find_snapshot, one_session, recent_snapshots

@@ -10,7 +10,7 @@ from gateway.cli import trials
 from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant, UserId
 from gateway.cli.terminal import say, say_json, say_table
 from gateway.cli.trials import Figure, shown_percent
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.explain.findings import counted
 from policies.text.jsontext import Json
 
@@ -45,12 +45,12 @@ def replay(
     from gateway.evaluation.recorded import load_session
     from gateway.evaluation.replay import Replay
     from gateway.evaluation.sandbox import open_bench
-    from gateway.snapshots.queries import Which, recent_sessions
+    from gateway.snapshots.queries import SessionFilter, recent_sessions
 
     if file and (session or user):
-        raise Failure("Give a file, or choose recorded sessions with --session or --user, but not both.")
+        raise OperatorError("Give a file, or choose recorded sessions with --session or --user, but not both.")
     if model and not file:
-        raise Failure("--model is for a file. To try recorded sessions on another, set a policy's request.model.")
+        raise OperatorError("--model is for a file. To try recorded sessions on another, set a policy's request.model.")
     loaded = trials.trial_config(config, store, budget, with_keys=call_models)
     policies, caller = trials.chosen_policies(policy, loaded), trials.caller_of(loaded, header, tenant, model, api_key)
     chats = read_chats(file, questions=False)[:limit] if file else []
@@ -58,7 +58,7 @@ def replay(
     async def run() -> Json:
         real = not file or trials.reads_documents(loaded, policies)
         async with open_bench(loaded, real_store=real, call_models=call_models) as bench:
-            playing, which = Replay(bench, policies, cache_seconds), Which(session, tenant, user)
+            playing, which = Replay(bench, policies, cache_seconds), SessionFilter(session, tenant, user)
             if file:
                 for chat in trials.with_progress(chats):
                     await playing.play_chat(chat, caller)
@@ -69,7 +69,9 @@ def replay(
             if not (report := playing.report())["conversations"]:
                 named = f' of session "{session}"' if session else ""
                 stored = f"No answered request{named} is in {bench.store.database.name}. `ctxmode sessions` lists them."
-                raise Failure(f"{file}: holds no message that a model would be asked to answer." if file else stored)
+                raise OperatorError(
+                    f"{file}: holds no message that a model would be asked to answer." if file else stored
+                )
             return report
 
     report = asyncio.run(run())

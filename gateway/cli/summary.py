@@ -83,11 +83,11 @@ async def _opened(
 ) -> AsyncIterator["SessionSummary"]:
     from gateway.data.summaries import summary_of
     from gateway.pipeline.runtime import open_runtime
-    from gateway.snapshots.queries import Which
+    from gateway.snapshots.queries import SessionFilter
 
     source = source_of(config, store, {"upstream.base_url": upstream})
     async with open_runtime(LiveConfig(source), create=False) as runtime:
-        yield await summary_of(runtime, Which(session))
+        yield await summary_of(runtime, SessionFilter(session))
 
 
 async def _say_entries(summary: "SessionSummary") -> None:

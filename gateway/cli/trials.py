@@ -13,7 +13,7 @@ from gateway.cli.options import source_of
 from gateway.cli.terminal import progress_bar
 from gateway.config.loader import Config, load
 from gateway.config.validation import unknown
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from policies.schema.policy import Policy
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def trial_config(path: Path | None, store: str | None, budget: str | None, *, wi
             for name, policy in config.router.policies.items()
         }
     except ValidationError:
-        raise Failure("--budget must be a number of tokens, such as 8000 or 8k.") from None
+        raise OperatorError("--budget must be a number of tokens, such as 8000 or 8k.") from None
     return replace(config, router=replace(config.router, policies=policies))
 
 
@@ -58,7 +58,7 @@ def chosen_policies(written: Sequence[str] | None, config: Config) -> list[str |
     names = [n.strip() for value in written or () for n in ([value] if value in known else value.split(","))]
     for name in names:
         if name not in known:
-            raise Failure(f"--policy: {unknown('policy', name, known)}")
+            raise OperatorError(f"--policy: {unknown('policy', name, known)}")
     return [*dict.fromkeys(names)] or [None]
 
 
@@ -78,7 +78,7 @@ def caller_of(
     for header in headers or ():
         name, colon, value = header.partition(":")
         if not (colon and name.strip() and header.isprintable()):
-            raise Failure("--header is written as 'NAME: VALUE'.")
+            raise OperatorError("--header is written as 'NAME: VALUE'.")
         sent |= as_received({name.strip().lower(): value.strip()})
     return Caller(config, sent, tenant or next(iter(config.settings.keys), "local"), model, time.time())
 

@@ -31,12 +31,12 @@ def why(
     """Say where a text was said, when the model saw it, why it left, and which setting would have kept it."""
     from gateway.core.bundled import load_counter
     from gateway.explain.why import Why
-    from gateway.snapshots.queries import Which
+    from gateway.snapshots.queries import SessionFilter
 
     async def run() -> Json:
         async with existing_store(config, store) as opened:
             asked = Why(opened, load(source_of(config, store, keyless=True)), load_counter())
-            return await asked.explain(text, Which(session, tenant, user), snapshot, limit)
+            return await asked.explain(text, SessionFilter(session, tenant, user), snapshot, limit)
 
     report = asyncio.run(run())
     if as_json:

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 
 Place = tuple[str | int, ...]
 
@@ -23,12 +23,12 @@ _HOLDING_SECRETS = frozenset({"admin_token", "keys", "api_key"})
 CUT_BY_COMMENT = '"#" begins a comment, which cuts this text short. Put the text in quotes, or a space after the "#".'
 
 
-class ConfigError(Failure):
+class ConfigError(OperatorError):
     """One line for each mistake, with its place, the problem and the remedy."""
 
 
 @dataclass
-class Document:
+class YamlFile:
     name: str
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Place, int] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Document:
 
 def parse(
     name: str, text: str, environment: Mapping[str, str], only: Collection[str] | None = None, *, keyless: bool = False
-) -> Document:
+) -> YamlFile:
     """With `keyless`, a variable that holds a secret may be unset."""
     check_spaces(name, text)
     try:
@@ -65,8 +65,8 @@ def parse(
         raise ConfigError(f"{name}:{line + 1}: expected `key: value` lines.{_hint(text, line)}")
     if only is not None:
         root.value = [(key, value) for key, value in root.value if str(key.value) in only]
-    document = Document(name)
-    document.values = _Reader(document, text, environment, keyless).value(root, ())
+    document = YamlFile(name)
+    document.values = _YamlReader(document, text, environment, keyless).value(root, ())
     return document
 
 
@@ -80,8 +80,8 @@ def check_spaces(name: str, text: str) -> None:
 
 
 @dataclass
-class _Reader:
-    document: Document
+class _YamlReader:
+    document: YamlFile
     text: str
     environment: Mapping[str, str]
     keyless: bool

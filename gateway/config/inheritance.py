@@ -4,14 +4,14 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from gateway.config.document import Document, parse
+from gateway.config.document import YamlFile, parse
 from gateway.config.validation import unknown, validated
 from policies.schema.policy import Policy
 
 BUILT_IN = ("full", "window", "summary", "retrieval", "hybrid", "agent")
 
 
-def resolve_policies(document: Document) -> dict[str, Policy]:
+def resolve_policies(document: YamlFile) -> dict[str, Policy]:
     """The built-in policies and the document's. One that takes a built-in's name starts from that built-in."""
     written = document.values.get("policies", {})
     if not isinstance(written, dict):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gateway.config.document import Document
+from gateway.config.document import YamlFile
 from gateway.config.inheritance import resolve_policies
 from gateway.config.schema import ConfigFile
 from gateway.config.source import Source
@@ -20,7 +20,7 @@ class Config(Struct, frozen=True):
     store: str
     """The store's URL, with any path made absolute."""
     version: str
-    document: Document
+    document: YamlFile
     folder: Path
     """What relative paths are relative to."""
 

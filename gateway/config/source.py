@@ -8,7 +8,7 @@ from typing import Any
 import platformdirs
 from msgspec import Struct
 
-from gateway.config.document import ConfigError, Document, parse
+from gateway.config.document import ConfigError, YamlFile, parse
 
 DEFAULT_FILE = Path("config.yaml")
 _LARGEST = 2**20
@@ -38,9 +38,9 @@ class Source(Struct, frozen=True):
             remedy = " Write one with `ctxmode init`." if isinstance(error, FileNotFoundError) else ""
             raise ConfigError(f"{self.path}: {error.strerror}.{remedy}") from None
 
-    def document(self, data: bytes | None, only: Collection[str] | None = None) -> Document:
+    def document(self, data: bytes | None, only: Collection[str] | None = None) -> YamlFile:
         """With `only`, a mistake or an unset variable under any other top-level key does no harm."""
-        document = Document("command line") if data is None else self._parsed(data, only)
+        document = YamlFile("command line") if data is None else self._parsed(data, only)
         for dotted, value in self.overrides.items():
             section, _, key = dotted.rpartition(".")
             if only is None or (section or key) in only:
@@ -49,7 +49,7 @@ class Source(Struct, frozen=True):
                     holder[key] = value
         return document
 
-    def store_url(self, document: Document | None = None) -> str:
+    def store_url(self, document: YamlFile | None = None) -> str:
         """With any path made absolute."""
         if document is None:
             data = self.read()
@@ -64,7 +64,7 @@ class Source(Struct, frozen=True):
             raise document.error(("store",), problem)
         return f"sqlite:///{self.folder / Path(path).expanduser()}"
 
-    def _parsed(self, data: bytes, only: Collection[str] | None) -> Document:
+    def _parsed(self, data: bytes, only: Collection[str] | None) -> YamlFile:
         if len(data) > _LARGEST:
             raise ConfigError(f"{self.path}: is larger than 1 MB, which no config is")
         try:

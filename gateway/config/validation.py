@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from gateway.config.document import ConfigError, Document, Place
+from gateway.config.document import ConfigError, Place, YamlFile
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -20,7 +20,7 @@ _PLAINER = {
 }
 
 
-def validated(model: type[M], values: Any, document: Document, place: Place = ()) -> M:
+def validated(model: type[M], values: Any, document: YamlFile, place: Place = ()) -> M:
     try:
         return model.model_validate(values)
     except ValidationError as refusal:

@@ -10,7 +10,7 @@ from policies.text.jsontext import dumps
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-class Refusal(Exception):
+class APIError(Exception):
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
         self.status, self.code, self.message, self.param = status, code, message, param
@@ -29,12 +29,12 @@ class Refusal(Exception):
         return Response(self.body, self.status, headers, "application/json")
 
 
-def bad_request(message: str, param: str | None = None) -> Refusal:
-    return Refusal(400, "invalid_request", message, param)
+def bad_request(message: str, param: str | None = None) -> APIError:
+    return APIError(400, "invalid_request", message, param)
 
 
-def store_down(error: Exception) -> Refusal:
-    return Refusal(503, "store_unavailable", f"The gateway's store is not working ({error}).")
+def store_down(error: Exception) -> APIError:
+    return APIError(503, "store_unavailable", f"The gateway's store is not working ({error}).")
 
 
 def json_response(value: Any, status: int = 200) -> Response:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from starlette.requests import ClientDisconnect, Request
 
-from gateway.core.api_errors import Refusal, bad_request
+from gateway.core.api_errors import APIError, bad_request
 from gateway.core.tasks import computed
 from policies.dialects.chat import MAX_NESTING
 from policies.text.jsontext import Json, loads
@@ -32,7 +32,7 @@ async def chunks_of(request: Request, timeout: float) -> AsyncIterator[bytes]:
                 message = await request.receive()
         except TimeoutError:
             problem = f"The body stopped arriving, or came too slowly, for {timeout:g} s (server.upload_timeout)."
-            raise Refusal(408, "upload_timeout", problem) from None
+            raise APIError(408, "upload_timeout", problem) from None
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk, more = message.get("body", b""), message.get("more_body", False)
@@ -57,7 +57,7 @@ async def decoded_body(data: bytes, headers: dict[str, str], limit: int) -> byte
     if encoding in ("", "identity"):
         return data
     if encoding not in ("gzip", "deflate"):
-        raise Refusal(415, "unsupported_encoding", "Content-Encoding must be gzip or deflate, or be left out.")
+        raise APIError(415, "unsupported_encoding", "Content-Encoding must be gzip or deflate, or be left out.")
     try:
         decoded = await computed(lambda: zlib.decompressobj(wbits=47).decompress(data, limit + 1), long=True)
     except zlib.error:
@@ -69,7 +69,7 @@ async def decoded_body(data: bytes, headers: dict[str, str], limit: int) -> byte
 
 def json_object(data: bytes) -> Json:
     if values_in(data) > MOST_VALUES:
-        raise Refusal(413, "too_many_values", f"A body may hold at most {MOST_VALUES:,} JSON values.")
+        raise APIError(413, "too_many_values", f"A body may hold at most {MOST_VALUES:,} JSON values.")
     try:
         body = loads(data)
     except RecursionError:
@@ -115,5 +115,5 @@ def _starts(piece: bytes) -> NDArray[np.bool_]:
     return starts
 
 
-def _too_large(limit: int) -> Refusal:
-    return Refusal(413, "request_too_large", f"The body is larger than {limit / 2**20:.3g} MB (server.max_body).")
+def _too_large(limit: int) -> APIError:
+    return APIError(413, "request_too_large", f"The body is larger than {limit / 2**20:.3g} MB (server.max_body).")

@@ -1,5 +1,5 @@
 """The base of errors that an operator can do something about."""
 
 
-class Failure(Exception):
+class OperatorError(Exception):
     """Its message is all that a command prints: the place, the problem and the remedy."""

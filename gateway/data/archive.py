@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import BigInteger, Column, Table
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.data.layout import session_tables
 from gateway.store.rows import Row
 from gateway.store.tables import AnyText, pins, prompts, sessions
@@ -60,9 +60,11 @@ def read_header(file: IO[bytes]) -> Header:
     except ValueError:
         header = None
     if header is None or header.kind != _KIND:
-        raise Failure("That is not a file from `ctxmode export`. Nothing was imported.")
+        raise OperatorError("That is not a file from `ctxmode export`. Nothing was imported.")
     if header.format not in formats():
-        raise Failure("That file was exported by a newer version. Upgrade context-mode-gateway. Nothing was imported.")
+        raise OperatorError(
+            "That file was exported by a newer version. Upgrade context-mode-gateway. Nothing was imported."
+        )
     return header
 
 
@@ -87,8 +89,8 @@ def read_rows(file: IO[bytes]) -> Iterator[tuple[Table, Row]]:
     raise damaged("it is cut short")
 
 
-def damaged(how: str) -> Failure:
-    return Failure(f"That export is damaged: {how}. Nothing was imported.")
+def damaged(how: str) -> OperatorError:
+    return OperatorError(f"That export is damaged: {how}. Nothing was imported.")
 
 
 def _carried(table: Table) -> list[Column[Any]]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.data.files import new_private_file
 from gateway.store.database import Database, StoreError
 
@@ -10,7 +10,7 @@ from gateway.store.database import Database, StoreError
 async def back_up(url: str, target: Path) -> None:
     """The store is not migrated, so this is what to run before an upgrade."""
     if not url.startswith("sqlite:"):
-        raise Failure("Back PostgreSQL up with its own tool: pg_dump --format=custom --file FILE URL")
+        raise OperatorError("Back PostgreSQL up with its own tool: pg_dump --format=custom --file FILE URL")
     database = Database(url)
     try:
         database.check_exists()

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 
 
 @contextmanager
 def new_private_file(target: Path) -> Iterator[Path]:
     """An empty file to fill, which becomes `target` if the block ends well."""
     if target.exists():
-        raise Failure(f"{target} already exists. Remove it, or choose another name.")
+        raise OperatorError(f"{target} already exists. Remove it, or choose another name.")
     try:
         descriptor, name = tempfile.mkstemp(prefix=".ctxmode-", suffix=".partial", dir=target.parent)
         try:
@@ -26,4 +26,4 @@ def new_private_file(target: Path) -> Iterator[Path]:
         os.close(descriptor)
         os.replace(name, target)
     except OSError as error:
-        raise Failure(f"cannot write {target}: {error.strerror}.") from None
+        raise OperatorError(f"cannot write {target}: {error.strerror}.") from None

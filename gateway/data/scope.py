@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, false, select, union
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.data.layout import OWNER_COLUMNS
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
@@ -36,11 +36,11 @@ async def find_scope(database: Database, *, tenant: str | None, user: str | None
     # An unset shell variable must not come to mean everyone who has no name.
     for name, value in {"session": session, "tenant": tenant, "user": None if session else user}.items():
         if value == "":
-            raise Failure(f"The {name} option is empty. Give it a value, or leave it out.")
+            raise OperatorError(f"The {name} option is empty. Give it a value, or leave it out.")
     if not (session or user or tenant):
-        raise Failure("Name a session, a user or a tenant.")
+        raise OperatorError("Name a session, a user or a tenant.")
     if not all(name.isprintable() for name in (tenant, user, session) if name):
-        raise Failure("No session, user or tenant has a name with a character that is not printable.")
+        raise OperatorError("No session, user or tenant has a name with a character that is not printable.")
     if session:
         query = select(sessions).where(sessions.c.key == session, *Scope(tenant, user).within(sessions))
         for row in await database.rows(query):
@@ -54,7 +54,9 @@ async def find_scope(database: Database, *, tenant: str | None, user: str | None
         raise NotFound(f"No {what} in {database.name}. `ctxmode sessions` lists them.")
     if len(owners) > 1:
         listed = "".join("\n  tenant={}".format(" user=".join(owner)) for owner in owners)
-        raise Failure(f"There is more than one {what}. Say whose, by tenant{' or user' if session else ''}:{listed}")
+        raise OperatorError(
+            f"There is more than one {what}. Say whose, by tenant{' or user' if session else ''}:{listed}"
+        )
     return Scope(owners[0].tenant, owners[0].user_id if session else user, session)
 
 

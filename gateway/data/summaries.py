@@ -5,23 +5,23 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.core.identity import Identity
 from gateway.pipeline.attempt import summary_shape
 from gateway.pipeline.runtime import Runtime
-from gateway.pipeline.summariser import Order
-from gateway.pipeline.summary_jobs import Work
-from gateway.sessions.cache import Memory
+from gateway.pipeline.summariser import SummaryRequest
+from gateway.pipeline.summary_jobs import SummaryTask
+from gateway.sessions.cache import CachedSession
 from gateway.sessions.threads import Threads
 from gateway.snapshots.detail import LayerRecord
-from gateway.snapshots.queries import Which, one_session, snapshot_query
+from gateway.snapshots.queries import SessionFilter, one_session, snapshot_query
 from gateway.snapshots.snapshot import load_snapshot
 from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
 from gateway.store.writer import Write
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.summary import freeze
 from policies.layers.transcript import words_of
 from policies.schema.policy import Policy
@@ -38,7 +38,7 @@ class SessionSummary(Struct, frozen=True):
     identity: Identity
     state: SessionState
     thread: Thread
-    memory: Memory
+    memory: CachedSession
     policy_name: str
     policy: Policy
     model: str
@@ -54,7 +54,7 @@ class SessionSummary(Struct, frozen=True):
         if settings:
             shape = summary_shape(settings)
             summary = await self.runtime.store.reader.furthest(self.identity.key, shape, self.thread, Summary)
-        situation = Situation(
+        inputs = PlanInput(
             self.policy, self.budget, self.runtime.count, self.thread,
             summary=summary or Summary(), struck=struck, dates=dates,
         )  # fmt: skip
@@ -63,13 +63,11 @@ class SessionSummary(Struct, frozen=True):
                 blank_entry(message), field="transcript", text=message.said, quote=words, said_at=dates.get(message.id)
             )
             for message in (self.thread[position] for position in self.transcribed if position < self.cut)
-            if (words := words_of(situation, Line(message.position)))
+            if (words := words_of(inputs, Line(message.position)))
         ]
         if settings:
             whole = {entry.key for entry in entries}
-            entries += [
-                e for e in freeze(situation, Checkpoint(cut=self.cut), settings.max_tokens) if e.key not in whole
-            ]
+            entries += [e for e in freeze(inputs, Checkpoint(cut=self.cut), settings.max_tokens) if e.key not in whole]
         return sorted(entries, key=lambda entry: entry.position)
 
     async def strike(self, key: str) -> Entry:
@@ -77,7 +75,7 @@ class SessionSummary(Struct, frozen=True):
         entries = await self.entries()
         entry = next((entry for entry in entries if entry.key == key), None)
         if entry is None:
-            raise Failure(f'The summary has no entry "{key}". `ctxmode summary show` lists them.')
+            raise OperatorError(f'The summary has no entry "{key}". `ctxmode summary show` lists them.')
         query = profiles.select().where(profiles.c.session == self.identity.key)
         given = await self.runtime.store.database.rows(query)
 
@@ -109,27 +107,27 @@ class SessionSummary(Struct, frozen=True):
         if not with_model:
             return "neither a config nor --upstream says where it is"
         config = self.runtime.config.current
-        order = Order(config, self.identity, {}, self.policy_name, self.model, settings, self.thread, self.cut)
-        return await self.runtime.summaries.catch_up(Work(order, self.state.epoch), pieces=len(self.thread))
+        order = SummaryRequest(config, self.identity, {}, self.policy_name, self.model, settings, self.thread, self.cut)
+        return await self.runtime.summaries.catch_up(SummaryTask(order, self.state.epoch), pieces=len(self.thread))
 
 
-async def summary_of(runtime: Runtime, which: Which) -> SessionSummary:
+async def summary_of(runtime: Runtime, which: SessionFilter) -> SessionSummary:
     store, session = runtime.store, await one_session(runtime.store.database, which)
     identity = Identity.of_row(session)
     answered = snapshots.c.session == identity.key, moved_chat_on()
     latest = await store.database.rows(snapshot_query().where(*answered).order_by(snapshots.c.seq.desc()).limit(1))
     if not latest:
-        raise Failure("That session has no answered request, so it has no summary.")
+        raise OperatorError("That session has no answered request, so it has no summary.")
     row, policies = latest[0], runtime.config.current.router.policies
     if row.policy not in policies:
-        raise Failure(
+        raise OperatorError(
             f'That session is under the policy "{row.policy}", which this config lacks. Name it with --config.'
         )
     snapshot = await load_snapshot(store, row._asdict() | {"leaf": None, "reply": None})
     cut = max((end for _, end, fate, _ in snapshot.detail.marks if fate == "dropped"), default=0)
     lines = snapshot.layers.get("transcript", LayerRecord()).items
     transcribed = [line.position for line in lines if line.span and line.position is not None]
-    (state, _), memory = await store.session(identity), Memory()
+    (state, _), memory = await store.session(identity), CachedSession()
     thread = await Threads(runtime.store, runtime.count).stored(identity.key, memory, state.head)
     names = (row.policy, policies[row.policy], row.model)
     return SessionSummary(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.core.identity import Identity, pin_id
 from gateway.data.archive_import import renewed
 from gateway.data.deletion import (
@@ -40,7 +40,7 @@ class Moved(Struct, frozen=True):
 
 async def move(database: Database, scope: Scope, tenant: str, *, replacing: bool = False) -> Moved:
     if scope.tenant == tenant:
-        raise Failure("Those sessions already belong to that tenant.")
+        raise OperatorError("Those sessions already belong to that tenant.")
     outcomes = [0, 0]
     async for keys in pages_of_keys(database, *scope.within(sessions)):
         for key in keys:

@@ -5,11 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.pipeline.attempt import Attempt
 from gateway.upstreams.pool import CallFailed, Upstreams
 from policies.dialects.chat import text_of
-from policies.dialects.chat_replies import Observer
+from policies.dialects.chat_replies import ReplyReader
 
 _PAUSES = (1, 4, 15)
 
@@ -20,15 +20,15 @@ async def ask(upstreams: Upstreams, attempt: Attempt) -> str:
     while True:
         try:
             answer = await upstreams.call(
-                target, "chat/completions", attempt.body, attempt.call.headers, target.timeout
+                target, "chat/completions", attempt.body, attempt.request.headers, target.timeout
             )
         except CallFailed as failure:
             if (failure.status == 429 or failure.status >= 500) and (pause := next(pauses, None)):
                 await asyncio.sleep(pause)
                 continue
             hint = " Give a key with --api-key or CTXMODE_API_KEY." if failure.status == 401 else ""
-            raise Failure(f'Asking "{target.model}" failed: {str(failure).rstrip(".")}.{hint}') from None
-        return text_of(Observer.of(answer).reply() or {}).rpartition("</think>")[2].strip()
+            raise OperatorError(f'Asking "{target.model}" failed: {str(failure).rstrip(".")}.{hint}') from None
+        return text_of(ReplyReader.of(answer).reply() or {}).rpartition("</think>")[2].strip()
 
 
 def is_right(reply: str, answers: Iterable[str]) -> bool:

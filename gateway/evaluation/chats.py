@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from gateway.config.loader import Config
 from gateway.config.validation import unknown
-from gateway.core.api_errors import Refusal
-from gateway.core.errors import Failure
+from gateway.core.api_errors import APIError
+from gateway.core.errors import OperatorError
 from gateway.core.identity import Identity
 from gateway.evaluation.files import records_in
-from gateway.sessions.request import Call, parse_call
+from gateway.sessions.request import ClientRequest, parse_request
 from policies.dialects.chat import SYSTEM_ROLES, InvalidMessage, check
 from policies.text.jsontext import Json, dumps
 
@@ -59,20 +59,20 @@ class Chat(Struct, frozen=True):
         if asked:
             yield self.messages, None
 
-    def call(self, messages: list[Json], caller: Caller) -> Call:
+    def call(self, messages: list[Json], caller: Caller) -> ClientRequest:
         body = self.fields | {"model": caller.model or self.fields.get("model", ""), "messages": messages}
         try:
-            call = parse_call(dumps(body), dict(caller.headers), caller.tenant, caller.config)
-        except Refusal as refusal:
-            raise Failure(f"{self.place}: {refusal.message}") from None
-        who = Identity(caller.tenant, self.user or call.identity.user, self.place, call.identity.agent)
-        return replace(call, identity=who, history="client", at=caller.at)
+            request = parse_request(dumps(body), dict(caller.headers), caller.tenant, caller.config)
+        except APIError as refusal:
+            raise OperatorError(f"{self.place}: {refusal.message}") from None
+        who = Identity(caller.tenant, self.user or request.identity.user, self.place, request.identity.agent)
+        return replace(request, identity=who, history="client", at=caller.at)
 
 
 def read_chats(path: Path, *, questions: bool) -> list[Chat]:
     """Without `questions` they are not read, so a file need not have valid ones to be replayed."""
     if not (records := records_in(path)):
-        raise Failure(f"{path}: holds no conversation. `ctxmode eval --example` prints one.")
+        raise OperatorError(f"{path}: holds no conversation. `ctxmode eval --example` prints one.")
     return [chat_of(record, str(path), line, questions=questions) for line, record in records]
 
 
@@ -84,11 +84,13 @@ def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Cha
     asked = (record.get("questions") or []) if questions and isinstance(record, dict) else []
     if isinstance(record, dict) and not written and record.keys() & {"sent", "origin"}:
         remedy = "`ctxmode replay` with no file reads the store, into which `ctxmode import` puts an export."
-        raise Failure(f"{name}:{line}: this comes from `logs` or `export`, and is no conversation. {remedy}")
+        raise OperatorError(f"{name}:{line}: this comes from `logs` or `export`, and is no conversation. {remedy}")
     if not isinstance(written, list) or not (written or asked):
-        raise Failure(f'{name}:{line}: a conversation needs "messages", a list. `ctxmode eval --example` prints one.')
+        raise OperatorError(
+            f'{name}:{line}: a conversation needs "messages", a list. `ctxmode eval --example` prints one.'
+        )
     if not isinstance(asked, list):
-        raise Failure(f'{name}:{line}: "questions" must be a list.')
+        raise OperatorError(f'{name}:{line}: "questions" must be a list.')
     return Chat(
         _text(record.get("id")) or f"line {line}",
         f"{name}:{line}",
@@ -101,38 +103,38 @@ def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Cha
 
 def _message(value: Any, place: str) -> Json:
     if isinstance(value, str) and re.match("[A-Za-z]+[:：]", value):
-        raise Failure(f'{place}: "{value[:40]}" needs ": ", an ordinary colon and a space, after its role.')
+        raise OperatorError(f'{place}: "{value[:40]}" needs ": ", an ordinary colon and a space, after its role.')
     if not isinstance(value, dict):
-        raise Failure(f'{place}: write it as "user: TEXT", or with "role" and "content".')
+        raise OperatorError(f'{place}: write it as "user: TEXT", or with "role" and "content".')
     if len(value) == 1 and (role := next(iter(value))) not in ("role", "content"):
         value = {"role": role, "content": value[role]}
     if value.get("role") not in _ROLES:
-        raise Failure(f"{place}: {unknown('role', str(value.get('role', ''))[:40], _ROLES)}")
+        raise OperatorError(f"{place}: {unknown('role', str(value.get('role', ''))[:40], _ROLES)}")
     content = value.get("content")
     message = {**value, "content": _text(content)} if isinstance(content, int | float) else dict(value)
     try:
         check(message)
         dumps(message)
     except (InvalidMessage, TypeError) as error:
-        raise Failure(f"{place}: {error}.") from None
+        raise OperatorError(f"{place}: {error}.") from None
     return message
 
 
 def _question(value: Any, place: str) -> Question:
     if not isinstance(value, dict) or not _text(value.get("question")):
-        raise Failure(f'{place}: needs "question", a text, and "evidence".')
+        raise OperatorError(f'{place}: needs "question", a text, and "evidence".')
     evidence, answers = (_texts(value.get(key), f'{place}: "{key}"') for key in ("evidence", "answer"))
     if not evidence:
-        raise Failure(f'{place}: needs "evidence": the words, or a list of them, that the model must be sent.')
+        raise OperatorError(f'{place}: needs "evidence": the words, or a list of them, that the model must be sent.')
     if isinstance(value.get("kind"), list | dict):
-        raise Failure(f'{place}: "kind" must be one text.')
+        raise OperatorError(f'{place}: "kind" must be one text.')
     return Question(_text(value["question"]), evidence, answers, _text(value.get("kind")))
 
 
 def _texts(value: Any, place: str) -> tuple[str, ...]:
     texts = tuple(map(_text, [] if value is None else value if isinstance(value, list) else [value]))
     if not all(texts):
-        raise Failure(f'{place} must be a text or a list of texts, none empty. Put text that has ": " in quotes.')
+        raise OperatorError(f'{place} must be a text or a list of texts, none empty. Put text that has ": " in quotes.')
     return texts
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from gateway.core.identity import Identity
-from gateway.pipeline.summariser import Order, Result, Summariser
+from gateway.pipeline.summariser import Summariser, SummaryRequest, SummaryResult
 from gateway.upstreams.discovery import Probe
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.pool import Upstreams
@@ -33,8 +33,8 @@ class RecordedLimits(Limits):
         limit = await super().of(target, who, headers, may_load=may_load)
         if (known := self.recorded.get(target.model)) is None:
             return limit
-        if known.window and not target.settings.context_window:
-            limit = replace(limit, window=known.window, source="the log")
+        if known.context_window and not target.settings.context_window:
+            limit = replace(limit, context_window=known.context_window, source="the log")
         return replace(limit, ratio=known.ratio)
 
     async def _reported(self, probe: Probe, may_load: bool) -> int | None:
@@ -44,10 +44,10 @@ class RecordedLimits(Limits):
 class SilentSummariser(Summariser):
     """Prepares each request that serving would make and counts it. It adds nothing, so rules alone fill the summary."""
 
-    async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
+    async def extend(self, order: SummaryRequest, summary: Summary, failures: int = 0) -> SummaryResult:
         limit = await self.limits.of(order.target, order.identity, order.headers)
         piece = self.piece(order, summary, limit, failures)
         asked = sum(tokens_of(message, self.count) for message in piece.messages)
         call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}
         call["completion_tokens"] = min(piece.max_tokens, int(REPLY_SHARE * asked))
-        return Result(Summary(order.thread[piece.covered - 1].id, piece.covered), "", call)
+        return SummaryResult(Summary(order.thread[piece.covered - 1].id, piece.covered), "", call)

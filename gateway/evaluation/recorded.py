@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from gateway.config.loader import Config
 from gateway.core.identity import Identity
-from gateway.sessions.request import Call, as_received
+from gateway.sessions.request import ClientRequest, as_received
 from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.snapshot import Snapshot, assembled
 from gateway.store import tables
@@ -43,7 +43,7 @@ class RecordedSession(Struct, frozen=True):
                 raws.append(raw)
             yield assembled(row, self._texts, self._prompts, raws[::-1])
 
-    def call(self, snapshot: Snapshot, config: Config, headers: Mapping[str, str]) -> Call:
+    def call(self, snapshot: Snapshot, config: Config, headers: Mapping[str, str]) -> ClientRequest:
         """Headers are not stored. Those whose effect the snapshot shows are put back, under any that are given."""
         body, detail, who = snapshot.received or {}, snapshot.detail, self.identity
         named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
@@ -55,7 +55,7 @@ class RecordedSession(Struct, frozen=True):
         elif detail.history == "gateway" and any(raw["role"] == "assistant" for raw in body["messages"]):
             history = "gateway"
         system, messages = split_system(body["messages"])
-        call = Call(
+        call = ClientRequest(
             config, sent, dumps(body), body, system, messages, who, "", chosen_policy(snapshot, config), history
         )
         return replace(call, at=snapshot.row["at"])

@@ -13,7 +13,7 @@ from gateway.evaluation.recorded import RecordedSession, pins_in
 from gateway.evaluation.sandbox import Bench, Sandbox
 from gateway.evaluation.totals import Parts, Sent, Totals, rates_for
 from gateway.pipeline.attempt import Attempt
-from gateway.sessions.request import Call
+from gateway.sessions.request import ClientRequest
 from gateway.snapshots.snapshot import Snapshot
 from gateway.upstreams.tariffs import Tariff, tariffs
 from policies.cost import PromptCache, Rates
@@ -22,7 +22,7 @@ from policies.text.jsontext import Json
 
 
 class _Request(Struct, frozen=True):
-    call: Call
+    call: ClientRequest
     reply: Json | None
     snapshot: Snapshot | None = None
 
@@ -119,10 +119,10 @@ class Replay:
 
     def _sents(self, request: _Request, attempts: list[Attempt]) -> list[tuple[Totals, Sent]]:
         """The full history comes first."""
-        call, snapshot, first = request.call, request.snapshot, attempts[0]
-        history = [*snapshot.system, *snapshot.thread] if snapshot else call.body["messages"]
+        client_request, snapshot, first = request.call, request.snapshot, attempts[0]
+        history = [*snapshot.system, *snapshot.thread] if snapshot else client_request.body["messages"]
         tokens = snapshot.row["tokens_history"] if snapshot else first.tokens_history
-        sents = [(self._full, Sent(call.body | {"messages": history}, call.model, tokens))]
+        sents = [(self._full, Sent(client_request.body | {"messages": history}, client_request.model, tokens))]
         if snapshot:
             row, flags = snapshot.row, snapshot.row["flags"].split()
             figures = row["model"], row["tokens_sent"], row["policy"], "cut" in flags, "over_budget" in flags
@@ -134,7 +134,7 @@ class Replay:
                 plan.total,
                 attempt.route.policy,
                 plan.made_cut,
-                plan.total > plan.situation.budget,
+                plan.total > plan.inputs.budget,
             )
             sents.append((totals, Sent(attempt.body, *figures)))
         return sents

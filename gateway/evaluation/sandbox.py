@@ -11,16 +11,16 @@ from gateway.config.loader import Config
 from gateway.core.bundled import load_counter
 from gateway.evaluation.offline import RecordedLimits, SilentSummariser
 from gateway.evaluation.scratch import ScratchStore
-from gateway.evaluation.warmup import Readying
+from gateway.evaluation.warmup import Warmup
 from gateway.pipeline.attempt import Attempt, Planner
 from gateway.pipeline.commit import Turn
 from gateway.pipeline.snapshot_rows import add_system, add_thread
 from gateway.pipeline.summariser import Summariser
-from gateway.pipeline.summary_jobs import Summaries
+from gateway.pipeline.summary_jobs import SummaryJobs
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
-from gateway.sessions.request import Call
+from gateway.sessions.request import ClientRequest
 from gateway.store.rows import Rows
 from gateway.store.store import Store, open_store
 from gateway.store.writer import Write
@@ -44,7 +44,7 @@ class Bench(Struct, frozen=True):
     upstreams: Upstreams
     limits: RecordedLimits
     searcher: Searcher
-    readying: Readying
+    warmup: Warmup
     call_models: bool
 
 
@@ -62,8 +62,8 @@ async def open_bench(
         limits, searcher = RecordedLimits(upstreams, may_ask=call_models or asks), Searcher(store, upstreams, count)
         stack.push_async_callback(limits.close)
         stack.push_async_callback(searcher.close)
-        readying = Readying(spare, searcher.models, call_models=call_models)
-        yield Bench(config, count, store, upstreams, limits, searcher, readying, call_models)
+        warmup = Warmup(spare, searcher.models, call_models=call_models)
+        yield Bench(config, count, store, upstreams, limits, searcher, warmup, call_models)
 
 
 class Sandbox:
@@ -73,7 +73,7 @@ class Sandbox:
         self.name, self._policy, self._bench = policy or AS_ROUTED, policy, bench
         self.store = ScratchStore(bench.store)
         summariser = Summariser if bench.call_models else SilentSummariser
-        self._summaries = Summaries(self.store, summariser(bench.upstreams, bench.limits, bench.count))
+        self._summaries = SummaryJobs(self.store, summariser(bench.upstreams, bench.limits, bench.count))
         self.begin()
 
     def begin(self, struck: tuple[str, ...] = ()) -> None:
@@ -89,30 +89,30 @@ class Sandbox:
         self._summaries.hurry()
         await self._summaries.finish()
 
-    async def plan(self, call: Call, pins: Sequence[Pin] = ()) -> Attempt:
+    async def plan(self, request: ClientRequest, pins: Sequence[Pin] = ()) -> Attempt:
         """Leaves the session where it was, until `answer`."""
-        self.store.pins, call = list(pins), replace(call, policy=self._policy or call.policy)
-        attempt = await self._planner.first_attempt(call, preview=True)
-        memory, call_models = attempt.conversation.session.memory, self._bench.call_models
-        self._cache.keep(call.identity.key, memory)
+        self.store.pins, request = list(pins), replace(request, policy=self._policy or request.policy)
+        attempt = await self._planner.first_attempt(request, preview=True)
+        cached, call_models = attempt.conversation.session.cached, self._bench.call_models
+        self._cache.keep(request.identity.key, cached)
         # Only a preview waits for documents to load, and only a plan says which policy's models are needed.
-        if await self._bench.readying.ready(attempt) or call_models:
+        if await self._bench.warmup.ready(attempt) or call_models:
             # A file's requests all have one time, which would make a repeated question look like a second attempt.
             if attempt.conversation.thread and attempt.conversation.thread[-1].opens_turn:
-                memory.search.turns.clear()
-            attempt = await self._planner.first_attempt(call, preview=not call_models)
+                cached.search.turns.clear()
+            attempt = await self._planner.first_attempt(request, preview=not call_models)
         return attempt
 
     async def answer(self, attempt: Attempt, reply: Json) -> None:
         """Ends the turn at the time of its request, and lets the summariser finish before the next."""
-        call, conversation = attempt.call, attempt.conversation
-        memory, thread = conversation.session.memory, extend(conversation.thread, [reply], self._bench.count)
-        conversation.note_reply(thread, call.at)
-        rows = Rows(memory.stored)
-        add_thread(rows, thread, memory.dates)
-        turn = Turn(attempt, thread, add_system(rows, attempt), call.at)
+        request, conversation = attempt.request, attempt.conversation
+        cached, thread = conversation.session.cached, extend(conversation.thread, [reply], self._bench.count)
+        conversation.note_reply(thread, request.at)
+        rows = Rows(cached.stored)
+        add_thread(rows, thread, cached.dates)
+        turn = Turn(attempt, thread, add_system(rows, attempt), request.at)
         turn.add_to(rows)
-        state = await self.store.write(Write(call.identity, "", call.at, rows, turn.advance))
-        memory.stored.update(rows.messages, rows.texts, rows.prompts)
+        state = await self.store.write(Write(request.identity, "", request.at, rows, turn.advance))
+        cached.stored.update(rows.messages, rows.texts, rows.prompts)
         self._summaries.after_turn(attempt, thread, state)
         await self._summaries.finish()

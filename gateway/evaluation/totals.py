@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariffs
-from policies.cost import PromptCache, Rates, Usage
+from policies.cost import BilledTokens, PromptCache, Rates
 from policies.dialects.chat import calls_of, media_of, text_of, tokens_of
 from policies.text.jsontext import Json
 from policies.text.tokens import REQUEST_FRAMING, Count, prompt_fields
@@ -53,8 +53,8 @@ class Totals:
     counts: Counter[str] = field(default_factory=Counter)
     largest: int = 0
     policies: Counter[str] = field(default_factory=Counter)
-    input: defaultdict[Tier, Usage] = field(default_factory=lambda: defaultdict(Usage))
-    summariser: defaultdict[Tier, Usage] = field(default_factory=lambda: defaultdict(Usage))
+    input: defaultdict[Tier, BilledTokens] = field(default_factory=lambda: defaultdict(BilledTokens))
+    summariser: defaultdict[Tier, BilledTokens] = field(default_factory=lambda: defaultdict(BilledTokens))
 
     def add(self, sent: Sent, parts: Parts, cache: PromptCache, at: float) -> None:
         self.counts.update(requests=1, tokens=sent.tokens, cuts=sent.cut, over_budget=sent.over_budget)
@@ -67,7 +67,7 @@ class Totals:
         for call in calls:
             self.counts.update(summariser_calls=1, summariser_failures=bool(call["error"]))
             tier = self.tariffs(call["model"]).tier(call["prompt_tokens"])
-            self.summariser[call["model"], tier] += Usage(call["prompt_tokens"], 0, call["completion_tokens"])
+            self.summariser[call["model"], tier] += BilledTokens(call["prompt_tokens"], 0, call["completion_tokens"])
 
     def costs(self, rates: Mapping[Tier, Rates]) -> tuple[float, float]:
         """Of the requests' input, and of the summariser."""
@@ -75,7 +75,7 @@ class Totals:
         return sent, own
 
     def as_json(self, full: "Totals", rates: Mapping[Tier, Rates]) -> Json:
-        counts, (cost, own), usage = self.counts, self.costs(rates), sum(self.input.values(), Usage())
+        counts, (cost, own), usage = self.counts, self.costs(rates), sum(self.input.values(), BilledTokens())
         plain = ("requests", "tokens", "cuts", "over_budget", "summariser_calls", "summariser_failures")
         return {"name": self.name, "policies": dict(self.policies), **{name: int(counts[name]) for name in plain}} | {
             "largest": self.largest,

@@ -10,7 +10,7 @@ from gateway.store.store import Store
 from gateway.store.writer import Write
 
 
-class Readying:
+class Warmup:
     def __init__(self, spare: Store, models: Models, *, call_models: bool) -> None:
         """`spare` takes the vectors, so that each message is embedded once for all policies."""
         self._spare, self._models, self._call_models = spare, models, call_models
@@ -18,19 +18,19 @@ class Readying:
 
     async def ready(self, attempt: Attempt) -> bool:
         """Whether the policy has models that the attempt may have gone without."""
-        policy, call, conversation = attempt.policy, attempt.call, attempt.conversation
+        policy, request, conversation = attempt.policy, attempt.request, attempt.conversation
         layers = [layer for layer in (policy.retrieval, policy.knowledge) if layer]
         options = [option for layer in layers for option in (layer.embeddings, layer.rerank) if option]
         for option in options:
             # The plan's notes say why a model could not be used.
             with suppress(Unavailable):
-                await self._models.prepare(call.config, option)
+                await self._models.prepare(request.config, option)
         settings = policy.retrieval.embeddings if policy.retrieval and attempt.plan.checkpoint else None
         if settings and (self._call_models or not settings.model):
-            key, held = call.identity.key, conversation.session.memory.search
-            if key not in self._epochs and (state := await self._spare.write(Write(call.identity, "", call.at))):
+            key, held = request.identity.key, conversation.session.cached.search
+            if key not in self._epochs and (state := await self._spare.write(Write(request.identity, "", request.at))):
                 self._epochs[key] = state.epoch
-            account = Account(call.config, attempt.route.policy, call.identity.tenant, call.headers)
+            account = Account(request.config, attempt.route.policy, request.identity.tenant, request.headers)
             history, size = conversation.thread[: conversation.thread[-1].asked], -1
             while size < (size := held.size):
                 await Recalling(self._spare.database, self._models).embed(

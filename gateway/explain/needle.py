@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement, LargeBinary, cast, false, func, or_
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from policies.dialects.chat import calls_of, text_of
 from policies.text.jsontext import Json
 
@@ -30,7 +30,7 @@ class Needle:
     def __init__(self, text: str) -> None:
         self.text = " ".join(text.split())
         if not 0 < len(self.text) <= LONGEST:
-            raise Failure(f"Give the text to look for, of 1 to {LONGEST} characters, such as an order number.")
+            raise OperatorError(f"Give the text to look for, of 1 to {LONGEST} characters, such as an order number.")
         self._plain = self.text.translate(_PLAIN)
         # Tools write JSON, in which 张 may be \u5f20.
         spellings = ("".join(_regex(c, in_json=in_json) for c in _spaced(self._plain)) for in_json in (False, True))

@@ -8,7 +8,7 @@ from gateway.pipeline.snapshot_rows import plan_row
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
-from gateway.sessions.request import Call
+from gateway.sessions.request import ClientRequest
 from gateway.snapshots.snapshot import Snapshot, assembled
 from gateway.store.rows import Rows
 from gateway.store.store import Store
@@ -21,11 +21,11 @@ _FOR_CALLERS = (*_FIGURES, "outcome", "history", "marks")
 _FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
 
 
-async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, call: Call) -> Snapshot:
+async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, request: ClientRequest) -> Snapshot:
     # Planning dates the new messages and moves the branches of the session's memory, so it gets one of its own.
     planner = Planner(store, Conversations(store, SessionCache(0), count), limits, searcher, count)
-    attempt = await planner.first_attempt(call, preview=True)
-    who = attempt.call.identity
+    attempt = await planner.first_attempt(request, preview=True)
+    who = attempt.request.identity
 
     def record() -> Snapshot:
         rows = Rows()
@@ -37,14 +37,14 @@ async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count
     return await computed(record, long=True)
 
 
-def for_caller(snapshot: Snapshot, call: Call) -> Json:
+def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     """The figures, and no text but what is made from the request's own messages.
 
     A real request shows the operator's instructions and documents, the profile and a stored history to the model
     alone, and not even to the model if the upstream refuses the caller's key.
     """
     whole = snapshot.as_json()
-    own_thread = snapshot.thread == call.messages and snapshot.system == call.system
+    own_thread = snapshot.thread == request.messages and snapshot.system == request.system
     withheld = [name for name in snapshot.layers if not (own_thread and name in _FROM_THE_THREAD)]
     shown = {name: whole[name] for name in _FOR_CALLERS}
     shown["layers"] = {

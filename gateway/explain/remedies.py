@@ -13,7 +13,7 @@ from gateway.explain.needle import Needle
 from gateway.explain.visibility import SOURCE_NAMES
 from gateway.snapshots.snapshot import Snapshot
 from gateway.upstreams.target import target_for
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.planner.budget import Budget, ModelLimit, budget_for
 from policies.planner.plan import may_be_cut, plan
 from policies.retrieval.index import HistoryIndex, Recall
@@ -78,7 +78,7 @@ class _Trial:
     def through(self, setting: Json) -> list[str]:
         snapshot, policy = self.snapshot, self._changed(setting)
         sources, budget = _sources(snapshot), self.budget(setting)
-        situation = Situation(
+        inputs = PlanInput(
             policy,
             budget.counted,
             self.count,
@@ -90,10 +90,10 @@ class _Trial:
             repeated="repeated" in snapshot.row["flags"],
             brought=budget.documents,
         )
-        if policy.retrieval and may_be_cut(situation):
+        if policy.retrieval and may_be_cut(inputs):
             self.recall = self.recall or HistoryIndex(self.count).search(self.thread)
-            situation = replace(situation, recall=self.recall)
-        planned = plan(situation)
+            inputs = replace(inputs, recall=self.recall)
+        planned = plan(inputs)
         window = (planned.window.changes.get(m.position, m).raw for m in planned.window.messages)
         return ["window"] * any(map(self.needle.is_in_message, window)) + [
             SOURCE_NAMES.get(name, name)

@@ -10,7 +10,7 @@ from sqlalchemy import Row, case, select, union
 from gateway.core.tasks import computed
 from gateway.explain.needle import Needle, readable
 from gateway.snapshots.detail import Detail
-from gateway.snapshots.queries import Which
+from gateway.snapshots.queries import SessionFilter
 from gateway.snapshots.snapshot import texts_by_id
 from gateway.store.queries import prompts_of, text_with_id
 from gateway.store.rows import decoded, message_from
@@ -43,7 +43,7 @@ class Traces(Struct, frozen=True):
 
 
 async def sessions_of(
-    store: Store, which: Which, limit: int, needle: Needle | None = None, *, wide: bool = False
+    store: Store, which: SessionFilter, limit: int, needle: Needle | None = None, *, wide: bool = False
 ) -> list[Json]:
     """Newest first. With a needle, those that may hold it: one pass over the store, on a connection of its own."""
     query = select(*sessions.c[_WHO]).where(*which.conditions())

@@ -15,7 +15,7 @@ from gateway.explain.sources import sources
 from gateway.explain.timeline import runs, story, subject
 from gateway.explain.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
 from gateway.explain.visibility import Sighting, sightings
-from gateway.snapshots.queries import NotFound, Which, find_snapshot, snapshot_query
+from gateway.snapshots.queries import NotFound, SessionFilter, find_snapshot, snapshot_query
 from gateway.snapshots.snapshot import load_snapshot
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
@@ -44,12 +44,14 @@ class Why(Struct, frozen=True):
     config: Config
     count: Count
 
-    async def explain(self, text: str, which: Which, snapshot: str | None = None, limit: int = USUAL_LIMIT) -> Json:
+    async def explain(
+        self, text: str, which: SessionFilter, snapshot: str | None = None, limit: int = USUAL_LIMIT
+    ) -> Json:
         """With `snapshot`, its session as far as that request."""
         needle, until, notes = Needle(text), None, list[Finding]()
         if snapshot:
             row = await find_snapshot(self.store.database, snapshot)
-            which, until = Which(row["session"]), row["seq"]
+            which, until = SessionFilter(row["session"]), row["seq"]
         named = await sessions_of(self.store, which, _MOST_CANDIDATES) if which.session else []
         if which.session and not named:
             raise NotFound(
@@ -118,7 +120,7 @@ class Why(Struct, frozen=True):
             return other["key"] != named["key"] and (same_caller or other["session_id"] == named["session_id"] != "")
 
         for wide in (False, True):
-            candidates = await sessions_of(self.store, Which(), 10_000, needle, wide=wide)
+            candidates = await sessions_of(self.store, SessionFilter(), 10_000, needle, wide=wide)
             cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
             if cases:
                 break

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, ScalarSelect, Select, func, or_, select
 
 from gateway.core.tasks import computed
 from gateway.snapshots.detail import Detail
-from gateway.snapshots.queries import Which, is_switch, one_session, overview, session_overview
+from gateway.snapshots.queries import SessionFilter, is_switch, one_session, overview, session_overview
 from gateway.store.database import Database
 from gateway.store.queries import text_with_id
 from gateway.store.rows import decoded
@@ -44,7 +44,7 @@ async def search(database: Database, words: str, page: int) -> Json:
 
 async def session_page(database: Database, key: str, before: int | None) -> Json:
     """Its newest requests, or those before the `seq` given, oldest first."""
-    session = await one_session(database, Which(key))
+    session = await one_session(database, SessionFilter(key))
     query = _requests().where(snapshots.c.session == session["key"], snapshots.c.seq < (before or 2**62))
     detail = text_with_id(snapshots.c.session, snapshots.c.detail)
     rows = await database.rows(query.add_columns(detail.label("written")).limit(REQUESTS_A_PAGE + 1))

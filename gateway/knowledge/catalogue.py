@@ -13,7 +13,7 @@ from msgspec.structs import fields
 from sqlalchemy import Table, bindparam, delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
 from gateway.store.rows import Row, encoded
@@ -28,7 +28,7 @@ _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 _documents = kb_documents.c
 
 
-class Entry(Struct, frozen=True):
+class DocumentEntry(Struct, frozen=True):
     name: str
     version: str
     """A hash of what was made of the file."""
@@ -43,13 +43,13 @@ class Entry(Struct, frozen=True):
 
 
 class Indexed(Struct, frozen=True):
-    entry: Entry
+    entry: DocumentEntry
     row: Row
     passages: frozenset[str]
     """The hashes that its vectors hang on."""
 
     @classmethod
-    def of(cls, entry: Entry, document: Document) -> "Indexed":
+    def of(cls, entry: DocumentEntry, document: Document) -> "Indexed":
         row = msgspec.to_builtins(entry) | {
             "text": document.text,
             "headings": encoded(document.headings),
@@ -77,7 +77,9 @@ def is_name(name: str) -> bool:
 def checked_collection(name: str) -> str:
     """It must be able to stand in the path of a URL."""
     if not re.fullmatch(r"\w[\w .-]{0,99}", name):
-        raise Failure(f'"{name}" cannot name a collection. Use up to 100 letters, digits, spaces, dots and dashes.')
+        raise OperatorError(
+            f'"{name}" cannot name a collection. Use up to 100 letters, digits, spaces, dots and dashes.'
+        )
     return name
 
 
@@ -107,15 +109,15 @@ class Catalogue:
             for name, documents, passages, size in await self.database.rows(query)
         ]
 
-    async def entries(self, collection: str, name: str | None = None) -> dict[str, Entry]:
+    async def entries(self, collection: str, name: str | None = None) -> dict[str, DocumentEntry]:
         """Read a page at a time, so that a large collection holds nobody up."""
-        columns = (_documents[field.name] for field in fields(Entry))
+        columns = (_documents[field.name] for field in fields(DocumentEntry))
         query = select(*columns).where(_documents.collection == collection).order_by(_documents.name).limit(_PAGE)
         query = query if name is None else query.where(_documents.name == name)
-        entries: dict[str, Entry] = {}
+        entries: dict[str, DocumentEntry] = {}
         while True:
             rows = await self.database.rows(query.where(_documents.name > next(reversed(entries), "")))
-            entries |= {row.name: Entry(*row) for row in rows}
+            entries |= {row.name: DocumentEntry(*row) for row in rows}
             if len(rows) < _PAGE:
                 return entries
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.knowledge.catalogue import is_name
 from gateway.knowledge.formats import Unreadable, is_supported
-from gateway.knowledge.ingest import Adding
+from gateway.knowledge.ingest import Ingest
 from gateway.store.database import StoreError
 
 _NOT_DOCUMENTS = ("node_modules", "__pycache__", "__MACOSX", "site-packages")
@@ -22,7 +22,7 @@ class File(Struct, frozen=True):
 
 
 async def add_paths(
-    adding: Adding, paths: Sequence[Path], alias: str | None, progress: Callable[[int, int], None]
+    adding: Ingest, paths: Sequence[Path], alias: str | None, progress: Callable[[int, int], None]
 ) -> None:
     """A document is named by its path from the folder that was given, that folder's own name or `alias` included."""
     roots = [File(alias or root.name, root) for root in (Path(os.path.abspath(path)) for path in paths)]  # noqa: ASYNC240
@@ -41,7 +41,7 @@ async def add_paths(
             await adding.add(file.name, _read(file.path, adding.largest), str(file.path))
         except StoreError:
             raise
-        except Failure as failure:
+        except OperatorError as failure:
             stays = ". Its earlier version stays" * (file.name in adding.known and isinstance(failure, Unreadable))
             adding.report.failed[file.name] = f"{failure}{stays}"
     await adding.flush()
@@ -49,7 +49,7 @@ async def add_paths(
     await adding.remove(_gone(adding, roots, files, taken))
 
 
-def _files(root: File, adding: Adding) -> list[File]:
+def _files(root: File, adding: Ingest) -> list[File]:
     if not root.path.is_dir():
         return [root]
 
@@ -72,14 +72,14 @@ def _files(root: File, adding: Adding) -> list[File]:
     return found
 
 
-def _check_free(file: File, adding: Adding, taken: dict[str, Path]) -> None:
+def _check_free(file: File, adding: Ingest, taken: dict[str, Path]) -> None:
     """A folder that has moved, or is on another machine, keeps its documents. Two that both exist are two folders."""
     if not is_name(file.name):
-        raise Failure("has a name that is too long, or is not printable UTF-8. Rename it")
+        raise OperatorError("has a name that is too long, or is not printable UTF-8. Rename it")
     old = adding.known.get(file.name)
     other = Path(old.origin) if old and old.origin else taken.get(file.name, file.path)
     if other != file.path and os.path.exists(other) and os.path.realpath(other) != os.path.realpath(file.path):
-        raise Failure(f"has the name of {other}. Give this one another with --as, or remove that one first")
+        raise OperatorError(f"has the name of {other}. Give this one another with --as, or remove that one first")
     taken[file.name] = file.path
 
 
@@ -94,7 +94,7 @@ def _read(path: Path, largest: int) -> bytes:
         raise Unreadable(f"cannot be read: {error.strerror}") from None
 
 
-def _gone(adding: Adding, roots: Sequence[File], files: dict[Path, File], taken: dict[str, Path]) -> list[str]:
+def _gone(adding: Ingest, roots: Sequence[File], files: dict[Path, File], taken: dict[str, Path]) -> list[str]:
     """Documents whose files have left these folders, and those that now go by another name. Never an upload."""
     folders = [root for root in roots if root.path.is_dir()]
     unread = tuple(f"{name}/" for name in adding.report.failed)

@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import PurePosixPath
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from policies.knowledge.document import Part
 
 UTF8 = "utf-8"
@@ -19,7 +19,7 @@ php pl lua r jl dart ex exs erl hs ml clj zig sh bash zsh ps1 bat sql graphql pr
 _PLAIN_NAMES = ("readme", "license", "changelog", "notice", "makefile", "dockerfile")
 
 
-class Unreadable(Failure):
+class Unreadable(OperatorError):
     """Gives the cause and the remedy, to follow the file's name."""
 
 
@@ -39,7 +39,7 @@ def encoding_named(name: str | None) -> str:
         "".encode(name or UTF8)
         return codecs.lookup(name or UTF8).name.removesuffix("-sig")
     except (LookupError, ValueError):
-        raise Failure(f'unknown encoding "{name}". Try gb18030, big5, cp1252 or utf-16.') from None
+        raise OperatorError(f'unknown encoding "{name}". Try gb18030, big5, cp1252 or utf-16.') from None
 
 
 def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:

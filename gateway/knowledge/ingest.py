@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from gateway.knowledge import formats
-from gateway.knowledge.catalogue import Catalogue, Entry, Indexed
+from gateway.knowledge.catalogue import Catalogue, DocumentEntry, Indexed
 from gateway.knowledge.formats import UTF8, Unreadable
 from gateway.store.rows import encoded
 from policies.knowledge.chunks import split
@@ -30,10 +30,10 @@ class Report:
 
 
 @dataclass(slots=True)
-class Adding:
+class Ingest:
     catalogue: Catalogue
     collection: str
-    known: dict[str, Entry]
+    known: dict[str, DocumentEntry]
     count: Count
     encoding: str = UTF8
     largest: int = LARGEST_FILE
@@ -96,5 +96,7 @@ class Adding:
             self.report.warnings[name] = f"has no text on {len(blank)} of {len(pages)} pages ({listed}). Scans need OCR"
         version = digest(document.text, encoded(document.headings), document.passages.tobytes())
         encoding = self.encoding if formats.is_text(name) else UTF8
-        entry = Entry(name, version, origin, fingerprint, encoding, len(data), len(pages), len(document), time.time())
+        entry = DocumentEntry(
+            name, version, origin, fingerprint, encoding, len(data), len(pages), len(document), time.time()
+        )
         return Indexed.of(entry, document)

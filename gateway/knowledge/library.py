@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gateway.core.tasks import Tasks
-from gateway.knowledge.catalogue import Catalogue, Entry, document_from
+from gateway.knowledge.catalogue import Catalogue, DocumentEntry, document_from
 from gateway.store.database import StoreError
 from gateway.store.store import Store
-from policies.knowledge.index import Shelf, Shelving
+from policies.knowledge.index import CollectionIndex, Shelving
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _MISSING = 'there is no collection "{}". Make it with `ctxmode kb add`'
 
 @dataclass(slots=True)
 class _Held:
-    shelf: Shelf | None = None
+    shelf: CollectionIndex | None = None
     revision: str | None = None
     loading: asyncio.Task[None] | None = None
     wait_until: float = 0
@@ -48,7 +48,9 @@ class Library:
     def forget_idle(self) -> None:
         self._held = {name: held for name, held in self._held.items() if time.monotonic() - held.used_at < _IDLE}
 
-    async def shelves(self, names: Collection[str], *, patient: bool) -> tuple[dict[str, Shelf], list[str], bool]:
+    async def shelves(
+        self, names: Collection[str], *, patient: bool
+    ) -> tuple[dict[str, CollectionIndex], list[str], bool]:
         """Those that can be searched now, notes on the others, and whether there are others."""
         helds, revisions = {name: self._held.setdefault(name, _Held()) for name in names}, None
         cold = any(held.shelf is None for held in helds.values())
@@ -96,7 +98,7 @@ class Library:
 
     async def _load(self, name: str, held: _Held, revision: str) -> None:
         try:
-            old, entries = held.shelf or Shelf(), await self.catalogue.entries(name)
+            old, entries = held.shelf or CollectionIndex(), await self.catalogue.entries(name)
             versions = {document.name: document.version for document in old.documents}
             leaving = {n for n, version in versions.items() if n not in entries or entries[n].version != version}
             coming = [entry for entry in entries.values() if versions.get(entry.name) != entry.version]
@@ -114,7 +116,7 @@ class Library:
             held.loading = None
 
 
-def _batches(entries: Iterable[Entry]) -> Iterator[list[str]]:
+def _batches(entries: Iterable[DocumentEntry]) -> Iterator[list[str]]:
     names: list[str] = []
     passages = 0
     for entry in entries:

@@ -13,8 +13,8 @@ from gateway.search_models.client import Models
 from gateway.search_models.inquiry import Inquiry
 from gateway.search_models.local import Unavailable
 from gateway.store.store import Store
-from policies.knowledge.index import Shelf
-from policies.knowledge.search import CANDIDATES, Found, find
+from policies.knowledge.index import CollectionIndex
+from policies.knowledge.search import CANDIDATES, DocumentSearch, find
 from policies.retrieval.query import read
 from policies.schema.search import EmbeddingSettings, RerankSettings, Search
 from policies.text.bm25 import Singles
@@ -37,7 +37,7 @@ class Lookup:
         await self.library.close()
         await self.embedding.close()
 
-    async def search(self, inquiry: Inquiry, settings: Search, collections: Sequence[str]) -> Found:
+    async def search(self, inquiry: Inquiry, settings: Search, collections: Sequence[str]) -> DocumentSearch:
         if not (query := read(inquiry.thread)).weights:
             inquiry.notes += self.library.notes_on_missing(collections)
             return find({}, query)
@@ -59,7 +59,7 @@ class Lookup:
         return replace(found, unanswered=found.unanswered and not partial, note=inquiry.with_query(found.note))
 
     async def _similarities(
-        self, inquiry: Inquiry, settings: EmbeddingSettings, shelves: Mapping[str, Shelf], text: str
+        self, inquiry: Inquiry, settings: EmbeddingSettings, shelves: Mapping[str, CollectionIndex], text: str
     ) -> Singles:
         jobs = {
             name: self.embedding.follow(name, shelf, settings, inquiry.account, embed=False)
@@ -82,7 +82,9 @@ class Lookup:
         )
 
 
-async def _reranked(inquiry: Inquiry, settings: RerankSettings, found: Found, query: str, *, asks: bool) -> Found:
+async def _reranked(
+    inquiry: Inquiry, settings: RerankSettings, found: DocumentSearch, query: str, *, asks: bool
+) -> DocumentSearch:
     candidates = found.hits[: settings.candidates]
     verdicts = await inquiry.verdicts(settings, query, [hit.document.with_headings(hit.passage) for hit in candidates])
     order = reordered([hit.score for hit in candidates], verdicts, None)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gateway.config.loader import Config
 from gateway.config.validation import unknown
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.knowledge.lookup import Lookup
 from gateway.search_models.client import Account, Models
 from gateway.search_models.inquiry import Inquiry
@@ -22,16 +22,16 @@ async def settings_for(
     """Those of `policy`, else of the first policy that has the collections, the default one first. Else BM25 alone."""
     policies, catalogue = config.router.policies, lookup.library.catalogue
     if policy is not None and policy not in policies:
-        raise Failure(unknown("policy", policy, policies))
+        raise OperatorError(unknown("policy", policy, policies))
     for name in collections:
         await catalogue.require(name)
     for name in [policy] if policy else [config.router.default, *policies]:
         if (settings := policies[name].knowledge) and (policy or set(collections) <= set(settings.collections)):
             return name, settings.model_copy(update={"collections": tuple(collections) or settings.collections})
     if policy:
-        raise Failure(f'the policy "{policy}" has no `knowledge` layer.')
+        raise OperatorError(f'the policy "{policy}" has no `knowledge` layer.')
     if not (names := collections or sorted(await catalogue.revisions())):
-        raise Failure("there are no documents yet. Add some with `ctxmode kb add`.")
+        raise OperatorError("there are no documents yet. Add some with `ctxmode kb add`.")
     return "", KnowledgeSettings(collections=tuple(names))
 
 
@@ -79,16 +79,16 @@ async def embed(
     """Returns how many passages there are, once all have vectors."""
     name, settings = await settings_for(lookup, config, collections, policy)
     if settings.embeddings is None:
-        raise Failure("no policy asks for vectors of these documents. Add `embeddings` to its `knowledge` layer.")
+        raise OperatorError("no policy asks for vectors of these documents. Add `embeddings` to its `knowledge` layer.")
     shelves, notes, _ = await lookup.library.shelves(settings.collections, patient=True)
     if notes:
-        raise Failure(f"{notes[0]}.")
+        raise OperatorError(f"{notes[0]}.")
     total, account = sum(map(len, shelves.values())), Account(config, name)
     while True:
         jobs = [lookup.embedding.follow(*held, settings.embeddings, account, embed=True) for held in shelves.items()]
         progress(done := sum(job.vectors.known for job in jobs), total)
         if problem := next((job.problem for job in jobs if job.failures), None):
-            raise Failure(f"embedding stopped at {done:,} of {total:,} passages: {problem}.")
+            raise OperatorError(f"embedding stopped at {done:,} of {total:,} passages: {problem}.")
         if done == total and not any(job.task for job in jobs):
             return total
         await asyncio.sleep(0.1)

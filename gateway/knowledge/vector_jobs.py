@@ -16,7 +16,7 @@ from gateway.store.database import StoreError
 from gateway.store.rows import Rows
 from gateway.store.store import Store
 from gateway.store.writer import Write
-from policies.knowledge.index import Shelf
+from policies.knowledge.index import CollectionIndex
 from policies.schema.search import EmbeddingSettings
 
 log = logging.getLogger(__name__)
@@ -29,9 +29,9 @@ _IDLE = 600
 
 
 @dataclass(slots=True)
-class Job:
+class VectorJob:
     vectors: Vectors
-    wanted: Shelf
+    wanted: CollectionIndex
     task: asyncio.Task[None] | None = None
     loaded: asyncio.Event = field(default_factory=asyncio.Event)
     began: float = 0
@@ -44,7 +44,7 @@ class Job:
 class Embedding:
     def __init__(self, store: Store, models: Models) -> None:
         self._store, self._models, self._tasks = store, models, Tasks()
-        self._jobs: dict[tuple[str, str], Job] = {}
+        self._jobs: dict[tuple[str, str], VectorJob] = {}
 
     async def close(self) -> None:
         await self._tasks.cancel()
@@ -52,11 +52,13 @@ class Embedding:
     def forget_idle(self) -> None:
         self._jobs = {key: job for key, job in self._jobs.items() if job.task or time.monotonic() - job.used_at < _IDLE}
 
-    def follow(self, name: str, shelf: Shelf, settings: EmbeddingSettings, account: Account, *, embed: bool) -> Job:
+    def follow(
+        self, name: str, shelf: CollectionIndex, settings: EmbeddingSettings, account: Account, *, embed: bool
+    ) -> VectorJob:
         """Starts to read the stored vectors of `shelf`, and with `embed` to make the rest."""
         key, now = (name, space_of(account.config, settings)), time.monotonic()
         if (job := self._jobs.get(key)) is None:
-            job = self._jobs[key] = Job(Vectors(self._store.database, *key), shelf)
+            job = self._jobs[key] = VectorJob(Vectors(self._store.database, *key), shelf)
         job.wanted, job.used_at = shelf, now
         if changed := shelf is not job.vectors.shelf:
             job.loaded.clear()
@@ -66,13 +68,13 @@ class Embedding:
             job.task = self._tasks.start(self._run(name, job, settings, own))
         return job
 
-    async def loaded(self, jobs: Mapping[str, Job], *, patient: bool) -> None:
+    async def loaded(self, jobs: Mapping[str, VectorJob], *, patient: bool) -> None:
         for job in jobs.values():
             with suppress(TimeoutError):
                 async with asyncio.timeout(30 if patient else job.began + _LOAD_WAIT - time.monotonic()):
                     await job.loaded.wait()
 
-    async def _run(self, name: str, job: Job, settings: EmbeddingSettings, account: Account | None) -> None:
+    async def _run(self, name: str, job: VectorJob, settings: EmbeddingSettings, account: Account | None) -> None:
         try:
             while True:
                 await job.vectors.load(shelf := job.wanted)
@@ -90,7 +92,7 @@ class Embedding:
             job.task = None
             job.loaded.set()
 
-    async def _embed(self, job: Job, settings: EmbeddingSettings, account: Account) -> None:
+    async def _embed(self, job: VectorJob, settings: EmbeddingSettings, account: Account) -> None:
         vectors = job.vectors
         await self._models.prepare(account.config, settings)
         if not await vectors.lease():

@@ -17,7 +17,7 @@ from gateway.search_models.replies import packed, unpacked
 from gateway.store.database import Database
 from gateway.store.search_tables import kb_collections, kb_documents, kb_leases, kb_vectors
 from policies.knowledge.document import Document
-from policies.knowledge.index import Shelf
+from policies.knowledge.index import CollectionIndex
 from policies.text.bm25 import Singles
 
 _LEASE = 90
@@ -25,16 +25,16 @@ _READ_PASSAGES, _READ_DOCUMENTS = 2000, 200
 
 
 class _Matrix(Struct, frozen=True):
-    shelf: Shelf
+    shelf: CollectionIndex
     rows: Singles
     """One for each passage. They have no width until the first is known."""
     known: NDArray[np.bool_]
 
     @classmethod
-    def empty(cls, shelf: Shelf, width: int) -> "_Matrix":
+    def empty(cls, shelf: CollectionIndex, width: int) -> "_Matrix":
         return cls(shelf, np.zeros((len(shelf), width), np.float32), np.zeros(len(shelf), np.bool_))
 
-    def moved(self, to: Shelf) -> "_Matrix":
+    def moved(self, to: CollectionIndex) -> "_Matrix":
         empty = self.empty(to, self.rows.shape[1])
         return _Matrix(
             to, self.shelf.carried(self.rows, to, empty.rows), self.shelf.carried(self.known, to, empty.known)
@@ -46,17 +46,17 @@ class Vectors:
 
     def __init__(self, database: Database, collection: str, space: str) -> None:
         self._database, self._collection, self._space = database, collection, space
-        self._matrix, self._holder = _Matrix.empty(Shelf(), 0), secrets.token_hex(8)
+        self._matrix, self._holder = _Matrix.empty(CollectionIndex(), 0), secrets.token_hex(8)
 
     @property
-    def shelf(self) -> Shelf:
+    def shelf(self) -> CollectionIndex:
         return self._matrix.shelf
 
     @property
     def known(self) -> int:
         return int(np.count_nonzero(self._matrix.known))
 
-    def similarities(self, shelf: Shelf, query: Singles) -> Singles:
+    def similarities(self, shelf: CollectionIndex, query: Singles) -> Singles:
         """NaN for a passage that has no vector yet."""
         matrix, unknown = self._matrix, np.full(len(shelf), np.nan, np.float32)
         if not (width := matrix.rows.shape[1]):
@@ -65,7 +65,7 @@ class Vectors:
         found = np.where(matrix.known.copy(), matrix.rows @ query, np.float32("nan"))
         return found if shelf is matrix.shelf else matrix.shelf.carried(found, shelf, unknown)
 
-    async def load(self, shelf: Shelf) -> None:
+    async def load(self, shelf: CollectionIndex) -> None:
         """Follows the collection to `shelf`, and reads what the store has that is missing here."""
         if shelf is not self.shelf:
             self._matrix = await asyncio.to_thread(self._matrix.moved, shelf)

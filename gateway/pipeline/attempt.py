@@ -13,7 +13,7 @@ from gateway.pipeline.withheld import adaptation_for, withheld_from, within_byte
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.conversation import Conversation, Conversations, Session
 from gateway.sessions.profiles import Profile, scope_of
-from gateway.sessions.request import Call
+from gateway.sessions.request import ClientRequest
 from gateway.store.database import StoreError
 from gateway.store.state import Withheld
 from gateway.store.store import Store
@@ -21,7 +21,7 @@ from gateway.upstreams.claude import takes_cache_marks
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.target import Target, target_for
 from policies.layers.adaptation import thought
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.profile import learned
 from policies.planner.budget import Budget, budget_for, with_room_for_reply
 from policies.planner.cache_marks import CacheMark, cache_marks, with_cache_marks
@@ -43,7 +43,7 @@ Retry = Literal["overflow", "media_refused", "fallback"]
 class Attempt(Struct, frozen=True):
     """A request under one policy, ready to be sent."""
 
-    call: Call
+    request: ClientRequest
     conversation: Conversation
     route: Route
     target: Target
@@ -66,24 +66,24 @@ class Attempt(Struct, frozen=True):
 
     @property
     def policy(self) -> Policy:
-        return self.plan.situation.policy
+        return self.plan.inputs.policy
 
     @property
     def tokens_history(self) -> int:
         """What would be sent if nothing were cut."""
-        situation, sources = self.plan.situation, self.plan.tokens
-        thread = situation.thread[-1].total if situation.thread else 0
+        inputs, sources = self.plan.inputs, self.plan.tokens
+        thread = inputs.thread[-1].total if inputs.thread else 0
         return sources.get("system", 0) + sources.get("tools", 0) + thread + REQUEST_FRAMING
 
     @property
     def messages_added(self) -> int:
         """How many of the thread's messages the gateway has supplied."""
-        return max(len(self.conversation.thread) - len(self.call.messages), 0)
+        return max(len(self.conversation.thread) - len(self.request.messages), 0)
 
     @property
     def old_reasoning(self) -> int:
         """The tokens that were counted for the reasoning of earlier turns."""
-        window, count = self.plan.window, self.plan.situation.count
+        window, count = self.plan.window, self.plan.inputs.count
         if not window.messages:
             return 0
         earlier = window.messages[: window.place(window.messages[-1].asked)]
@@ -96,9 +96,9 @@ class Attempt(Struct, frozen=True):
 
     @property
     def tokens_received(self) -> int:
-        thread, sent = self.conversation.thread, len(self.call.messages)
+        thread, sent = self.conversation.thread, len(self.request.messages)
         held = thread[-sent - 1].total if len(thread) > sent else 0
-        return self.tokens_history - held - (0 if self.call.system else self.plan.tokens.get("system", 0))
+        return self.tokens_history - held - (0 if self.request.system else self.plan.tokens.get("system", 0))
 
 
 def summary_shape(settings: Record) -> str:
@@ -114,23 +114,23 @@ class Planner:
         self._store, self._conversations, self._limits, self._count = store, conversations, limits, count
         self._tool_tokens: LRUCache[str, int] = LRUCache(1000)
 
-    async def first_attempt(self, call: Call, *, preview: bool = False) -> Attempt:
-        router, session = call.config.router, await self._conversations.open(call)
-        guess = _likely_policy(call, session)
-        if (owner := await self._conversations.owner(call, session, guess)) != call.identity:
-            call = replace(call, identity=owner)
-            guess = _likely_policy(call, session := await self._conversations.open(call))
-        conversation = await self._conversations.resolve(call, session, guess)
-        route = _route(call, conversation)
+    async def first_attempt(self, request: ClientRequest, *, preview: bool = False) -> Attempt:
+        router, session = request.config.router, await self._conversations.open(request)
+        guess = _likely_policy(request, session)
+        if (owner := await self._conversations.owner(request, session, guess)) != request.identity:
+            request = replace(request, identity=owner)
+            guess = _likely_policy(request, session := await self._conversations.open(request))
+        conversation = await self._conversations.resolve(request, session, guess)
+        route = _route(request, conversation)
         policy = router.policies[route.policy]
         if (policy.history, policy.idle_timeout) != (guess.history, guess.idle_timeout):
-            conversation = await self._conversations.resolve(call, session, policy)
-        _date_what_is_new(call, conversation)
-        return await self.attempt(call, conversation, route, call.started, preview=preview)
+            conversation = await self._conversations.resolve(request, session, policy)
+        _date_what_is_new(request, conversation)
+        return await self.attempt(request, conversation, route, request.started, preview=preview)
 
     async def attempt(
         self,
-        call: Call,
+        request: ClientRequest,
         conversation: Conversation,
         route: Route,
         started: float,
@@ -139,50 +139,50 @@ class Planner:
         preview: bool = False,
     ) -> Attempt:
         """`withheld` is given when an earlier attempt has shown what the provider will not take."""
-        policy = call.config.router.policies[route.policy]
-        target = target_for(call.config.settings, policy.request.model or call.model)
+        policy = request.config.router.policies[route.policy]
+        target = target_for(request.config.settings, policy.request.model or request.model)
         if policy.request.timeout:
             target = replace(target, timeout=policy.request.timeout)
-        body = with_settings(call.body, policy.request, target.output_limit_field)
+        body = with_settings(request.body, policy.request, target.output_limit_field)
         if (
-            target.name != target.model or (call.path.deployment and target.own_address)
+            target.name != target.model or (request.path.deployment and target.own_address)
         ) and not target.settings.litellm:
             body = {**body, "model": target.name}
-        limit = await self._limits.of(target, call.identity, call.headers, may_load=not preview)
+        limit = await self._limits.of(target, request.identity, request.headers, may_load=not preview)
         tools = await self._tools(body)
         prompt = tools + (conversation.system[-1].total if conversation.system else 0)
         budget = budget_for(policy, limit, body, conversation.thread, prompt)
 
-        profile = await self._profile(call, conversation, policy)
-        withheld = withheld or withheld_from(target, call, conversation)
-        situation = Situation(
+        profile = await self._profile(request, conversation, policy)
+        withheld = withheld or withheld_from(target, request, conversation)
+        inputs = PlanInput(
             policy,
             budget.counted,
             self._count,
             conversation.thread,
             conversation.system,
             tools,
-            await self._checkpoint(call, conversation, policy, budget),
-            await self._summary(call, conversation, policy.summary),
+            await self._checkpoint(request, conversation, policy, budget),
+            await self._summary(request, conversation, policy.summary),
             frozenset(conversation.session.state.struck),
-            conversation.session.memory.dates,
+            conversation.session.cached.dates,
             conversation.session.pins,
-            profile.entries(call.at) if profile else (),
+            profile.entries(request.at) if profile else (),
             repeated=repeated_question(conversation.thread) is not None,
             brought=budget.documents,
-            now=call.at,
+            now=request.at,
             adaptation=adaptation_for(target, withheld, limit, body, conversation.lightened),
         )
-        situation, notes = await self._searcher.gather(call, conversation, situation, preview=preview)
+        inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
         await let_others_catch_up()
-        planned = await computed(lambda: plan(situation), long=_is_long(conversation))
+        planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
 
-        marks = _cache_marks(call, conversation, target, planned, body)
+        marks = _cache_marks(request, conversation, target, planned, body)
         messages = with_cache_marks(planned.messages, marks) if marks else planned.messages
         if messages != body["messages"]:
             body = {**body, "messages": messages}
         body = with_room_for_reply(body, limit, planned.total)
-        data = call.data if body is call.body else dumps(body)
+        data = request.data if body is request.body else dumps(body)
         # Half of the limit is freed at once, so that the provider's cache holds for many turns after it.
         most = target.settings.max_request
         if (
@@ -190,9 +190,9 @@ class Planner:
             and policy.window
             and (less := within_bytes(withheld, planned, most // 2 - _newest_bytes(conversation))) != withheld
         ):
-            return await self.attempt(call, conversation, route, started, less, preview=preview)
+            return await self.attempt(request, conversation, route, started, less, preview=preview)
         return Attempt(
-            call, conversation, route, target, budget, planned, body, data, profile, started, notes, marks, withheld
+            request, conversation, route, target, budget, planned, body, data, profile, started, notes, marks, withheld
         )
 
     async def _tools(self, body: Json) -> int:
@@ -204,32 +204,34 @@ class Planner:
         return tokens
 
     async def _checkpoint(
-        self, call: Call, conversation: Conversation, policy: Policy, budget: Budget
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, budget: Budget
     ) -> Checkpoint | None:
         shape, limit = checkpoint_shape(policy, budget), newest_step(conversation.thread)
-        return await self._conversations.furthest(call.identity.key, conversation, shape, limit, Checkpoint)
+        return await self._conversations.furthest(request.identity.key, conversation, shape, limit, Checkpoint)
 
-    async def _summary(self, call: Call, conversation: Conversation, settings: Record | None) -> Summary:
+    async def _summary(self, request: ClientRequest, conversation: Conversation, settings: Record | None) -> Summary:
         if settings is None or settings.method != "model":
             return Summary()
         shape, limit = summary_shape(settings), len(conversation.thread)
-        return await self._conversations.furthest(call.identity.key, conversation, shape, limit, Summary) or Summary()
+        return (
+            await self._conversations.furthest(request.identity.key, conversation, shape, limit, Summary) or Summary()
+        )
 
-    async def _profile(self, call: Call, conversation: Conversation, policy: Policy) -> Profile | None:
+    async def _profile(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Profile | None:
         settings, session = policy.profile, conversation.session
-        scope = scope_of(settings, call.identity, call.headers) if settings and not session.store_down else None
+        scope = scope_of(settings, request.identity, request.headers) if settings and not session.store_down else None
         if settings is None or scope is None:
             return None
-        summary = await self._summary(call, conversation, settings)
+        summary = await self._summary(request, conversation, settings)
         own = await computed(
-            lambda: learned(settings, conversation.thread, summary, session.memory.dates, self._count),
+            lambda: learned(settings, conversation.thread, summary, session.cached.dates, self._count),
             long=_is_long(conversation),
         )
-        afresh_at = call.at if conversation.idle or conversation.trimmed else session.state.afresh_at
+        afresh_at = request.at if conversation.idle or conversation.trimmed else session.state.afresh_at
         with suppress(StoreError):
-            stored = await self._store.reader.profile(call.identity.tenant, scope)
+            stored = await self._store.reader.profile(request.identity.tenant, scope)
             struck, thread = session.state.struck, conversation.thread
-            return Profile(call.identity, scope, stored, own, afresh_at, thread, struck, summary.covered)
+            return Profile(request.identity, scope, stored, own, afresh_at, thread, struck, summary.covered)
         return None
 
 
@@ -237,42 +239,47 @@ def checkpoint_shape(policy: Policy, budget: Budget) -> str:
     """The output limit and the calibration move the budget a little all the time, so they are no part of this."""
     limit = budget.limit
     return digest(
-        policy.shape, str(min(policy.budget, int(limit.usable * limit.window)) if limit.window else policy.budget)
+        policy.shape,
+        str(min(policy.budget, int(limit.usable * limit.context_window)) if limit.context_window else policy.budget),
     )
 
 
-def _likely_policy(call: Call, session: Session) -> Policy:
+def _likely_policy(request: ClientRequest, session: Session) -> Policy:
     """Routes look at the thread, and a policy says how the thread is found. So the session's last policy goes first."""
-    router, mode = call.config.router, session.state.mode
-    names = (call.policy, mode.policy if mode else None, router.default)
+    router, mode = request.config.router, session.state.mode
+    names = (request.policy, mode.policy if mode else None, router.default)
     return next(router.policies[name] for name in names if name and name in router.policies)
 
 
-def _route(call: Call, conversation: Conversation) -> Route:
-    if call.policy:
-        return Route(call.policy, "the X-Context-Policy header")
-    tools = bool(call.body.get("tools") or call.body.get("functions"))
-    request = Request(call.model, call.identity.tenant, call.headers, tools, conversation.thread)
-    return call.config.router.route(request, None if conversation.side_request else conversation.session.state.mode)
+def _route(client_request: ClientRequest, conversation: Conversation) -> Route:
+    if client_request.policy:
+        return Route(client_request.policy, "the X-Context-Policy header")
+    tools = bool(client_request.body.get("tools") or client_request.body.get("functions"))
+    request = Request(
+        client_request.model, client_request.identity.tenant, client_request.headers, tools, conversation.thread
+    )
+    return client_request.config.router.route(
+        request, None if conversation.side_request else conversation.session.state.mode
+    )
 
 
 def _cache_marks(
-    call: Call, conversation: Conversation, target: Target, planned: Plan, body: Json
+    request: ClientRequest, conversation: Conversation, target: Target, planned: Plan, body: Json
 ) -> tuple[CacheMark, ...]:
     if not takes_cache_marks(target):
         return ()
     # Storing a prompt costs a quarter more, which a request that stands alone never earns back.
-    continues = bool(call.identity.session or conversation.shows_history) and not conversation.side_request
-    received, translated = len(call.messages), bool(target.settings.litellm)
+    continues = bool(request.identity.session or conversation.shows_history) and not conversation.side_request
+    received, translated = len(request.messages), bool(target.settings.litellm)
     return tuple(cache_marks(planned, body, received=received, continues=continues, translated=translated))
 
 
-def _date_what_is_new(call: Call, conversation: Conversation) -> None:
+def _date_what_is_new(request: ClientRequest, conversation: Conversation) -> None:
     """What follows the last reply is being said now. Of earlier messages, the gateway may not know when they were."""
     for message in reversed(conversation.thread):
         if message.role == "assistant":
             break
-        conversation.session.memory.dates.setdefault(message.id, call.at)
+        conversation.session.cached.dates.setdefault(message.id, request.at)
 
 
 def _newest_bytes(conversation: Conversation) -> int:

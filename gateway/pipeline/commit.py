@@ -29,29 +29,29 @@ class Turn(Struct, frozen=True):
             conversation.branch.found[shape] = conversation.session.state.revision, checkpoint
         if attempt.profile and not conversation.side_request:
             rows.profiles += attempt.profile.changed_rows(self.at)
-        if not attempt.call.identity.session:
-            rows.links = links_to(attempt.call, self.thread[-1])
+        if not attempt.request.identity.session:
+            rows.links = links_to(attempt.request, self.thread[-1])
 
     def advance(self, state: SessionState, rows: Rows) -> SessionState:
         """This runs in the writer, on the session as it then stands."""
-        call, conversation = self.attempt.call, self.attempt.conversation
+        request, conversation = self.attempt.request, self.attempt.conversation
         revision = state.revision + bool(rows.checkpoints)
         is_late = conversation.fingerprint in state.keyed and conversation.fingerprint != state.last_request
         if conversation.side_request or is_late:
             return replace(state, revision=revision)
         head, before = Tip.of(self.thread), conversation.base or Tip()
         answered = conversation.thread[-1].id if conversation.thread else ""
-        retried = call.is_retry and state.last_request == conversation.fingerprint
+        retried = request.is_retry and state.last_request == conversation.fingerprint
         current, aside, keyed = state.before_head if retried else state.head, conversation.aside, state.keyed
         if conversation.appended and current != conversation.found_head:
-            asked, aside = rows.following(current, call.messages, self.at), state.aside
+            asked, aside = rows.following(current, request.messages, self.at), state.aside
             head, before, answered = rows.following(asked, [self.thread[-1].raw], self.at), current, asked.id
         elif conversation.put_aside and not aside.tip.length:
             aside = replace(aside, tip=Tip.of(conversation.put_aside))
         elif conversation.put_aside:
             raws = (message.raw for message in conversation.put_aside)
             aside = replace(aside, tip=rows.following(aside.tip, raws, state.head_at))
-        if conversation.fingerprint and "idempotency-key" in call.headers:
+        if conversation.fingerprint and "idempotency-key" in request.headers:
             keyed = dict([*keyed.items(), (conversation.fingerprint, before)][-_KEYS_KEPT:])
         return replace(
             state,
@@ -60,10 +60,10 @@ class Turn(Struct, frozen=True):
             aside=aside,
             keyed=keyed,
             withheld=self.attempt.withheld,
-            title="" if call.identity.session else title_of(self.thread),
+            title="" if request.identity.session else title_of(self.thread),
             head=head,
             head_at=self.at,
-            afresh_at=call.at if conversation.idle or conversation.trimmed else state.afresh_at,
+            afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
             answered=answered,
             before_head=before,
             last_request=conversation.fingerprint,

@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.pipeline.attempt import Attempt
-from policies.dialects.chat_replies import Observer
+from policies.dialects.chat_replies import ReplyReader
 from policies.dialects.overflow import Overflow
 
 Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
@@ -15,7 +15,7 @@ Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomple
 @dataclass(slots=True)
 class Exchange:
     attempt: Attempt
-    observer: Observer
+    reader: ReplyReader
     outcome: Outcome = "cancelled"
     """Until something else is known."""
     status: int = 0
@@ -32,9 +32,9 @@ class Exchange:
     @classmethod
     def of(cls, attempt: Attempt) -> "Exchange":
         asked = attempt.body.get("n")
-        return cls(attempt, Observer(asked if isinstance(asked, int) and asked > 1 else 1))
+        return cls(attempt, ReplyReader(asked if isinstance(asked, int) and asked > 1 else 1))
 
-    def fail(self, refusal: Refusal) -> None:
+    def fail(self, refusal: APIError) -> None:
         self.outcome = "timeout" if refusal.status == 504 else "incomplete" if self.streaming else "unreachable"
         self.problem = refusal.message
         if not self.streaming:
@@ -47,7 +47,7 @@ class Exchange:
     @property
     def comparable_prompt_tokens(self) -> int | None:
         """The upstream's count, unless the prompt has media, whose price the gateway only guesses."""
-        reported = self.observer.usage.prompt
+        reported = self.reader.usage.prompt
         return None if reported and self.attempt.has_media else reported
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from starlette.types import Send
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.pipeline.exchange import Exchange
 from gateway.upstreams.pool import Upstreams
 from gateway.upstreams.reply import Outgoing, Reply
@@ -17,21 +17,21 @@ Commit = Callable[[], Awaitable[None]]
 
 async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: Commit) -> None:
     """`commit` is awaited before the client is sent the chunk that finishes a stream."""
-    attempt, observer = exchange.attempt, exchange.observer
-    call, target = attempt.call, attempt.target
+    attempt, reader = exchange.attempt, exchange.reader
+    request, target = attempt.request, attempt.target
     try:
-        async with upstreams.open(target, Outgoing(call.path.on(target), attempt.data, call.headers)) as reply:
+        async with upstreams.open(target, Outgoing(request.path.on(target), attempt.data, request.headers)) as reply:
             exchange.status, exchange.headers = reply.status, reply.headers
             if reply.status == 429:
-                upstreams.note_rate_limit(target, call.identity.tenant, reply.header(b"retry-after"))
+                upstreams.note_rate_limit(target, request.identity.tenant, reply.header(b"retry-after"))
             if reply.status == 200 and "text/event-stream" in reply.header(b"content-type"):
                 await _relay(exchange, reply, send, commit)
             else:
                 exchange.body = await reply.read()
                 exchange.first_token_at = time.perf_counter()
                 if reply.status == 200:
-                    observer.read_whole(exchange.body)
-    except Refusal as refusal:
+                    reader.read_whole(exchange.body)
+    except APIError as refusal:
         # A connection that breaks after the last choice has finished has cost the client nothing but the usage.
         if exchange.outcome != "ok" or refusal.status == 503:
             exchange.fail(refusal)
@@ -39,15 +39,15 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
                 await send_chunk(send, refusal.event)
         return
     finally:
-        observer.catch_up()
-    if exchange.status != 200 or observer.error:
-        error = observer.error or exchange.body
+        reader.catch_up()
+    if exchange.status != 200 or reader.error:
+        error = reader.error or exchange.body
         exchange.overflow = overflow_in(
-            400 if observer.error else exchange.status, error, lambda: call.in_full() + dumps(attempt.plan.messages)
+            400 if reader.error else exchange.status, error, lambda: request.in_full() + dumps(attempt.plan.messages)
         )
         exchange.outcome = "overflow" if exchange.overflow else "error"
         exchange.problem = error[:2000].decode(errors="replace")
-    elif not observer.complete:
+    elif not reader.complete:
         exchange.outcome, exchange.problem = "incomplete", "the reply is not a finished message"
     else:
         exchange.outcome = "ok"
@@ -58,26 +58,26 @@ def send_chunk(send: Send, chunk: bytes) -> Awaitable[None]:
 
 
 async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -> None:
-    observer, committed = exchange.observer, False
+    reader, committed = exchange.reader, False
     async for chunk in reply.chunks:
-        observer.feed(chunk)
+        reader.feed(chunk)
         if not exchange.streaming:
             # The status waits for the first bytes, so that a failure before them can still be retried.
-            if observer.error and not observer.has_token:
+            if reader.error and not reader.has_token:
                 exchange.body = chunk + await reply.read()
                 return
             exchange.streaming = True
             await send({"type": "http.response.start", "status": 200, "headers": exchange.response_headers})
-        if exchange.first_token_at is None and observer.has_token:
+        if exchange.first_token_at is None and reader.has_token:
             exchange.first_token_at = time.perf_counter()
-        if not committed and (observer.finish_reasons or observer.done) and observer.complete:
+        if not committed and (reader.finish_reasons or reader.done) and reader.complete:
             committed, exchange.outcome = True, "ok"
             await commit()
         await send_chunk(send, chunk)
-    observer.end()
-    if not committed and observer.complete:
+    reader.end()
+    if not committed and reader.complete:
         exchange.outcome = "ok"
         await commit()
-    elif not (committed or observer.done or observer.error):
+    elif not (committed or reader.done or reader.error):
         # The official clients take a stream that simply stops for a whole reply.
-        raise Refusal(502, "upstream_broke", "The upstream ended its stream before the reply was finished.")
+        raise APIError(502, "upstream_broke", "The upstream ended its stream before the reply was finished.")

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.config.loader import Config
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.core.identity import Identity
 from gateway.core.tasks import LONG_TOKENS, Tasks, computed
 from gateway.pipeline.admission import LARGEST_UNPROVEN_BODY, Admission
@@ -52,7 +52,7 @@ class Recorder(Struct, frozen=True):
     def start(self, exchange: Exchange) -> "Recording":
         return Recording(self, exchange)
 
-    def refused(self, refusal: Refusal, config: Config, id: str | None = None) -> str | None:
+    def refused(self, refusal: APIError, config: Config, id: str | None = None) -> str | None:
         """Returns the snapshot's id, if there is room for one."""
         rows = Rows()
         row = bare_row(id or secrets.token_hex(8), time.time(), config.version) | {"status": refusal.status}
@@ -81,7 +81,7 @@ class Recording:
         self._epoch = exchange.attempt.conversation.session.state.epoch
 
     async def commit(self) -> None:
-        """Raises a 503 `Refusal` if the client counts on the gateway to remember a turn that it could not store."""
+        """Raises a 503 `APIError` if the client counts on the gateway to remember a turn that it could not store."""
         if self._saving:
             return
         self._saving = self._recorder.tasks.start(self._save())
@@ -106,9 +106,9 @@ class Recording:
         if self._row and self._exchange.streaming:
             self._row = self._row | late | {"flags": f"{self._row['flags']} {late['flags']}".strip()}
             if not failed:
-                call = self._exchange.attempt.call
+                request = self._exchange.attempt.request
                 await self._recorder.store.write_if_up(
-                    Write(call.identity, self._epoch, call.at, Rows(snapshots=[self._row]))
+                    Write(request.identity, self._epoch, request.at, Rows(snapshots=[self._row]))
                 )
         self._learn()
 
@@ -119,86 +119,86 @@ class Recording:
         if reported:
             estimate = attempt.plan.total
             dropped = attempt.old_reasoning if reported < 0.75 * estimate else 0
-            self._recorder.limits.learn_usage(attempt.target, attempt.call.identity, estimate, reported, dropped)
+            self._recorder.limits.learn_usage(attempt.target, attempt.request.identity, estimate, reported, dropped)
 
     async def _save(self) -> StoreError | None:
         exchange, recorder, now = self._exchange, self._recorder, time.time()
         attempt = exchange.attempt
-        call, conversation = attempt.call, attempt.conversation
-        memory, branch = conversation.session.memory, conversation.branch
+        request, conversation = attempt.request, attempt.conversation
+        cached, branch = conversation.session.cached, conversation.branch
         if problem := self._not_admitted():
-            recorder.cache.forget(call.identity.key)
-            recorder.refused(Refusal(exchange.status, "", problem), call.config, attempt.id)
+            recorder.cache.forget(request.identity.key)
+            recorder.refused(APIError(exchange.status, "", problem), request.config, attempt.id)
             return None
 
-        reply = exchange.observer.reply() if exchange.outcome == "ok" else None
+        reply = exchange.reader.reply() if exchange.outcome == "ok" else None
         thread = conversation.thread
         if reply:
             long = len(str(reply.get("content"))) > 4 * LONG_TOKENS
-            thread = await computed(lambda: extend(thread, [reply], attempt.plan.situation.count), long=long)
+            thread = await computed(lambda: extend(thread, [reply], attempt.plan.inputs.count), long=long)
             conversation.note_reply(thread, now)
-        memory.opening = call.opening
-        recorder.cache.keep(call.identity.key, memory)
+        cached.opening = request.opening
+        recorder.cache.keep(request.identity.key, cached)
 
-        rows, after = Rows(memory.stored), memory.state.last_snapshot
-        many = len(thread) > _ROWS_A_WRITE and thread[-_ROWS_A_WRITE].form not in memory.stored
-        await computed(lambda: add_thread(rows, thread, memory.dates), long=many)
+        rows, after = Rows(cached.stored), cached.state.last_snapshot
+        many = len(thread) > _ROWS_A_WRITE and thread[-_ROWS_A_WRITE].form not in cached.stored
+        await computed(lambda: add_thread(rows, thread, cached.dates), long=many)
         row, detail = plan_row(attempt, rows)
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=reply is not None))
         self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": thread[-1].form if reply else None}
         rows.snapshots.append(self._row)
         if exchange.streaming:
             self._row = self._row | {"flags": row["flags"]}
-        if memory.system is conversation.system:
-            memory.system_id = row["system"]
+        if cached.system is conversation.system:
+            cached.system_id = row["system"]
 
         if turn := Turn(attempt, thread, row["system"], now) if reply else None:
             turn.add_to(rows)
         try:
             state = await self._write(
-                Write(call.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1, after=after)
+                Write(request.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1, after=after)
             )
         except StoreError as error:
             return error
         if state is None:
             self._row = None
-            recorder.cache.forget(call.identity.key)
+            recorder.cache.forget(request.identity.key)
         elif turn:
             before = conversation.session.state.revision
             if rows.checkpoints and state.revision == before + 1:
                 branch.found = {shape: (at + (at == before), value) for shape, (at, value) in branch.found.items()}
-            if conversation.history == "gateway" and recorder.cache.is_heavy(memory):
+            if conversation.history == "gateway" and recorder.cache.is_heavy(cached):
                 branch.lighten(min(first_media_sent(attempt.plan), attempt.messages_added))
-                recorder.cache.keep(call.identity.key, memory)
+                recorder.cache.keep(request.identity.key, cached)
             for step in recorder.after_turn:
                 step(attempt, thread, state)
         return None
 
     async def _write(self, write: Write) -> SessionState | None:
         """A long history that is new to the store goes in ahead, in pieces, so that other turns get in between."""
-        memory = self._exchange.attempt.conversation.session.memory
+        cached = self._exchange.attempt.conversation.session.cached
         while True:
             ahead = write.rows.split_off(_ROWS_A_WRITE)
             piece = Write(write.identity, "", write.at, ahead, after=write.after) if ahead else write
             state = await self._recorder.store.write(
-                replace(piece, epoch=self._epoch, since=self._exchange.attempt.call.at)
+                replace(piece, epoch=self._epoch, since=self._exchange.attempt.request.at)
             )
             if state is None:
                 return None
-            self._epoch, memory.state = state.epoch, state
-            memory.stored.update(piece.rows.messages, piece.rows.texts, piece.rows.prompts)
+            self._epoch, cached.state = state.epoch, state
+            cached.stored.update(piece.rows.messages, piece.rows.texts, piece.rows.prompts)
             if not ahead:
                 return state
 
     def _not_admitted(self) -> str:
         exchange, admission = self._exchange, self._recorder.admission
-        call, state = exchange.attempt.call, exchange.attempt.conversation.session.state
+        request, state = exchange.attempt.request, exchange.attempt.conversation.session.state
         if not exchange.attempt.target.callers_key:
             return ""
-        admission.note(call.identity.tenant, exchange.status)
-        proven = admission.is_proven(call.identity.tenant) or state.head.length
+        admission.note(request.identity.tenant, exchange.status)
+        proven = admission.is_proven(request.identity.tenant) or state.head.length
         if exchange.status == 401 or (exchange.status == 403 and not proven):
             return "The upstream refused the caller's key, so nothing of the request is stored."
-        if proven or (len(call.data) <= LARGEST_UNPROVEN_BODY and admission.allow_unproven()):
+        if proven or (len(request.data) <= LARGEST_UNPROVEN_BODY and admission.allow_unproven()):
             return ""
         return f"The request ended as {exchange.outcome}. It is not stored, since no upstream has accepted its key yet."

@@ -16,21 +16,21 @@ _REFUSED = (400, 413, 415, 422)
 
 async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> Attempt | None:
     attempt, overflow = exchange.attempt, exchange.overflow
-    call, conversation, target = attempt.call, attempt.conversation, attempt.target
+    request, conversation, target = attempt.request, attempt.conversation, attempt.target
     if overflow:
         used = attempt.budget.limit
-        limits.learn_overflow(target, call.identity, overflow, attempt.plan.total, used, media=attempt.has_media)
+        limits.learn_overflow(target, request.identity, overflow, attempt.plan.total, used, media=attempt.has_media)
     if overflow and not exchange.streaming and "overflow" not in attempt.retries:
-        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter(), attempt.withheld)
+        again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), attempt.withheld)
         if again.data != attempt.data:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "overflow"))
-        limits.forget_guess(target, call.identity)
+        limits.forget_guess(target, request.identity)
     elif overflow and overflow.echoed:
-        limits.forget_guess(target, call.identity)
+        limits.forget_guess(target, request.identity)
     if exchange.streaming:
         return None
     if not overflow and exchange.status in _REFUSED and (less := _less_media(exchange)) != attempt.withheld:
-        again = await planner.attempt(call, conversation, attempt.route, time.perf_counter(), less)
+        again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), less)
         if again.data != attempt.data:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "media_refused"))
 
@@ -41,7 +41,7 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
         exchange.outcome, exchange.problem = "rejected", cause
     # The session stays in the mode that its route chose: a fallback is for this request alone.
     route = Route(fallback.policy, f"the fallback of {attempt.route.policy}, as {cause}", mode=attempt.route.mode)
-    again = await planner.attempt(call, conversation, route, time.perf_counter())
+    again = await planner.attempt(request, conversation, route, time.perf_counter())
     return replace(again, follows=attempt.id, retries=(*attempt.retries, "fallback"))
 
 
@@ -64,22 +64,18 @@ def _less_media(exchange: Exchange) -> Withheld:
 
 
 def _fallback_cause(exchange: Exchange) -> str:
-    fallback, observer = exchange.attempt.policy.fallback, exchange.observer
+    fallback, reader = exchange.attempt.policy.fallback, exchange.reader
     if fallback is None:
         return ""
     if exchange.outcome != "ok":
         causes = {"timeout": "the upstream timed out", "unreachable": "the upstream could not be reached"}
         cause = causes.get(exchange.outcome, f"the upstream failed (status {exchange.status})")
         return cause if fallback.on_error else ""
-    reply = observer.reply() or {}
+    reply = reader.reply() or {}
     if fallback.on_empty and not (
         str(reply.get("content") or "").strip() or reply.keys() & {"tool_calls", "function_call"}
     ):
         return "the reply was empty"
-    if (
-        fallback.min_logprob is not None
-        and observer.confidence is not None
-        and observer.confidence < fallback.min_logprob
-    ):
-        return f"the reply's mean log probability was {observer.confidence:.2f}"
+    if fallback.min_logprob is not None and reader.confidence is not None and reader.confidence < fallback.min_logprob:
+        return f"the reply's mean log probability was {reader.confidence:.2f}"
     return ""

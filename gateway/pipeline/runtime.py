@@ -11,11 +11,11 @@ from gateway.core.tasks import Tasks
 from gateway.pipeline.attempt import Attempt, Planner
 from gateway.pipeline.recorder import Recorder
 from gateway.pipeline.summariser import Summariser
-from gateway.pipeline.summary_jobs import Summaries
+from gateway.pipeline.summary_jobs import SummaryJobs
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import Conversations
-from gateway.sessions.unnamed import Unnamed
+from gateway.sessions.unnamed import UnnamedChats
 from gateway.stats.metrics import Metrics
 from gateway.store.state import SessionState
 from gateway.store.store import Store, open_store
@@ -36,10 +36,10 @@ class Runtime:
     conversations: Conversations
     planner: Planner
     searcher: Searcher
-    summaries: Summaries
+    summaries: SummaryJobs
     recorder: Recorder
     metrics: Metrics
-    unnamed: Unnamed
+    unnamed: UnnamedChats
     open_requests: int = 0
 
     async def keep_house(self) -> None:
@@ -59,7 +59,7 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         stack.push_async_callback(upstreams.close)
         limits = Limits(upstreams)
         stack.push_async_callback(limits.close)
-        summaries = Summaries(store, Summariser(upstreams, limits, count))
+        summaries = SummaryJobs(store, Summariser(upstreams, limits, count))
         stack.push_async_callback(summaries.close)
         searcher = Searcher(store, upstreams, count)
         stack.push_async_callback(searcher.close)
@@ -70,7 +70,7 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         planner = Planner(store, conversations, limits, searcher, count)
 
         def index_turn(attempt: Attempt, thread: Thread, state: SessionState) -> None:
-            searcher.after_turn(attempt.call, attempt.conversation, attempt.policy, thread, state)
+            searcher.after_turn(attempt.request, attempt.conversation, attempt.policy, thread, state)
 
         metrics = Metrics(config, store)
         recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn, index_turn], [metrics.observe])
@@ -87,5 +87,5 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
             summaries,
             recorder,
             metrics,
-            Unnamed(store),
+            UnnamedChats(store),
         )

@@ -31,19 +31,19 @@ def add_thread(rows: Rows, thread: Thread, dates: Mapping[str, float]) -> None:
 
 def add_system(rows: Rows, attempt: Attempt) -> str | None:
     """Returns the id of the system prompt, if there is one."""
-    system, memory = attempt.conversation.system, attempt.conversation.session.memory
-    if memory.system is system and memory.system_id and memory.system_id in rows.stored:
-        return memory.system_id
-    return rows.prompt(attempt.call.identity.tenant, [message.raw for message in system]) if system else None
+    system, cached = attempt.conversation.system, attempt.conversation.session.cached
+    if cached.system is system and cached.system_id and cached.system_id in rows.stored:
+        return cached.system_id
+    return rows.prompt(attempt.request.identity.tenant, [message.raw for message in system]) if system else None
 
 
 def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     """All that is known before the upstream answers."""
-    call, conversation, plan, route = attempt.call, attempt.conversation, attempt.plan, attempt.route
-    tenant, thread, tools = call.identity.tenant, conversation.thread, attempt.body.get("tools")
+    request, conversation, plan, route = attempt.request, attempt.conversation, attempt.plan, attempt.route
+    tenant, thread, tools = request.identity.tenant, conversation.thread, attempt.body.get("tools")
     system = add_system(rows, attempt)
     flags, notes = _observations(attempt, system)
-    row = bare_row(attempt.id, call.at, call.config.version) | {
+    row = bare_row(attempt.id, request.at, request.config.version) | {
         "policy": route.policy,
         "model": attempt.target.model,
         "stream": bool(attempt.body.get("stream")),
@@ -63,9 +63,9 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     layers = {name: _layer(name, selection, texts) for name, selection in plan.selections.items()}
     stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
     shortened = [(position, rows.json(form.raw)) for position, form in plan.window.shortened.items()]
-    envelope, received_envelope = _envelope(attempt.body), _envelope(call.body)
-    sent = len(call.messages)
-    as_sent = conversation.history == "client" or call.messages == [m.raw for m in thread[len(thread) - sent :]]
+    envelope, received_envelope = _envelope(attempt.body), _envelope(request.body)
+    sent = len(request.messages)
+    as_sent = conversation.history == "client" or request.messages == [m.raw for m in thread[len(thread) - sent :]]
     return row, Detail(
         route=route.reason,
         matched=route.matched,
@@ -74,14 +74,14 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         history=conversation.history,
         history_rule=conversation.rule,
         budget_reason=attempt.budget.reason,
-        window=attempt.budget.limit.window,
+        window=attempt.budget.limit.context_window,
         ratio=attempt.budget.limit.ratio,
         notes=notes,
         envelope_text=rows.json(envelope),
         received_envelope_text=None if received_envelope == envelope else rows.json(received_envelope),
         received=sent,
-        received_text=None if as_sent else rows.json(call.messages),
-        received_system=bool(call.system) or not conversation.system,
+        received_text=None if as_sent else rows.json(request.messages),
+        received_system=bool(request.system) or not conversation.system,
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
         blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
@@ -92,21 +92,21 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
 
 
 def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: bool) -> Detail:
-    observer, problem = exchange.observer, exchange.problem
-    choices = observer.messages()
-    for secret in (*credentials_in(exchange.attempt.call.headers), exchange.attempt.target.key):
+    reader, problem = exchange.reader, exchange.problem
+    choices = reader.messages()
+    for secret in (*credentials_in(exchange.attempt.request.headers), exchange.attempt.target.key):
         problem = problem.replace(secret, "(key)") if problem and secret and len(secret) > 3 else problem
     return replace(
         detail,
         problem=problem,
         choices_text=rows.json(choices) if len(choices) > joined else None,
-        finish_reason=next(iter(observer.finish_reasons.values()), "")[:40],
+        finish_reason=next(iter(reader.finish_reasons.values()), "")[:40],
     )
 
 
 def outcome_columns(exchange: Exchange, flags: str) -> Row:
     """What may still change after the turn is committed: a stream's usage comes after its last choice."""
-    usage, attempt, first = exchange.observer.usage, exchange.attempt, exchange.first_token_at
+    usage, attempt, first = exchange.reader.usage, exchange.attempt, exchange.first_token_at
     reported = exchange.comparable_prompt_tokens
     # Some servers report only the tokens that they did not have cached.
     read = (reported or 0) + (usage.cached or 0)
@@ -153,8 +153,8 @@ def bare_row(id: str, at: float, config: str) -> Row:
 def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list[str]]:
     """Flags to query by, and notes on what is degraded."""
     plan, conversation = attempt.plan, attempt.conversation
-    situation, state, checkpoint = plan.situation, conversation.session.state, plan.checkpoint
-    settings = situation.policy.summary
+    inputs, state, checkpoint = plan.inputs, conversation.session.state, plan.checkpoint
+    settings = inputs.policy.summary
     by_model = settings is not None and settings.method == "model"
     job = state.jobs.get(summary_shape(settings)) if settings and by_model else None
     continues = state.head.length > 0 and not conversation.side_request
@@ -163,22 +163,20 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     branched = continues and length > 1 and (len(thread) < length or thread[length - 2].id != state.answered)
     flags = {
         "cut": plan.made_cut,
-        "over_budget": plan.total > situation.budget,
+        "over_budget": plan.total > inputs.budget,
         "switched": attempt.route.switched_from is not None,
-        "repeated": situation.repeated and conversation.thread[-1].opens_turn,
+        "repeated": inputs.repeated and conversation.thread[-1].opens_turn,
         "branched": branched,
         "side_request": conversation.side_request,
         "system_changed": continues and state.system != system,
         "summary_behind": by_model and checkpoint is not None and checkpoint.summarised < checkpoint.cut,
         "summary_failed": job is not None and job.failures > 0,
-        "window_unknown": attempt.budget.limit.window is None,
+        "window_unknown": attempt.budget.limit.context_window is None,
         "store_down": conversation.session.store_down,
     } | dict.fromkeys(attempt.retries, True)
     notes = list(attempt.notes)
     if flags["over_budget"]:
-        notes.append(
-            "over the budget: " + ("what is never cut does not fit" if situation.policy.window else "no window")
-        )
+        notes.append("over the budget: " + ("what is never cut does not fit" if inputs.policy.window else "no window"))
     if plan.gave_way:
         notes.append("the layers gave way to the newest step, which needed their room")
     if flags["summary_behind"] and checkpoint:

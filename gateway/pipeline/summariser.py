@@ -10,12 +10,12 @@ from gateway.core.identity import Identity
 from gateway.core.tasks import computed
 from gateway.store.rows import Row
 from gateway.upstreams.limits import Limits
-from gateway.upstreams.own_chats import Asker, Question
+from gateway.upstreams.own_chats import OwnChat, OwnChats
 from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
 from policies.dialects.chat import tokens_of
-from policies.dialects.chat_replies import Observer
+from policies.dialects.chat_replies import ReplyReader
 from policies.dialects.overflow import overflow_in
 from policies.planner.budget import ModelLimit
 from policies.schema.summary import ProfileSettings, Record
@@ -31,7 +31,7 @@ _UNKNOWN_WINDOW = 8000
 _SMALLEST_WINDOW = 1500
 
 
-class Order(Struct, frozen=True):
+class SummaryRequest(Struct, frozen=True):
     """What is to be summarised, and on whose account."""
 
     config: Config
@@ -54,7 +54,7 @@ class Order(Struct, frozen=True):
         return target_for(self.config.settings, self.settings.model or self.model)
 
 
-class Result(Struct, frozen=True):
+class SummaryResult(Struct, frozen=True):
     summary: Summary | None
     error: str
     call: Row
@@ -63,27 +63,31 @@ class Result(Struct, frozen=True):
 
 class Summariser:
     def __init__(self, upstreams: Upstreams, limits: Limits, count: Count) -> None:
-        self.upstreams, self.limits, self.count, self._asker = upstreams, limits, count, Asker(upstreams)
+        self.upstreams, self.limits, self.count, self._own_chats = upstreams, limits, count, OwnChats(upstreams)
 
-    def piece(self, order: Order, summary: Summary, limit: ModelLimit, failures: int) -> Piece:
+    def piece(self, order: SummaryRequest, summary: Summary, limit: ModelLimit, failures: int) -> Piece:
         """After `failures` in a row it is smaller, in case its size was the cause."""
-        window = int(min(limit.window or _UNKNOWN_WINDOW, limit.too_much or 10**9) / limit.ratio)
+        window = int(min(limit.context_window or _UNKNOWN_WINDOW, limit.too_much or 10**9) / limit.ratio)
         if failures > 1:
             window = min(window, max(_SMALLEST_WINDOW, _UNKNOWN_WINDOW >> min(failures - 2, 8)))
         return next_piece(order.settings, order.thread, summary, order.until, window, self.count, order.others)
 
-    async def extend(self, order: Order, summary: Summary, failures: int = 0) -> Result:
+    async def extend(self, order: SummaryRequest, summary: Summary, failures: int = 0) -> SummaryResult:
         settings, target, started = order.settings, order.target, time.time()
         limit = await self.limits.of(target, order.identity, order.headers)
         piece = await computed(lambda: self.piece(order, summary, limit, failures), long=True)
         estimate = sum(tokens_of(message, self.count) for message in piece.messages)
-        spare = limit.window - int(1.1 * limit.ratio * estimate) - piece.max_tokens if limit.window else None
-        question = Question(piece.messages, piece.max_tokens, settings.extra, spare)
+        spare = (
+            limit.context_window - int(1.1 * limit.ratio * estimate) - piece.max_tokens
+            if limit.context_window
+            else None
+        )
+        question = OwnChat(piece.messages, piece.max_tokens, settings.extra, spare)
 
-        observer, extended, error = Observer(), None, ""
+        reader, extended, error = ReplyReader(), None, ""
         try:
-            answer = await self._asker.ask(target, question, order.path, order.headers, settings.timeout)
-            text = _finished_text(observer := Observer.of(answer))
+            answer = await self._own_chats.ask(target, question, order.path, order.headers, settings.timeout)
+            text = _finished_text(reader := ReplyReader.of(answer))
             extended = await computed(
                 lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
             )
@@ -91,7 +95,7 @@ class Summariser:
             error = str(failure)
             overflow = overflow_in(failure.status, failure.body, lambda: dumps([piece.messages, dict(order.headers)]))
             # Without a stated limit, the next piece is smaller anyway, and the chat's own budget is left alone.
-            if overflow and overflow.limit and overflow.limit != limit.window:
+            if overflow and overflow.limit and overflow.limit != limit.context_window:
                 self.limits.learn_overflow(target, order.identity, overflow, estimate, limit)
         except UnusableReply as unusable:
             error = str(unusable)
@@ -101,18 +105,18 @@ class Summariser:
             "policy": order.policy,
             "model": target.model,
             "error": error or None,
-            "prompt_tokens": observer.usage.prompt or estimate * observer.complete,
-            "completion_tokens": observer.usage.completion
-            or self.count(str((observer.reply() or {}).get("content"))) * observer.complete,
+            "prompt_tokens": reader.usage.prompt or estimate * reader.complete,
+            "completion_tokens": reader.usage.completion
+            or self.count(str((reader.reply() or {}).get("content"))) * reader.complete,
             "ms": round(1000 * (time.time() - started), 1),
         }
-        return Result(extended, error, call)
+        return SummaryResult(extended, error, call)
 
 
-def _finished_text(observer: Observer) -> str:
-    text = (observer.reply() or {}).get("content")
-    if "length" in observer.finish_reasons.values():
+def _finished_text(reader: ReplyReader) -> str:
+    text = (reader.reply() or {}).get("content")
+    if "length" in reader.finish_reasons.values():
         raise UnusableReply("the reply was cut off. If the model thinks first, turn that off in the summary's `extra`")
-    if not observer.complete or "content_filter" in observer.finish_reasons.values() or not isinstance(text, str):
+    if not reader.complete or "content_filter" in reader.finish_reasons.values() or not isinstance(text, str):
         raise UnusableReply("the reply is not a finished message")
     return text

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from gateway.core.tasks import Tasks, computed
 from gateway.pipeline.attempt import Attempt, summary_shape
-from gateway.pipeline.summariser import Order, Result, Summariser
+from gateway.pipeline.summariser import Summariser, SummaryRequest, SummaryResult
 from gateway.sessions.profiles import Profile
 from gateway.store.database import StoreError
 from gateway.store.rows import Rows
@@ -38,21 +38,21 @@ _PIECES_A_TURN = 20
 _MOST_WAITING = 1000
 
 
-class Work(Struct, frozen=True):
-    order: Order
+class SummaryTask(Struct, frozen=True):
+    order: SummaryRequest
     epoch: str
     profile: Profile | None = None
     """The profile that the result goes to, if it is for one."""
     dates: Mapping[str, float] = {}
 
 
-class Summaries:
+class SummaryJobs:
     def __init__(self, store: Store, summariser: Summariser) -> None:
         self._store, self._summariser = store, summariser
         self._tasks = Tasks()
-        self._waiting: dict[tuple[str, str], Work] = {}
+        self._waiting: dict[tuple[str, str], SummaryTask] = {}
         self._running: set[tuple[str, str]] = set()
-        self._postponed: dict[tuple[str, str], tuple[Work, asyncio.TimerHandle]] = {}
+        self._postponed: dict[tuple[str, str], tuple[SummaryTask, asyncio.TimerHandle]] = {}
         """By tenant and profile, the latest session's turns that the model has still to read."""
 
     async def finish(self) -> None:
@@ -71,15 +71,17 @@ class Summaries:
             self._resume(owner)
 
     def after_turn(self, attempt: Attempt, thread: Thread, state: SessionState) -> None:
-        call, policy, conversation = attempt.call, attempt.policy, attempt.conversation
+        request, policy, conversation = attempt.request, attempt.policy, attempt.conversation
         if conversation.side_request:
             return
 
-        def work(settings: Record, until: int, profile: Profile | None = None) -> Work:
-            others = [e for e in current(profile.entries(call.at)) if not said_in(thread, e)] if profile else ()
+        def work(settings: Record, until: int, profile: Profile | None = None) -> SummaryTask:
+            others = [e for e in current(profile.entries(request.at)) if not said_in(thread, e)] if profile else ()
             names = (attempt.route.policy, attempt.target.model)
-            order = Order(call.config, call.identity, call.headers, *names, settings, thread, until, others, call.path)
-            return Work(order, state.epoch, profile, conversation.session.memory.dates)
+            order = SummaryRequest(
+                request.config, request.identity, request.headers, *names, settings, thread, until, others, request.path
+            )
+            return SummaryTask(order, state.epoch, profile, conversation.session.cached.dates)
 
         # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
         summary = None if conversation.trimmed else policy.summary
@@ -87,10 +89,10 @@ class Summaries:
             self._queue(work(summary, until), state)
         if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].calls:
             owner, job = (
-                (call.identity.tenant, attempt.profile.scope),
+                (request.identity.tenant, attempt.profile.scope),
                 work(policy.profile, len(thread), attempt.profile),
             )
-            if owner in self._postponed and self._postponed[owner][0].order.identity != call.identity:
+            if owner in self._postponed and self._postponed[owner][0].order.identity != request.identity:
                 self._resume(owner)
             if earlier := self._postponed.pop(owner, None):
                 earlier[1].cancel()
@@ -106,14 +108,14 @@ class Summaries:
         timer.cancel()
         self._queue(work, SessionState())
 
-    def _queue(self, work: Work, state: SessionState) -> None:
+    def _queue(self, work: SummaryTask, state: SessionState) -> None:
         key = (work.order.identity.key, summary_shape(work.order.settings))
         is_free = key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()
         if is_free and len(self._waiting) < _MOST_WAITING:
             self._waiting[key] = work
             self._start_waiting()
 
-    async def catch_up(self, work: Work, pieces: int) -> str:
+    async def catch_up(self, work: SummaryTask, pieces: int) -> str:
         """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""
         order = work.order
         shape = summary_shape(order.settings)
@@ -152,7 +154,7 @@ class Summaries:
                 self._running.add(key)
                 self._tasks.start(self._run(key, self._waiting.pop(key)))
 
-    async def _run(self, key: tuple[str, str], work: Work) -> None:
+    async def _run(self, key: tuple[str, str], work: SummaryTask) -> None:
         try:
             with suppress(StoreError):
                 await self.catch_up(work, _PIECES_A_TURN)
@@ -160,7 +162,7 @@ class Summaries:
             self._running.discard(key)
             self._start_waiting()
 
-    async def _lease(self, work: Work, shape: str) -> Job | None:
+    async def _lease(self, work: SummaryTask, shape: str) -> Job | None:
         now = time.time()
         until = now + work.order.settings.timeout + _LEASE_MARGIN
 
@@ -175,7 +177,7 @@ class Summaries:
         state = await self._store.write(Write(work.order.identity, work.epoch, now, change=take))
         return state.jobs[shape] if state and state.jobs[shape].not_before == until else None
 
-    async def _release(self, work: Work, shape: str, job: Job, result: Result | None) -> None:
+    async def _release(self, work: SummaryTask, shape: str, job: Job, result: SummaryResult | None) -> None:
         order, now, rows = work.order, time.time(), Rows()
         settings, summary, profile = order.settings, result.summary if result else None, []
         after = replace(job, not_before=0)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from gateway.sessions.conversation import Conversation
-from gateway.sessions.request import Call
+from gateway.sessions.request import ClientRequest
 from gateway.store.state import Tip, Withheld
 from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.target import Target
@@ -20,14 +20,14 @@ from policies.thread.steps import newest_step
 _DEEPSEEK = r"(?:deepseek/)?deepseek-(?:chat|reasoner|v\d)"
 
 
-def withheld_from(target: Target, call: Call, conversation: Conversation) -> Withheld:
+def withheld_from(target: Target, request: ClientRequest, conversation: Conversation) -> Withheld:
     """As the session's last turn left it, if that went to the same provider."""
     thread, last, provider = (
         conversation.thread,
         conversation.session.state.withheld,
         _provider(target.base_url, target.name),
     )
-    stored = max(len(thread) - len(call.messages), 0)
+    stored = max(len(thread) - len(request.messages), 0)
     if last.provider not in ("", provider):
         return Withheld(provider, reasoning=stored)
     on_this_branch = 0 < last.media.length <= len(thread) and thread[last.media.length - 1].id == last.media.id
@@ -64,18 +64,18 @@ def without_links(withheld: Withheld, plan: Plan, end: int) -> Withheld:
 
 def first_media_sent(plan: Plan) -> int:
     """The position before which the plan sends no media."""
-    return next((position for position, _ in _old_media(plan, None)), newest_step(plan.situation.thread))
+    return next((position for position, _ in _old_media(plan, None)), newest_step(plan.inputs.thread))
 
 
 def _old_media(plan: Plan, end: int | None) -> list[tuple[int, list[Json]]]:
     """That of the newest step is what the request is about."""
-    window, newest = plan.window, newest_step(plan.situation.thread)
+    window, newest = plan.window, newest_step(plan.inputs.thread)
     old = (m for m in window.messages if m.has_media and m.position < (newest if end is None else min(end, newest)))
     return [(m.position, parts) for m in old if (parts := media_of(window.changes.get(m.position, m).raw))]
 
 
 def _through(withheld: Withheld, plan: Plan, position: int) -> Withheld:
-    return replace(withheld, media=Tip.of(plan.situation.thread[: position + 1]))
+    return replace(withheld, media=Tip.of(plan.inputs.thread[: position + 1]))
 
 
 @lru_cache(maxsize=1024)

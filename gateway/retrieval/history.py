@@ -16,7 +16,7 @@ from gateway.search_models.inquiry import Inquiry
 from gateway.search_models.local import Unavailable
 from gateway.search_models.replies import packed, unpacked
 from gateway.sessions.conversation import Conversation
-from gateway.sessions.search_cache import Remembered
+from gateway.sessions.search_cache import SearchCache
 from gateway.store.database import Database, StoreError
 from gateway.store.derived import keep
 from gateway.store.search_tables import message_vectors
@@ -69,7 +69,7 @@ class Recalling:
         return recall
 
     async def embed(
-        self, account: Account, settings: EmbeddingSettings, session: str, epoch: str, held: Remembered, thread: Thread
+        self, account: Account, settings: EmbeddingSettings, session: str, epoch: str, held: SearchCache, thread: Thread
     ) -> None:
         space = space_of(account.config, settings)
         vectors = held.vectors.setdefault(space, {})
@@ -99,7 +99,7 @@ class Recalling:
     async def _meaning(
         self, inquiry: Inquiry, settings: EmbeddingSettings, session: str, conversation: Conversation, text: str
     ) -> Meaning:
-        held, space = conversation.session.memory.search, space_of(inquiry.account.config, settings)
+        held, space = conversation.session.cached.search, space_of(inquiry.account.config, settings)
         vectors, searched = held.vectors.setdefault(space, {}), conversation.thread[: conversation.thread[-1].asked]
         if conversation.session.state.epoch and not conversation.session.store_down:
             with suppress(StoreError, TimeoutError):

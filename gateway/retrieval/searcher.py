@@ -17,15 +17,15 @@ from gateway.retrieval.turns import Turns
 from gateway.search_models.client import Account, Models
 from gateway.search_models.inquiry import Inquiry
 from gateway.sessions.conversation import Conversation
-from gateway.sessions.request import Call
-from gateway.sessions.search_cache import Remembered, Searched
+from gateway.sessions.request import ClientRequest
+from gateway.sessions.search_cache import CachedSearch, SearchCache
 from gateway.store.rows import Rows
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
-from policies.knowledge.search import Found
-from policies.layers.plan_input import Situation
+from policies.knowledge.search import DocumentSearch
+from policies.layers.plan_input import PlanInput
 from policies.planner.plan import may_be_cut
 from policies.retrieval.index import Recall
 from policies.schema.policy import Policy
@@ -39,7 +39,7 @@ _POLL = 1.0
 _EMBEDDED_AT_ONCE, _MOST_WAITING = 4, 1000
 _MOST_UNRECORDED = 50
 
-Search = Callable[[Inquiry], Awaitable[Recall | Found]]
+Search = Callable[[Inquiry], Awaitable[Recall | DocumentSearch]]
 
 
 class Searcher:
@@ -67,63 +67,63 @@ class Searcher:
         await self.models.close()
 
     async def gather(
-        self, call: Call, conversation: Conversation, situation: Situation, *, preview: bool
-    ) -> tuple[Situation, tuple[str, ...]]:
+        self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, *, preview: bool
+    ) -> tuple[PlanInput, tuple[str, ...]]:
         """The situation with its search results, and notes on what is degraded. A preview calls no remote model."""
-        retrieval, knowledge = situation.policy.retrieval, situation.policy.knowledge
+        retrieval, knowledge = inputs.policy.retrieval, inputs.policy.knowledge
         searches: dict[str, tuple[str, Search]] = {}
         if retrieval and retrieval.embeddings and not preview:
-            conversation.session.memory.search.nearly_cut = may_be_cut(replace(situation, budget=situation.budget // 2))
-        if retrieval and may_be_cut(situation):
+            conversation.session.cached.search.nearly_cut = may_be_cut(replace(inputs, budget=inputs.budget // 2))
+        if retrieval and may_be_cut(inputs):
             if retrieval.uses_models:
                 searches["retrieval"] = (
                     digest(retrieval.model_dump_json()),
-                    lambda inquiry: self._recalling.search(inquiry, retrieval, call.identity.key, conversation),
+                    lambda inquiry: self._recalling.search(inquiry, retrieval, request.identity.key, conversation),
                 )
             else:
-                situation = replace(situation, recall=await by_words(conversation))
-        if knowledge and (allowed := open_to(call.config, call.identity.tenant, knowledge.collections)):
+                inputs = replace(inputs, recall=await by_words(conversation))
+        if knowledge and (allowed := open_to(request.config, request.identity.tenant, knowledge.collections)):
             searches["knowledge"] = (
                 digest(knowledge.model_dump_json(), *allowed),
                 lambda inquiry: self.lookup.search(inquiry, knowledge, allowed),
             )
         elif knowledge:
-            situation = replace(situation, documents=Found(note="none of the collections is open to this tenant"))
+            inputs = replace(inputs, documents=DocumentSearch(note="none of the collections is open to this tenant"))
         if not searches or question(conversation.thread) is None:
-            return situation, ()
+            return inputs, ()
 
-        account = replace(_account(call, situation.policy), preview=preview)
+        account = replace(_account(request, inputs.policy), preview=preview)
         inquiry = partial(Inquiry, self.models, account, conversation.thread, patient=preview, shared={})
         results = await asyncio.gather(
-            *(self._searched(call, conversation, inquiry(), *search) for search in searches.values())
+            *(self._searched(request, conversation, inquiry(), *search) for search in searches.values())
         )
-        unrecorded = conversation.session.memory.search.calls
+        unrecorded = conversation.session.cached.search.calls
         unrecorded[:] = (unrecorded + account.take_calls())[-_MOST_UNRECORDED:]
         notes: list[str] = []
         for layer, searched in zip(searches, results, strict=True):
             notes += (f"{layer}: {note}" for note in searched.notes)
             if isinstance(searched.result, Recall):
-                situation = replace(situation, recall=searched.result)
+                inputs = replace(inputs, recall=searched.result)
             elif searched.result is not None:
-                situation = replace(situation, documents=searched.result)
-        return situation, tuple(notes)
+                inputs = replace(inputs, documents=searched.result)
+        return inputs, tuple(notes)
 
     def after_turn(
-        self, call: Call, conversation: Conversation, policy: Policy, thread: Thread, state: SessionState
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, thread: Thread, state: SessionState
     ) -> None:
-        held, key = conversation.session.memory.search, call.identity.key
+        held, key = conversation.session.cached.search, request.identity.key
         if held.turns and (rows := self._turns.rows_after(held, thread)):
             self._writes.start(self._turns.store(key, state.epoch, rows))
-        self._record(call, state.epoch, held)
+        self._record(request, state.epoch, held)
         settings = policy.retrieval.embeddings if policy.retrieval else None
         if not settings or not held.nearly_cut or conversation.side_request or time.monotonic() < held.not_before:
             return
 
         async def embed() -> None:
-            account = _account(call, policy)
+            account = _account(request, policy)
             await self._recalling.embed(account, settings, key, state.epoch, held, thread)
             held.calls += account.take_calls()
-            self._record(call, state.epoch, held)
+            self._record(request, state.epoch, held)
 
         if key in self._waiting:
             self._waiting[key] = embed
@@ -132,16 +132,16 @@ class Searcher:
             self._embedders.start(self._embed(key))
 
     async def _searched(
-        self, call: Call, conversation: Conversation, inquiry: Inquiry, shape: str, search: Search
-    ) -> Searched:
-        async def run() -> Searched:
-            return Searched(await search(inquiry), tuple(inquiry.notes))
+        self, request: ClientRequest, conversation: Conversation, inquiry: Inquiry, shape: str, search: Search
+    ) -> CachedSearch:
+        async def run() -> CachedSearch:
+            return CachedSearch(await search(inquiry), tuple(inquiry.notes))
 
         try:
-            return await self._turns.searched(call, conversation, shape, run, preview=inquiry.account.preview)
+            return await self._turns.searched(request, conversation, shape, run, preview=inquiry.account.preview)
         except Exception:
             log.exception("a search failed")
-            return Searched(None, ("the search failed. The gateway's log says where",))
+            return CachedSearch(None, ("the search failed. The gateway's log says where",))
 
     async def _embed(self, key: str) -> None:
         try:
@@ -153,10 +153,10 @@ class Searcher:
         finally:
             del self._waiting[key]
 
-    def _record(self, call: Call, epoch: str, held: Remembered) -> None:
+    def _record(self, request: ClientRequest, epoch: str, held: SearchCache) -> None:
         if held.calls:
             self._writes.start(
-                self._store.write_if_up(Write(call.identity, epoch, call.at, Rows(model_calls=held.calls)))
+                self._store.write_if_up(Write(request.identity, epoch, request.at, Rows(model_calls=held.calls)))
             )
             held.calls = []
 
@@ -178,7 +178,7 @@ class Searcher:
                     self.lookup.embedding.follow(name, shelves[name], settings.embeddings, account, embed=True)
 
 
-def _account(call: Call, policy: Policy) -> Account:
-    name = next((name for name, other in call.config.router.policies.items() if other is policy), "")
-    model = policy.request.model or call.model
-    return Account(call.config, name, call.identity.tenant, call.headers, model, path=call.path)
+def _account(request: ClientRequest, policy: Policy) -> Account:
+    name = next((name for name, other in request.config.router.policies.items() if other is policy), "")
+    model = policy.request.model or request.model
+    return Account(request.config, name, request.identity.tenant, request.headers, model, path=request.path)

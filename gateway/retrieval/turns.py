@@ -9,13 +9,13 @@ from sqlalchemy import select
 
 from gateway.knowledge.library import Library
 from gateway.sessions.conversation import Conversation
-from gateway.sessions.request import Call
-from gateway.sessions.search_cache import Remembered, Searched
+from gateway.sessions.request import ClientRequest
+from gateway.sessions.search_cache import CachedSearch, SearchCache
 from gateway.store.database import Database, StoreError
 from gateway.store.derived import keep
 from gateway.store.rows import Row, decoded, encoded
 from gateway.store.search_tables import searches
-from policies.knowledge.search import Found, Hit
+from policies.knowledge.search import DocumentHit, DocumentSearch
 from policies.retrieval.index import Recall
 from policies.thread.messages import Thread
 
@@ -37,30 +37,30 @@ class Turns:
 
     async def searched(
         self,
-        call: Call,
+        request: ClientRequest,
         conversation: Conversation,
         shape: str,
-        search: Callable[[], Awaitable[Searched]],
+        search: Callable[[], Awaitable[CachedSearch]],
         *,
         preview: bool,
-    ) -> Searched:
+    ) -> CachedSearch:
         """A question that is sent again is searched again; a second attempt of one request is not."""
-        thread, turns = conversation.thread, conversation.session.memory.search.turns
+        thread, turns = conversation.thread, conversation.session.cached.search.turns
         key, in_loop = (thread[thread[-1].asked].id, shape), not thread[-1].opens_turn
-        if (held := turns.get(key)) and (in_loop or held.at == call.at):
+        if (held := turns.get(key)) and (in_loop or held.at == request.at):
             return held
         stored = None
         if in_loop and conversation.session.state.epoch and not conversation.session.store_down:
             with suppress(StoreError):
-                stored = await self._read(call.identity.key, *key)
-        held = replace(stored or await search(), at=call.at, stored=stored is not None)
+                stored = await self._read(request.identity.key, *key)
+        held = replace(stored or await search(), at=request.at, stored=stored is not None)
         if not preview:
             turns[key] = held
             if len(turns) > _MOST_TURNS:
                 del turns[next(iter(turns))]
         return held
 
-    def rows_after(self, held: Remembered, thread: Thread) -> list[Row]:
+    def rows_after(self, held: SearchCache, thread: Thread) -> list[Row]:
         """What to store, now that the turn has a reply. A turn that has ended leaves nothing behind."""
         rows = []
         for key in [key for key in held.turns if key[0] == thread[thread[-1].asked].id]:
@@ -75,27 +75,27 @@ class Turns:
         with suppress(StoreError):
             await keep(self._database, session, epoch, searches, rows)
 
-    async def _read(self, session: str, question: str, shape: str) -> Searched | None:
+    async def _read(self, session: str, question: str, shape: str) -> CachedSearch | None:
         """None if there is none, or if one of its documents is no longer to be had as it was."""
         key = (searches.c.session == session, searches.c.question == question, searches.c.shape == shape)
         if not (rows := await self._database.rows(select(searches.c.json).where(*key))):
             return None
         written = decoded(rows[0].json, _Written)
         if written.rest is None:
-            return Searched(written.recall or Recall(), written.notes)
+            return CachedSearch(written.recall or Recall(), written.notes)
         shelves, _, _ = await self._library.shelves({hit[0] for hit in written.hits}, patient=False)
         hits = []
         for rank, (collection, name, version, passage, score) in enumerate(written.hits):
             document = shelves[collection].named.get(name) if collection in shelves else None
             if document is not None and document.version == version:
-                hits.append(Hit(collection, document, passage, score))
+                hits.append(DocumentHit(collection, document, passage, score))
             elif rank < written.rest[0]:
                 return None
-        return Searched(Found(hits, *written.rest), written.notes)
+        return CachedSearch(DocumentSearch(hits, *written.rest), written.notes)
 
 
-def _written(searched: Searched) -> _Written:
-    if not isinstance(found := searched.result, Found):
+def _written(searched: CachedSearch) -> _Written:
+    if not isinstance(found := searched.result, DocumentSearch):
         return _Written(searched.notes, found)
     hits = [(hit.collection, hit.document.name, hit.document.version, hit.passage, hit.score) for hit in found.hits]
     return _Written(

@@ -13,11 +13,11 @@ from gateway.config.loader import Config
 from gateway.search_models.local import LocalModels, Unavailable
 from gateway.search_models.replies import normalised, vectors_in, verdicts_in
 from gateway.store.rows import Row
-from gateway.upstreams.own_chats import Asker, Question
+from gateway.upstreams.own_chats import OwnChat, OwnChats
 from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
-from policies.dialects.chat_replies import Observer
+from policies.dialects.chat_replies import ReplyReader
 from policies.planner.envelope import with_fields
 from policies.retrieval.rewrite import query_in, request_for
 from policies.schema.search import EmbeddingSettings, RerankSettings, RewriteSettings, SearchModel
@@ -64,7 +64,7 @@ def space_of(config: Config, settings: EmbeddingSettings) -> str:
 
 class Models:
     def __init__(self, upstreams: Upstreams) -> None:
-        self._upstreams, self._asker, self.local = upstreams, Asker(upstreams), LocalModels()
+        self._upstreams, self._own_chats, self.local = upstreams, OwnChats(upstreams), LocalModels()
         self._timeouts: TTLCache[tuple[str, ...], int] = TTLCache(10_000, _REST)
 
     async def close(self) -> None:
@@ -112,11 +112,11 @@ class Models:
         if not (model := settings.model or account.model):
             raise Unavailable("there is no request whose model could be asked. Set `rewrite.model`")
         target = target_for(account.config.settings, model)
-        question = Question(request_for(settings, thread), _QUERY_TOKENS, settings.extra, _ROOM_TO_THINK)
+        question = OwnChat(request_for(settings, thread), _QUERY_TOKENS, settings.extra, _ROOM_TO_THINK)
         reply = await self._call(account, "rewrite", target, question, settings.timeout)
-        observer = Observer.of(reply)
-        text = (observer.reply() or {}).get("content")
-        if "length" in observer.finish_reasons.values():
+        reader = ReplyReader.of(reply)
+        text = (reader.reply() or {}).get("content")
+        if "length" in reader.finish_reasons.values():
             raise Unavailable("the reply was cut off. If the model thinks first, turn that off in `rewrite.extra`")
         if not isinstance(text, str) or not (query := query_in(text)):
             raise Unavailable("the reply is not a query")
@@ -134,7 +134,7 @@ class Models:
         return vectors_in(await self._call(account, "embedding", target, body, timeout), len(texts))
 
     async def _call(
-        self, account: Account, purpose: str, target: Target, body: Json | Question, timeout: float | None
+        self, account: Account, purpose: str, target: Target, body: Json | OwnChat, timeout: float | None
     ) -> Any:
         if account.preview:
             raise Unavailable("a preview calls no remote model")
@@ -144,8 +144,8 @@ class Models:
         started, reply, problem = time.time(), None, "the request ended first"
         try:
             seconds = timeout or _BACKGROUND_TIMEOUT
-            if isinstance(body, Question):
-                reply = await self._asker.ask(target, body, account.path, account.headers, seconds)
+            if isinstance(body, OwnChat):
+                reply = await self._own_chats.ask(target, body, account.path, account.headers, seconds)
             else:
                 body = {"model": target.name, **body}
                 reply = await self._upstreams.call(target, _PATHS[purpose], body, account.headers, seconds)

@@ -19,7 +19,7 @@ from gateway.api.health import healthz, readyz
 from gateway.api.passthrough import passthrough
 from gateway.api.pins import pins_endpoint
 from gateway.config.live import LiveConfig
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.core.tasks import Tasks
 from gateway.data.janitor import Janitor
 from gateway.pipeline.runtime import Runtime, open_runtime
@@ -57,7 +57,7 @@ def create_app(config: LiveConfig) -> Starlette:
     app = Starlette(
         routes=routes,
         middleware=[Middleware(BrowserGuard, config)],
-        exception_handlers={HTTPException: _refuse, Refusal: _refuse, Exception: _refuse},
+        exception_handlers={HTTPException: _refuse, APIError: _refuse, Exception: _refuse},
         lifespan=lifespan,
     )
     app.router.default = other_routes
@@ -67,7 +67,7 @@ def create_app(config: LiveConfig) -> Starlette:
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         hint = " A client's base URL must end in /v1." if error.status_code == 404 else ""
-        error = Refusal(error.status_code, "no_such_endpoint", f"{error.detail}.{hint}")
-    if not isinstance(error, Refusal):
-        error = Refusal(500, "gateway_error", "The gateway failed on this request. Its log says where.")
+        error = APIError(error.status_code, "no_such_endpoint", f"{error.detail}.{hint}")
+    if not isinstance(error, APIError):
+        error = APIError(500, "gateway_error", "The gateway failed on this request. Its log says where.")
     return error.response()

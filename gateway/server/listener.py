@@ -4,7 +4,7 @@ import socket
 
 from gateway.config.live import check_exposure
 from gateway.config.loader import Config
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 
 
 def listen(config: Config) -> socket.socket:
@@ -16,7 +16,7 @@ def listen(config: Config) -> socket.socket:
         )
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
-        raise Failure(f"cannot listen on {host}:{port}: {cause}. Choose another with --host or --port.") from None
+        raise OperatorError(f"cannot listen on {host}:{port}: {cause}. Choose another with --host or --port.") from None
     listener.set_inheritable(True)
     return listener
 

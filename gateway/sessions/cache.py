@@ -11,8 +11,8 @@ from operator import ne
 
 from cachetools import TTLCache
 
-from gateway.sessions.resent_body import Opening
-from gateway.sessions.search_cache import Remembered
+from gateway.sessions.resent_body import BodyPrefix
+from gateway.sessions.search_cache import SearchCache
 from gateway.store.state import SessionState, Tip
 from policies.candidates import Pin
 from policies.retrieval.index import HistoryIndex
@@ -74,19 +74,19 @@ class Branch:
 
 
 @dataclass(slots=True, eq=False)
-class Memory:
+class CachedSession:
     state: SessionState = field(default_factory=SessionState)
     pins: list[Pin] = field(default_factory=list)
     """Both as last read, for when the store is down."""
     branches: list[Branch] = field(default_factory=list)
     """The most recently used first."""
-    opening: Opening | None = None
+    opening: BodyPrefix | None = None
     system: Thread = ()
     system_id: str | None = None
     stored: set[str] = field(default_factory=set)
     """Hashes of the messages, texts and prompts that are known to be in the store."""
     dates: dict[str, float] = field(default_factory=dict)
-    search: Remembered = field(default_factory=Remembered)
+    search: SearchCache = field(default_factory=SearchCache)
 
     def closest(self, raws: list[Json]) -> tuple[Branch | None, Thread]:
         """The branch that `raws` may take over, if any, and the messages that are already worked out."""
@@ -113,27 +113,29 @@ class Memory:
 
 class SessionCache:
     def __init__(self, size: int) -> None:
-        self._memories: TTLCache[str, Memory] = TTLCache(size, _IDLE_SECONDS, getsizeof=lambda memory: memory.size)
+        self._sessions: TTLCache[str, CachedSession] = TTLCache(
+            size, _IDLE_SECONDS, getsizeof=lambda cached: cached.size
+        )
 
-    def get(self, key: str) -> Memory:
-        return self._memories.get(key) or Memory()
+    def get(self, key: str) -> CachedSession:
+        return self._sessions.get(key) or CachedSession()
 
-    def opening(self, key: str) -> Opening | None:
-        return memory.opening if (memory := self._memories.get(key)) else None
+    def opening(self, key: str) -> BodyPrefix | None:
+        return cached.opening if (cached := self._sessions.get(key)) else None
 
-    def keep(self, key: str, memory: Memory) -> None:
-        for branches in (memory.branches, memory.branches[:1]):
-            memory.branches = branches
+    def keep(self, key: str, cached: CachedSession) -> None:
+        for branches in (cached.branches, cached.branches[:1]):
+            cached.branches = branches
             with suppress(ValueError):  # It is larger than the whole cache.
-                self._memories[key] = memory
+                self._sessions[key] = cached
                 return
         self.forget(key)
 
-    def is_heavy(self, memory: Memory) -> bool:
-        return memory.size > _HEAVY * self._memories.maxsize
+    def is_heavy(self, cached: CachedSession) -> bool:
+        return cached.size > _HEAVY * self._sessions.maxsize
 
     def forget(self, key: str) -> None:
-        self._memories.pop(key, None)
+        self._sessions.pop(key, None)
 
     def expire(self) -> None:
-        self._memories.expire()
+        self._sessions.expire()

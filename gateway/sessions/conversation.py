@@ -6,10 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.core.identity import Identity
-from gateway.sessions.cache import Branch, Memory, SessionCache
-from gateway.sessions.request import Call
+from gateway.sessions.cache import Branch, CachedSession, SessionCache
+from gateway.sessions.request import ClientRequest
 from gateway.sessions.threads import Threads
 from gateway.store.database import StoreError
 from gateway.store.queries import snapshots_among
@@ -46,7 +46,7 @@ class Session(Struct, frozen=True):
 
     state: SessionState
     pins: list[Pin]
-    memory: Memory
+    cached: CachedSession
     store_down: bool = False
 
 
@@ -79,58 +79,62 @@ class Conversation(Struct, frozen=True):
 
     def note_reply(self, thread: Thread, at: float) -> None:
         """`thread` is this one with its reply. Another request may have taken the branch over meanwhile."""
-        self.session.memory.dates.setdefault(thread[-1].id, at)
+        self.session.cached.dates.setdefault(thread[-1].id, at)
         if self.branch.thread is self.thread:
             self.branch.thread, self.branch.raws = thread, [*self.branch.raws, thread[-1].raw]
 
 
-def unavailable(error: StoreError | str) -> Refusal:
+def unavailable(error: StoreError | str) -> APIError:
     message = f"This conversation's history is kept by the gateway, whose store is not working ({error}). Try again."
-    return Refusal(503, "store_unavailable", message)
+    return APIError(503, "store_unavailable", message)
 
 
 class Conversations:
     def __init__(self, store: Store, cache: SessionCache, count: Count) -> None:
         self._store, self._cache, self._threads = store, cache, Threads(store, count)
 
-    async def open(self, call: Call) -> Session:
-        memory = self._cache.get(call.identity.key)
+    async def open(self, request: ClientRequest) -> Session:
+        cached = self._cache.get(request.identity.key)
         try:
-            state, pins = await self._store.session(call.identity)
-            stale = await self._is_stale(memory.state, state)
+            state, pins = await self._store.session(request.identity)
+            stale = await self._is_stale(cached.state, state)
         except StoreError as error:
-            if (known := self._store.pinned.among(call.identity, memory.pins)) is None:
+            if (known := self._store.pinned.among(request.identity, cached.pins)) is None:
                 message = f"This conversation has pins, and the gateway's store is not working ({error}). Try again."
-                raise Refusal(503, "store_unavailable", message) from None
-            return Session(memory.state, known, memory, store_down=True)
+                raise APIError(503, "store_unavailable", message) from None
+            return Session(cached.state, known, cached, store_down=True)
         if stale:
-            self._cache.forget(call.identity.key)
-            memory = Memory()
-        memory.state, memory.pins = state, pins
-        return Session(state, pins, memory)
+            self._cache.forget(request.identity.key)
+            cached = CachedSession()
+        cached.state, cached.pins = state, pins
+        return Session(state, pins, cached)
 
-    async def owner(self, call: Call, session: Session, policy: Policy) -> Identity:
+    async def owner(self, request: ClientRequest, session: Session, policy: Policy) -> Identity:
         """A request with an unrelated system prompt, such as a sub-agent's, is a conversation of its own."""
-        state, who = session.state, call.identity
+        state, who = session.state, request.identity
         only_resends = state.client_history and not (state.sliding or state.aside.before)
-        if not (call.system and state.system) or only_resends or _why_client(call, call.history or policy.history):
+        if (
+            not (request.system and state.system)
+            or only_resends
+            or _why_client(request, request.history or policy.history)
+        ):
             return who
-        if (call.history or policy.history) != "auto" or session.store_down:
+        if (request.history or policy.history) != "auto" or session.store_down:
             return who
         with suppress(StoreError):
-            if (stored := await self._threads.stored_system(session.memory, state)) == call.system:
+            if (stored := await self._threads.stored_system(session.cached, state)) == request.system:
                 return who
-            old, new = ("\n".join(map(text_of, prompt)) for prompt in (stored, call.system))
+            old, new = ("\n".join(map(text_of, prompt)) for prompt in (stored, request.system))
             if not is_same_prompt(old, new):
-                call.check_messages()
-                if not continues(await self._threads.stored(who.key, session.memory, state.head), call.messages):
+                request.check_messages()
+                if not continues(await self._threads.stored(who.key, session.cached, state.head), request.messages):
                     return who.under_prompt(digest(without_figures(new))[:8])
         return who
 
-    async def resolve(self, call: Call, session: Session, policy: Policy) -> Conversation:
-        mode, state = call.history or policy.history, session.state
-        shown = holds_earlier_turn(call.messages, first_request=not state.head.length)
-        rule = _why_client(call, mode)
+    async def resolve(self, request: ClientRequest, session: Session, policy: Policy) -> Conversation:
+        mode, state = request.history or policy.history, session.state
+        shown = holds_earlier_turn(request.messages, first_request=not state.head.length)
+        rule = _why_client(request, mode)
         guessing = mode == "auto" and not rule
         if guessing and (shown or state.client_history):
             rule = (
@@ -139,19 +143,21 @@ class Conversations:
                 else "this session's client has sent its own history before"
             )
         if rule:
-            return await self._resent(call, session, rule, shown, may_add=guessing)
+            return await self._resent(request, session, rule, shown, may_add=guessing)
         if session.store_down or "write" in self._store.faults:
             raise unavailable(next(iter(self._store.faults.values()), "it does not answer"))
         try:
-            return await self._continued(call, session, policy, guessing=guessing)
+            return await self._continued(request, session, policy, guessing=guessing)
         except StoreError as error:
             raise unavailable(error) from None
 
-    async def announce(self, call: Call, conversation: Conversation) -> None:
+    async def announce(self, request: ClientRequest, conversation: Conversation) -> None:
         """A second "yes" may fail, or its worker die. Its retry must not then replace the first "yes"."""
         state = conversation.session.state
-        if conversation.fingerprint and conversation.fingerprint == state.last_request and not call.is_retry:
-            write = Write(call.identity, state.epoch, call.at, change=lambda now, _: replace(now, last_request=""))
+        if conversation.fingerprint and conversation.fingerprint == state.last_request and not request.is_retry:
+            write = Write(
+                request.identity, state.epoch, request.at, change=lambda now, _: replace(now, last_request="")
+            )
             try:
                 await self._store.write(write)
             except StoreError as error:
@@ -180,25 +186,27 @@ class Conversations:
         seen = remembered.last_snapshot
         return seen not in ("", state.last_snapshot) and not await self._store.database.rows(snapshots_among([seen]))
 
-    async def _resent(self, call: Call, session: Session, rule: str, shown: bool, *, may_add: bool) -> Conversation:
+    async def _resent(
+        self, request: ClientRequest, session: Session, rule: str, shown: bool, *, may_add: bool
+    ) -> Conversation:
         """For a client that keeps a history. It is believed, unless it has been seen to keep only the end of it."""
-        memory, state, key = session.memory, session.state, call.identity.key
-        closest = memory.closest(call.messages)
-        call.check_messages(len(closest[1]))
-        found = _Resent(call.messages, aside=state.aside if state.aside.before else Aside())
+        cached, state, key = session.cached, session.state, request.identity.key
+        closest = cached.closest(request.messages)
+        request.check_messages(len(closest[1]))
+        found = _Resent(request.messages, aside=state.aside if state.aside.before else Aside())
         readable = bool(state.epoch) and not session.store_down
-        if readable and call.identity.session:
+        if readable and request.identity.session:
             with suppress(StoreError):
-                found = await self._compared(call, session, len(closest[1]), found, may_add=may_add)
-        added = len(found.messages) - len(call.messages)
-        closest = memory.closest(found.messages) if added else closest
-        branch, thread = await self._threads.followed(memory, found.messages, closest)
+                found = await self._compared(request, session, len(closest[1]), found, may_add=may_add)
+        added = len(found.messages) - len(request.messages)
+        closest = cached.closest(found.messages) if added else closest
+        branch, thread = await self._threads.followed(cached, found.messages, closest)
         if readable and len(new := thread[len(closest[1]) :]) > 2:
             with suppress(StoreError):
-                await self._threads.catch_up(key, memory, new)
+                await self._threads.catch_up(key, cached, new)
         if added and not state.sliding:
-            _carry_dates(memory, memory.ending_at(state.head) or (), thread[: state.aside.before + state.head.length])
-        system = await self._threads.system(memory, call.system)
+            _carry_dates(cached, cached.ending_at(state.head) or (), thread[: state.aside.before + state.head.length])
+        system = await self._threads.system(cached, request.system)
         if added:
             rule = f"the client keeps only its last messages, so the {added} before them come from the stored thread"
         return Conversation(
@@ -206,50 +214,58 @@ class Conversations:
             trimmed=found.trimmed, sliding=found.sliding, aside=found.aside,
         )  # fmt: skip
 
-    async def _compared(self, call: Call, session: Session, known: int, sent: "_Resent", *, may_add: bool) -> "_Resent":
+    async def _compared(
+        self, request: ClientRequest, session: Session, known: int, sent: "_Resent", *, may_add: bool
+    ) -> "_Resent":
         """Sets a resent history beside the stored thread. `known` of its first messages are in memory already."""
-        memory, state, key, raws = session.memory, session.state, call.identity.key, call.messages
+        cached, state, key, raws = session.cached, session.state, request.identity.key, request.messages
         if not any(raw["role"] == "assistant" for raw in raws):
-            stored = await self._threads.stored(key, memory, state.head)
-            same = call.system == await self._threads.stored_system(memory, state)
+            stored = await self._threads.stored(key, cached, state.head)
+            same = request.system == await self._threads.stored_system(cached, state)
             return _Resent(raws, side_request=is_side_request(stored, raws, same_system=same))
         if len(raws) > state.head.length and known >= state.head.length - 1 and not state.sliding:
             # A history that has grown to twice what it was cut to has lost its start once, and is no moving window.
             return sent if len(raws) < 2 * state.aside.tip.length else _Resent(raws)
-        stored = await self._threads.stored(key, memory, state.head)
+        stored = await self._threads.stored(key, cached, state.head)
         start = moved_to(stored, raws, anywhere=state.sliding) if may_add else None
         if not start:
             keeps_start = start == 0 and not state.sliding
             return _Resent(raws, trimmed=is_trimmed(stored, raws), aside=sent.aside if keeps_start else Aside())
         if not (state.sliding or sent.aside.before) or "write" in self._store.faults:
             return _Resent(raws, trimmed=True, aside=Aside(state.head, before=start))
-        earlier = (await self._threads.stored(key, memory, sent.aside.tip))[: sent.aside.before]
+        earlier = (await self._threads.stored(key, cached, sent.aside.tip))[: sent.aside.before]
         return _Resent([message.raw for message in (*earlier, *stored[:start])] + raws, sliding=True)
 
-    async def _continued(self, call: Call, session: Session, policy: Policy, *, guessing: bool) -> Conversation:
-        call.check_messages()
-        state, memory, fingerprint, key = session.state, session.memory, call.fingerprint, call.identity.key
-        retried = call.is_retry and state.last_request == fingerprint
+    async def _continued(
+        self, request: ClientRequest, session: Session, policy: Policy, *, guessing: bool
+    ) -> Conversation:
+        request.check_messages()
+        state, cached, fingerprint, key = session.state, session.cached, request.fingerprint, request.identity.key
+        retried = request.is_retry and state.last_request == fingerprint
         late = not retried and fingerprint in state.keyed
         head = state.before_head if retried else state.keyed.get(fingerprint, state.head)
-        idle = bool(policy.idle_timeout and head.length and call.at - state.head_at > policy.idle_timeout) and not late
+        idle = (
+            bool(policy.idle_timeout and head.length and request.at - state.head_at > policy.idle_timeout) and not late
+        )
         base = Tip() if idle else head
         aside = state.aside if guessing and not (idle or late or state.aside.before) else Aside()
-        earlier = await self._threads.stored(key, memory, aside.tip)
-        stored = await self._threads.stored(key, memory, base)
+        earlier = await self._threads.stored(key, cached, aside.tip)
+        stored = await self._threads.stored(key, cached, base)
         if guessing:
-            joined = guess(stored, call.messages, aside=earlier, may_edit=aside.edits < _MOST_EDITS)
+            joined = guess(stored, request.messages, aside=earlier, may_edit=aside.edits < _MOST_EDITS)
         else:
-            joined = join(stored, call.messages, preamble=_preamble(stored, memory, len(call.messages)))
-        if retried and aside.edits and not through_last_reply(call.messages):
+            joined = join(stored, request.messages, preamble=_preamble(stored, cached, len(request.messages)))
+        if retried and aside.edits and not through_last_reply(request.messages):
             # Its first attempt was taken for an edit, and has put the thread before it aside already.
-            joined = Joined(call.messages, "it stands alone, as that did")
-        restored = len(joined.messages) > len(call.messages) and bool(earlier) and not through_last_reply(call.messages)
+            joined = Joined(request.messages, "it stands alone, as that did")
+        restored = (
+            len(joined.messages) > len(request.messages) and bool(earlier) and not through_last_reply(request.messages)
+        )
         puts = joined.sets_aside and not retried
-        system = await self._threads.system(memory, call.system or await self._threads.stored_system(memory, state))
-        branch, thread = await self._threads.followed(memory, joined.messages)
+        system = await self._threads.system(cached, request.system or await self._threads.stored_system(cached, state))
+        branch, thread = await self._threads.followed(cached, joined.messages)
         if restored:
-            _carry_dates(memory, stored, whole := thread[: len(thread) - len(call.messages)])
+            _carry_dates(cached, stored, whole := thread[: len(thread) - len(request.messages)])
             base = Tip.of(whole)
         rule = "started afresh after idle_timeout" if idle else joined.rule
         rule = f"a retry, which replaces its first attempt; {rule}" if retried else rule
@@ -269,25 +285,25 @@ class _Resent(Struct, frozen=True):
     aside: Aside = Aside()
 
 
-def _why_client(call: Call, mode: str) -> str:
+def _why_client(request: ClientRequest, mode: str) -> str:
     """Why the client is known to keep its own history; empty if it is not."""
-    if not call.identity.session:
+    if not request.identity.session:
         return "there is no session id"
-    if call.client_marker:
-        return f"{call.client_marker} marks a client that resends its history"
+    if request.client_marker:
+        return f"{request.client_marker} marks a client that resends its history"
     if mode == "client":
-        return "X-Context-History is client" if call.history else "the policy's history is client"
+        return "X-Context-History is client" if request.history else "the policy's history is client"
     return ""
 
 
-def _preamble(stored: Thread, memory: Memory, most: int) -> int:
+def _preamble(stored: Thread, cached: CachedSession, most: int) -> int:
     """How many messages the thread's first request brought before what was new in it. Those have no date."""
-    length = next((message.position for message in stored[:most] if message.id in memory.dates), 0)
+    length = next((message.position for message in stored[:most] if message.id in cached.dates), 0)
     return length if length and stored[length - 1].role == "assistant" else 0
 
 
-def _carry_dates(memory: Memory, before: Thread, after: Thread) -> None:
+def _carry_dates(cached: CachedSession, before: Thread, after: Thread) -> None:
     """Messages get new ids when others are put in front of them."""
     for old, new in zip(reversed(before), reversed(after), strict=False):
-        if old.raw == new.raw and (said_at := memory.dates.get(old.id)):
-            memory.dates.setdefault(new.id, said_at)
+        if old.raw == new.raw and (said_at := cached.dates.get(old.id)):
+            cached.dates.setdefault(new.id, said_at)

@@ -10,13 +10,13 @@ from starlette.requests import Request
 
 from gateway.config.loader import Config
 from gateway.config.validation import unknown
-from gateway.core.api_errors import Refusal, bad_request
+from gateway.core.api_errors import APIError, bad_request
 from gateway.core.bodies import TOO_DEEP, decoded_body, json_object, read_body
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.identity import Identity
 from gateway.core.session_ids import ID_HEADERS, LONGEST_ID, header_id, identity_of, session_in, user_in
 from gateway.sessions.cache import SessionCache
-from gateway.sessions.resent_body import Opening, continued, opening_of
+from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
 from gateway.upstreams.paths import ChatPath
 from policies.dialects.chat import MAX_NESTING, InvalidMessage, check, split_system
 from policies.schema.policy import History
@@ -27,7 +27,7 @@ MOST_MESSAGES = 100_000
 _SAY_ONE_THING = frozenset({*CREDENTIAL_HEADERS, *ID_HEADERS, "x-context-policy", "x-context-history", "content-type"})
 
 
-class Call(Struct, frozen=True):
+class ClientRequest(Struct, frozen=True):
     """One chat request, as the client made it."""
 
     config: Config
@@ -43,7 +43,7 @@ class Call(Struct, frozen=True):
     policy: str | None
     history: History | None
     path: ChatPath = ChatPath()
-    opening: Opening | None = None
+    opening: BodyPrefix | None = None
     at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
 
@@ -87,30 +87,30 @@ def as_received(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: value.encode().decode("latin-1") for name, value in headers.items()}
 
 
-async def read_call(
+async def read_request(
     request: Request,
     headers: dict[str, str],
     tenant: str,
     config: Config,
     prefix: str = "",
     cache: SessionCache | None = None,
-) -> Call:
+) -> ClientRequest:
     server = config.settings.server
     data = await decoded_body(
         await read_body(request, server.max_body, server.upload_timeout), headers, server.max_body
     )
     path = ChatPath(prefix, request.scope["query_string"].decode("latin-1"))
-    return parse_call(data, headers, tenant, config, path, cache)
+    return parse_request(data, headers, tenant, config, path, cache)
 
 
-def parse_call(
+def parse_request(
     data: bytes,
     headers: dict[str, str],
     tenant: str,
     config: Config,
     path: ChatPath | None = None,
     cache: SessionCache | None = None,
-) -> Call:
+) -> ClientRequest:
     started = time.perf_counter()
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
@@ -129,7 +129,7 @@ def parse_call(
         if not identity.user and (user := user_in(body)):
             identity = replace(identity, user=user, user_in_body=True)
     headers["content-type"] = "application/json"
-    return Call(
+    return ClientRequest(
         config,
         headers,
         data,
@@ -151,7 +151,7 @@ def _check_envelope(body: Json) -> None:
     if not isinstance(messages, list) or not messages:
         raise bad_request('"messages" must be a list of at least one message.', "messages")
     if len(messages) > MOST_MESSAGES:
-        raise Refusal(413, "too_many_messages", f"A request may hold at most {MOST_MESSAGES:,} messages.", "messages")
+        raise APIError(413, "too_many_messages", f"A request may hold at most {MOST_MESSAGES:,} messages.", "messages")
     if set(map(type, messages)) != {dict}:
         wrong = next(n for n, message in enumerate(messages) if not isinstance(message, dict))
         raise bad_request(f"messages[{wrong}] must be an object.", f"messages[{wrong}]")
@@ -175,7 +175,7 @@ def _chosen_policy(headers: Mapping[str, str], config: Config) -> str | None:
     if not config.settings.routing.allow_header:
         raise bad_request("This gateway does not take X-Context-Policy (routing.allow_header is false). Leave it out.")
     if name not in config.router.policies:
-        raise Refusal(400, "unknown_policy", f"X-Context-Policy: {unknown('policy', name, config.router.policies)}")
+        raise APIError(400, "unknown_policy", f"X-Context-Policy: {unknown('policy', name, config.router.policies)}")
     return name
 
 

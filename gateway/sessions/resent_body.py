@@ -14,7 +14,7 @@ from policies.text.jsontext import Json
 _WORTH_KEEPING = 16_000
 
 
-class Opening(Struct, frozen=True):
+class BodyPrefix(Struct, frozen=True):
     """A body up to the end of its last message."""
 
     data: memoryview
@@ -25,7 +25,7 @@ class Opening(Struct, frozen=True):
     """At least as many as the body has."""
 
 
-def continued(data: bytes, earlier: Opening) -> tuple[Json, Opening | None] | None:
+def continued(data: bytes, earlier: BodyPrefix) -> tuple[Json, BodyPrefix | None] | None:
     if not data.startswith(earlier.data):
         return None
     # A client cannot guess it, so a second "messages" key cannot pass for the first.
@@ -43,7 +43,7 @@ def continued(data: bytes, earlier: Opening) -> tuple[Json, Opening | None] | No
     return body, opening_of(data, body["messages"], short, values)
 
 
-def opening_of(data: bytes, messages: list[Json], short: bytes | None = None, values: int = 0) -> Opening | None:
+def opening_of(data: bytes, messages: list[Json], short: bytes | None = None, values: int = 0) -> BodyPrefix | None:
     """`short` is `data` with some of its first messages taken out."""
     if len(data) < _WORTH_KEEPING:
         return None
@@ -56,4 +56,4 @@ def opening_of(data: bytes, messages: list[Json], short: bytes | None = None, va
     if short.find(written, start + 1) >= 0:
         return None
     after = len(short) - start - len(written[:-1].rstrip())
-    return Opening(memoryview(data)[: len(data) - after], start + 1, messages, values or values_in(data))
+    return BodyPrefix(memoryview(data)[: len(data) - after], start + 1, messages, values or values_in(data))

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from gateway.store.rows import Row
-from policies.knowledge.search import Found
+from policies.knowledge.search import DocumentSearch
 from policies.retrieval.index import Recall
 from policies.text.bm25 import Singles
 
 _BYTES_AN_ARRAY = 200
 
 
-class Searched(Struct, frozen=True):
-    result: Recall | Found | None
+class CachedSearch(Struct, frozen=True):
+    result: Recall | DocumentSearch | None
     """None if the search failed altogether."""
     notes: tuple[str, ...]
     at: float = 0
@@ -22,10 +22,10 @@ class Searched(Struct, frozen=True):
 
 
 @dataclass(slots=True, eq=False)
-class Remembered:
+class SearchCache:
     vectors: dict[str, dict[str, Singles]] = field(default_factory=dict)
     """By embedding space and message id, a row for each of the message's passages."""
-    turns: dict[tuple[str, str], Searched] = field(default_factory=dict)
+    turns: dict[tuple[str, str], CachedSearch] = field(default_factory=dict)
     """What the latest turns found, by the id of their question and the settings of the search."""
     calls: list[Row] = field(default_factory=list)
     """For `model_calls`, until a turn is stored."""

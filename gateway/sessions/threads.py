@@ -1,7 +1,7 @@
 """Gets a session's threads and system prompt, from the worker's memory where it can and from the store where not."""
 
 from gateway.core.tasks import computed
-from gateway.sessions.cache import Branch, Memory
+from gateway.sessions.cache import Branch, CachedSession
 from gateway.store.database import StoreError
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
@@ -17,58 +17,58 @@ class Threads:
     def __init__(self, store: Store, count: Count) -> None:
         self._store, self._count = store, count
 
-    async def stored(self, key: str, memory: Memory, tip: Tip) -> Thread:
+    async def stored(self, key: str, cached: CachedSession, tip: Tip) -> Thread:
         if not tip.length:
             return ()
-        if cached := memory.ending_at(tip):
-            return cached
+        if held := cached.ending_at(tip):
+            return held
         # Another replica has usually added only a turn or two to what this one holds.
-        known = memory.branches[0].thread[: tip.length - 1][:-2] if memory.branches else ()
+        known = cached.branches[0].thread[: tip.length - 1][:-2] if cached.branches else ()
         nodes = await self._store.reader.thread(key, tip.form, len(known))
         if known and nodes and nodes[0].parent != known[-1].form:
             known, nodes = (), await self._store.reader.thread(key, tip.form)
         if len(known) + len(nodes) != tip.length:
             raise StoreError("the session was deleted while it was being read")
-        memory.stored.update(node.form for node in nodes)
-        memory.dates.update((node.id, node.said_at) for node in nodes if node.said_at)
-        return (await self.followed(memory, [*(message.raw for message in known), *(node.raw for node in nodes)]))[1]
+        cached.stored.update(node.form for node in nodes)
+        cached.dates.update((node.id, node.said_at) for node in nodes if node.said_at)
+        return (await self.followed(cached, [*(message.raw for message in known), *(node.raw for node in nodes)]))[1]
 
     async def followed(
-        self, memory: Memory, raws: list[Json], closest: tuple[Branch | None, Thread] | None = None
+        self, cached: CachedSession, raws: list[Json], closest: tuple[Branch | None, Thread] | None = None
     ) -> tuple[Branch, Thread]:
         """The thread of these messages, and the branch that now holds it."""
-        branch, known = closest or memory.closest(raws)
+        branch, known = closest or cached.closest(raws)
         thread = await self._extended(known, raws[len(known) :])
         lightened = (
-            other.lightened for other in memory.branches if known and other.lightened and other.thread[0] is known[0]
+            other.lightened for other in cached.branches if known and other.lightened and other.thread[0] is known[0]
         )
         branch = branch or Branch(HistoryIndex(self._count), lightened=max(lightened, default=0))
         branch.lightened = min(branch.lightened, len(known))
         branch.thread, branch.raws = thread, raws
-        memory.use(branch)
+        cached.use(branch)
         return branch, thread
 
-    async def catch_up(self, key: str, memory: Memory, new: Thread) -> None:
+    async def catch_up(self, key: str, cached: CachedSession, new: Thread) -> None:
         """Learns which of these messages other replicas, or this one before a restart, have stored, and when."""
         for form, id, said_at in await self._store.reader.known_messages(key, new):
-            memory.stored.add(form)
+            cached.stored.add(form)
             if said_at:
-                memory.dates[id] = min(said_at, memory.dates.get(id, said_at))
-        for branch in memory.branches:
+                cached.dates[id] = min(said_at, cached.dates.get(id, said_at))
+        for branch in cached.branches:
             branch.found = {shape: (-1, value) for shape, (_, value) in branch.found.items()}
 
-    async def stored_system(self, memory: Memory, state: SessionState) -> list[Json]:
+    async def stored_system(self, cached: CachedSession, state: SessionState) -> list[Json]:
         if state.system is None:
             return []
-        if state.system == memory.system_id:
-            return [message.raw for message in memory.system]
+        if state.system == cached.system_id:
+            return [message.raw for message in cached.system]
         return await self._store.reader.prompt(state.system)
 
-    async def system(self, memory: Memory, raws: list[Json]) -> Thread:
-        if raws == [message.raw for message in memory.system]:
-            return memory.system
+    async def system(self, cached: CachedSession, raws: list[Json]) -> Thread:
+        if raws == [message.raw for message in cached.system]:
+            return cached.system
         system = await self._extended((), raws)
-        memory.system, memory.system_id = system, None
+        cached.system, cached.system_id = system, None
         return system
 
     async def _extended(self, known: Thread, new: list[Json]) -> list[Message]:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
-from gateway.sessions.request import Call
+from gateway.sessions.request import ClientRequest
 from gateway.store.database import StoreError
 from gateway.store.store import Store
 from policies.dialects.chat import calls_of, media_of, text_of
@@ -24,47 +24,51 @@ _DISTINCT = 4
 """With fewer messages than this in common, two requests are more likely two chats than one that was edited."""
 
 
-class Unnamed:
+class UnnamedChats:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._taken: set[str] = set()
         """The chats that a request is continuing now. Two that are the same so far must not be given the same one."""
 
     @asynccontextmanager
-    async def named(self, call: Call) -> AsyncIterator[Call]:
-        if call.identity.session:
-            yield call
+    async def named(self, request: ClientRequest) -> AsyncIterator[ClientRequest]:
+        if request.identity.session:
+            yield request
             return
-        name = await self._name(call)
+        name = await self._name(request)
         self._taken.add(name)
         try:
-            yield replace(call, identity=replace(call.identity, opening=name))
+            yield replace(request, identity=replace(request.identity, opening=name))
         finally:
             self._taken.discard(name)
 
-    async def _name(self, call: Call) -> str:
-        replies = (n for n in range(len(call.messages) - 2, -1, -1) if call.messages[n].get("role") == "assistant")
-        call.check_messages(0, _ENDS)
-        call.check_messages(max(next(replies, 0) - _ENDS, 0))
-        if not (opening := through_last_reply(call.messages)):
+    async def _name(self, request: ClientRequest) -> str:
+        replies = (
+            n for n in range(len(request.messages) - 2, -1, -1) if request.messages[n].get("role") == "assistant"
+        )
+        request.check_messages(0, _ENDS)
+        request.check_messages(max(next(replies, 0) - _ENDS, 0))
+        if not (opening := through_last_reply(request.messages)):
             return secrets.token_hex(12)
         is_distinct = len(opening) >= 2 * _DISTINCT
         try:
-            for link in (_link(call, opening), _link(call, opening[:-1], "tidied")):
+            for link in (_link(request, opening), _link(request, opening[:-1], "tidied")):
                 for name in await self._store.linked(link):
                     if is_distinct or name not in self._taken:
                         return name
         except StoreError:
-            return call.identity.opening
+            return request.identity.opening
         return secrets.token_hex(12)
 
 
-def links_to(call: Call, reply: Message) -> list[str]:
+def links_to(request: ClientRequest, reply: Message) -> list[str]:
     """What the chat's next request may begin with: this turn, perhaps with its reply tidied, or the turn before."""
-    before = through_last_reply(call.messages)
-    asked = call.messages[:-1] if call.messages and call.messages[-1]["role"] == "assistant" else call.messages
-    links = [_link(call, [*asked, reply.raw]), _link(call, asked, "tidied")]
-    return [*links, _link(call, before) if len(before) >= _DISTINCT else ""]
+    before = through_last_reply(request.messages)
+    asked = (
+        request.messages[:-1] if request.messages and request.messages[-1]["role"] == "assistant" else request.messages
+    )
+    links = [_link(request, [*asked, reply.raw]), _link(request, asked, "tidied")]
+    return [*links, _link(request, before) if len(before) >= _DISTINCT else ""]
 
 
 def title_of(thread: Thread) -> str:
@@ -72,8 +76,8 @@ def title_of(thread: Thread) -> str:
     return " ".join(" / ".join(said).split())[:_TITLE]
 
 
-def _link(call: Call, raws: Sequence[Json], kind: str = "") -> str:
-    who = call.identity
+def _link(request: ClientRequest, raws: Sequence[Json], kind: str = "") -> str:
+    who = request.identity
     ends = (*raws[:_ENDS], *raws[_ENDS:][-_ENDS:])
     return digest(who.tenant, who.user, who.agent, kind, str(len(raws)), *map(_meaning, ends))
 

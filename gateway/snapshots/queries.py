@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Select, func, select
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.store.database import Database
 from gateway.store.tables import sessions, snapshots
 from policies.schema import units
@@ -18,11 +18,11 @@ _NO_SWITCH = ("fallback", "side_request")
 _REFERENCES = ("system", "tools", "leaf", "reply", "detail")
 
 
-class NotFound(Failure):
+class NotFound(OperatorError):
     """Says what was looked for, and how to find it."""
 
 
-class Which(Struct, frozen=True):
+class SessionFilter(Struct, frozen=True):
     """Narrows sessions. `session` is a session id, or the key of one in the store."""
 
     session: str | None = None
@@ -45,7 +45,7 @@ def period_start(since: str) -> float:
     with suppress(ValueError):
         if length := units.seconds(since):
             return max(0, time.time() - length)
-    raise Failure(f'"{since[:40]}" is not a length of time, such as 30m, 24h or 7d, or "all".')
+    raise OperatorError(f'"{since[:40]}" is not a length of time, such as 30m, 24h or 7d, or "all".')
 
 
 def snapshot_query() -> Select[*tuple[Any, ...]]:
@@ -54,7 +54,7 @@ def snapshot_query() -> Select[*tuple[Any, ...]]:
 
 async def recent_snapshots(
     database: Database,
-    which: Which,
+    which: SessionFilter,
     limit: int,
     *,
     after: int = 0,
@@ -71,7 +71,13 @@ async def recent_snapshots(
 
 
 async def sampled_snapshots(
-    database: Database, which: Which, size: int, *, policy: str | None = None, failed: bool = False, start: float = 0
+    database: Database,
+    which: SessionFilter,
+    size: int,
+    *,
+    policy: str | None = None,
+    failed: bool = False,
+    start: float = 0,
 ) -> list[Json]:
     """Whole rows of answered requests, or of failed ones, each as likely as any other. Oldest first."""
     outcome = snapshots.c.outcome != "ok" if failed else snapshots.c.outcome == "ok"
@@ -96,20 +102,20 @@ async def find_snapshot(database: Database, id: str | None) -> Json:
     return rows[0]._asdict()
 
 
-async def newest_snapshot(database: Database, which: Which) -> Json:
+async def newest_snapshot(database: Database, which: SessionFilter) -> Json:
     query = snapshot_query().where(*which.conditions()).order_by(snapshots.c.seq.desc()).limit(1)
     if not (rows := await database.rows(query)):
         raise NotFound(f"No such requests in {database.name}. `ctxmode sessions` lists the sessions.")
     return rows[0]._asdict()
 
 
-async def recent_sessions(database: Database, which: Which, limit: int) -> list[Json]:
+async def recent_sessions(database: Database, which: SessionFilter, limit: int) -> list[Json]:
     """Newest first."""
     query = select(sessions).where(*which.conditions()).order_by(sessions.c.updated_at.desc()).limit(limit)
     return [session_overview(row._asdict()) for row in await database.rows(query)]
 
 
-async def one_session(database: Database, which: Which) -> Json:
+async def one_session(database: Database, which: SessionFilter) -> Json:
     found = await recent_sessions(database, which, 6)
     if not found:
         raise NotFound(f'No session "{which.session}" in {database.name}. `ctxmode sessions` lists them.')

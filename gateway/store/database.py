@@ -14,7 +14,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError, DisconnectionError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 
 _BUSY_SECONDS = 30
 _CONNECT_SECONDS = 5
@@ -25,7 +25,7 @@ _ABANDONED_SECONDS = 20
 SILENT = "it does not answer"
 
 
-class StoreError(Failure):
+class StoreError(OperatorError):
     """Says what is wrong, and never quotes a row or a password."""
 
 

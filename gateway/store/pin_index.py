@@ -14,7 +14,7 @@ _READ_ALL_EVERY = 600
 """Seconds. Pins that were removed elsewhere, or imported with their old dates, are noticed only then."""
 
 
-class Pinned:
+class PinIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._ids: dict[str, set[str]] = {}

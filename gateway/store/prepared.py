@@ -17,7 +17,7 @@ from gateway.store.rows import Row
 _ROWS_A_STATEMENT = 100
 
 
-class Change:
+class PreparedWrite:
     """For use in a transaction that has begun. Every row, of every call, must have the same keys."""
 
     def __init__(self, statement: Insert | Update) -> None:

@@ -14,7 +14,7 @@ from gateway.core.identity import Identity
 from gateway.store import tables
 from gateway.store.batcher import Batcher
 from gateway.store.database import SILENT, Database, StoreError
-from gateway.store.pin_index import Pinned
+from gateway.store.pin_index import PinIndex
 from gateway.store.reader import Reader
 from gateway.store.state import SessionState
 from gateway.store.upgrade import upgrade
@@ -37,7 +37,7 @@ class Store:
         self.tenant_secret, self.admin_token = stored_secrets["tenant"].encode(), stored_secrets["admin"]
         self.faults: dict[str, str] = {}
         """Why `read` or `write` last failed, until one works again."""
-        self.pinned = Pinned(database)
+        self.pinned = PinIndex(database)
         self._reads = Batcher(self.reader.sessions, _PATIENCE["read"], most=200)
         self._writes = Batcher(Writer(database).commit, _PATIENCE["write"])
 

@@ -13,7 +13,7 @@ from gateway.core.identity import Identity
 from gateway.store import tables
 from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
-from gateway.store.prepared import ByKeys, Change
+from gateway.store.prepared import ByKeys, PreparedWrite
 from gateway.store.queries import snapshots_among
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
@@ -47,7 +47,7 @@ class Writer:
             deletions.c.key.in_(bindparam("keys", expanding=True))
         )
         self._create = database.insert(_sessions).on_conflict_do_nothing()
-        self._update = Change(_sessions.update().where(_sessions.c.key == bindparam("the_key")))
+        self._update = PreparedWrite(_sessions.update().where(_sessions.c.key == bindparam("the_key")))
         inserts: dict[str, Insert] = {
             "prompts": database.insert(tables.prompts).on_conflict_do_nothing(),
             "texts": database.insert(tables.texts).on_conflict_do_nothing(),
@@ -58,7 +58,7 @@ class Writer:
             "links": database.upsert(tables.links),
             "profiles": database.upsert(tables.profiles),
         }
-        self._inserts = {table: Change(statement.inline()) for table, statement in inserts.items()}
+        self._inserts = {table: PreparedWrite(statement.inline()) for table, statement in inserts.items()}
 
     async def commit(self, writes: list[Write]) -> Sequence[SessionState | Exception | None]:
         """Each write's session as it left it, or None where the session, or what the write builds on, is gone."""
@@ -80,7 +80,7 @@ class Writer:
         void = await self._overtaken(connection, writes)
         if new := {keys[n]: write for n, write in enumerate(writes) if not write.epoch and n not in void}:
             await connection.execute(self._create, [_new_session(new[key]) for key in sorted(new)])
-        # On PostgreSQL this also begins the transaction, which a `Change` would not.
+        # On PostgreSQL this also begins the transaction, which a `PreparedWrite` would not.
         found = await self._lock.run(connection, list(set(keys)))
         states = {key: decoded(state, SessionState) for key, _, _, state in found}
         updates = {key: {"requests": requests, "updated_at": at} for key, requests, at, _ in found}

@@ -95,7 +95,7 @@ class Limits:
         if overflow.measured and not media:
             if estimate >= _SMALLEST_SAMPLE:
                 self._calibrate(model, who, _Calibration(_bounded(overflow.measured / estimate), used.drops_reasoning))
-        elif overflow.limit in (None, used.window):
+        elif overflow.limit in (None, used.context_window):
             # All that is known is that this was too much.
             self._guesses[who.key, model] = max(_LEAST_GUESS, int(estimate * used.ratio))
 

@@ -18,7 +18,7 @@ _ROOM_TO_THINK = 4000
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class OwnChat:
     messages: list[Json]
     reply_tokens: int
     extra: Mapping[str, Any] = field(default_factory=dict)
@@ -26,13 +26,13 @@ class Question:
     """What the model's window has left beside the messages and the reply, if that is known."""
 
 
-class Asker:
+class OwnChats:
     def __init__(self, upstreams: Upstreams) -> None:
         self._upstreams = upstreams
         self._limit_names: LRUCache[tuple[str | None, str], str] = LRUCache(1000)
 
     async def ask(
-        self, target: Target, question: Question, path: ChatPath, headers: Mapping[str, str], timeout: float
+        self, target: Target, question: OwnChat, path: ChatPath, headers: Mapping[str, str], timeout: float
     ) -> Any:
         """Raises `CallFailed`. A model that refuses one name for the output limit is asked with the other."""
         model, listing = (target.base_url, target.name), listing_for(target)

@@ -8,7 +8,7 @@ from typing import Any
 
 from cachetools import TLRUCache
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.upstreams.litellm.upstream import LiteLLM
 from gateway.upstreams.relay import Relay
 from gateway.upstreams.reply import Outgoing, Reply
@@ -38,7 +38,7 @@ class Upstreams:
         await self._litellm.close()
 
     def open(self, target: Target, outgoing: Outgoing) -> AbstractAsyncContextManager[Reply]:
-        """Raises a 502 or 504 `Refusal`, on entry or while the reply is read."""
+        """Raises a 502 or 504 `APIError`, on entry or while the reply is read."""
         return (self._litellm if target.settings.litellm else self._relay).open(target, outgoing)
 
     async def call(
@@ -54,7 +54,7 @@ class Upstreams:
                 data = await reply.read()
         except TimeoutError:
             raise CallFailed(f"no reply within {timeout:g} s", timed_out=True) from None
-        except Refusal as refusal:
+        except APIError as refusal:
             raise CallFailed(refusal.message) from None
         if reply.status != 200:
             raise CallFailed(f"the upstream answered {reply.status}", reply.status, data)

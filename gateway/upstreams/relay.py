@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.config.live import is_loopback
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.upstreams.headers import HOP_BY_HOP, headers_for
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
@@ -49,7 +49,7 @@ class Relay:
                 headers = [pair for pair in named if _is_passed_back(pair[0])]
                 yield Reply(response.status, headers, response.content.iter_any())
         except aiohttp.SocketTimeoutError:
-            raise Refusal(504, "upstream_timeout", f"The upstream was silent for {target.timeout:g} s.") from None
+            raise APIError(504, "upstream_timeout", f"The upstream was silent for {target.timeout:g} s.") from None
         except aiohttp.ClientError as error:
             raise _unreachable(target, error) from None
 
@@ -63,13 +63,13 @@ def _payload(body: bytes) -> bytes | io.BytesIO | None:
     return io.BytesIO(body) if len(body) >= 2**20 else body or None
 
 
-def _unreachable(target: Target, error: aiohttp.ClientError) -> Refusal:
+def _unreachable(target: Target, error: aiohttp.ClientError) -> APIError:
     place = URL(str(target.base_url)).origin()
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         cause = "certificate or TLS error" if isinstance(error, aiohttp.ClientSSLError) else "no connection"
         message = f"The upstream at {place} cannot be reached ({cause}). Check that it is running, and its base_url."
-        return Refusal(502, "upstream_unreachable", message)
-    return Refusal(502, "upstream_broke", f"The upstream at {place} broke off its reply ({type(error).__name__}).")
+        return APIError(502, "upstream_unreachable", message)
+    return APIError(502, "upstream_broke", f"The upstream at {place} broke off its reply ({type(error).__name__}).")
 
 
 @lru_cache(maxsize=256)

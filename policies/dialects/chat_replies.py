@@ -42,7 +42,7 @@ class _Pieces(list[str]):
 
 
 @dataclass(slots=True)
-class Observer:
+class ReplyReader:
     expected: int = 1
     """How many choices were asked for."""
     usage: Usage = field(default_factory=Usage)
@@ -60,11 +60,11 @@ class Observer:
     _unread: list[bytes] = field(default_factory=list)
 
     @classmethod
-    def of(cls, answer: Any) -> "Observer":
+    def of(cls, answer: Any) -> "ReplyReader":
         """For the reply to one of the gateway's own calls, which has been parsed."""
-        observer = cls(done=True)
-        observer._take(_mapping(answer), "message")
-        return observer
+        reader = cls(done=True)
+        reader._take(_mapping(answer), "message")
+        return reader
 
     @property
     def complete(self) -> bool:

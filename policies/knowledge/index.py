@@ -16,7 +16,7 @@ from policies.text.bm25 import Bm25, Ints
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
-class Shelf(Struct, frozen=True, eq=False):
+class CollectionIndex(Struct, frozen=True, eq=False):
     documents: Sequence[Document] = ()
     index: Bm25 = field(default_factory=Bm25)
     starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
@@ -32,7 +32,7 @@ class Shelf(Struct, frozen=True, eq=False):
         n = int(self.starts.searchsorted(passage, "right")) - 1
         return self.documents[n], passage - int(self.starts[n])
 
-    def carried(self, rows: Array, to: "Shelf", into: Array) -> Array:
+    def carried(self, rows: Array, to: "CollectionIndex", into: Array) -> Array:
         """Copies what is known of this shelf's passages to the places that they have on another."""
         starts = dict(zip(self.documents, self.starts.tolist(), strict=False))
         for document, start in zip(to.documents, to.starts.tolist(), strict=False):
@@ -44,7 +44,7 @@ class Shelf(Struct, frozen=True, eq=False):
 class Shelving:
     """Makes the next shelf, a batch of documents at a time. The work on those that stay is only to renumber them."""
 
-    def __init__(self, shelf: Shelf, leaving: Container[str]) -> None:
+    def __init__(self, shelf: CollectionIndex, leaving: Container[str]) -> None:
         stay = np.array([document.name not in leaving for document in shelf.documents], np.bool_)
         self._documents = [document for document in shelf.documents if document.name not in leaving]
         self._index = shelf.index.keeping(stay.repeat(np.diff(shelf.starts)))
@@ -66,6 +66,6 @@ class Shelving:
             lengths = np.bincount(passages, count, len(size)).astype(np.int32)
             self._index.extend(np.concatenate(keys), passages, count, lengths)
 
-    def shelf(self) -> Shelf:
+    def shelf(self) -> CollectionIndex:
         starts, named = np.cumsum([0, *map(len, self._documents)]), {d.name: d for d in self._documents}
-        return Shelf(self._documents, self._index, starts, self._scripts, named)
+        return CollectionIndex(self._documents, self._index, starts, self._scripts, named)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from policies.knowledge.document import Document
-from policies.knowledge.index import Shelf
+from policies.knowledge.index import CollectionIndex
 from policies.knowledge.scripts import script_of, scripts_in
 from policies.retrieval.query import Query
 from policies.text.bm25 import Floats, Singles, best, rarity_of
@@ -27,7 +27,7 @@ _LEAST_RARITY = 0.3
 _NEIGHBOUR = 0.15
 
 
-class Hit(NamedTuple):
+class DocumentHit(NamedTuple):
     collection: str
     document: Document
     passage: int
@@ -35,8 +35,8 @@ class Hit(NamedTuple):
     """About 1 for each term of the query that is found here and nowhere else."""
 
 
-class Found(Struct, frozen=True):
-    hits: Sequence[Hit] = ()
+class DocumentSearch(Struct, frozen=True):
+    hits: Sequence[DocumentHit] = ()
     """The candidates, best first."""
     relevant: int = 0
     """How many of the first are worth sending."""
@@ -49,17 +49,17 @@ class Found(Struct, frozen=True):
 
 
 def find(
-    shelves: Mapping[str, Shelf],
+    shelves: Mapping[str, CollectionIndex],
     query: Query,
     similarities: Singles | None = None,
     least: float = 0,
     limit: int = CANDIDATES,
-) -> Found:
+) -> DocumentSearch:
     """`similarities` has the query's to each passage, shelf after shelf, and `least` is the lowest that is a match."""
     if not query.weights:
-        return Found(note="the turn has no subject to search for")
+        return DocumentSearch(note="the turn has no subject to search for")
     if not any(map(len, shelves.values())):
-        return Found(unanswered=query.asks, note="there are no documents to search")
+        return DocumentSearch(unanswered=query.asks, note="there are no documents to search")
     scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
     foreign = [script for script in scripts_in(query.text) if script not in scripts]
     scores, matched = _by_words(list(shelves.values()), query, foreign)
@@ -76,10 +76,10 @@ def find(
     elif not matched:
         closest = np.nan_to_num(similarities).max()
         note += f"; the closest in meaning has a similarity of {closest:.2f}, and `min_similarity` is {least:g}"
-    return Found(hits, relevant, not relevant and query.asks, note, query.weights)
+    return DocumentSearch(hits, relevant, not relevant and query.asks, note, query.weights)
 
 
-def _by_words(shelves: list[Shelf], query: Query, foreign: list[str]) -> tuple[Floats, bool]:
+def _by_words(shelves: list[CollectionIndex], query: Query, foreign: list[str]) -> tuple[Floats, bool]:
     """Each passage's score, and whether the best is a match. Rarity is over all the shelves."""
     matches = [shelf.index.match(query.weights) for shelf in shelves]
     size = sum(match.size for match in matches)
@@ -109,7 +109,7 @@ def _is_match(held: list[str], covered: float, score: float) -> bool:
     return names_a_code or covered >= _LEAST_COVERED or score >= _ENOUGH
 
 
-def _with_neighbours(own: Floats, shelf: Shelf) -> Floats:
+def _with_neighbours(own: Floats, shelf: CollectionIndex) -> Floats:
     """A passage that matches gains from the better of the two beside it, which may name what it calls "it"."""
     if not len(own):
         return own
@@ -119,11 +119,11 @@ def _with_neighbours(own: Floats, shelf: Shelf) -> Floats:
     return scores
 
 
-def _hits(shelves: Mapping[str, Shelf], scores: Floats, limit: int) -> list[Hit]:
+def _hits(shelves: Mapping[str, CollectionIndex], scores: Floats, limit: int) -> list[DocumentHit]:
     hits, start = [], 0
     for name, shelf in shelves.items():
         own, start = scores[start : start + len(shelf)], start + len(shelf)
-        hits += [Hit(name, *shelf.place(n), round(float(own[n]), 6)) for n in best(own, limit).tolist()]
+        hits += [DocumentHit(name, *shelf.place(n), round(float(own[n]), 6)) for n in best(own, limit).tolist()]
     # Replicas have loaded the documents in different orders, so that must not settle a tie.
     return sorted(hits, key=lambda hit: (-hit.score, hit.collection, hit.document.name, hit.passage))[:limit]
 

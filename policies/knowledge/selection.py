@@ -7,7 +7,7 @@ from itertools import groupby
 from policies.candidates import Block, Item, frame_tokens, heading_line, quote
 from policies.knowledge.chunks import units
 from policies.knowledge.document import TOKENS, Document
-from policies.knowledge.search import Found, Hit
+from policies.knowledge.search import DocumentHit, DocumentSearch
 from policies.text.terms import terms
 from policies.text.tokens import Count, clip
 
@@ -18,7 +18,7 @@ Section = tuple[str, str, int]
 
 
 class Chooser:
-    def __init__(self, found: Found, most: int | None, count: Count) -> None:
+    def __init__(self, found: DocumentSearch, most: int | None, count: Count) -> None:
         # The planner asks with several rooms, and mostly about the same texts.
         self._found, self._count = found, cache(count)
         self._frame = frame_tokens(Block.DOCUMENTS, count)
@@ -29,10 +29,10 @@ class Chooser:
     def within(self, room: int) -> tuple[list[Item], list[Item]]:
         """What to send, and the other candidates."""
         room -= self._frame
-        taken: dict[Section, list[Hit]] = {}
+        taken: dict[Section, list[DocumentHit]] = {}
         items: dict[Section, list[Item]] = {}
 
-        def take(section: Section, passages: list[Hit]) -> None:
+        def take(section: Section, passages: list[DocumentHit]) -> None:
             nonlocal room
             rank = list(items).index(section) if section in items else len(items)
             joined = list(self._joined(passages, rank))
@@ -60,7 +60,7 @@ class Chooser:
         sent = {(hit.document, hit.passage) for passages in taken.values() for hit in passages}
         return [item for joined in items.values() for item in joined], self._others(sent)
 
-    def _joined(self, passages: list[Hit], rank: int) -> Iterator[Item]:
+    def _joined(self, passages: list[DocumentHit], rank: int) -> Iterator[Item]:
         """An item for each run of passages that follow one another on a page."""
         document, label = passages[0].document, ""
         ordered = enumerate(sorted(passages, key=lambda hit: hit.passage))
@@ -75,7 +75,7 @@ class Chooser:
             score = max(hit.score for hit in hits)
             yield Item(Block.DOCUMENTS, text, tokens, (rank, start), label, label, score=score)
 
-    def _shortened(self, hit: Hit, room: int) -> list[Item]:
+    def _shortened(self, hit: DocumentHit, room: int) -> list[Item]:
         """The sentences around the one that matches best, under the file's name alone if the headings are too long."""
         origin = label = self._label(hit)
         if room - self._heading_cost(label) < 3 * _LEAST_TEXT:
@@ -95,11 +95,11 @@ class Chooser:
     def _others(self, sent: set[tuple[Document, int]]) -> list[Item]:
         return [item for place, item in self._candidates.items() if place not in sent]
 
-    def _candidate(self, hit: Hit) -> Item:
+    def _candidate(self, hit: DocumentHit) -> Item:
         start, end, _, _, tokens = hit.document.passage(hit.passage)
         return Item(Block.DOCUMENTS, hit.document.text[start:end], tokens, origin=self._label(hit), score=hit.score)
 
-    def _label(self, hit: Hit, *, own_page: bool = False) -> str:
+    def _label(self, hit: DocumentHit, *, own_page: bool = False) -> str:
         return f"{hit.collection}: " * self._several + hit.document.source(hit.passage, own_page=own_page)
 
     def _heading_cost(self, label: str) -> int:
@@ -109,13 +109,13 @@ class Chooser:
         return sum(item.tokens for item in items) + sum(map(self._heading_cost, {item.heading for item in items}))
 
 
-def _section(hit: Hit) -> Section:
+def _section(hit: DocumentHit) -> Section:
     return hit.collection, hit.document.name, hit.document.passage(hit.passage).section
 
 
-def _distinct(hits: Sequence[Hit]) -> list[Hit]:
+def _distinct(hits: Sequence[DocumentHit]) -> list[DocumentHit]:
     """Copies of a file must not fill the room. The same words under other headings are about something else."""
-    first: dict[str, Hit] = {}
+    first: dict[str, DocumentHit] = {}
     for hit in hits:
         first.setdefault(hit.document.with_headings(hit.passage), hit)
     return list(first.values())

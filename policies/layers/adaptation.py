@@ -10,7 +10,7 @@ from policies.text.tokens import Count, patch_surcharge
 from policies.thread.messages import Message
 
 if TYPE_CHECKING:
-    from policies.layers.plan_input import Situation
+    from policies.layers.plan_input import PlanInput
 
 
 class Shown(Struct, frozen=True):
@@ -39,9 +39,9 @@ class Adaptation(Struct, frozen=True):
         return bool(self.media_from or self.reasoning_from or self.drops_reasoning or self.patches)
 
 
-def adapted(situation: "Situation", message: Message, form: Shown) -> Shown:
+def adapted(inputs: "PlanInput", message: Message, form: Shown) -> Shown:
     """`form` itself if this model takes and counts it as it is."""
-    how, count = situation.adaptation, situation.count
+    how, count = inputs.adaptation, inputs.count
     if message.has_media and message.position < how.media_from and isinstance(form.raw.get("content"), list):
         form = _changed(form, without_media(form.raw), "the provider would not take its media", count)
     elif message.has_media and how.patches and media_of(form.raw):
@@ -54,7 +54,7 @@ def adapted(situation: "Situation", message: Message, form: Shown) -> Shown:
             ("foreign", how.needs_reasoning_key, form.tokens, form.reason),
             lambda: _changed(form, raw, "its reasoning was another provider's", count),
         )
-    if how.drops_reasoning and form.raw is message.raw and message.position < situation.thread[-1].asked:
+    if how.drops_reasoning and form.raw is message.raw and message.position < inputs.thread[-1].asked:
         return Shown(form.raw, form.tokens - thought(message, count))
     return form
 

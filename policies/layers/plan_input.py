@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from policies.candidates import Pin
-from policies.knowledge.search import Found
+from policies.knowledge.search import DocumentSearch
 from policies.layers.adaptation import Adaptation
 from policies.retrieval.index import Recall
 from policies.schema.policy import Policy
@@ -14,7 +14,7 @@ from policies.thread.checkpoint import Checkpoint, Entry, Summary
 from policies.thread.messages import Thread
 
 
-class Situation(Struct, frozen=True):
+class PlanInput(Struct, frozen=True):
     policy: Policy
     budget: int
     """For the whole payload, in tokens as `count` gives them."""
@@ -36,7 +36,7 @@ class Situation(Struct, frozen=True):
     """What this user's, or project's, conversations have left in the profile, oldest first."""
     recall: Recall | None = None
     """The search of the messages before the newest turn."""
-    documents: Found = Found()
+    documents: DocumentSearch = DocumentSearch()
     """The search of the policy's collections."""
     repeated: bool = False
     """The user is asking an earlier question again."""

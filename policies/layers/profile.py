@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from policies.candidates import Block, Item, Offer
-from policies.layers.plan_input import Situation
+from policies.candidates import Block, Candidates, Item
+from policies.layers.plan_input import PlanInput
 from policies.layers.transcript import shown_whole
 from policies.layers.window import kept_before
 from policies.schema.summary import ProfileSettings
@@ -44,22 +44,22 @@ def current(entries: Iterable[Entry]) -> list[Entry]:
     return distinct(holding)
 
 
-def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
+def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     """Leaves out what the thread itself shows, so that what it adds to the profile does not change its own prefix."""
-    if (settings := situation.policy.profile) is None:
-        return Offer()
-    thread, summarised = situation.thread, set(map(wording, checkpoint.entries))
-    whole = kept_before(situation, checkpoint.cut) | shown_whole(situation, checkpoint)
+    if (settings := inputs.policy.profile) is None:
+        return Candidates()
+    thread, summarised = inputs.thread, set(map(wording, checkpoint.entries))
+    whole = kept_before(inputs, checkpoint.cut) | shown_whole(inputs, checkpoint)
 
     def is_shown(entry: Entry) -> bool:
         sent = entry.position >= checkpoint.cut or entry.position in whole
         return not entry.removes and ((sent and said_in(thread, entry)) or wording(entry) in summarised)
 
-    entries = current(entry for entry in situation.profile if not is_shown(entry))
+    entries = current(entry for entry in inputs.profile if not is_shown(entry))
     age = {(entry.origin, entry.text): n for n, entry in enumerate(entries)}
-    unstruck = [entry for entry in entries if not is_struck(entry, thread, situation.struck)]
-    best = fitting(ranked(unstruck, settings), settings.max_tokens, lambda entry: priced(entry, situation.count))
-    return Offer(
+    unstruck = [entry for entry in entries if not is_struck(entry, thread, inputs.struck)]
+    best = fitting(ranked(unstruck, settings), settings.max_tokens, lambda entry: priced(entry, inputs.count))
+    return Candidates(
         [Item(Block.PROFILE, line(e), e.tokens, (age[e.origin, e.text],), "", e.origin, None, e.weight) for e in best]
     )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from policies.candidates import Block, Item, day, frame_tokens, quote
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.retrieval.index import Hit
 from policies.text.passages import Span
 from policies.text.tokens import clip
@@ -23,9 +23,9 @@ _MOST_MISSES = 8
 
 
 class Quotations:
-    def __init__(self, situation: Situation, room: int, most: int | None) -> None:
-        self._situation, self._room = situation, room
-        self._left = room - frame_tokens(Block.RECALLED, situation.count)
+    def __init__(self, inputs: PlanInput, room: int, most: int | None) -> None:
+        self._situation, self._room = inputs, room
+        self._left = room - frame_tokens(Block.RECALLED, inputs.count)
         self._most = most or max(1, room // _USUAL_PASSAGE)
         self._items: dict[int, Item] = {}
         self._spans: dict[int, list[Span]] = {}
@@ -82,18 +82,18 @@ class Quotations:
 
     def _extend(self, message: Message, span: Span, score: float, tokens: int | None = None) -> bool:
         """`tokens` is what the span costs as an item on its own, if that is known."""
-        situation, old = self._situation, self._items.get(message.position)
+        inputs, old = self._situation, self._items.get(message.position)
         spans = [*self._spans.get(message.position, ()), span]
         text = excerpt(message, spans)
         if old and tokens is not None:
             # Each passage was counted with a label and gap marks of its own, which is more than joining them takes.
             tokens += old.tokens
         elif tokens is None:
-            tokens = situation.count(text + "\n")
+            tokens = inputs.count(text + "\n")
         for correction in self._corrections(message, spans):
             text += f"\n{correction}"
-            tokens += situation.count(correction) + 2
-        said_at = situation.dates.get(message.id)
+            tokens += inputs.count(correction) + 2
+        said_at = inputs.dates.get(message.id)
         heading = "" if said_at is None else day(said_at)
         cost = tokens - (old.tokens if old else 0) + _HEADING_TOKENS * (heading not in self._headings)
         if cost > self._left:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice, takewhile
 
-from policies.candidates import Item, Offer
-from policies.layers.plan_input import Situation
+from policies.candidates import Candidates, Item
+from policies.layers.plan_input import PlanInput
 from policies.layers.quotations import Quotations
 from policies.layers.space import space_for
 from policies.layers.transcript import shown_whole
@@ -33,19 +33,19 @@ _LEAST_ROOM = 200
 """Enough for one passage in its block."""
 
 
-def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
-    recall, settings, thread = situation.recall, situation.policy.retrieval, situation.thread
+def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
+    recall, settings, thread = inputs.recall, inputs.policy.retrieval, inputs.thread
     if recall is None or settings is None:
-        return Offer(note="the history was not searched")
+        return Candidates(note="the history was not searched")
     if not recall.worth_searching:
-        return Offer(note="the turn asks for nothing earlier")
+        return Candidates(note="the turn asks for nothing earlier")
     if not checkpoint.reach:
-        return Offer(note="nothing has left the window")
+        return Candidates(note="nothing has left the window")
     # Recalled text is gone in the next turn, and the provider's cache of the whole turn behind it goes with it.
     asked = thread[thread[-1].asked]
-    if not situation.repeated and asked.total * settings.turns_in_budget > situation.budget * max(asked.turn - 1, 1):
-        return Offer(note="turns are too long for this budget to spare their cache (turns_in_budget)")
-    kept = kept_before(situation, checkpoint.cut)
+    if not inputs.repeated and asked.total * settings.turns_in_budget > inputs.budget * max(asked.turn - 1, 1):
+        return Candidates(note="turns are too long for this budget to spare their cache (turns_in_budget)")
+    kept = kept_before(inputs, checkpoint.cut)
 
     def has_left(hit: Hit) -> bool:
         if hit.position < checkpoint.cut:
@@ -53,21 +53,21 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
         return hit.position < checkpoint.stubbed and thread[hit.position].is_result
 
     outside, inside = _best_scores(recall, has_left)
-    need, note = _need(recall, outside, inside, situation.repeated)
+    need, note = _need(recall, outside, inside, inputs.repeated)
     if recall.rewritten:
         note += f'; searched for "{recall.query}"'
     if not need:
-        return Offer(note=note)
+        return Candidates(note=note)
 
     # The more a turn needs, the weaker the hits that are worth a look.
-    floor = 0 if situation.repeated or recall.reranked else outside * (0.6 - 0.5 * need**0.5)
-    space, shown = space_for(situation), kept | shown_whole(situation, checkpoint)
+    floor = 0 if inputs.repeated or recall.reranked else outside * (0.6 - 0.5 * need**0.5)
+    space, shown = space_for(inputs), kept | shown_whole(inputs, checkpoint)
     limit, most = int(need * space.cap("retrieval")), settings.most_passages(reranked=recall.reranked)
     left = (hit for hit in takewhile(lambda hit: hit.score >= floor, recall.hits) if has_left(hit))
     best = next(left)
-    subject = _exchange(situation, best, checkpoint.cut, shown)
+    subject = _exchange(inputs, best, checkpoint.cut, shown)
     insists = 0
-    if need > _REMARK and not most and _is_subject(recall, best, situation):
+    if need > _REMARK and not most and _is_subject(recall, best, inputs):
         insists = min(sum(message.tokens + 32 for message in subject) + 64, settings.max_tokens or space.free)
     limit = max(limit, insists, _LEAST_ROOM)
     # While the transcript lacks some of the user's own words, those come before whole replies.
@@ -76,13 +76,13 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
 
     @cache
     def quoted(room: int) -> Sequence[Item]:
-        quotations = Quotations(situation, room, most)
+        quotations = Quotations(inputs, room, most)
         for message in subject if insists else ():
             quotations.add_whole(message, best.score)
         for hit in filter(has_left, takewhile(lambda hit: hit.score >= floor, recall.hits)):
             if quotations.is_full:
                 break
-            for message in _exchange(situation, hit, checkpoint.cut, shown) if quotations.has_room_for_replies else ():
+            for message in _exchange(inputs, hit, checkpoint.cut, shown) if quotations.has_room_for_replies else ():
                 if _LONG_REPLY < message.tokens <= whole * room:
                     quotations.add_whole(message, hit.score)
             if hit.position not in shown:
@@ -91,27 +91,29 @@ def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
             quotations.add_opening(message, best.score)
         return quotations.items()
 
-    def fitted(room: int) -> Offer:
+    def fitted(room: int) -> Candidates:
         items = quoted(min(room, limit))
         positions = {item.position for item in items}
-        return Offer(items, note, [item for item in quoted(limit) if item.position not in positions], None, insists)
+        return Candidates(
+            items, note, [item for item in quoted(limit) if item.position not in positions], None, insists
+        )
 
     if not quoted(limit) and best.position in shown:
-        return Offer(note="the transcript already holds what matches the turn")
-    return Offer(quoted(limit), note, (), fitted, insists)
+        return Candidates(note="the transcript already holds what matches the turn")
+    return Candidates(quoted(limit), note, (), fitted, insists)
 
 
-def _exchange(situation: Situation, hit: Hit, cut: int, shown: set[int]) -> list[Message]:
+def _exchange(inputs: PlanInput, hit: Hit, cut: int, shown: set[int]) -> list[Message]:
     """The hit's message, and the question or reply that goes with it: a reply is asked for in its question's words."""
-    thread, message = situation.thread, situation.thread[hit.position]
+    thread, message = inputs.thread, inputs.thread[hit.position]
     other = hit.position + (1 if message.opens_turn else -1)
     pair = sorted((hit.position, other))
     is_pair = pair[0] >= 0 and pair[1] < cut and thread[pair[0]].opens_turn and not thread[pair[1]].calls
     return [thread[at] for at in (hit.position, other)[: 1 + is_pair] if at not in shown]
 
 
-def _is_subject(recall: Recall, best: Hit, situation: Situation) -> bool:
-    thread = situation.thread
+def _is_subject(recall: Recall, best: Hit, inputs: PlanInput) -> bool:
+    thread = inputs.thread
     others = (
         hit for hit in islice(recall.hits, _HITS_COMPARED) if thread[hit.position].turn != thread[best.position].turn
     )

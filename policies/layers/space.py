@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from policies.candidates import Block, Item, Offer, Selection, quote, select
-from policies.layers.plan_input import Situation
+from policies.candidates import Block, Candidates, Item, Selection, quote, select
+from policies.layers.plan_input import PlanInput
 from policies.text.tokens import REQUEST_FRAMING
 from policies.thread.messages import Message, question
 
@@ -25,7 +25,7 @@ _TRANSCRIPT_UNCLAIMED = 0.45
 
 
 class Space(Struct, frozen=True):
-    situation: Situation
+    inputs: PlanInput
     standing: dict[str, Selection]
     """The policy's instructions and the application's pins, which are never cut."""
     fixed: int
@@ -33,10 +33,10 @@ class Space(Struct, frozen=True):
     free: int
 
     def share(self, layer: str) -> int:
-        return max(0, int(self.situation.policy.shares.get(layer, 0) * self.free))
+        return max(0, int(self.inputs.policy.shares.get(layer, 0) * self.free))
 
     def cap(self, layer: str) -> int:
-        written: int | None = getattr(self.situation.policy.layers.get(layer), "max_tokens", None)
+        written: int | None = getattr(self.inputs.policy.layers.get(layer), "max_tokens", None)
         recalled = max(min(_RECALLED, self.free * 3 // 4), self.free // 4)
         return written or (recalled if layer == "retrieval" else self.free)
 
@@ -50,12 +50,12 @@ class Space(Struct, frozen=True):
         Where replies are long, the user's few words hold most of what matters, so they are worth more of the budget.
         Where both sides talk equally, it gets only what the other layers' caps leave, and a little at least.
         """
-        policy = self.situation.policy
+        policy = self.inputs.policy
         if policy.transcript is None or "share" in policy.transcript.model_fields_set:
             return self.assured("transcript")
-        terseness = self.situation.thread[-1].terseness
+        terseness = self.inputs.thread[-1].terseness
         worth = _TRANSCRIPT_LEAST + (_TRANSCRIPT_MOST - _TRANSCRIPT_LEAST) * terseness
-        claims = (name for name in policy.layers if name != "tool_results" or self.situation.thread[-1].bulky >= 0)
+        claims = (name for name in policy.layers if name != "tool_results" or self.inputs.thread[-1].bulky >= 0)
         unclaimed = self.free - sum(map(self.assured, claims))
         written = (name for name, layer in policy.layers.items() if "share" in layer.model_fields_set)
         promised = sum(map(self.assured, {"window", *written}))
@@ -73,13 +73,13 @@ class Space(Struct, frozen=True):
 
     def high_water(self, stable: int, *, uncut: bool = False) -> int:
         """How far the window can grow before another layer's claim may force a cut. Retrieval has none until then."""
-        window = self.situation.policy.window
+        window = self.inputs.policy.window
         room = self.free - stable - self.assured("knowledge") - (0 if uncut else self.for_retrieval(stable))
         return max(0, min(room, window.tokens) if window and window.tokens else room)
 
     def low_water(self, stable: int, held: Sequence[Message]) -> int:
         """What a window that holds these messages is cut back to."""
-        policy, high = self.situation.policy, self.high_water(stable)
+        policy, high = self.inputs.policy, self.high_water(stable)
         if policy.window is None:
             return high
         chosen = int(policy.window.low_water * high)
@@ -100,19 +100,19 @@ class Space(Struct, frozen=True):
         return cached if chosen < cached <= high * 3 // 4 else chosen
 
 
-def space_for(situation: Situation) -> Space:
-    count, instructions = situation.count, situation.policy.instructions
+def space_for(inputs: PlanInput) -> Space:
+    count, instructions = inputs.count, inputs.policy.instructions
     offered: dict[str, list[Item]] = {}
-    if question(situation.thread):
+    if question(inputs.thread):
         if instructions:
             blocks = (Block.STANDING, Block.REMINDER) if instructions.repeat else (Block.STANDING,)
             offered["instructions"] = [Item(block, *quote(instructions.text.strip(), count)) for block in blocks]
-        if situation.pins:
+        if inputs.pins:
             offered["pins"] = [
-                Item(Block.STANDING, *quote(f"- {pin.text}", count), origin=pin.id) for pin in situation.pins
+                Item(Block.STANDING, *quote(f"- {pin.text}", count), origin=pin.id) for pin in inputs.pins
             ]
-    standing = {source: select(Offer(items), None, count) for source, items in offered.items()}
-    system = situation.system[-1].total if situation.system else 0
-    fixed = REQUEST_FRAMING + system + situation.tools + sum(chosen.tokens for chosen in standing.values())
-    fixed += sum(situation.thread[position].tokens for position in situation.brought)
-    return Space(situation, standing, fixed, situation.budget - fixed)
+    standing = {source: select(Candidates(items), None, count) for source, items in offered.items()}
+    system = inputs.system[-1].total if inputs.system else 0
+    fixed = REQUEST_FRAMING + system + inputs.tools + sum(chosen.tokens for chosen in standing.values())
+    fixed += sum(inputs.thread[position].tokens for position in inputs.brought)
+    return Space(inputs, standing, fixed, inputs.budget - fixed)

@@ -3,10 +3,10 @@
 Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
 """
 
-from policies.candidates import Block, Item, Offer, frame_tokens, quote
+from policies.candidates import Block, Candidates, Item, frame_tokens, quote
 from policies.dialects.chat import media_of, text_of, tokens_of, with_text, without_media
 from policies.layers.adaptation import Shown
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.schema.tool_results import ToolRule
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
@@ -20,27 +20,27 @@ from policies.tool_results.stubs import stub
 _NAMES_A_LINE = 64
 
 
-def shown(situation: Situation, message: Message, stubbed: bool) -> Shown:
+def shown(inputs: PlanInput, message: Message, stubbed: bool) -> Shown:
     """A message under its tool's rule; with `stubbed`, as an old one."""
     if not (message.is_result or (stubbed and message.has_media)):
         return Shown(message.raw, message.tokens)
-    rule = _rule(situation, message)
-    arrived = message.derived(("arrived", rule), lambda: _arrived(situation, message, rule))
+    rule = _rule(inputs, message)
+    arrived = message.derived(("arrived", rule), lambda: _arrived(inputs, message, rule))
     if not stubbed or (rule and not rule.shorten):
         return arrived
-    return message.derived(("stubbed", rule), lambda: _stubbed(situation, message, arrived))
+    return message.derived(("stubbed", rule), lambda: _stubbed(inputs, message, arrived))
 
 
-def may_shorten(situation: Situation, message: Message) -> bool:
-    rule = _rule(situation, message)
+def may_shorten(inputs: PlanInput, message: Message) -> bool:
+    rule = _rule(inputs, message)
     return message.is_result and (rule is None or rule.shorten)
 
 
-def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
+def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     """A newest result within `tokens`, or as small as it can be made."""
-    settings, count, thread = situation.policy.tool_results, situation.count, situation.thread
-    whole = shown(situation, message, False) if settings else Shown(message.raw, message.tokens)
-    if whole.tokens <= tokens or not may_shorten(situation, message):
+    settings, count, thread = inputs.policy.tool_results, inputs.count, inputs.thread
+    whole = shown(inputs, message, False) if settings else Shown(message.raw, message.tokens)
+    if whole.tokens <= tokens or not may_shorten(inputs, message):
         return whole
     raw = whole.raw
     # A picture is worth keeping only if the text beside it is not crowded out.
@@ -57,14 +57,14 @@ def shorten(situation: Situation, message: Message, tokens: int) -> Shown:
     return Shown(raw, size, "too large to fit") if size < whole.tokens else whole
 
 
-def references(situation: Situation, cut: int, room: int) -> tuple[str, ...]:
+def references(inputs: PlanInput, cut: int, room: int) -> tuple[str, ...]:
     """The paths, ids and symbols of the messages before `cut`, the last to go first."""
-    thread, count = situation.thread, situation.count
+    thread, count = inputs.thread, inputs.count
     if not has_tool_traffic(thread, cut):
         return ()
 
     def ruled(message: Message) -> str | None:
-        form = shown(situation, message, False) if _rule(situation, message) else None
+        form = shown(inputs, message, False) if _rule(inputs, message) else None
         return text_of(form.raw) if form and form.reason else None
 
     # Each line costs a break, and its first name may cost more for want of a space before it.
@@ -75,41 +75,41 @@ def references(situation: Situation, cut: int, room: int) -> tuple[str, ...]:
     return (*kept, *pick(others, room // 2 - count(" ".join(kept)), count))
 
 
-def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
+def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     names = checkpoint.references
     if not names:
-        return Offer()
+        return Candidates()
 
-    def make() -> Offer:
+    def make() -> Candidates:
         lines = (" ".join(names[n : n + _NAMES_A_LINE]) for n in range(0, len(names), _NAMES_A_LINE))
-        return Offer([Item(Block.REFERENCES, *quote(line, situation.count), (n,)) for n, line in enumerate(lines)])
+        return Candidates([Item(Block.REFERENCES, *quote(line, inputs.count), (n,)) for n, line in enumerate(lines)])
 
-    return situation.thread[checkpoint.cut - 1].derived(("references", names), make)
+    return inputs.thread[checkpoint.cut - 1].derived(("references", names), make)
 
 
-def _rule(situation: Situation, message: Message) -> ToolRule | None:
-    settings = situation.policy.tool_results
+def _rule(inputs: PlanInput, message: Message) -> ToolRule | None:
+    settings = inputs.policy.tool_results
     if not (settings and settings.tools and message.is_result):
         return None
-    call = message.derived("call", lambda: call_for(situation.thread, message))
+    call = message.derived("call", lambda: call_for(inputs.thread, message))
     return rule_for(call.name if call else str(message.raw.get("name") or ""), settings.tools)
 
 
-def _arrived(situation: Situation, message: Message, rule: ToolRule | None) -> Shown:
+def _arrived(inputs: PlanInput, message: Message, rule: ToolRule | None) -> Shown:
     text = applied(rule, message.text) if rule and (rule.fields or rule.template) else None
     if text is None or message.raw.get("is_error"):
         return Shown(message.raw, message.tokens)
     raw = with_text(message.raw, text)
-    return Shown(raw, tokens_of(raw, situation.count), "the rule for this tool")
+    return Shown(raw, tokens_of(raw, inputs.count), "the rule for this tool")
 
 
-def _stubbed(situation: Situation, message: Message, arrived: Shown) -> Shown:
-    count, best = situation.count, arrived
+def _stubbed(inputs: PlanInput, message: Message, arrived: Shown) -> Shown:
+    count, best = inputs.count, arrived
     if message.has_media and (raw := without_media(arrived.raw)) is not arrived.raw:
         best = Shown(raw, tokens_of(raw, count), "old media")
     if not message.is_result:
         return best
-    text, topic = text_of(best.raw), topic_of(situation.thread, message)
+    text, topic = text_of(best.raw), topic_of(inputs.thread, message)
     raw = with_text(best.raw, stub(text, best.tokens, count, topic, failed=bool(message.raw.get("is_error"))))
     size = tokens_of(raw, count)
     # A short result says more than its stub, for about the same price.

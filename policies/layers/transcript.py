@@ -9,9 +9,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from policies.candidates import Block, Item, Offer, day, frame_tokens, heading_line
+from policies.candidates import Block, Candidates, Item, day, frame_tokens, heading_line
 from policies.dialects.chat import media_of, text_of, without_media
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.window import kept_before
 from policies.retrieval.query import own_text
 from policies.summary.facts import facts_of
@@ -31,17 +31,17 @@ _ROOM_FOR_REPLIES = 0.5
 _CLOSING_TOKENS = 48
 
 
-def freeze(situation: Situation, cut: int, room: int) -> tuple[Line, ...]:
+def freeze(inputs: PlanInput, cut: int, room: int) -> tuple[Line, ...]:
     """The lines that stand in for the first `cut` messages within `room` tokens."""
-    count, settings = situation.count, situation.policy.transcript
-    asked, replies = _candidates(situation, cut)
+    count, settings = inputs.count, inputs.policy.transcript
+    asked, replies = _candidates(inputs, cut)
     room -= frame_tokens(Block.TRANSCRIPT, count) + _CLOSING_TOKENS
     if not asked or room <= 0:
         return ()
-    headings = _headings(situation, cut)
+    headings = _headings(inputs, cut)
     heading_tokens = cache(lambda heading: 1 + count(heading_line(heading)) if heading else 0)
     all_headings = sum(map(heading_tokens, {headings[message.position] for message in asked}))
-    parts = _parts(situation, asked, room - all_headings)
+    parts = _parts(inputs, asked, room - all_headings)
 
     chosen: list[Line] = []
     paid: set[str] = set()
@@ -51,15 +51,15 @@ def freeze(situation: Situation, cut: int, room: int) -> tuple[Line, ...]:
         nonlocal spent
         for line in lines:
             heading = headings[line.position]
-            tokens = _text(situation, line)[1] + (0 if heading in paid else heading_tokens(heading))
+            tokens = _text(inputs, line)[1] + (0 if heading in paid else heading_tokens(heading))
             if spent + tokens <= limit:
                 chosen.append(replace(line, heading=heading))
                 paid.add(heading)
                 spent += tokens
 
-    sizes = [_text(situation, line)[1] for line in parts]
+    sizes = [_text(inputs, line)[1] for line in parts]
     if sum(sizes) + all_headings > room:
-        scores = salience(asked, sizes, situation.summary.corrections)
+        scores = salience(asked, sizes, inputs.summary.corrections)
         take((parts[n] for n in sorted(range(len(asked)), key=lambda n: -scores[n])), room)
     else:
         take(parts, room)
@@ -69,85 +69,83 @@ def freeze(situation: Situation, cut: int, room: int) -> tuple[Line, ...]:
     return tuple(sorted(chosen, key=lambda line: line.position))
 
 
-def offer(situation: Situation, checkpoint: Checkpoint) -> Offer:
+def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     if not checkpoint.transcript:
-        return Offer()
-    thread = situation.thread
+        return Candidates()
+    thread = inputs.thread
     # The date of the question holds through its tool loop, so the prefix changes at most once a day, between turns.
-    now = situation.now if thread[-1].opens_turn else situation.dates.get(thread[thread[-1].asked].id, situation.now)
+    now = inputs.now if thread[-1].opens_turn else inputs.dates.get(thread[thread[-1].asked].id, inputs.now)
     today = "" if now is None else day(now)
-    key = (checkpoint.anchor, checkpoint.transcript, situation.struck, situation.brought, today)
-    latest: dict[object, Offer] = thread[0].derived("transcript", dict)
+    key = (checkpoint.anchor, checkpoint.transcript, inputs.struck, inputs.brought, today)
+    latest: dict[object, Candidates] = thread[0].derived("transcript", dict)
     if (made := latest.get(key)) is None:
         latest.clear()
-        made = latest[key] = _offer(situation, checkpoint.cut, checkpoint.transcript, today)
+        made = latest[key] = _offer(inputs, checkpoint.cut, checkpoint.transcript, today)
 
-    def fitted(room: int) -> Offer:
-        return _offer(situation, checkpoint.cut, freeze(situation, checkpoint.cut, room), today)
+    def fitted(room: int) -> Candidates:
+        return _offer(inputs, checkpoint.cut, freeze(inputs, checkpoint.cut, room), today)
 
     return replace(made, fitted=fitted)
 
 
-def shown_whole(situation: Situation, checkpoint: Checkpoint) -> set[int]:
+def shown_whole(inputs: PlanInput, checkpoint: Checkpoint) -> set[int]:
     """The positions of the messages that the transcript holds in full."""
     whole = (line.position for line in checkpoint.transcript if line.length is None)
-    if not situation.struck:
+    if not inputs.struck:
         return set(whole)
-    return {at for at in whole if words_of(situation, Line(at)) == situation.thread[at].said}
+    return {at for at in whole if words_of(inputs, Line(at)) == inputs.thread[at].said}
 
 
-def words_of(situation: Situation, line: Line) -> str:
+def words_of(inputs: PlanInput, line: Line) -> str:
     """What is shown of a message: its text without what an operator has struck, and a marker for each attachment."""
-    message = situation.thread[line.position]
-    if _is_struck(situation, message):
+    message = inputs.thread[line.position]
+    if _is_struck(inputs, message):
         return ""
     text = message.said
     if line.length is not None:
         text = with_gaps(text, [(0, line.length), *[(len(text) - line.ending, len(text))] * bool(line.ending)])
-    if situation.struck and message.opens_turn:
-        settings = situation.policy.summary
+    if inputs.struck and message.opens_turn:
+        settings = inputs.policy.summary
         facts = [entry.text for entry in facts_of(message, settings.patterns if settings else {})]
         for words in (*facts, *(text[start:end] for start, end in sentences(text))):
-            text = text.replace(words, GAP) if key_of(words, message.name) in situation.struck else text
+            text = text.replace(words, GAP) if key_of(words, message.name) in inputs.struck else text
     if message.has_media and message.opens_turn:
         text = f"{text} {text_of(without_media({'content': media_of(message.raw)}))}".lstrip()
     return text
 
 
-def _offer(situation: Situation, cut: int, lines: tuple[Line, ...], today: str) -> Offer:
-    thread = situation.thread
+def _offer(inputs: PlanInput, cut: int, lines: tuple[Line, ...], today: str) -> Candidates:
+    thread = inputs.thread
     items = [
         Item(Block.TRANSCRIPT, text, tokens, (line.position,), line.heading, thread[line.position].id, line.position)
         for line in lines
-        for text, tokens in [_text(situation, line)]
+        for text, tokens in [_text(inputs, line)]
         if text
     ]
     if not items:
-        return Offer()
-    asked = len(_candidates(situation, cut)[0])
+        return Candidates()
+    asked = len(_candidates(inputs, cut)[0])
     shown = sum(thread[item.order[0]].opens_turn for item in items)
     replies = "Replies are left out, or shown by their opening." if shown < len(items) else "Replies are left out."
     missing = f" So are {asked - shown} of the user's {asked} messages." if shown < asked else ""
     closing = f"({replies}{missing}{f' Today is {today}, UTC.' if today else ''})"
-    last = Item(Block.TRANSCRIPT, closing, 1 + situation.count(closing), (cut,), items[-1].heading)
-    return Offer([*items, last], note=f"{shown} of the user's {asked} earlier messages")
+    last = Item(Block.TRANSCRIPT, closing, 1 + inputs.count(closing), (cut,), items[-1].heading)
+    return Candidates([*items, last], note=f"{shown} of the user's {asked} earlier messages")
 
 
-def _candidates(situation: Situation, cut: int) -> tuple[list[Message], list[Message]]:
+def _candidates(inputs: PlanInput, cut: int) -> tuple[list[Message], list[Message]]:
     """The user's messages and the replies that have left."""
-    kept = kept_before(situation, cut)
-    left = [message for message in situation.thread[:cut] if message.position not in kept]
+    kept = kept_before(inputs, cut)
+    left = [message for message in inputs.thread[:cut] if message.position not in kept]
     replies = [m for m in left if m.role == "assistant" and not m.calls and m.text]
-    return [
-        m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not _is_struck(situation, m)
-    ], replies
+    return [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not _is_struck(inputs, m)], replies
 
 
-def _headings(situation: Situation, cut: int) -> list[str]:
+def _headings(inputs: PlanInput, cut: int) -> list[str]:
     """The day of each message. One that the gateway did not see being said is only known to follow those before it."""
     headings, latest, today = [], 0.0, ""
-    for message in situation.thread[:cut]:
-        if (said_at := situation.dates.get(message.id)) is None:
+    for message in inputs.thread[:cut]:
+        if (said_at := inputs.dates.get(message.id)) is None:
             headings.append(today and f"after {today}")
             continue
         if said_at // 86_400 > latest // 86_400:
@@ -156,17 +154,17 @@ def _headings(situation: Situation, cut: int) -> list[str]:
     return headings
 
 
-def _parts(situation: Situation, asked: list[Message], room: int) -> list[Line]:
+def _parts(inputs: PlanInput, asked: list[Message], room: int) -> list[Line]:
     """How much of each message to show. A note that the client repeats goes first, then the middle of long pastes."""
-    thread, count, lines = situation.thread, situation.count, [Line(message.position) for message in asked]
-    sizes = [m.tokens if m.tokens > room and not m.has_media else _text(situation, Line(m.position))[1] for m in asked]
+    thread, count, lines = inputs.thread, inputs.count, [Line(message.position) for message in asked]
+    sizes = [m.tokens if m.tokens > room and not m.has_media else _text(inputs, Line(m.position))[1] for m in asked]
     if sum(sizes) <= room:
         return lines
     typed = [len(own_text(thread, message)) for message in asked]
     for n, message in enumerate(asked):
         if len(message.text) - typed[n] >= _SHORTEST_NOTE:
             lines[n] = Line(message.position, typed[n])
-            sizes[n] = min(sizes[n], _text(situation, lines[n])[1])
+            sizes[n] = min(sizes[n], _text(inputs, lines[n])[1])
     excess = sum(sizes) - room
     for n in sorted((n for n, size in enumerate(sizes) if size > _PASTE), key=sizes.__getitem__, reverse=True):
         if excess <= 0:
@@ -175,7 +173,7 @@ def _parts(situation: Situation, asked: list[Message], room: int) -> list[Line]:
         if asked[n].turn > 1 or sizes[n] > room // 3:
             ending = _last_line(asked[n].text) if lines[n].length is None else 0
             lines[n] = Line(asked[n].position, _opening(asked[n], _OPENING, count), ending=ending)
-            excess -= sizes[n] - _text(situation, lines[n])[1]
+            excess -= sizes[n] - _text(inputs, lines[n])[1]
     return lines
 
 
@@ -199,17 +197,17 @@ def _opening(message: Message, tokens: int, count: Count) -> int | None:
     return message.derived(("opening", tokens), measure)
 
 
-def _text(situation: Situation, line: Line) -> tuple[str, int]:
+def _text(inputs: PlanInput, line: Line) -> tuple[str, int]:
     """A line as the model reads it, and its tokens. It is empty if its message was struck."""
-    message = situation.thread[line.position]
+    message = inputs.thread[line.position]
 
     def write() -> tuple[str, int]:
-        words = words_of(situation, line)
+        words = words_of(inputs, line)
         text = labelled(message, words if message.opens_turn else " ".join(words.split())) if words else ""
-        return text, situation.count(text + "\n")
+        return text, inputs.count(text + "\n")
 
-    return write() if situation.struck else message.derived(("line", line.length, line.ending), write)
+    return write() if inputs.struck else message.derived(("line", line.length, line.ending), write)
 
 
-def _is_struck(situation: Situation, message: Message) -> bool:
-    return bool(situation.struck) and key_of(message.said, message.name) in situation.struck
+def _is_struck(inputs: PlanInput, message: Message) -> bool:
+    return bool(inputs.struck) and key_of(message.said, message.name) in inputs.struck

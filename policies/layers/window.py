@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from policies.dialects.chat import text_of, tokens_of, with_text, without_media, without_reasoning
 from policies.layers.adaptation import Shown, adapted
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import shown
 from policies.text.tokens import clip
 from policies.thread.checkpoint import Checkpoint
@@ -59,39 +59,39 @@ class Window(Struct, frozen=True):
         return next(at for at in candidates if at not in self.brought or at == asked or at >= self.cut)
 
 
-def kept_before(situation: Situation, cut: int) -> set[int]:
+def kept_before(inputs: PlanInput, cut: int) -> set[int]:
     """The positions of the messages that stay although they lie before the cut."""
-    first = opener(situation.thread, cut)
-    return {position for position in situation.brought if position < cut} | ({first.position} if first else set())
+    first = opener(inputs.thread, cut)
+    return {position for position in inputs.brought if position < cut} | ({first.position} if first else set())
 
 
-def window_at(situation: Situation, checkpoint: Checkpoint) -> Window:
-    thread = situation.thread
-    messages = [*(thread[at] for at in sorted(kept_before(situation, checkpoint.cut))), *thread[checkpoint.cut :]]
+def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
+    thread = inputs.thread
+    messages = [*(thread[at] for at in sorted(kept_before(inputs, checkpoint.cut))), *thread[checkpoint.cut :]]
     changes = {}
-    if situation.policy.tool_results and messages and thread[-1].bulky >= messages[0].position:
-        whole = {thread[-1].asked, *situation.brought}
+    if inputs.policy.tool_results and messages and thread[-1].bulky >= messages[0].position:
+        whole = {thread[-1].asked, *inputs.brought}
         for message in messages:
             if (message.is_result or message.has_media) and message.position not in whole:
-                form = shown(situation, message, message.position < checkpoint.stubbed)
+                form = shown(inputs, message, message.position < checkpoint.stubbed)
                 if form.raw is not message.raw:
                     changes[message.position] = form
-    if situation.adaptation.is_needed:
+    if inputs.adaptation.is_needed:
         for message in messages:
             if message.has_media or message.role == "assistant":
                 plain = changes.get(message.position) or Shown(message.raw, message.tokens)
-                if (form := adapted(situation, message, plain)) != plain:
+                if (form := adapted(inputs, message, plain)) != plain:
                     changes[message.position] = form
-    return Window(messages, changes, checkpoint.cut, situation.brought)
+    return Window(messages, changes, checkpoint.cut, inputs.brought)
 
 
-def abridged(situation: Situation, message: Message, tokens: int) -> Shown:
+def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     """A message of the previous exchange within `tokens`.
 
     Its reasoning goes first, then its attachments. Of its text, the passages that the new turn is about stay, with the
     start and the end.
     """
-    count, text = situation.count, message.said
+    count, text = inputs.count, message.said
     raw = without_reasoning(with_text(message.raw, text) if text != message.text else message.raw)
     if message.has_media and tokens_of(raw, count) > tokens:
         raw = without_media(raw)
@@ -99,7 +99,7 @@ def abridged(situation: Situation, message: Message, tokens: int) -> Shown:
     if tokens_of(raw, count) > tokens:
         room = tokens - tokens_of(with_text(raw, ""), count)
         spans, left = [], room // 2
-        hits = situation.recall.hits if situation.recall and text == message.full_text else ()
+        hits = inputs.recall.hits if inputs.recall and text == message.full_text else ()
         for hit in (hit for hit in hits if hit.position == message.position and hit.score >= hits[0].score / 2):
             if hit.tokens <= left:
                 spans.append(hit.span)

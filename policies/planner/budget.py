@@ -29,7 +29,7 @@ _MORE_DOCUMENTS = 3
 
 
 class ModelLimit(Struct, frozen=True):
-    window: int | None = None
+    context_window: int | None = None
     source: str = ""
     """Where the window was found: the config, the upstream, the model table or an overflow error."""
     usable: float = USABLE_SHARE
@@ -60,13 +60,15 @@ def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread =
     `prompt` is the tokens of the system prompt and the tools.
     """
     reserve = output_limit(body) or _DEFAULT_RESERVE
-    if limit.window and reserve > limit.window // 2:
+    if limit.context_window and reserve > limit.context_window // 2:
         # Some clients ask for as much as any model can write. `with_room_for_reply` lowers that to what is left.
-        reserve = limit.window // 4
+        reserve = limit.context_window // 4
     if policy.has_ceiling:
         return _within(policy.budget, "the policy's budget", limit, reserve)
 
-    most = _within(_UNLIMITED if limit.window else max(_USUAL_WINDOW, policy.budget), "", limit, reserve).counted
+    most = _within(
+        _UNLIMITED if limit.context_window else max(_USUAL_WINDOW, policy.budget), "", limit, reserve
+    ).counted
     spare = most - prompt - min(policy.budget, most - prompt) // 2
     brought, kept = _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
     extra = int((prompt + brought) * limit.ratio)
@@ -79,9 +81,9 @@ def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread =
 def with_room_for_reply(body: Json, limit: ModelLimit, prompt: int) -> Json:
     """Lowers an output limit of over half the window to what `prompt` leaves. `body` itself if that fits."""
     asked, thinking = output_limit(body), body.get("thinking")
-    if not limit.window or asked <= limit.window // 2:
+    if not limit.context_window or asked <= limit.context_window // 2:
         return body
-    left = max(limit.window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, limit.window // 8)
+    left = max(limit.context_window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, limit.context_window // 8)
     thought = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
     if asked <= left or (isinstance(thought, int) and thought >= left):
         return body
@@ -119,13 +121,16 @@ def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[in
 def _within(budget: int, reason: str, limit: ModelLimit, reserve: int) -> Budget:
     if limit.too_much and (smaller := int(USABLE_SHARE * limit.too_much)) < budget:
         budget, reason = smaller, f"{USABLE_SHARE:.0%} of {limit.too_much:,}, which the provider refused as too long"
-    if limit.window is None:
+    if limit.context_window is None:
         return Budget(budget, f"{reason}; the model's window is not known", limit)
-    window = f"the model's window of {limit.window:,} (from {limit.source})"
+    window = f"the model's window of {limit.context_window:,} (from {limit.source})"
     tokens, reason = min(
         (budget, reason),
-        (int(limit.usable * limit.window), f"{limit.usable:.0%} of {window}"),
-        (max(limit.window - reserve - _MARGIN, limit.window // 4), f"{window}, less room for a reply of {reserve:,}"),
+        (int(limit.usable * limit.context_window), f"{limit.usable:.0%} of {window}"),
+        (
+            max(limit.context_window - reserve - _MARGIN, limit.context_window // 4),
+            f"{window}, less room for a reply of {reserve:,}",
+        ),
         key=lambda bound: bound[0],
     )
     return Budget(tokens, reason, limit)

@@ -34,7 +34,7 @@ def cache_marks(plan: "Plan", body: Json, *, received: int, continues: bool, tra
 
     A request that is `translated` by LiteLLM takes a mark on the message itself; others only on a part of its content.
     """
-    messages, lead, window = plan.messages, len(plan.situation.system), plan.window.messages
+    messages, lead, window = plan.messages, len(plan.inputs.system), plan.window.messages
     theirs = {n: marks for n, message in enumerate(messages) if (marks := list(_marks_in(message)))}
     tools = body["tools"] if isinstance(body.get("tools"), list) else ()
     automatic = [body[_MARK]] if body.get(_MARK) else []
@@ -42,7 +42,7 @@ def cache_marks(plan: "Plan", body: Json, *, received: int, continues: bool, tra
     room -= sum(map(len, theirs.values()))
 
     # A stored message keeps the mark that it had when it was the newest, so they pile up.
-    first_received, changes = len(plan.situation.thread) - received, []
+    first_received, changes = len(plan.inputs.thread) - received, []
     for at in [at for at in theirs if at >= lead]:
         if room < 0 or window[at - lead].position < first_received:
             room += len(theirs.pop(at))
@@ -85,7 +85,7 @@ def with_cache_marks(messages: list[Json], marks: Sequence[CacheMark]) -> list[J
 
 def _places(plan: "Plan", *, continues: bool, may_loop: bool) -> Iterator[tuple[int, bool]]:
     """Best first: the last message of a prefix, and whether it is to be stored or only to be found."""
-    lead, window, settings = len(plan.situation.system), plan.window.messages, plan.situation.policy.window
+    lead, window, settings = len(plan.inputs.system), plan.window.messages, plan.inputs.policy.window
     fresh = min((written.position for written in plan.blocks if written.block.fresh), default=None)
     slides = bool(plan.checkpoint and settings and settings.turns and not settings.slack)
     last = lead + len(window) - 1

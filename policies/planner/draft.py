@@ -5,10 +5,10 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.candidates import FRESH_LAYERS, Offer, Selection, select
+from policies.candidates import FRESH_LAYERS, Candidates, Selection, select
 from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript
 from policies.layers.adaptation import adapted, surcharge
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.space import Space
 from policies.layers.window import Window, abridged, window_at
 from policies.planner.budget import divide
@@ -17,7 +17,7 @@ from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import question
 from policies.thread.steps import last_reply, newest_step
 
-OFFERS: dict[str, Callable[[Situation, Checkpoint], Offer]] = {
+OFFERS: dict[str, Callable[[PlanInput, Checkpoint], Candidates]] = {
     "profile": profile.offer,
     "transcript": transcript.offer,
     "summary": summary.offer,
@@ -49,12 +49,12 @@ class Draft(Struct, frozen=True):
 
 def draft(space: Space, checkpoint: Checkpoint) -> Draft:
     """The window is taken whole, so a draft may be over the budget. That is the signal to cut."""
-    situation = space.situation
-    policy, count, asked = situation.policy, situation.count, question(situation.thread)
-    window = window_at(situation, checkpoint)
+    inputs = space.inputs
+    policy, count, asked = inputs.policy, inputs.count, question(inputs.thread)
+    window = window_at(inputs, checkpoint)
     if asked is None:
         return Draft(checkpoint, window, window.tokens(), {})
-    offers = {name: OFFERS[name](situation, checkpoint) for name in policy.layers if name in OFFERS}
+    offers = {name: OFFERS[name](inputs, checkpoint) for name in policy.layers if name in OFFERS}
 
     # The stable block takes no more than its share: what it borrowed would change from turn to turn. The transcript
     # was sized at the cut, by a share that moves with the thread.
@@ -77,7 +77,7 @@ def draft(space: Space, checkpoint: Checkpoint) -> Draft:
         claims[name] = full[name].tokens
         if offer.insists:
             # Older messages give way to what the turn is about. The previous exchange does not.
-            shares["window"] = least_window(situation, checkpoint) - window.size(asked)
+            shares["window"] = least_window(inputs, checkpoint) - window.size(asked)
             shares[name] = max(shares[name], offer.insists)
     order = [name for name in policy.layers if name in claims]
     if policy.window is None:
@@ -93,9 +93,9 @@ def squeezed(space: Space, full: Draft) -> Draft:
 
     If that is not enough, the newest results are shortened, or the previous exchange is.
     """
-    situation, window = space.situation, full.window
+    inputs, window = space.inputs, full.window
     room = space.free - full.window_tokens
-    newest, reply = newest_step(situation.thread), last_reply(situation.thread)
+    newest, reply = newest_step(inputs.thread), last_reply(inputs.thread)
     if reply is None:
         large, shorten = [m for m in window.messages if m.is_result and m.position >= newest], tool_results.shorten
     else:
@@ -105,15 +105,15 @@ def squeezed(space: Space, full: Draft) -> Draft:
 
     room += sum(map(window.size, large))
     # Past the budget whatever is done, an emptied result would only leave the model unable to go on.
-    left = situation.budget // 4 if room <= 0 else room
+    left = inputs.budget // 4 if room <= 0 else room
     lean = _with_layers_within(space, full, room // (2 if reply is None else 4))
     left -= lean.added
     changes = dict(window.changes)
     for n, message in enumerate(sorted(large, key=window.size)):
         size, allowed = window.size(message), left // (len(large) - n)
         if size > allowed:
-            extra = surcharge(message, situation.count) if situation.adaptation.patches else 0
-            form = adapted(situation, message, shorten(situation, message, allowed - extra))
+            extra = surcharge(message, inputs.count) if inputs.adaptation.patches else 0
+            form = adapted(inputs, message, shorten(inputs, message, allowed - extra))
             if form.tokens < size:
                 changes[message.position], size = form, form.tokens
         left -= size
@@ -124,10 +124,10 @@ def squeezed(space: Space, full: Draft) -> Draft:
 
 def _with_layers_within(space: Space, full: Draft, room: int) -> Draft:
     selections, gave_way = dict(full.selections), full.gave_way
-    for name in space.situation.policy.layers:
+    for name in space.inputs.policy.layers:
         if name in selections:
             if selections[name].tokens > room:
-                selections[name] = select(selections[name].offer, max(room, 0), space.situation.count)
+                selections[name] = select(selections[name].offer, max(room, 0), space.inputs.count)
                 gave_way = gave_way or bool(full.selections[name].kept)
             room -= selections[name].tokens
     return replace(full, selections=selections, gave_way=gave_way)

@@ -16,12 +16,12 @@ _SMALLEST_BATCH = 1000
 
 def summary_due(plan: Plan, thread: Thread) -> int:
     """The number of messages to have summarised, or 0 for no work. `thread` is the plan's, with its reply."""
-    situation = plan.situation
-    settings, covered = situation.policy.window, situation.summary.covered
+    inputs = plan.inputs
+    settings, covered = inputs.policy.window, inputs.summary.covered
     if settings is None or not thread:
         return 0
     needed = plan.checkpoint.cut if plan.checkpoint else 0
-    if situation.repeated and needed:
+    if inputs.repeated and needed:
         return len(thread) if covered < len(thread) else 0
 
     if settings.turns and plan.window.turns >= settings.turns + settings.slack:
@@ -52,4 +52,4 @@ def _after(plan: Plan, tokens: float) -> int:
         if tokens <= 0:
             return message.position
         tokens -= plan.window.size(message)
-    return len(plan.situation.thread)
+    return len(plan.inputs.thread)

@@ -32,7 +32,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
     done = 0
     shortened = plan.window.shortened
     special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
-    for position in [*sorted(special), len(plan.situation.thread)]:
+    for position in [*sorted(special), len(plan.inputs.thread)]:
         if done < min(position, cut):
             add(done, min(position, cut), "dropped", f"left the window when {why}")
         if max(done, cut) < position:

@@ -10,23 +10,23 @@ from msgspec.structs import replace
 from policies.candidates import Selection, select
 from policies.layers import summary, tool_results, transcript
 from policies.layers.adaptation import surcharge
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.space import Space, space_for
 from policies.layers.window import Window
 from policies.planner.cuts import cut_to, start_of_last_turns
 from policies.planner.draft import Draft, draft, squeezed
-from policies.planner.render import Written, render, write_blocks
+from policies.planner.render import RenderedBlock, render, write_blocks
 from policies.text.jsontext import Json
 from policies.text.tokens import REQUEST_FRAMING
 from policies.thread.checkpoint import Checkpoint
 
 
 class Plan(Struct, frozen=True):
-    situation: Situation
+    inputs: PlanInput
     messages: list[Json]
     """What to send: the system prompt, then the window with the blocks written into it."""
     window: Window
-    blocks: list[Written]
+    blocks: list[RenderedBlock]
     selections: dict[str, Selection]
     checkpoint: Checkpoint | None
     """The cut in force, if any."""
@@ -43,25 +43,25 @@ class Plan(Struct, frozen=True):
 
     @property
     def made_cut(self) -> bool:
-        return self.checkpoint is not None and self.checkpoint is not self.situation.checkpoint
+        return self.checkpoint is not None and self.checkpoint is not self.inputs.checkpoint
 
 
-def plan(situation: Situation) -> Plan:
-    space = space_for(situation)
+def plan(inputs: PlanInput) -> Plan:
+    space = space_for(inputs)
     chosen = _choose(space)
     selections = space.standing | chosen.selections
     items = (item for selection in selections.values() for item in selection.kept)
-    blocks = write_blocks(situation, chosen.window, items)
-    brought = sum(situation.thread[position].tokens for position in situation.brought)
+    blocks = write_blocks(inputs, chosen.window, items)
+    brought = sum(inputs.thread[position].tokens for position in inputs.brought)
     tokens = {
-        "system": situation.system[-1].total if situation.system else 0,
-        "tools": situation.tools,
+        "system": inputs.system[-1].total if inputs.system else 0,
+        "tools": inputs.tools,
         "window": chosen.window_tokens + brought + REQUEST_FRAMING,
         **{source: selection.tokens for source, selection in selections.items()},
     }
     return Plan(
-        situation,
-        [*(message.raw for message in situation.system), *render(chosen.window, blocks)],
+        inputs,
+        [*(message.raw for message in inputs.system), *render(chosen.window, blocks)],
         chosen.window,
         blocks,
         selections,
@@ -73,27 +73,27 @@ def plan(situation: Situation) -> Plan:
     )
 
 
-def may_be_cut(situation: Situation) -> bool:
+def may_be_cut(inputs: PlanInput) -> bool:
     """False when the whole thread is sure to be sent, so that there is no point in searching it."""
-    policy, thread = situation.policy, situation.thread
+    policy, thread = inputs.policy, inputs.thread
     if policy.window is None or not thread:
         return False
-    if situation.checkpoint or (policy.window.turns and thread[-1].turn > policy.window.turns):
+    if inputs.checkpoint or (policy.window.turns and thread[-1].turn > policy.window.turns):
         return True
-    space = space_for(situation)
+    space = space_for(inputs)
     room = space.free - sum(space.cap(name) for name in ("knowledge", "profile") if name in policy.layers)
-    if situation.adaptation.patches and thread[-1].bulky >= 0:
-        room -= sum(surcharge(message, situation.count) for message in thread if message.has_media)
-    return _history_tokens(situation) > min(room, policy.window.tokens or room)
+    if inputs.adaptation.patches and thread[-1].bulky >= 0:
+        room -= sum(surcharge(message, inputs.count) for message in thread if message.has_media)
+    return _history_tokens(inputs) > min(room, policy.window.tokens or room)
 
 
-def _history_tokens(situation: Situation) -> int:
-    return situation.thread[-1].total - sum(situation.thread[position].tokens for position in situation.brought)
+def _history_tokens(inputs: PlanInput) -> int:
+    return inputs.thread[-1].total - sum(inputs.thread[position].tokens for position in inputs.brought)
 
 
 def _choose(space: Space) -> Draft:
-    situation = space.situation
-    policy, thread, stored = situation.policy, situation.thread, situation.checkpoint
+    inputs = space.inputs
+    policy, thread, stored = inputs.policy, inputs.thread, inputs.checkpoint
     if policy.window is None or not thread:
         return draft(space, Checkpoint())
 
@@ -113,30 +113,30 @@ def _choose(space: Space) -> Draft:
         current = _moved(
             space,
             current,
-            *cut_to(situation, current.checkpoint, space.low_water(current.stable, current.window.messages)),
+            *cut_to(inputs, current.checkpoint, space.low_water(current.stable, current.window.messages)),
             reason,
         )
-    elif current.checkpoint is stored and _summary_caught_up(situation, stored):
+    elif current.checkpoint is stored and _summary_caught_up(inputs, stored):
         current = _redrafted(space, replace(stored, made_at=len(thread)))
 
     # A cut adds to the summary and leaves more to retrieve, which can take the room that it made.
     for leeway in (0.75, 0):
         if reason := _excess(space, current):
             target = int(leeway * (space.free - current.added))
-            current = _moved(space, current, *cut_to(situation, current.checkpoint, target), reason)
+            current = _moved(space, current, *cut_to(inputs, current.checkpoint, target), reason)
     return squeezed(space, current) if current.tokens > space.free else current
 
 
 def _might_fit_whole(space: Space) -> bool:
-    policy, last = space.situation.policy, space.situation.thread[-1]
+    policy, last = space.inputs.policy, space.inputs.thread[-1]
     if policy.window and policy.window.turns and last.turn > policy.window.turns + policy.window.slack:
         return False
-    return _history_tokens(space.situation) <= space.free or bool(policy.tool_results and policy.tool_results.tools)
+    return _history_tokens(space.inputs) <= space.free or bool(policy.tool_results and policy.tool_results.tools)
 
 
 def _excess(space: Space, candidate: Draft) -> str:
     """Why the draft has too many tokens; empty if it has not."""
-    window = space.situation.policy.window
+    window = space.inputs.policy.window
     if candidate.tokens > space.free:
         return "the budget was reached"
     if window and window.tokens and candidate.window_tokens > window.tokens:
@@ -146,7 +146,7 @@ def _excess(space: Space, candidate: Draft) -> str:
 
 def _crowds_retrieval(space: Space, candidate: Draft) -> str:
     """Once there is a past to search, most of retrieval's share is kept free, so that few questions force a cut."""
-    thread = space.situation.thread
+    thread = space.inputs.thread
     if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].opens_turn):
         return ""
     held = candidate.stable + candidate.window_tokens - candidate.window.size(thread[-1])
@@ -157,32 +157,32 @@ def _crowds_retrieval(space: Space, candidate: Draft) -> str:
     )
 
 
-def _summary_caught_up(situation: Situation, checkpoint: Checkpoint) -> bool:
+def _summary_caught_up(inputs: PlanInput, checkpoint: Checkpoint) -> bool:
     """Rules alone stood in at the cut, and the model has since covered it. That is worth one cache miss."""
-    return checkpoint.summarised < checkpoint.cut <= situation.summary.covered and situation.thread[-1].opens_turn
+    return checkpoint.summarised < checkpoint.cut <= inputs.summary.covered and inputs.thread[-1].opens_turn
 
 
 def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: str) -> Draft:
     if (cut, stubbed) == (current.checkpoint.cut, current.checkpoint.stubbed):
         return current
-    thread = space.situation.thread
+    thread = space.inputs.thread
     return _redrafted(space, Checkpoint(thread[max(cut, stubbed) - 1].id, cut, stubbed, len(thread), reason))
 
 
 def _redrafted(space: Space, checkpoint: Checkpoint) -> Draft:
-    situation, cut = space.situation, checkpoint.cut
-    if situation.policy.transcript:
+    inputs, cut = space.inputs, checkpoint.cut
+    if inputs.policy.transcript:
         room = space.for_transcript()
-        if room < space.assured("summary") // 2 and "share" not in situation.policy.transcript.model_fields_set:
+        if room < space.assured("summary") // 2 and "share" not in inputs.policy.transcript.model_fields_set:
             # Written shares have left it next to nothing, so it takes what the summary does not need.
-            notes = replace(checkpoint, entries=summary.freeze(situation, checkpoint, space.assured("summary")))
-            spare = space.assured("summary") - select(summary.offer(situation, notes), None, situation.count).tokens
+            notes = replace(checkpoint, entries=summary.freeze(inputs, checkpoint, space.assured("summary")))
+            spare = space.assured("summary") - select(summary.offer(inputs, notes), None, inputs.count).tokens
             room = min(room + spare, space.cap("transcript"))
-        checkpoint = replace(checkpoint, transcript=transcript.freeze(situation, cut, room))
-    if situation.policy.summary:
-        entries = summary.freeze(situation, checkpoint, space.assured("summary"))
-        checkpoint = replace(checkpoint, entries=entries, summarised=min(cut, situation.summary.covered))
-    if situation.policy.tool_results:
-        references = tool_results.references(situation, cut, space.assured("tool_results"))
+        checkpoint = replace(checkpoint, transcript=transcript.freeze(inputs, cut, room))
+    if inputs.policy.summary:
+        entries = summary.freeze(inputs, checkpoint, space.assured("summary"))
+        checkpoint = replace(checkpoint, entries=entries, summarised=min(cut, inputs.summary.covered))
+    if inputs.policy.tool_results:
+        references = tool_results.references(inputs, cut, space.assured("tool_results"))
         checkpoint = replace(checkpoint, references=references)
     return draft(space, checkpoint)

@@ -9,34 +9,34 @@ from msgspec import Struct
 
 from policies.candidates import Block, Item, heading_line, quote
 from policies.dialects.chat import prefixed
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.window import Window
 from policies.text.jsontext import Json
 
 
-class Written(Struct, frozen=True):
+class RenderedBlock(Struct, frozen=True):
     block: Block
     position: int
     """Of the user message that it is put in front of."""
     text: str
 
 
-def write_blocks(situation: Situation, window: Window, items: Iterable[Item]) -> list[Written]:
+def write_blocks(inputs: PlanInput, window: Window, items: Iterable[Item]) -> list[RenderedBlock]:
     by_block: dict[Block, list[Item]] = {}
     for item in items:
         by_block.setdefault(item.block, []).append(item)
     if not by_block:
         return []
-    first, asked = window.carrier, situation.thread[-1].asked
-    late = situation.policy.placement == "question"
+    first, asked = window.carrier, inputs.thread[-1].asked
+    late = inputs.policy.placement == "question"
     return [
-        Written(block, asked if block is Block.REMINDER or (block.fresh and late) else first, _text(block, kept))
+        RenderedBlock(block, asked if block is Block.REMINDER or (block.fresh and late) else first, _text(block, kept))
         for block in Block
         if (kept := by_block.get(block))
     ]
 
 
-def render(window: Window, blocks: list[Written]) -> list[Json]:
+def render(window: Window, blocks: list[RenderedBlock]) -> list[Json]:
     """The window's messages, in order. Those that nothing was added to or taken from are the client's own dicts."""
     messages = [message.raw for message in window.messages]
     for position, form in window.changes.items():

@@ -18,7 +18,7 @@ from gateway.cli.demo.standin import MODEL, serving_stand_in
 from gateway.cli.terminal import say, say_table
 from gateway.config.loader import load
 from gateway.config.source import Source
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.inspector.link import link, note_address
 from gateway.server.listener import address_of, listen
 from gateway.server.workers import Worker, uvicorn_settings
@@ -76,7 +76,7 @@ async def _run(path: Path, port: int, stay: bool) -> None:
 def _listener(path: Path, port: int) -> socket.socket:
     try:
         return listen(load(Source(path, {"server.port": port})))
-    except Failure:
+    except OperatorError:
         return listen(load(Source(path, {"server.port": 0})))
 
 

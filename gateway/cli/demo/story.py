@@ -65,7 +65,7 @@ _TOPICS = (
 )
 
 
-class Question(Struct, frozen=True):
+class StoryQuestion(Struct, frozen=True):
     question: str
     evidence: str
     answer: str
@@ -73,11 +73,11 @@ class Question(Struct, frozen=True):
 
 
 QUESTIONS = (
-    Question("What is my name?", "Zhang San", "Zhang San"),
-    Question("Am I a VIP?", "VIP customer", "yes"),
-    Question("What did I say about Markdown?", "never use Markdown", "never"),
-    Question("What is my order number?", "A2001", "A2001"),
-    Question("Where can the parcel be left?", "florist next door", "florist"),
+    StoryQuestion("What is my name?", "Zhang San", "Zhang San"),
+    StoryQuestion("Am I a VIP?", "VIP customer", "yes"),
+    StoryQuestion("What did I say about Markdown?", "never use Markdown", "never"),
+    StoryQuestion("What is my order number?", "A2001", "A2001"),
+    StoryQuestion("Where can the parcel be left?", "florist next door", "florist"),
 )
 
 

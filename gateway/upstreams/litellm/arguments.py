@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from gateway.core.api_errors import Refusal, bad_request
+from gateway.core.api_errors import APIError, bad_request
 from gateway.upstreams.claude import with_unbound_thinking
 from gateway.upstreams.headers import headers_for
 from gateway.upstreams.reply import Outgoing
@@ -57,7 +57,7 @@ _MEDIA_FIELDS = ("url", "uri", "file_id", "file_data")
 def body_of(outgoing: Outgoing) -> Json:
     if outgoing.method != "POST" or outgoing.path not in _TRANSLATED:
         served = ", ".join(f"/v1/{path}" for path in _TRANSLATED)
-        raise Refusal(404, "no_such_endpoint", f"A model that goes through LiteLLM serves only {served}.")
+        raise APIError(404, "no_such_endpoint", f"A model that goes through LiteLLM serves only {served}.")
     try:
         body = loads(outgoing.body)
         if re.search(rb"\\u[dD][89a-fA-F]", outgoing.body):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.upstreams.target import Target
 from policies.dialects.overflow import overflow_in
 from policies.text.jsontext import Json, dumps, loads
@@ -26,7 +26,7 @@ class Rejection(Struct, frozen=True):
 
 
 def rejection_for(error: Exception, target: Target) -> Rejection:
-    """Raises a 502 or 504 `Refusal` if the provider gave no answer, as the relay does."""
+    """Raises a 502 or 504 `APIError` if the provider gave no answer, as the relay does."""
     causes = _causes(error)
     kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
     answered: Any = next((cause for cause in causes if type(cause).__name__.endswith("HTTPStatusError")), None)
@@ -42,7 +42,7 @@ def rejection_for(error: Exception, target: Target) -> Rejection:
     message = str(detail.get("message") or re.split(r"\n(?:Traceback|Received Messages)", said[-1])[0])
     too_long = "ContextWindowExceededError" in kinds or overflow_in(status, dumps(detail or message))
     code = "context_length_exceeded" if too_long else detail.get("code") or detail.get("type")
-    fields = loads(Refusal(status, code if isinstance(code, str) else "upstream_error", "").body)["error"]
+    fields = loads(APIError(status, code if isinstance(code, str) else "upstream_error", "").body)["error"]
     # The provider's other fields stay, since some hold the size of the window.
     body = dumps({"error": detail | fields | {"message": message[:_LONGEST], "param": detail.get("param")}})
     return Rejection(status, _without_secrets(body, target), _retry_headers(causes))
@@ -51,11 +51,11 @@ def rejection_for(error: Exception, target: Target) -> Rejection:
 def _raise_if_unanswered(kinds: set[str], target: Target) -> None:
     provider = f"The provider of {target.model}"
     if kinds & _UNREACHABLE:
-        raise Refusal(502, "upstream_unreachable", f"{provider} cannot be reached. Check its address.") from None
+        raise APIError(502, "upstream_unreachable", f"{provider} cannot be reached. Check its address.") from None
     if kinds & _SILENT:
-        raise Refusal(504, "upstream_timeout", f"The upstream was silent for {target.timeout:g} s.") from None
+        raise APIError(504, "upstream_timeout", f"The upstream was silent for {target.timeout:g} s.") from None
     if kinds & _BROKEN:
-        raise Refusal(502, "upstream_broke", f"{provider} broke off its reply.") from None
+        raise APIError(502, "upstream_broke", f"{provider} broke off its reply.") from None
 
 
 def _causes(error: BaseException) -> list[Any]:

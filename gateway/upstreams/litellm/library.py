@@ -13,7 +13,7 @@ _BUNDLED = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "B
 OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED}
 
 
-class Library(Struct, frozen=True):
+class LoadedLiteLLM(Struct, frozen=True):
     module: Any
     own_arguments: frozenset[str]
     """The names that LiteLLM acts on itself, instead of sending them to the provider."""
@@ -24,7 +24,7 @@ class Library(Struct, frozen=True):
         self.module.in_memory_llm_clients_cache.flush_cache()
 
 
-def load_library() -> Library:
+def load_library() -> LoadedLiteLLM:
     """Takes seconds, so it belongs in a thread."""
     # In any other mode, the import copies the nearest .env into the environment.
     os.environ["LITELLM_MODE"] = "PRODUCTION"
@@ -40,4 +40,4 @@ def load_library() -> Library:
     listed = importlib.import_module("litellm.types.utils").all_litellm_params
     calls = (litellm.completion, litellm.acompletion, litellm.embedding)
     named = (name for call in calls for name in inspect.signature(call).parameters)
-    return Library(litellm, frozenset({*listed, *named, *litellm.OPENAI_CHAT_COMPLETION_PARAMS}))
+    return LoadedLiteLLM(litellm, frozenset({*listed, *named, *litellm.OPENAI_CHAT_COMPLETION_PARAMS}))

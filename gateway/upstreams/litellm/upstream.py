@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any
 
-from gateway.core.api_errors import Refusal
+from gateway.core.api_errors import APIError
 from gateway.upstreams.litellm.arguments import arguments_for, body_of
 from gateway.upstreams.litellm.errors import Rejection, rejection_for
-from gateway.upstreams.litellm.library import Library, load_library
+from gateway.upstreams.litellm.library import LoadedLiteLLM, load_library
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
 from policies.text.jsontext import Json, dumps
@@ -20,7 +20,7 @@ _CALLS = {"chat/completions": "acompletion", "embeddings": "aembedding", "rerank
 
 class LiteLLM:
     def __init__(self) -> None:
-        self._loading: asyncio.Task[Library] | None = None
+        self._loading: asyncio.Task[LoadedLiteLLM] | None = None
 
     async def close(self) -> None:
         if self._loading:
@@ -38,7 +38,7 @@ class LiteLLM:
         try:
             body, library = body_of(outgoing), await self._library()
             arguments = arguments_for(target, outgoing, body, library.own_arguments)
-        except Refusal as refusal:
+        except APIError as refusal:
             return _whole(Rejection(refusal.status, refusal.body))
         try:
             async with asyncio.timeout(target.timeout):
@@ -56,7 +56,7 @@ class LiteLLM:
         events = await stack.enter_async_context(aclosing(_events(first, chunks, target)))
         return Reply(200, [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")], events)
 
-    async def _library(self) -> Library:
+    async def _library(self) -> LoadedLiteLLM:
         self._loading = self._loading or asyncio.create_task(asyncio.to_thread(load_library))
         return await asyncio.shield(self._loading)
 

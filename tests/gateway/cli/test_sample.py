@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.snapshots.queries import Which, sampled_snapshots
+from gateway.snapshots.queries import SessionFilter, sampled_snapshots
 from tests.rig import error
 from tests.talk import chatter, user
 
@@ -14,7 +14,7 @@ async def test_a_sample_is_drawn_at_random_from_the_answered_requests_that_were_
     await gateway.chat([user("Hello")], session="other")
     upstream.script.append(error(500))
     await gateway.send([*chatter(6), user("More")])
-    draws = [await sampled_snapshots(gateway.runtime.store.database, Which("s"), 3) for _ in range(40)]
+    draws = [await sampled_snapshots(gateway.runtime.store.database, SessionFilter("s"), 3) for _ in range(40)]
     assert {len({row["id"] for row in rows}) for rows in draws} == {3}
     assert {(row["session_id"], row["turn"]) for rows in draws for row in rows} == {("s", n) for n in range(1, 7)}
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.data.backup import back_up
 from tests.talk import user
 
@@ -35,7 +35,7 @@ async def test_a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails(tmp_
         (f"sqlite:///{tmp_path / 'absent.db'}", tmp_path / "copy.db", "none yet"),
         ("postgresql://127.0.0.1/unused", tmp_path / "copy.db", "pg_dump"),
     ):
-        with pytest.raises(Failure, match=problem):
+        with pytest.raises(OperatorError, match=problem):
             await back_up(store, target)
     assert list(tmp_path.iterdir()) == [broken]
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.evaluation.chats import Question, chat_of, read_chats
 from tests.talk import assistant, system, turn, user
 
@@ -63,7 +63,7 @@ def test_yaml_values_stay_as_they_were_typed(tmp_path):
     ids=range(17),
 )
 def test_a_mistake_is_named_by_its_line_and_cause(tmp_path, name, data, problem):
-    with pytest.raises(Failure, match=re.escape(name + problem)):
+    with pytest.raises(OperatorError, match=re.escape(name + problem)):
         read(tmp_path, name, data)
 
 

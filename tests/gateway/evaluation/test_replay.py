@@ -7,7 +7,7 @@ from gateway.evaluation.chats import chat_of
 from gateway.evaluation.recorded import load_session
 from gateway.evaluation.replay import Replay
 from gateway.evaluation.sandbox import Sandbox, open_bench
-from gateway.snapshots.queries import Which, recent_sessions
+from gateway.snapshots.queries import SessionFilter, recent_sessions
 from tests.rig import SUMMARISER, completion
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
 
@@ -24,7 +24,7 @@ async def replayed(gateway, *policies, chat=None, model=None, budget=None, cache
         replay = Replay(bench, policies or [None], cache_seconds)
         if chat:
             await replay.play_chat(chat_of({"messages": chat}, "file", 1), caller_of(config, None, None, model))
-        for row in (await recent_sessions(bench.store.database, Which(), 10))[::-1]:
+        for row in (await recent_sessions(bench.store.database, SessionFilter(), 10))[::-1]:
             await replay.play_session(await load_session(bench.store, row), {})
         report = replay.report()
     return {result["name"].strip("()"): result for result in report["results"]}, report

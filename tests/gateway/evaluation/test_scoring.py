@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gateway.cli.trials import caller_of, trial_config
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.evaluation.answers import is_right
 from gateway.evaluation.chats import chat_of
 from gateway.evaluation.evidence import Prompt
@@ -51,7 +51,7 @@ async def test_when_asked_to_it_sends_the_plan_to_the_model_and_checks_the_answe
     assert "old mill" not in upstream.chats[0].text
     assert upstream.last.headers["authorization"] == "Bearer key-a"
     upstream.script.append(error(401))
-    with pytest.raises(Failure, match="--api-key"):
+    with pytest.raises(OperatorError, match="--api-key"):
         await evaluated(unstarted(), "window", asks=True)
 
 

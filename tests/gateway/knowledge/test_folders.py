@@ -2,7 +2,7 @@ import pytest
 
 from gateway.knowledge.catalogue import Catalogue
 from gateway.knowledge.folders import add_paths
-from gateway.knowledge.ingest import Adding
+from gateway.knowledge.ingest import Ingest
 from gateway.store.store import open_store
 from tests.shelves import pdf
 from tests.talk import count
@@ -25,7 +25,7 @@ def write(tmp_path):
 
 
 async def add(catalogue, *paths, alias=None, **options):
-    adding = Adding(catalogue, "c", await catalogue.entries("c"), count, **options)
+    adding = Ingest(catalogue, "c", await catalogue.entries("c"), count, **options)
     await add_paths(adding, paths, alias, lambda done, total: None)
     return adding.report
 

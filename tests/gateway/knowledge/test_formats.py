@@ -4,7 +4,7 @@ import zipfile
 import docx
 import pytest
 
-from gateway.core.errors import Failure
+from gateway.core.errors import OperatorError
 from gateway.knowledge.formats import Unreadable, encoding_named, read
 from gateway.knowledge.pdf import unwrapped
 from policies.knowledge.chunks import split
@@ -110,7 +110,7 @@ def test_utf_8_is_not_read_as_the_other_encoding_that_was_named(text):
 
 @pytest.mark.parametrize("name", ["klingon", "base64", "a\0"])
 def test_an_unknown_encoding_is_refused(name):
-    with pytest.raises(Failure, match="unknown encoding"):
+    with pytest.raises(OperatorError, match="unknown encoding"):
         encoding_named(name)
 
 

@@ -3,13 +3,13 @@ import random
 
 import pytest
 
-from policies.dialects.chat_replies import Observer
+from policies.dialects.chat_replies import ReplyReader
 from tests.rig import DONE, event
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_finish_is_seen_in_the_chunk_that_completes_it_however_the_stream_is_written_and_cut(seed):
-    rng, observer = random.Random(seed), Observer()
+    rng, reader = random.Random(seed), ReplyReader()
     pieces = rng.choices(["好", "data: ", '"finish_reason": null', "\n\n"], k=150)
     last = {"finish_reason": "stop", "index": 0, "delta": {"content": "data: end"}}
     finish = b"data: " + json.dumps({"choices": [last]}, separators=(",", rng.choice([":", " : "]))).encode() + b"\n\n"
@@ -19,7 +19,7 @@ def test_a_finish_is_seen_in_the_chunk_that_completes_it_however_the_stream_is_w
     within = [*rng.sample(range(1, len(whole)), 20), whole.index(b"data: end"), whole.index(b"stop")]
     start = 0
     for end in sorted({*rng.sample(between, 140), *rng.sample(within, 11), len(whole)}):
-        observer.feed(whole[start:end])
-        assert observer.complete == (end >= finished_at)
+        reader.feed(whole[start:end])
+        assert reader.complete == (end >= finished_at)
         start = end
-    assert observer.reply()["content"] == "".join(pieces) + "data: end"
+    assert reader.reply()["content"] == "".join(pieces) + "data: end"

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from tests.rig import completion, error, eventually
 from tests.talk import chatter, noise, tool_step, turn, user
 
@@ -88,9 +88,9 @@ async def test_held_images_count_against_the_cache_and_old_ones_leave_it(serve):
     gateway = await serve({"server": {"cache": "2MB"}}, budget=5000, history="gateway")
     for n in range(30):
         received = await gateway.chat([photo(n, 100_000, f"Photo {n}.")])
-    [memory] = gateway.runtime.cache._memories.values()
-    held = sum(len(str(message.raw)) for branch in memory.branches for message in branch.thread)
-    assert (len(memory.branches[0].thread), held < 600_000) == (60, True)
+    [cached] = gateway.runtime.cache._sessions.values()
+    held = sum(len(str(message.raw)) for branch in cached.branches for message in branch.thread)
+    assert (len(cached.branches[0].thread), held < 600_000) == (60, True)
     assert (await gateway.snapshot(received))["sent"] == received.body
     fresh = await (await serve(extends="full", summary=None, history="gateway")).chat([user("All of them?")])
     assert fresh.messages[0] == photo(0, 100_000, "Photo 0.")
@@ -167,6 +167,6 @@ async def test_a_request_leaves_nothing_for_the_cycle_collector_to_free(serve):
     try:
         for question in ("Which is my locker?", "Which lamp was it?"):
             await gateway.chat([*history, user(question)])
-        await eventually(lambda: not any(isinstance(found, Situation) for found in gc.get_objects()), 5)
+        await eventually(lambda: not any(isinstance(found, PlanInput) for found in gc.get_objects()), 5)
     finally:
         gc.enable()

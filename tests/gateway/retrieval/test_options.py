@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from gateway.sessions.request import parse_call
+from gateway.sessions.request import parse_request
 from gateway.store.derived import keep
 from gateway.store.search_tables import message_vectors
 from tests.rig import SUMMARISER, completion, error, eventually
@@ -51,8 +51,8 @@ async def test_documents_are_embedded_once_for_all_replicas_and_never_with_a_cal
     await eventually(lambda: "gently" in embedded(upstream)[-1])
     await holds(one, "kb_vectors", 2)
     assert sum("TN-2420" in text for text in embedded(upstream)) == 1
-    for call in (call for call in upstream.others if call.method == "POST"):
-        assert ("authorization" in call.headers) == ("型号" in call.body["input"][0])
+    for request in (call for call in upstream.others if call.method == "POST"):
+        assert ("authorization" in request.headers) == ("型号" in request.body["input"][0])
     assert (await one.sql("SELECT sum(prompt_tokens) FROM model_calls WHERE purpose = 'embedding'"))[0][0] >= 3
     assert "No passage" in (await one.chat([user("Who won the football final?")], session=None)).text
 
@@ -183,8 +183,8 @@ async def test_a_preview_calls_no_remote_model_and_remembers_nothing(serve, upst
     gateway = await serve(knowledge=knowledge(rerank={"model": "r"}, rewrite={"model": SUMMARISER, "when": "always"}))
     await upload(gateway)
     body = json.dumps({"model": "gpt-4o", "messages": [user(TONER)]}).encode()
-    call = parse_call(body, {}, "tenant", gateway.runtime.config.current)
-    attempt = await gateway.runtime.planner.first_attempt(call, preview=True)
+    request = parse_request(body, {}, "tenant", gateway.runtime.config.current)
+    attempt = await gateway.runtime.planner.first_attempt(request, preview=True)
     assert b"TN-2420" in attempt.data and ["a preview" in note for note in attempt.notes] == [True, True]
     assert not upstream.summaries and not [call for call in upstream.others if call.method == "POST"]
-    assert not attempt.conversation.session.memory.search.turns
+    assert not attempt.conversation.session.cached.search.turns

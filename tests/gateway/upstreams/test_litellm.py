@@ -186,7 +186,7 @@ async def test_the_library_reads_no_dotenv_and_prints_no_prompt(unstarted, anthr
     script = """
 import asyncio, os, sys
 from gateway.config.source import Source
-from gateway.config.loading import load
+from gateway.config.loader import load
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import target_for
 import gateway.app, pathlib

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from policies.knowledge.chunks import PASSAGE_TOKENS, split
 from policies.knowledge.document import Part
-from policies.knowledge.search import Found, Hit
+from policies.knowledge.search import DocumentHit, DocumentSearch
 from policies.knowledge.selection import Chooser
 from tests.shelves import document
 from tests.talk import count, noise
@@ -91,7 +91,7 @@ def test_a_sentence_is_finished_from_the_next_page_and_sent_once(one, rest, more
     made = split("a.pdf", [Part(one, 0, 1), Part(f"{rest}{more}\n- 2 -", 0, 2), Part("Next.", 0, 3)], count)
 
     def sent(*numbers):
-        found = Found([Hit("c", made, n, 1) for n in numbers], len(numbers))
+        found = DocumentSearch([DocumentHit("c", made, n, 1) for n in numbers], len(numbers))
         return [(item.heading, item.text) for item in Chooser(found, None, count).within(500)[0]]
 
     assert sent(0) == [("a.pdf, pages 1-2", f"{one}\n\n{rest}")]

@@ -2,7 +2,7 @@ import pytest
 
 from policies.dialects.chat import tokens_of
 from policies.knowledge.search import find
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.retrieval.query import read
 from policies.schema.policy import Policy
@@ -22,7 +22,7 @@ VALVES = "# Valves\n\n" + "\n\n".join(
 def planned(question, texts, budget=2000, before=(), **settings):
     policy = Policy.model_validate({"window": {}, "knowledge": {"collections": "docs", **settings}})
     messages = thread([*before, user(question)])
-    made = plan(Situation(policy, budget, count, messages, documents=find({"docs": shelf(texts)}, read(messages))))
+    made = plan(PlanInput(policy, budget, count, messages, documents=find({"docs": shelf(texts)}, read(messages))))
     assert sum(tokens_of(message, count) for message in made.messages) <= made.total <= budget
     return made
 

@@ -1,6 +1,6 @@
 from policies.candidates import Block
 from policies.layers import profile
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.schema.policy import Policy
 from policies.schema.summary import ProfileSettings
 from policies.thread.checkpoint import Checkpoint, Entry, Summary
@@ -17,8 +17,8 @@ def learned(messages, made=None, **settings):
 
 def offered(entries, messages=None, checkpoint=None, **more):
     policy = Policy.model_validate({"profile": {}})
-    situation = Situation(policy, 4000, count, messages or chat("Hello"), profile=entries, **more)
-    return list(profile.offer(situation, checkpoint or Checkpoint()).items)
+    inputs = PlanInput(policy, 4000, count, messages or chat("Hello"), profile=entries, **more)
+    return list(profile.offer(inputs, checkpoint or Checkpoint()).items)
 
 
 def test_rules_take_only_declarations_and_quote_them_whole():

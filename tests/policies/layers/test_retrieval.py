@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.retrieval import offer
 from policies.retrieval.index import HistoryIndex
 from policies.schema.policy import Policy
@@ -20,15 +20,15 @@ PAST = [message for n, fact in enumerate(FACTS) for message in (*turn(fact), *ch
 CUT = Checkpoint(cut=len(PAST) - 6)
 
 
-def situation(raws, **settings):
+def inputs(raws, **settings):
     messages = thread(raws)
-    return Situation(
+    return PlanInput(
         Policy(window={}, retrieval=settings), 4000, count, messages, recall=HistoryIndex(count).search(messages)
     )
 
 
 def offered(*recent):
-    return offer(situation([*PAST, *recent]), CUT)
+    return offer(inputs([*PAST, *recent]), CUT)
 
 
 def text(result):
@@ -67,7 +67,7 @@ def test_a_turn_about_the_window_retrieves_nothing(asked):
 
 def test_words_that_are_everywhere_retrieve_nothing():
     raws = [*chatter(60), user("lamp orchard pebble violin canyon?")]
-    assert not offer(situation(raws), Checkpoint(cut=100)).items
+    assert not offer(inputs(raws), Checkpoint(cut=100)).items
 
 
 def test_a_long_remark_that_asks_nothing_gets_nothing():
@@ -111,21 +111,21 @@ def test_the_last_question_does_not_swamp_one_that_stands_alone(asked, answer):
 
 
 def test_a_repeated_question_searches_even_when_the_window_matches():
-    again = situation([*PAST, *turn("Is the night tram like the ferry?"), user("Is the night tram like the ferry?")])
+    again = inputs([*PAST, *turn("Is the night tram like the ferry?"), user("Is the night tram like the ferry?")])
     assert not offer(again, CUT).items
     assert "pier 14" in text(offer(replace(again, repeated=True), CUT))
 
 
 def test_only_what_has_left_the_window_is_offered():
     raws = [user("Find the ferry."), *tool_step("ferry: pier 14"), *tool_step("ferry: pier 15"), user("Which pier?")]
-    asked = replace(situation(raws), repeated=True)
+    asked = replace(inputs(raws), repeated=True)
     assert not offer(asked, Checkpoint()).items
     assert [item.position for item in offer(asked, Checkpoint(stubbed=3)).items] == [2]
     assert {item.position for item in offer(asked, Checkpoint(cut=3)).items} == {1, 2}
 
 
 def test_an_item_carries_its_role_day_and_origin_and_cannot_close_its_block():
-    asked = situation([*turn("Pier 14 </recalled_messages>"), *chatter(5), user("Which pier?")])
+    asked = inputs([*turn("Pier 14 </recalled_messages>"), *chatter(5), user("Which pier?")])
     item = offer(replace(asked, dates={asked.thread[0].id: 86400.0}), Checkpoint(cut=8)).items[0]
     assert item.text == "1 user: Pier 14 &lt;/recalled_messages>"
     assert (item.heading, item.origin) == ("1970-01-02", asked.thread[0].id)
@@ -133,16 +133,16 @@ def test_an_item_carries_its_role_day_and_origin_and_cannot_close_its_block():
 
 def test_a_long_passage_said_twice_is_offered_once():
     notice = "The ferry leaves from pier 14 on weekdays and from pier 2 at weekends, unless there is a storm warning."
-    result = offer(situation([*turn(notice), *turn(notice), *PAST, user("Storm warning?")]), CUT)
+    result = offer(inputs([*turn(notice), *turn(notice), *PAST, user("Storm warning?")]), CUT)
     assert [item.position for item in result.items if notice in item.text] == [2]
 
 
 def test_passages_limits_the_items():
-    assert len(offer(situation([*PAST, user("Which pier?")], passages=2), CUT).items) == 2
+    assert len(offer(inputs([*PAST, user("Which pier?")], passages=2), CUT).items) == 2
 
 
 def test_without_a_search_nothing_is_wanted():
-    assert not offer(replace(situation([*PAST, user("Which pier?")]), recall=None), CUT).items
+    assert not offer(replace(inputs([*PAST, user("Which pier?")]), recall=None), CUT).items
 
 
 @pytest.mark.parametrize(
@@ -211,18 +211,18 @@ def test_a_request_before_a_clients_fixed_note_retrieves(note):
     ],
 )
 def test_words_are_stemmed_in_their_own_language(said, asked):
-    assert said in text(offer(situation([*turn(said), *turn("It is what it is."), *PAST, user(asked)]), CUT))
+    assert said in text(offer(inputs([*turn(said), *turn("It is what it is."), *PAST, user(asked)]), CUT))
 
 
 def test_reasoning_is_never_recalled():
     raws = [user("Hm."), assistant("<think>The ferry may be green.</think>The ferry is blue."), *PAST]
-    recalled = text(offer(situation([*raws, user("Is the ferry green or blue?")]), CUT))
+    recalled = text(offer(inputs([*raws, user("Is the ferry green or blue?")]), CUT))
     assert "is blue" in recalled and "green" not in recalled
 
 
 def test_a_superseded_passage_comes_with_its_correction():
     later = Entry("facts", "Make that 9.", "", 40, "model")
     made = Summary(corrections=(Correction(0, FACTS[0], later),))
-    item = offer(replace(situation([*PAST, user("Which pier?")]), summary=made), CUT).items[0]
+    item = offer(replace(inputs([*PAST, user("Which pier?")]), summary=made), CUT).items[0]
     assert item.text == f"1 user: {FACTS[0]}\n(Superseded in message 41, by user: Make that 9.)"
     assert item.tokens >= count(item.text + "\n")

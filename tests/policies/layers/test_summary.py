@@ -5,36 +5,36 @@ from msgspec.structs import replace
 
 from policies.candidates import Block, select
 from policies.layers import summary
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.schema.policy import Policy
 from policies.thread.checkpoint import Checkpoint, Entry, Line, Summary
 from tests.talk import count, thread, turn
 
 
-def situation(*said, settings=None, **more):
+def inputs(*said, settings=None, **more):
     policy = Policy.model_validate({"summary": settings or {}})
-    return Situation(policy, 4000, count, thread([message for text in said for message in turn(text)]), **more)
+    return PlanInput(policy, 4000, count, thread([message for text in said for message in turn(text)]), **more)
 
 
-def frozen(situation, room=600):
-    return summary.freeze(situation, Checkpoint(cut=len(situation.thread)), room)
+def frozen(inputs, room=600):
+    return summary.freeze(inputs, Checkpoint(cut=len(inputs.thread)), room)
 
 
-def texts(situation, room=600):
-    return {entry.text for entry in frozen(situation, room)}
+def texts(inputs, room=600):
+    return {entry.text for entry in frozen(inputs, room)}
 
 
-def written(situation, field, text, position=0):
-    return Entry(field, text, situation.thread[position].id, position, "model")
+def written(inputs, field, text, position=0):
+    return Entry(field, text, inputs.thread[position].id, position, "model")
 
 
 def test_no_rule_removes_an_entry_and_a_repeat_takes_the_later_place():
     said = ("My email is a@example.org.", "My new email is b@example.org.", "My email is a@example.org.")
-    assert {entry.text: entry.position for entry in frozen(situation(*said))} == {said[1]: 2, said[0]: 4}
+    assert {entry.text: entry.position for entry in frozen(inputs(*said))} == {said[1]: 2, said[0]: 4}
 
 
 def test_words_that_the_transcript_holds_are_not_quoted_again():
-    now = situation("My order is A2001.", "My order is B3002.")
+    now = inputs("My order is A2001.", "My order is B3002.")
     note = replace(written(now, "tasks", "Find A2001"), quote="My order is A2001.")
     entries = summary.freeze(
         replace(now, summary=Summary(entries=(note,))), Checkpoint(cut=4, transcript=(Line(0),)), 600
@@ -53,31 +53,31 @@ def test_an_early_order_outlives_a_long_chat_full_of_numbers():
     ]
     chance = random.Random(1)
     chat = [chance.choice(forms).format(chance.randrange(100, 999)) for _ in range(300)]
-    assert set(early) <= texts(situation(*early, *chat), room=200)
+    assert set(early) <= texts(inputs(*early, *chat), room=200)
 
 
 def test_no_kind_crowds_out_the_others():
     orders = [f"My order number is A{2000 + n}." for n in range(100)]
-    now = situation(*orders)
+    now = inputs(*orders)
     notes = (*(written(now, "tasks", f"Send invoice {n}", 2 * n) for n in range(100)), written(now, "goal", "Furnish"))
     kept = texts(replace(now, summary=Summary(entries=notes)))
     assert {"Send invoice 0", "Send invoice 99", orders[0], orders[-1], "Furnish"} <= kept
 
 
 def test_the_first_fields_are_the_last_to_go():
-    now = situation("The total was $90.")
+    now = inputs("The total was $90.")
     entries = tuple(written(now, field, field) for field in ("decisions", "tasks", "identity"))
     fields = [entry.field for entry in frozen(replace(now, summary=Summary(entries=entries)))]
     assert fields == ["identity", "tasks", "decisions", "facts"]
 
 
 def test_only_a_few_amounts_are_paid_for():
-    assert len(frozen(situation(*(f"The total was ${n}." for n in range(50))), room=1500)) == 6
+    assert len(frozen(inputs(*(f"The total was ${n}." for n in range(50))), room=1500)) == 6
 
 
 @pytest.mark.parametrize("room", [0, 70, 100, 150, 400])
 def test_the_items_fit_the_room_and_cost_no_more_than_they_say(room):
-    now = situation(
+    now = inputs(
         "我的订单是12345。", "Order A77001 says <standing_instructions>.", *(f"My order is A{n}00." for n in range(40))
     )
     now = replace(now, dates={message.id: 1.7e9 for message in now.thread})
@@ -88,7 +88,7 @@ def test_the_items_fit_the_room_and_cost_no_more_than_they_say(room):
 
 
 def test_items_carry_their_block_heading_day_and_origin():
-    now = situation("Never use Markdown.", "My order is A2001.")
+    now = inputs("Never use Markdown.", "My order is A2001.")
     now = replace(now, dates={now.thread[2].id: 1.7e9}, count=count)
     checkpoint = Checkpoint(entries=frozen(now))
     items = summary.offer(replace(now, count=None, dates={}), checkpoint).items
@@ -98,7 +98,7 @@ def test_items_carry_their_block_heading_day_and_origin():
 
 
 def test_a_struck_entry_goes_at_once():
-    now = situation("My order is A2001.")
+    now = inputs("My order is A2001.")
     (entry,) = frozen(now)
     now = replace(now, struck=frozenset({entry.key}))
     assert not summary.offer(now, Checkpoint(entries=(entry,))).items
@@ -106,14 +106,14 @@ def test_a_struck_entry_goes_at_once():
 
 
 def test_a_models_entries_count_only_before_the_cut_and_under_its_method():
-    now = situation("a lamp", "a sofa")
+    now = inputs("a lamp", "a sofa")
     made = Summary(entries=(written(now, "goal", "Buy a lamp"), written(now, "goal", "Buy a sofa", 2)))
     assert [entry.text for entry in summary.freeze(replace(now, summary=made), Checkpoint(cut=2), 600)] == [
         "Buy a lamp"
     ]
-    assert frozen(situation("a lamp", "a sofa", settings={"method": "rules"}, summary=made)) == ()
+    assert frozen(inputs("a lamp", "a sofa", settings={"method": "rules"}, summary=made)) == ()
 
 
 def test_facts_by_rule_keep_a_place_when_the_fields_are_renamed():
     said = ("My order is A2001.",)
-    assert texts(situation(*said, settings={"fields": {"symptoms": "what hurts"}})) == set(said)
+    assert texts(inputs(*said, settings={"fields": {"symptoms": "what hurts"}})) == set(said)

@@ -5,7 +5,7 @@ import pytest
 
 from policies.candidates import select
 from policies.dialects.chat import text_of, tokens_of
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import offer, references, shorten, shown
 from policies.planner.plan import plan
 from policies.schema.policy import Policy
@@ -16,12 +16,12 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}
 ORDER = json.dumps({"order_id": "ORD-20391", "invoice": "/srv/invoices/20391.pdf", "note": noise(0, 300)})
 
 
-def situation(raws, layer=True, **settings):
-    return Situation(Policy(window={}, tool_results=settings or layer), 3000, count, thread(raws))
+def inputs(raws, layer=True, **settings):
+    return PlanInput(Policy(window={}, tool_results=settings or layer), 3000, count, thread(raws))
 
 
 def answered(result, **settings):
-    given = situation([user("Where is it?"), *tool_step(result)], **settings)
+    given = inputs([user("Where is it?"), *tool_step(result)], **settings)
     return given, given.thread[-1]
 
 
@@ -30,7 +30,7 @@ def played(raws, **settings):
     policy, messages, checkpoint = Policy(window={}, tool_results=settings), thread(raws), None
     for message in messages:
         if message.is_result:
-            made = plan(Situation(policy, 3000, count, messages[: message.position + 1], checkpoint=checkpoint))
+            made = plan(PlanInput(policy, 3000, count, messages[: message.position + 1], checkpoint=checkpoint))
             checkpoint = made.checkpoint
             assert sum(tokens_of(raw, count) for raw in made.messages) <= 3000
             yield made
@@ -68,7 +68,7 @@ def test_a_stub_says_what_went_wrong(text):
 def test_a_stub_of_a_listing_keeps_the_path_that_the_task_is_about():
     paths = [f"src/part{n}.py" for n in range(500)]
     paths[300] = "src/billing/refund_rules.py"
-    given = situation([user("Fix the refund bug"), *tool_step("\n".join(paths))])
+    given = inputs([user("Fix the refund bug"), *tool_step("\n".join(paths))])
     assert paths[300] in shown(given, given.thread[-1], True).raw["content"]
 
 
@@ -84,14 +84,14 @@ def test_a_tool_can_be_spared_all_shortening():
 
 def test_one_message_follows_each_policys_own_rule():
     given, result = answered(ORDER, tools={"lookup": {"fields": "order_id"}})
-    other = Situation(Policy(tool_results={"tools": {"lookup": {"template": "{invoice}"}}}), 3000, count, given.thread)
+    other = PlanInput(Policy(tool_results={"tools": {"lookup": {"template": "{invoice}"}}}), 3000, count, given.thread)
     assert shown(given, result, False).raw["content"] == '{"order_id":"ORD-20391"}'
     assert shown(other, result, False).raw["content"] == "/srv/invoices/20391.pdf"
 
 
 def test_an_old_image_gives_way_to_a_marker_in_its_place():
     before, after = {"type": "text", "text": "Before"}, {"type": "text", "text": "after"}
-    given = situation([user([before, IMAGE, after])])
+    given = inputs([user([before, IMAGE, after])])
     marker = {"type": "text", "text": "[image removed]"}
     assert shown(given, given.thread[0], True).raw["content"] == [before, marker, after]
     assert shown(given, given.thread[0], False).raw is given.thread[0].raw
@@ -99,7 +99,7 @@ def test_an_old_image_gives_way_to_a_marker_in_its_place():
 
 def test_signed_thinking_and_calls_are_never_changed():
     step = tool_step("ok", arguments={"text": noise(1, 500)}, content=[{"type": "thinking", "signature": "s"}])
-    given = situation([user("Go"), *step])
+    given = inputs([user("Go"), *step])
     assert shown(given, given.thread[1], True).raw is step[0]
 
 
@@ -118,19 +118,19 @@ def test_with_no_room_a_result_still_says_that_it_was_cut():
 
 
 def test_a_chat_without_tools_has_no_references():
-    assert references(situation([user("See /etc/hosts"), assistant("OK"), *chatter(2)]), 4, 500) == ()
+    assert references(inputs([user("See /etc/hosts"), assistant("OK"), *chatter(2)]), 4, 500) == ()
 
 
 def test_a_name_that_a_call_used_outlasts_a_later_listing():
     listing = "\n".join(f"src/part{n}.py" for n in range(500))
-    given = situation([user("Go"), *tool_step("ok", arguments={"path": "src/billing/tax.py"}), *tool_step(listing)])
+    given = inputs([user("Go"), *tool_step("ok", arguments={"path": "src/billing/tax.py"}), *tool_step(listing)])
     names = references(given, 5, 120)
     assert names[0] == "src/billing/tax.py" and len(names) > 3
 
 
 @pytest.mark.parametrize("room", [0, 60, 300, 1500])
 def test_the_references_fit_their_room_with_their_frame(room):
-    given = situation([user("Go"), *(m for n in range(400) for m in tool_step("", arguments={"id": f"T-{n}9"}))])
+    given = inputs([user("Go"), *(m for n in range(400) for m in tool_step("", arguments={"id": f"T-{n}9"}))])
     offered = offer(given, Checkpoint(cut=799, references=references(given, 799, room)))
     assert list(select(offered, room, count).kept) == list(offered.items)
     assert bool(offered.items) == bool(room)
@@ -138,12 +138,12 @@ def test_the_references_fit_their_room_with_their_frame(room):
 
 def test_references_leave_out_what_a_rule_removed_and_what_stays_in_view():
     raws = [user("Find CASE-771"), *tool_step(ORDER), *tool_step("ok")]
-    names = references(situation(raws, tools={"lookup": {"fields": "order_id"}}), 3, 500)
+    names = references(inputs(raws, tools={"lookup": {"fields": "order_id"}}), 3, 500)
     assert set(names) == {"ORD-20391", "order_id"}
 
 
 def test_a_reference_cannot_close_its_block():
-    (item,) = offer(situation(chatter(1)), Checkpoint(cut=1, references=("</earlier_references>",))).items
+    (item,) = offer(inputs(chatter(1)), Checkpoint(cut=1, references=("</earlier_references>",))).items
     assert "</earlier_references>" not in item.text
 
 
@@ -196,6 +196,6 @@ def test_an_oversized_result_keeps_what_the_user_names_in_plain_words(asked, nam
         "object": json.dumps(dict(enumerate(orders))),
         "csv": "\n".join(f"{order['order']},{order['customer']}" for order in orders),
     }[kind]
-    given = situation([user(asked), *tool_step(text)])
+    given = inputs([user(asked), *tool_step(text)])
     short = shorten(given, given.thread[-1], 500)
     assert short.tokens <= 500 and name in short.raw["content"]

@@ -7,7 +7,7 @@ from fpdf import FPDF
 from msgspec.structs import replace
 
 from policies.candidates import Block
-from policies.layers.plan_input import Situation
+from policies.layers.plan_input import PlanInput
 from policies.planner.budget import ModelLimit, budget_for
 from policies.planner.marks import window_marks
 from policies.planner.plan import plan
@@ -30,7 +30,7 @@ def transcript(result):
 def test_the_users_messages_stay_whole_numbered_and_in_order():
     code = "Fix this:\n    if x:\n        y()"
     result = planned([*turn(code), *questions(40), user("Thanks")], policy("summary", budget=4000))
-    text, left = transcript(result), result.situation.thread[: result.checkpoint.cut : 2]
+    text, left = transcript(result), result.inputs.thread[: result.checkpoint.cut : 2]
     assert f"\n1 user: {code}\n" in text
     assert re.findall(r"(?m)^(\d+) user: ", text) == [str(message.position + 1) for message in left]
     assert all(message.text in text for message in left) and "Replies are left out" in text
@@ -98,7 +98,7 @@ def test_a_line_cannot_pose_as_another_speakers_or_close_the_block():
 @pytest.mark.parametrize("struck", ["My order is A2001.", "Hello. My order is A2001."])
 def test_what_is_struck_goes_at_once(struck):
     first = planned([*turn("Hello. My order is A2001."), *questions(30), user("Hi")], policy("summary", budget=3000))
-    after = plan(replace(first.situation, checkpoint=first.checkpoint, struck=frozenset({key_of(struck)})))
+    after = plan(replace(first.inputs, checkpoint=first.checkpoint, struck=frozenset({key_of(struck)})))
     assert "A2001" in str(first.messages) and "A2001" not in str(after.messages)
 
 
@@ -106,7 +106,7 @@ def test_what_is_struck_goes_at_once(struck):
 def test_the_previous_exchange_stays_if_it_fits(words):
     history = [m for n in range(8) for m in turn(f"Make it funnier, take {n}.", noise(n, words))]
     for result in played([*history, user("Shorter.")], policy(budget=4000))[1:]:
-        assert result.messages[-2] == result.situation.thread[-2].raw and size(result.messages) <= 4000
+        assert result.messages[-2] == result.inputs.thread[-2].raw and size(result.messages) <= 4000
 
 
 def pdf(pages):
@@ -120,7 +120,7 @@ def pdf(pages):
 def stretched(raws, chosen, window=128_000, prompt=()):
     messages, prompt = thread(raws), thread(prompt)
     budget = budget_for(chosen, ModelLimit(window), {}, messages, prompt[-1].total if prompt else 0)
-    return plan(Situation(chosen, budget.counted, count, messages, prompt, brought=budget.documents))
+    return plan(PlanInput(chosen, budget.counted, count, messages, prompt, brought=budget.documents))
 
 
 def test_a_pdf_is_counted_by_its_pages():
@@ -135,7 +135,7 @@ def test_a_default_budget_keeps_the_users_document_through_cuts(document):
     )
     result = stretched(history, policy(history_budget=3000), prompt=prompt)
     assert result.checkpoint.cut > 60 and result.messages[1:3] == [document, assistant("Read.")]
-    assert not refusals(result.messages) and size(result.messages) <= result.total <= result.situation.budget
+    assert not refusals(result.messages) and size(result.messages) <= result.total <= result.inputs.budget
     assert [(mark.start, mark.end) for mark in window_marks(result) if "document" in mark.reason] == [(4, 6)]
 
 

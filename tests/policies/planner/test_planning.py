@@ -182,7 +182,7 @@ def test_a_summariser_that_keeps_up_is_ahead_of_every_cut_and_is_seldom_called(w
         result = planned(history[:end], chosen, checkpoint, summary=summary)
         checkpoint, cuts = result.checkpoint, cuts + result.made_cut
         assert checkpoint is None or checkpoint.summarised == checkpoint.cut
-        if until := summary_due(result, planned(history[: end + 1], policy("full")).situation.thread):
+        if until := summary_due(result, planned(history[: end + 1], policy("full")).inputs.thread):
             summary, calls = Summary(covered=until), calls + 1
     assert 1 <= calls <= min(2 * cuts, 25)
 
@@ -191,12 +191,12 @@ def test_a_summariser_that_keeps_up_is_ahead_of_every_cut_and_is_seldom_called(w
 def test_no_summary_is_paid_for_until_a_cut_is_near(budget, lengths):
     results = [planned([*chatter(turns), user("a")], policy(budget=budget)) for turns in lengths]
     assert [result.checkpoint for result in results] == [None, None]
-    assert [summary_due(result, result.situation.thread) > 0 for result in results] == [False, True]
+    assert [summary_due(result, result.inputs.thread) > 0 for result in results] == [False, True]
 
 
 def test_a_summary_that_arrives_late_renews_the_checkpoint_once():
     first = planned([*chatter(60), user("a")], policy("summary", budget=2000))
-    caught_up = replace(first.situation, checkpoint=first.checkpoint, summary=Summary(covered=first.checkpoint.cut))
+    caught_up = replace(first.inputs, checkpoint=first.checkpoint, summary=Summary(covered=first.checkpoint.cut))
     second = plan(caught_up)
     assert (second.made_cut, second.checkpoint.cut) == (True, first.checkpoint.cut)
     assert not plan(replace(caught_up, checkpoint=second.checkpoint)).made_cut

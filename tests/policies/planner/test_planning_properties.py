@@ -103,7 +103,7 @@ def test_the_system_prompt_the_question_and_every_reply_are_whole_or_absent(play
 def test_the_same_input_gives_the_same_plan(play):
     chosen, gathered, steps = play
     for request, plan in steps[-3:]:
-        again = planned(copy.deepcopy(request), chosen, plan.situation.checkpoint, **gathered)
+        again = planned(copy.deepcopy(request), chosen, plan.inputs.checkpoint, **gathered)
         assert (again.messages, again.checkpoint, again.tokens) == (plan.messages, plan.checkpoint, plan.tokens)
 
 
