@@ -57,6 +57,7 @@ class Turn(Struct, frozen=True):
             state,
             revision=revision,
             sliding=conversation.sliding,
+            resends_steps=not self.attempt.messages_added and any(message.calls for message in conversation.thread[:8]),
             aside=aside,
             keyed=keyed,
             withheld=self.attempt.withheld,

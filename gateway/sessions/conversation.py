@@ -25,14 +25,16 @@ from policies.text.similarity import is_same_prompt, without_figures
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.history import (
+    Evidence,
     Joined,
-    continues,
+    answers_calls,
     guess,
     holds_earlier_turn,
     is_side_request,
     is_trimmed,
     join,
     moved_to,
+    opens_with,
     through_last_reply,
 )
 from policies.thread.messages import Thread
@@ -114,7 +116,7 @@ class Conversations:
         state, who = session.state, request.identity
         only_resends = state.client_history and not (state.sliding or state.aside.before)
         if (
-            not (request.system and state.system)
+            not (request.system and state.head.length)
             or only_resends
             or _why_client(request, request.history or policy.history)
         ):
@@ -127,7 +129,7 @@ class Conversations:
             old, new = ("\n".join(map(text_of, prompt)) for prompt in (stored, request.system))
             if not is_same_prompt(old, new):
                 request.check_messages()
-                if not continues(await self._threads.stored(who.key, session.cached, state.head), request.messages):
+                if not answers_calls(await self._threads.stored(who.key, session.cached, state.head), request.messages):
                     return who.under_prompt(digest(without_figures(new))[:8])
         return who
 
@@ -204,8 +206,9 @@ class Conversations:
         if readable and len(new := thread[len(closest[1]) :]) > 2:
             with suppress(StoreError):
                 await self._threads.catch_up(key, cached, new)
-        if added and not state.sliding:
-            _carry_dates(cached, cached.ending_at(state.head) or (), thread[: state.aside.before + state.head.length])
+        _carry_dates(
+            cached, found.moved, thread[: added + len(through_last_reply(request.messages))] if found.moved else ()
+        )
         system = await self._threads.system(cached, request.system)
         if added:
             rule = f"the client keeps only its last messages, so the {added} before them come from the stored thread"
@@ -227,14 +230,17 @@ class Conversations:
             # A history that has grown to twice what it was cut to has lost its start once, and is no moving window.
             return sent if len(raws) < 2 * state.aside.tip.length else _Resent(raws)
         stored = await self._threads.stored(key, cached, state.head)
-        start = moved_to(stored, raws, anywhere=state.sliding) if may_add else None
+        preamble = _preamble(stored, cached, len(raws))
+        fixed = preamble if opens_with(stored, raws, preamble) else 0
+        start = moved_to(stored[fixed:], raws[fixed:], anywhere=state.sliding) if may_add else None
         if not start:
             keeps_start = start == 0 and not state.sliding
             return _Resent(raws, trimmed=is_trimmed(stored, raws), aside=sent.aside if keeps_start else Aside())
         if not (state.sliding or sent.aside.before) or "write" in self._store.faults:
-            return _Resent(raws, trimmed=True, aside=Aside(state.head, before=start))
-        earlier = (await self._threads.stored(key, cached, sent.aside.tip))[: sent.aside.before]
-        return _Resent([message.raw for message in (*earlier, *stored[:start])] + raws, sliding=True)
+            return _Resent(raws, trimmed=True, aside=Aside(state.head, before=fixed + start), moved=stored)
+        earlier = (await self._threads.stored(key, cached, sent.aside.tip))[: sent.aside.before] or stored[:fixed]
+        past = [message.raw for message in (*earlier, *stored[fixed : fixed + start])]
+        return _Resent(past + raws[fixed:], sliding=True, moved=() if state.sliding else stored)
 
     async def _continued(
         self, request: ClientRequest, session: Session, policy: Policy, *, guessing: bool
@@ -252,7 +258,9 @@ class Conversations:
         earlier = await self._threads.stored(key, cached, aside.tip)
         stored = await self._threads.stored(key, cached, base)
         if guessing:
-            joined = guess(stored, request.messages, aside=earlier, may_edit=aside.edits < _MOST_EDITS)
+            is_new_turn = "idempotency-key" in request.headers and not (retried or late)
+            evidence = Evidence(earlier, aside.edits < _MOST_EDITS, state.resends_steps and not retried, is_new_turn)
+            joined = guess(stored, request.messages, evidence)
         else:
             joined = join(stored, request.messages, preamble=_preamble(stored, cached, len(request.messages)))
         if retried and aside.edits and not through_last_reply(request.messages):
@@ -283,6 +291,8 @@ class _Resent(Struct, frozen=True):
     trimmed: bool = False
     sliding: bool = False
     aside: Aside = Aside()
+    moved: Thread = ()
+    """The stored thread, if its last messages now have other positions."""
 
 
 def _why_client(request: ClientRequest, mode: str) -> str:

@@ -61,6 +61,8 @@ class SessionState(Struct, frozen=True):
     client_history: bool = False
     sliding: bool = False
     """The client keeps only its last messages, and the gateway supplies those before them."""
+    resends_steps: bool = False
+    """The last request held the whole of its tool loop."""
     aside: Aside = Aside()
     withheld: Withheld = Withheld()
     title: str = ""

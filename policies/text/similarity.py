@@ -9,7 +9,7 @@ from policies.text.terms import language_of, terms
 
 _CLOSE = 0.8
 _COMPARED = 400
-_SHARED_OPENING, _SHARED_TERMS = 80, 0.6
+_SHARED_OPENING, _SHARED_TERMS = 80, 0.7
 _PROMPT_COMPARED = 4000
 
 
@@ -31,6 +31,8 @@ def is_close_edit(old: str, new: str) -> bool:
 
 def is_same_prompt(old: str, new: str) -> bool:
     """Whether two system prompts differ only as a clock, a field or added context makes them."""
+    if not old.strip():
+        return not new.strip()
     if old[:_SHARED_OPENING] == new[:_SHARED_OPENING] or old.strip() in new or new.strip() in old:
         return True
     old, new = without_figures(old), without_figures(new)

@@ -41,7 +41,7 @@ def join(stored: Thread, raws: list[Json], *, preamble: int = 0) -> Joined:
     """For a client that leaves its history to the gateway. Its thread was seeded with `preamble` messages."""
     if not stored:
         return Joined(raws, "the request begins the thread", appended=True)
-    if 0 < preamble < len(raws) and _same(stored, raws[:preamble], replies=True):
+    if opens_with(stored, raws, preamble):
         joined = join(stored, raws[preamble:])
         return Joined(joined.messages, f"after its fixed opening, {joined.rule}", joined.appended)
     if not (opening := through_last_reply(raws)):
@@ -52,9 +52,21 @@ def join(stored: Thread, raws: list[Json], *, preamble: int = 0) -> Joined:
     return Joined(repaired(stored[:start], raws), f"continues the stored thread from message {start + 1}")
 
 
-def guess(stored: Thread, raws: list[Json], *, aside: Thread = (), may_edit: bool = True) -> Joined:
-    """For a client that has not shown who holds its history. `aside` is what earlier guesses have left out."""
-    if not stored:
+class Evidence(Struct, frozen=True):
+    """What a session's earlier requests, and this one's headers, say about a client."""
+
+    aside: Thread = ()
+    """The turns that earlier guesses have left out."""
+    may_edit: bool = True
+    resends_steps: bool = False
+    """Its last request held the whole of its tool loop."""
+    is_new_turn: bool = False
+    """The request has an `Idempotency-Key` that has not been seen."""
+
+
+def guess(stored: Thread, raws: list[Json], evidence: Evidence) -> Joined:
+    """For a client that has not shown who holds its history."""
+    if not (stored and raws):
         return join(stored, raws)
     if opening := through_last_reply(raws):
         if _match(stored, opening) is not None and (opening[0]["role"] != "assistant" or calls_of(opening[0])):
@@ -64,16 +76,20 @@ def guess(stored: Thread, raws: list[Json], *, aside: Thread = (), may_edit: boo
         return Joined(
             raws, "the request has steps of its own that do not continue the stored thread", sets_aside=is_new
         )
+    if evidence.resends_steps and stored[-1].calls and stored[-1].turn == 1 and raws[0]["role"] == "user":
+        return Joined(raws, "the client held its own tool loop, and has replaced it", sets_aside=True)
     if asked := _only_turn(stored, raws):
-        if _same(stored, raws):
+        if _same(stored, raws) and not evidence.is_new_turn:
             return Joined(raws, "the only turn so far was asked again, which is a regeneration")
         pairs = zip(asked, raws, strict=True)
-        if may_edit and all(old.role == new["role"] and is_close_edit(old.text, text_of(new)) for old, new in pairs):
+        if evidence.may_edit and all(
+            old.role == new["role"] and is_close_edit(old.text, text_of(new)) for old, new in pairs
+        ):
             return Joined(
                 raws, "a close edit of the only turn so far, which it replaces", appended=True, sets_aside=True
             )
-    if aside:
-        messages = repaired(aside, [*(message.raw for message in stored), *raws], held=len(stored))
+    if evidence.aside:
+        messages = repaired(evidence.aside, [*(message.raw for message in stored), *raws], held=len(stored))
         return Joined(
             messages, "appended to the stored thread, with the turns that had been taken for edits", appended=True
         )
@@ -84,26 +100,32 @@ def moved_to(stored: Thread, raws: list[Json], *, anywhere: bool) -> int | None:
     """Where in the stored thread the history of a client that keeps its last messages now begins.
 
     All of it up to its last reply must be there. Unless it may be `anywhere` near the end, as after an edit, it must
-    reach the stored thread's last reply, and a history that is the thread's own start is taken for that.
+    be the thread's own start or reach its last reply. Where a user repeats a message, the replies' texts decide.
     """
-    opening = through_last_reply(raws)
-    latest, by_replies = len(stored) - len(opening), all(raw["role"] == "assistant" for raw in opening)
-    if not opening or (not anywhere and _same(stored, opening, replies=by_replies)):
-        return 0 if opening else None
-    for start in range(latest, max(latest - (len(raws) + _NEAR_THE_END if anywhere else 0), 0) - 1, -1):
-        if _same(stored[start : start + len(opening)], opening, replies=by_replies):
-            return start
+    if not (opening := through_last_reply(raws)):
+        return None
+    latest = len(stored) - len(opening)
+    starts = range(latest, max(latest - len(raws) - _NEAR_THE_END, 0) - 1, -1) if anywhere else (0, max(latest, 0))
+    # Nothing but its text identifies a reply that no user message precedes.
+    lead = next((n for n, raw in enumerate(opening) if raw["role"] != "assistant"), len(opening))
+    for replies in (True, False):
+        for start in starts:
+            part = stored[start : start + len(opening)]
+            if _same(part, opening, replies=replies) and _same(part, opening[:lead], replies=True):
+                return start
     return None
 
 
-def continues(stored: Thread, raws: list[Json]) -> bool:
-    """Whether the request shows that it belongs to this thread: it has its replies, or answers its calls."""
-    if not (stored and raws):
+def opens_with(stored: Thread, raws: list[Json], preamble: int) -> bool:
+    """Whether the request repeats the thread's first `preamble` messages, and goes on after them."""
+    return 0 < preamble < len(raws) and _same(stored, raws[:preamble], replies=True)
+
+
+def answers_calls(stored: Thread, raws: list[Json]) -> bool:
+    """Whether the request begins with results for the stored thread's last calls, or with those calls themselves."""
+    if not (stored and stored[-1].calls and raws):
         return False
-    if raws[0]["role"] in RESULT_ROLES:
-        return bool(stored[-1].calls)
-    opening = through_last_reply(raws)
-    return bool(opening) and moved_to(stored, raws, anywhere=True) is not None
+    return raws[0]["role"] in RESULT_ROLES or _same(stored[-1:], raws[:1])
 
 
 def through_last_reply(raws: list[Json]) -> list[Json]:

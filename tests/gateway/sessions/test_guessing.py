@@ -113,6 +113,43 @@ async def test_a_client_that_keeps_its_last_n_gets_its_past_from_its_second_move
     assert await sent(replicas[0], *turn("Another chat."), user("b")) == [*turn("Another chat."), user("b")]
 
 
+@pytest.mark.parametrize("preamble", [[], [assistant("Hello!")], turn("2+2", "4")])
+@pytest.mark.parametrize("kept", [3, 4, 5])
+async def test_a_moving_window_is_followed_behind_a_preamble_and_through_repeats(serve, upstream, preamble, kept):
+    gateway, history = await serve(), []
+    for n, text in enumerate(["A story.", *["Go on."] * 6, "The end?", "Yes", "Yes"]):
+        upstream.reply = f"Part {n}."
+        got = await sent(gateway, *preamble, *(request := [*history, user(text)][-kept:]))
+        assert got == [*preamble, *history, user(text)] or (n < 4 and got == [*preamble, *request])
+        history += turn(text, upstream.reply)
+
+
+@pytest.mark.parametrize("prompt", [[], [LEAD]])
+@pytest.mark.parametrize("quoted", [[], turn("My order is A1.")])
+async def test_a_request_for_a_title_leaves_the_chat_as_it_was(serve, prompt, quoted):
+    gateway, title = await serve(), [system("Give a short title."), *quoted, user("A title?")]
+    await sent(gateway, *prompt, user("My order is A1."))
+    assert await sent(gateway, *title) == title
+    assert await sent(gateway, user("Where is it?")) == [*prompt, *turn("My order is A1."), user("Where is it?")]
+
+
+async def test_an_agent_that_replaces_its_whole_loop_by_a_summary_is_believed(serve, upstream):
+    gateway = await serve()
+    for opening in ("Fix the bug.", "So far: it is in parse().", "Now: parse() is fixed, and tests remain."):
+        steps = [user(opening)]
+        for n in range(2):
+            upstream.script.append(completion(None, "tool_calls", tool_calls=numbered(n)[0]["tool_calls"]))
+            assert await sent(gateway, *steps) == steps
+            steps += numbered(n)
+
+
+async def test_a_first_message_that_is_repeated_under_new_keys_is_a_turn_each_time(serve):
+    gateway = await serve()
+    for key, text in enumerate(["Roll."] * 3 + ["Add them up."]):
+        got = await sent(gateway, user(text), headers={"idempotency-key": str(key)})
+    assert got == [*turn("Roll.") * 3, user("Add them up.")]
+
+
 async def test_a_moving_window_of_screenshots_is_followed_after_they_have_left_the_cache(serve):
     gateway, history = await serve({"server": {"cache": "1MB"}}, budget=4000), []
     for n in range(12):

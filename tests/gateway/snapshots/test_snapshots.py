@@ -1,7 +1,7 @@
 import pytest
-from tests.policies.planner.test_planning_properties import conversation
 
 from tests.planner import requests
+from tests.policies.planner.test_planning_properties import conversation
 from tests.rig import completion
 from tests.talk import chatter, noise, system, turn, user
 

@@ -189,7 +189,7 @@ from gateway.config.source import Source
 from gateway.config.loader import load
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import target_for
-import gateway.app, pathlib
+import gateway.server.app, pathlib
 
 def loopback_only(event, details):
     if event == "socket.getaddrinfo" and details[0] != "127.0.0.1":

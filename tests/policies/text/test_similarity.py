@@ -34,12 +34,13 @@ def test_an_edit_is_close_when_most_of_the_text_stays(old, new, close):
         ),
         ("你是灯具店的客服。当前页面：首页。", "你是灯具店的客服。当前页面：购物车。", True),
         ("Answer from the context.", "Answer from the context.\n" + noise(1), True),
+        ("You are a helpful translation assistant.", "You are a helpful coding assistant.", False),
         ("You are the lead.", "You are the reviewer.", False),
         ("You are a helpful assistant.", "Write a title of five words for this chat.", False),
         ("你是灯具店的客服。", "为这段对话生成一个简短的标题。", False),
         ("Du bist der Leiter. Teile die Arbeit auf.", "Du bist ein Prüfer und achtest nur auf den Stil.", False),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_prompt_with_a_clock_or_a_field_changed_is_the_same_one(old, new, same):
     assert is_same_prompt(old, new) is same

@@ -1,11 +1,11 @@
 import pytest
 
-from policies.thread.history import guess, holds_earlier_turn, is_side_request, join
+from policies.thread.history import Evidence, guess, holds_earlier_turn, is_side_request, join
 from tests.talk import assistant, thread, tool_step, turn, user
 
 
 def joined(stored, request, guessing=False):
-    return (guess if guessing else join)(thread(stored), request).messages
+    return (guess(thread(stored), request, Evidence()) if guessing else join(thread(stored), request)).messages
 
 
 STORED = [*turn("one", "1"), *turn("two", "2"), *turn("three", "3")]
