@@ -7,7 +7,8 @@ import tiktoken
 from gateway.config.document import YamlFile
 from gateway.config.inheritance import resolve_policies
 from gateway.core.bundled import vocabulary_folder
-from policies.dialects.chat import calls_of, split_system, tokens_of
+from policies.dialects.chat.messages import calls_of, tokens_of
+from policies.dialects.known import CHAT
 from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.retrieval.index import HistoryIndex
@@ -20,7 +21,7 @@ def policy(extends="hybrid", **settings):
 
 
 def planned(messages, chosen, checkpoint=None, **gathered):
-    system, rest = split_system(messages)
+    system, rest = CHAT.requests.split({"messages": messages})
     held = thread(rest)
     recall = HistoryIndex(count).search(held) if chosen.retrieval else None
     return plan(PlanInput(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, recall=recall, **gathered))
@@ -53,7 +54,7 @@ def size(messages):
 
 def refusals(messages):
     """Why a strict provider would refuse these messages."""
-    _, rest = split_system(messages)
+    _, rest = CHAT.requests.split({"messages": messages})
     found, unanswered = [], []
     if rest[0]["role"] != "user":
         found.append("the first message is not the user's")

@@ -79,3 +79,8 @@ async def test_each_query_finds_rows(serve):
     await gateway.chat([*turn("My order number is A2001."), *chatter(20), user("Which order?")])
     for name, query in snippets("sql").items():
         assert await gateway.sql(query), name
+
+
+def test_init_writes_the_example_at_the_top_of_the_repository():
+    """The package has a copy, since a Windows checkout breaks a link."""
+    assert (ROOT / "gateway/config/example.yaml").read_bytes() == (ROOT / "config.example.yaml").read_bytes()

@@ -5,7 +5,7 @@ from starlette.types import Send
 
 from gateway.api.access import tenant_of
 from gateway.api.endpoint import end_of_body, send_whole, while_connected
-from gateway.core.api_errors import APIError
+from gateway.core.api_errors import APIError, bad_request
 from gateway.core.tasks import let_others_catch_up
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -13,6 +13,7 @@ from gateway.pipeline.forward import forward
 from gateway.pipeline.retries import next_attempt
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.request import headers_of, read_request
+from policies.dialects.base import InvalidRequest
 
 
 async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "") -> None:
@@ -26,7 +27,8 @@ async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "")
             await runtime.conversations.announce(attempt.request, attempt.conversation)
             await let_others_catch_up()
             exchange = await _answer(runtime, attempt, send)
-    except APIError as refusal:
+    except (APIError, InvalidRequest) as error:
+        refusal = error if isinstance(error, APIError) else bad_request(str(error), error.param)
         snapshot = runtime.recorder.refused(refusal, config)
         return await refusal.response({"x-context-snapshot": snapshot} if snapshot else None)(
             request.scope, request.receive, send

@@ -7,8 +7,10 @@ from contextlib import asynccontextmanager
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
-from gateway.core.api_errors import APIError
+from gateway.core.api_errors import APIError, bad_request
 from gateway.pipeline.runtime import Runtime
+from policies.dialects.base import InvalidRequest
+from policies.dialects.known import CHAT
 
 Handler = Callable[[Runtime, Request, Send], Awaitable[None]]
 
@@ -36,6 +38,8 @@ class Endpoint:
                 await self._handler(runtime, Request(scope, receive), send_noted)
         except APIError as refusal:
             await refusal.response()(scope, receive, send)
+        except InvalidRequest as error:
+            await bad_request(str(error), error.param).response()(scope, receive, send)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:
@@ -44,7 +48,7 @@ class Endpoint:
             if not begun:
                 await ended.response()(scope, receive, send)
             elif any(value.startswith(b"text/event-stream") for _, value in begun[0]["headers"]):
-                await send({"type": "http.response.body", "body": ended.event})
+                await send({"type": "http.response.body", "body": CHAT.replies.error_event(ended.body)})
             else:
                 raise
         finally:

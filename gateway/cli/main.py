@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -41,7 +42,19 @@ def build(wanted: str = "") -> typer.Typer:
     return app
 
 
-def _ctxmode() -> None:
+def _say_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"ctxmode {version('context-mode-gateway')}")
+        raise typer.Exit
+
+
+def _ctxmode(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """An OpenAI-compatible proxy that keeps long chats within a token budget and records what the model saw."""
 
 

@@ -46,6 +46,8 @@ def preview(
     from gateway.explain.preview import preview as planned
     from gateway.sessions.request import as_received, parse_request
     from gateway.snapshots.queries import SessionFilter
+    from policies.dialects.base import InvalidRequest
+    from policies.dialects.known import CHAT
 
     if (file is None) == (message is None):
         raise OperatorError("Give a request as a file, or the next message with --message.")
@@ -60,12 +62,11 @@ def preview(
         async with open_bench(loaded, real_store=stored or session is not None) as bench:
             who, last = await _continued(bench, SessionFilter(session, tenant, user)) if session else (None, None)
             resends = last is not None and last.detail.history == "client"
-            held = [*last.system, *last.thread, *filter(None, [last.reply])] if last and resends else []
+            held = [*last.system, *last.thread, *last.reply] if last and resends else []
             following = (last.received if last else None) or {}
-            body = (
-                json_object(data) if file else following | {"messages": [*held, {"role": "user", "content": message}]}
-            )
-            body |= {"model": model} if model else {}
+            held.append(CHAT.messages.new("user", message or ""))
+            body = json_object(data) if file else CHAT.requests.with_messages(following, held)
+            body = CHAT.requests.with_options(body, model=model)
             routed = as_received(routed_on(last)) if last else {}
             request = parse_request(dumps(body), routed | dict(caller.headers), caller.tenant, loaded)
             who = who or replace(request.identity, user=user or request.identity.user)
@@ -79,8 +80,8 @@ def preview(
 
     try:
         snapshot = asyncio.run(run())
-    except APIError as refusal:
-        raise OperatorError(f"{file or 'The request'}: {refusal.message}") from None
+    except (APIError, InvalidRequest) as error:
+        raise OperatorError(f"{file or 'The request'}: {error}") from None
     if as_json:
         say_json(snapshot)
     else:

@@ -7,6 +7,7 @@ import sys
 from typing import Annotated, Literal
 
 import typer
+from msgspec.structs import replace
 
 from gateway.cli.options import ConfigPath, StoreUrl, source_of
 from gateway.cli.terminal import say
@@ -23,6 +24,9 @@ def serve(
     host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 8000.")] = None,
     store: StoreUrl = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TOKENS", help="Instead of each policy's own, such as 8k.")
+    ] = None,
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to serve with.")] = 1,
     log_level: Annotated[Literal["info", "warning", "error"], typer.Option(help="`info` logs each request.")] = "info",
 ) -> None:
@@ -32,7 +36,7 @@ def serve(
     # numpy's own threads would spin, at start and after each search by vectors, on the cores that serve requests.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     source = source_of(config, store, {"upstream.base_url": upstream, "server.host": host, "server.port": port})
-    loaded = load(source)
+    loaded = load(source := replace(source, budget=budget))
     with listen(loaded) as listener:
         with created_meanwhile(loaded.store):
             from gateway.core.bundled import load_counter

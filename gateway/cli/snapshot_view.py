@@ -3,7 +3,8 @@
 import textwrap
 
 from gateway.cli.terminal import one_line, say, when
-from policies.dialects.chat import calls_of, media_of, text_of
+from policies.dialects.base import Content
+from policies.dialects.known import DIALECTS
 from policies.text.jsontext import Json
 
 _LONGEST_LIST = 12
@@ -27,7 +28,8 @@ def say_snapshot(snapshot: Json, *, full: bool) -> None:
     for name, layer in snapshot["layers"].items():
         _say_layer(name, layer, full=full)
     _heading("Sent" if full else "Sent (--full prints it whole)")
-    messages = snapshot["sent"]["messages"]
+    dialect = DIALECTS[snapshot["dialect"]]
+    messages = [dialect.read(raw) for raws in dialect.requests.split(snapshot["sent"]) for raw in raws]
     hidden = range(0) if full else range(3, len(messages) - _LONGEST_LIST + 3)
     for n, message in enumerate(messages):
         if n not in hidden:
@@ -37,7 +39,8 @@ def say_snapshot(snapshot: Json, *, full: bool) -> None:
     if snapshot["reply"]:
         _heading("Reply")
         for choice in (snapshot["reply"], *snapshot["other_choices"]):
-            _say_message({"role": "assistant", **choice}, full=full)
+            unreadable = dialect.messages.new("assistant", str(choice))
+            _say_message(dialect.read_choice(choice) or dialect.read(unreadable), full=full)
 
 
 def _facts(s: Json) -> list[tuple[str, str]]:
@@ -90,11 +93,11 @@ def _say_layer(name: str, layer: Json, *, full: bool) -> None:
         say(f"  {'…':>9}  {len(layer['items']) - len(items)} more", style="dim")
 
 
-def _say_message(message: Json, *, full: bool) -> None:
-    media = [f"[{part.get('type')}]" for part in media_of(message)]
-    calls = [f"{call.name}({call.arguments})" for call in calls_of(message)]
-    text = " ".join(filter(None, [text_of(message), *media, *calls]))
-    say(f"  {one_line(message['role'], 9):>9}  {_fitted(text, full=full)}")
+def _say_message(message: Content, *, full: bool) -> None:
+    media = [f"[{part.label}]" for part in message.media]
+    calls = [f"{call.name}({call.arguments})" for call in message.calls]
+    text = " ".join(filter(None, [message.text, *media, *calls]))
+    say(f"  {one_line(message.role, 9):>9}  {_fitted(text, full=full)}")
 
 
 def _fitted(text: str, *, full: bool) -> str:

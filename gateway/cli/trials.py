@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from msgspec.structs import replace
-from pydantic import ValidationError
 
 from gateway.cli.options import source_of
 from gateway.cli.terminal import progress_bar
 from gateway.config.loader import Config, load
 from gateway.config.validation import unknown
 from gateway.core.errors import OperatorError
-from policies.schema.policy import Policy
 
 if TYPE_CHECKING:
     from gateway.evaluation.chats import Caller
@@ -39,17 +37,7 @@ ApiKey = Annotated[
 
 
 def trial_config(path: Path | None, store: str | None, budget: str | None, *, with_keys: bool = False) -> Config:
-    config = load(source_of(path, store, keyless=not with_keys))
-    if budget is None:
-        return config
-    try:
-        policies = {
-            name: Policy.model_validate(policy.model_dump(exclude_unset=True) | {"budget": budget})
-            for name, policy in config.router.policies.items()
-        }
-    except ValidationError:
-        raise OperatorError("--budget must be a number of tokens, such as 8000 or 8k.") from None
-    return replace(config, router=replace(config.router, policies=policies))
+    return load(replace(source_of(path, store, keyless=not with_keys), budget=budget))
 
 
 def chosen_policies(written: Sequence[str] | None, config: Config) -> list[str | None]:

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from msgspec import Struct
+from pydantic import ValidationError
 
 from gateway.config.document import YamlFile
 from gateway.config.inheritance import resolve_policies
 from gateway.config.schema import ConfigFile
 from gateway.config.source import Source
 from gateway.config.validation import unknown, validated
+from gateway.core.errors import OperatorError
 from policies.routing.router import Router
+from policies.schema.policy import Policy
 from policies.schema.routes import Condition, Rule
 from policies.text.jsontext import digest
 
@@ -34,6 +37,8 @@ def build(source: Source, data: bytes | None) -> Config:
     document = source.document(data)
     settings = validated(ConfigFile, {**document.values, "policies": {}}, document)
     policies = resolve_policies(document)
+    if source.budget is not None:
+        policies = {name: _with_budget(policy, source.budget) for name, policy in policies.items()}
     named: dict[tuple[str | int, ...], str | None] = {
         ("default_policy",): settings.default_policy,
         **{("routes", n, "use"): rule.use for n, rule in enumerate(settings.routes)},
@@ -54,3 +59,10 @@ def build(source: Source, data: bytes | None) -> Config:
     router = Router(policies, rules, settings.default_policy or "hybrid", settings.routing.cooldown)
     version = digest(data)[:8] if data else "built-in"
     return Config(settings, router, source.store_url(document), version, document, source.folder)
+
+
+def _with_budget(policy: Policy, budget: str) -> Policy:
+    try:
+        return Policy.model_validate(policy.model_dump(exclude_unset=True) | {"budget": budget})
+    except ValidationError:
+        raise OperatorError("--budget must be a number of tokens, such as 8000 or 8k.") from None

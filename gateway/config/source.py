@@ -22,6 +22,8 @@ class Source(Struct, frozen=True):
     """By dotted path, such as `upstream.base_url`."""
     keyless: bool = False
     """For commands that call no model: variables that hold keys may be unset, as in CI or at a desk."""
+    budget: str | None = None
+    """Instead of each policy's own."""
 
     @property
     def folder(self) -> Path:

@@ -5,9 +5,8 @@ from typing import Any
 
 from starlette.responses import Response
 
+from policies.dialects.known import CHAT
 from policies.text.jsontext import dumps
-
-_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
 class APIError(Exception):
@@ -17,13 +16,7 @@ class APIError(Exception):
 
     @property
     def body(self) -> bytes:
-        kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
-        return dumps({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
-
-    @property
-    def event(self) -> bytes:
-        """For a stream that has begun, and may have stopped in the middle of a line."""
-        return b"\n\ndata: " + self.body + b"\n\n"
+        return CHAT.replies.error_body(self.status, self.code, self.message, self.param)
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         return Response(self.body, self.status, headers, "application/json")

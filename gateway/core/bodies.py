@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from gateway.core.api_errors import APIError, bad_request
 from gateway.core.tasks import computed
-from policies.dialects.chat import MAX_NESTING
+from policies.dialects.base import MAX_NESTING
 from policies.text.jsontext import Json, loads
 
 MOST_VALUES = 1_000_000

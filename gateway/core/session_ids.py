@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from gateway.core.api_errors import bad_request
 from gateway.core.identity import Identity
-from policies.text.jsontext import Json
 
 LONGEST_ID = 256
 CLIENT_SESSION_HEADERS = (
@@ -41,24 +40,14 @@ def identity_of(tenant: str, headers: Mapping[str, str], more_headers: Sequence[
     return Identity(tenant, _first_id(headers, *_USER_HEADERS), session, _first_id(headers, *_AGENT_HEADERS)), marker
 
 
-def session_in(body: Json) -> tuple[str, str]:
-    """The id that a client has put in the body for OpenRouter or LiteLLM, and its field. Empty if there is none.
-
-    `prompt_cache_key` and `user` are not read: each spans many conversations.
-    """
-    metadata = body.get("metadata")
-    fields = {name: body.get(name) for name in ("session_id", "litellm_session_id")}
-    fields["metadata.session_id"] = metadata.get("session_id") if isinstance(metadata, dict) else None
-    for name, value in fields.items():
-        id = value.strip() if isinstance(value, str) else ""
-        if len(id) <= LONGEST_ID and id.isprintable() and _names_a_chat(id):
-            return id, name
-    return "", ""
+def session_among(fields: Mapping[str, object]) -> tuple[str, str]:
+    """The first of a body's fields that holds a session id: its value and its name. Both are empty if none does."""
+    return next(((id, name) for name, value in fields.items() if _names_a_chat(id := as_id(value))), ("", ""))
 
 
-def user_in(body: Json) -> str:
-    """The body's `user`, if it can be an id."""
-    id = value.strip() if isinstance(value := body.get("user"), str) else ""
+def as_id(value: object) -> str:
+    """Empty if a body's value cannot be an id."""
+    id = value.strip() if isinstance(value, str) else ""
     return id if len(id) <= LONGEST_ID and id.isprintable() and _is_filled_in(id) else ""
 
 

@@ -74,7 +74,7 @@ async def _even_on_a_full_disk(database: Database, step: Callable[[int], Awaitab
         try:
             return await step(rows)
         except StoreError as error:
-            if database.path is None or not reserve.is_out_of_room(error):
+            if database.path is None or error.kind != "no_room":
                 raise
             reserve.release(database.path)
             with suppress(StoreError):

@@ -5,8 +5,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.store.database import StoreError
-
 _LEAST, _MOST = 2**20, 32 * 2**20
 
 
@@ -32,11 +30,6 @@ def release_if_full(store: Path) -> None:
     with suppress(OSError):
         if shutil.disk_usage(store.parent).free < _LEAST:
             release(store)
-
-
-def is_out_of_room(error: StoreError) -> bool:
-    """A quota that is used up shows as an I/O error."""
-    return "disk is full" in str(error) or "disk I/O error" in str(error)
 
 
 def _beside(store: Path) -> Path:

@@ -1,4 +1,7 @@
-"""Conversations, with their questions, as people write them down. A mistake is named by its file and line."""
+"""Conversations, with their questions, as people write them down. A mistake is named by its file and line.
+
+The file format is the gateway's own. It spells messages as chat completions do.
+"""
 
 import json
 import re
@@ -16,7 +19,8 @@ from gateway.core.errors import OperatorError
 from gateway.core.identity import Identity
 from gateway.evaluation.files import records_in
 from gateway.sessions.request import ClientRequest, parse_request
-from policies.dialects.chat import SYSTEM_ROLES, InvalidMessage, check
+from policies.dialects.base import InvalidRequest
+from policies.dialects.chat.messages import SYSTEM_ROLES, check
 from policies.text.jsontext import Json, dumps
 
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
@@ -63,8 +67,8 @@ class Chat(Struct, frozen=True):
         body = self.fields | {"model": caller.model or self.fields.get("model", ""), "messages": messages}
         try:
             request = parse_request(dumps(body), dict(caller.headers), caller.tenant, caller.config)
-        except APIError as refusal:
-            raise OperatorError(f"{self.place}: {refusal.message}") from None
+        except (APIError, InvalidRequest) as error:
+            raise OperatorError(f"{self.place}: {error}") from None
         who = Identity(caller.tenant, self.user or request.identity.user, self.place, request.identity.agent)
         return replace(request, identity=who, history="client", at=caller.at)
 
@@ -115,7 +119,7 @@ def _message(value: Any, place: str) -> Json:
     try:
         check(message)
         dumps(message)
-    except (InvalidMessage, TypeError) as error:
+    except (InvalidRequest, TypeError) as error:
         raise OperatorError(f"{place}: {error}.") from None
     return message
 

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from policies.dialects.chat import calls_of, text_of
+from policies.dialects.base import Content
 from policies.summary.facts import facts_of
 from policies.summary.values import INCIDENTAL
-from policies.text.jsontext import Json
 from policies.thread.messages import Thread
 from policies.tool_results.mentions import names_of
 
 
 class Prompt:
-    def __init__(self, messages: Iterable[Json]) -> None:
-        parts = (part for raw in messages for part in (text_of(raw), *(c.name + c.arguments for c in calls_of(raw))))
+    def __init__(self, messages: Iterable[Content]) -> None:
+        parts = (part for sent in messages for part in (sent.text, *(c.name + c.arguments for c in sent.calls)))
         self._text = _unspaced("".join(parts))
 
     def has(self, words: str) -> bool:
@@ -31,9 +30,9 @@ def facts_in(thread: Thread) -> list[Sequence[str]]:
     return list(dict.fromkeys(entry.ids or (entry.text,) for entry in said))
 
 
-def names_reused(reply: Json, history: Iterable[Json]) -> list[str]:
+def names_reused(reply: Iterable[Content], history: Iterable[Content]) -> list[str]:
     """The paths, ids and symbols that a reply's tool calls took from the history."""
-    if not (names := {name for call in calls_of(reply) for name in names_of(call.arguments)}):
+    if not (names := {name for content in reply for call in content.calls for name in names_of(call.arguments)}):
         return []
     return list(filter(Prompt(history).has, names))
 

@@ -11,7 +11,7 @@ from gateway.upstreams.discovery import Probe
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.pool import Upstreams
 from gateway.upstreams.target import Target
-from policies.dialects.chat import tokens_of
+from policies.dialects.known import CHAT
 from policies.planner.budget import ModelLimit
 from policies.thread.checkpoint import Summary
 
@@ -47,7 +47,7 @@ class SilentSummariser(Summariser):
     async def extend(self, order: SummaryRequest, summary: Summary, failures: int = 0) -> SummaryResult:
         limit = await self.limits.of(order.target, order.identity, order.headers)
         piece = self.piece(order, summary, limit, failures)
-        asked = sum(tokens_of(message, self.count) for message in piece.messages)
+        asked = sum(CHAT.messages.tokens_of(message, self.count) for message in piece.messages)
         call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}
         call["completion_tokens"] = min(piece.max_tokens, int(REPLY_SHARE * asked))
         return SummaryResult(Summary(order.thread[piece.covered - 1].id, piece.covered), "", call)

@@ -10,6 +10,7 @@ from gateway.evaluation.evidence import Prompt
 from gateway.evaluation.notes import Notes
 from gateway.evaluation.sandbox import Bench, Sandbox
 from gateway.evaluation.totals import percent
+from policies.dialects.known import CHAT
 from policies.text.jsontext import Json
 
 
@@ -35,13 +36,13 @@ class Evaluation:
         """No question sees another, or its cut, so their order does not matter."""
         if not chat.questions:
             return
-        whole = Prompt(chat.messages)
+        whole = Prompt(map(CHAT.read, chat.messages))
         unsaid = {piece: None for q in chat.questions for piece in q.evidence if not whole.has_evidence(piece)}
         for sandbox, scores in self._scores.items():
             sandbox.begin()
             for messages, reply in chat.turns() if self._play else ():
                 if reply:
-                    await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), reply)
+                    await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), [reply])
             await sandbox.end()
             self._notes.add_model_calls(sandbox.store.model_calls)
             new = [await self._score(sandbox, chat, question, caller) for question in chat.questions]
@@ -59,9 +60,9 @@ class Evaluation:
         return {"results": [_result(sandbox.name, scores) for sandbox, scores in self._scores.items()], "notes": notes}
 
     async def _score(self, sandbox: Sandbox, chat: Chat, question: Question, caller: Caller) -> Score:
-        attempt = await sandbox.plan(chat.call([*chat.messages, {"role": "user", "content": question.text}], caller))
+        attempt = await sandbox.plan(chat.call([*chat.messages, CHAT.messages.new("user", question.text)], caller))
         self._notes.add(attempt)
-        prompt = Prompt(attempt.plan.messages)
+        prompt = Prompt(map(CHAT.read, attempt.plan.messages))
         missing = tuple(piece for piece in question.evidence if not prompt.has_evidence(piece))
         reply = await ask(self._bench.upstreams, attempt) if self._asks and question.answers else None
         right = None if reply is None else is_right(reply, question.answers)

@@ -9,15 +9,15 @@ from sqlalchemy import select
 
 from gateway.config.loader import Config
 from gateway.core.identity import Identity
-from gateway.sessions.request import ClientRequest, as_received
+from gateway.sessions.request import ClientRequest, as_received, parse_request
 from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.snapshot import Snapshot, assembled
 from gateway.store import tables
 from gateway.store.queries import prompts_of
-from gateway.store.rows import Row, message_from
+from gateway.store.rows import Row
 from gateway.store.store import Store
 from policies.candidates import Pin
-from policies.dialects.chat import split_system
+from policies.dialects.known import DIALECTS
 from policies.schema.policy import History
 from policies.text.jsontext import Json, dumps
 
@@ -49,16 +49,15 @@ class RecordedSession(Struct, frozen=True):
         named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
         named |= routed_on(snapshot) | {"x-stainless-retry-count": str(int("a retry" in detail.history_rule))}
         sent = as_received({name: value for name, value in named.items() if value}) | dict(headers)
+        dialect = snapshot.dialect
+        request = parse_request(dumps(body), sent, who.tenant, config, dialect=dialect)
         history: History | None = None
         if any(words in detail.history_rule for words in _NOT_THE_POLICYS):
             history = "client"
-        elif detail.history == "gateway" and any(raw["role"] == "assistant" for raw in body["messages"]):
+        elif detail.history == "gateway" and any(content.role == "assistant" for content in request.messages):
             history = "gateway"
-        system, messages = split_system(body["messages"])
-        call = ClientRequest(
-            config, sent, dumps(body), body, system, messages, who, "", chosen_policy(snapshot, config), history
-        )
-        return replace(call, at=snapshot.row["at"])
+        policy = chosen_policy(snapshot, config)
+        return replace(request, identity=who, client_marker="", policy=policy, history=history, at=snapshot.row["at"])
 
 
 def pins_in(snapshot: Snapshot) -> list[Pin]:
@@ -76,12 +75,14 @@ async def load_session(store: Store, session: Json) -> RecordedSession:
     prompts = await rows(select(tables.prompts).where(tables.prompts.c.id.in_(prompts_of(key))))
     calls = await rows(select(tables.model_calls).where(tables.model_calls.c.session == key))
     identity = Identity.of_row(session)
+    state, _ = await store.session(identity)
+    unpack = DIALECTS[state.dialect].messages.unpack
     return RecordedSession(
         identity,
-        (await store.session(identity))[0].struck,
+        state.struck,
         [row._asdict() for row in calls if row.purpose in ("summary", "profile")],
         [row._asdict() for row in requests if row.detail in texts],
-        {node.form: (node.parent, message_from(node.shell, texts.get(node.text, ""), texts)) for node in nodes},
+        {node.form: (node.parent, unpack(node.shell, texts.get(node.text, ""), texts)) for node in nodes},
         texts,
         {row.id: row.json for row in prompts},
     )

@@ -23,7 +23,7 @@ from policies.text.jsontext import Json
 
 class _Request(Struct, frozen=True):
     call: ClientRequest
-    reply: Json | None
+    reply: list[Json]
     snapshot: Snapshot | None = None
 
 
@@ -44,7 +44,9 @@ class Replay:
         self._conversations = 0
 
     async def play_chat(self, chat: Chat, caller: Caller) -> None:
-        await self._play(_Request(chat.call(messages, caller), reply) for messages, reply in chat.turns())
+        await self._play(
+            _Request(chat.call(messages, caller), [reply] if reply else []) for messages, reply in chat.turns()
+        )
 
     async def play_session(self, session: RecordedSession, headers: Mapping[str, str]) -> None:
         def requests() -> Iterator[_Request]:
@@ -88,13 +90,11 @@ class Replay:
         for request in requests:
             attempts = [await self._attempt(sandbox, request) for sandbox in self._sandboxes]
             sents = self._sents(request, attempts)
-            names = names_reused(request.reply or {}, sents[0][1].body["messages"])
+            names = names_reused(map(request.call.dialect.read, request.reply), sents[0][1].messages)
             for totals, sent in sents:
                 totals.add(sent, parts, caches[id(totals)], request.call.at)
                 if names:
-                    totals.counts.update(
-                        names=len(names), names_kept=sum(map(Prompt(sent.body["messages"]).has, names))
-                    )
+                    totals.counts.update(names=len(names), names_kept=sum(map(Prompt(sent.messages).has, names)))
             if not attempts[0].conversation.side_request:
                 last = attempts[0].conversation.thread, sents
         for sandbox in self._sandboxes:
@@ -104,7 +104,7 @@ class Replay:
         self._conversations += 1
         facts = facts_in(last[0])
         for totals, sent in last[1]:
-            prompt = Prompt(sent.body["messages"])
+            prompt = Prompt(sent.messages)
             totals.counts.update(facts=len(facts), facts_kept=sum(all(map(prompt.has, fact)) for fact in facts))
         for sandbox, totals in zip(self._sandboxes, self._totals, strict=True):
             totals.add_model_calls(sandbox.store.model_calls)
@@ -120,13 +120,14 @@ class Replay:
     def _sents(self, request: _Request, attempts: list[Attempt]) -> list[tuple[Totals, Sent]]:
         """The full history comes first."""
         client_request, snapshot, first = request.call, request.snapshot, attempts[0]
-        history = [*snapshot.system, *snapshot.thread] if snapshot else client_request.body["messages"]
+        dialect, body = client_request.dialect, client_request.body
+        whole = dialect.requests.with_messages(body, [*snapshot.system, *snapshot.thread]) if snapshot else body
         tokens = snapshot.row["tokens_history"] if snapshot else first.tokens_history
-        sents = [(self._full, Sent(client_request.body | {"messages": history}, client_request.model, tokens))]
+        sents = [(self._full, Sent(dialect, whole, client_request.model, tokens))]
         if snapshot:
             row, flags = snapshot.row, snapshot.row["flags"].split()
             figures = row["model"], row["tokens_sent"], row["policy"], "cut" in flags, "over_budget" in flags
-            sents.append((self._recorded, Sent(snapshot.sent or {}, *figures)))
+            sents.append((self._recorded, Sent(dialect, snapshot.sent or {}, *figures)))
         for totals, attempt in zip(self._totals, attempts, strict=True):
             plan = attempt.plan
             figures = (
@@ -136,5 +137,5 @@ class Replay:
                 plan.made_cut,
                 plan.total > plan.inputs.budget,
             )
-            sents.append((totals, Sent(attempt.body, *figures)))
+            sents.append((totals, Sent(dialect, attempt.body, *figures)))
         return sents

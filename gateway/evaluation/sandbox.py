@@ -13,22 +13,18 @@ from gateway.evaluation.offline import RecordedLimits, SilentSummariser
 from gateway.evaluation.scratch import ScratchStore
 from gateway.evaluation.warmup import Warmup
 from gateway.pipeline.attempt import Attempt, Planner
-from gateway.pipeline.commit import Turn
-from gateway.pipeline.snapshot_rows import add_system, add_thread
+from gateway.pipeline.commit import Commit
 from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
-from gateway.sessions.conversation import Conversations
 from gateway.sessions.request import ClientRequest
-from gateway.store.rows import Rows
+from gateway.sessions.resolver import Resolver
 from gateway.store.store import Store, open_store
-from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
 from policies.candidates import Pin
 from policies.text.jsontext import Json
 from policies.text.tokens import Count
-from policies.thread.messages import extend
 
 AS_ROUTED = "(as routed)"
 _MEMORY = 2**40
@@ -41,6 +37,8 @@ class Bench(Struct, frozen=True):
     count: Count
     store: Store
     """Read for documents, profiles and recorded sessions. An empty one where none of those is needed."""
+    spare: Store
+    """An empty one, for what a run writes."""
     upstreams: Upstreams
     limits: RecordedLimits
     searcher: Searcher
@@ -63,7 +61,7 @@ async def open_bench(
         stack.push_async_callback(limits.close)
         stack.push_async_callback(searcher.close)
         warmup = Warmup(spare, searcher.models, call_models=call_models)
-        yield Bench(config, count, store, upstreams, limits, searcher, warmup, call_models)
+        yield Bench(config, count, store, spare, upstreams, limits, searcher, warmup, call_models)
 
 
 class Sandbox:
@@ -71,7 +69,7 @@ class Sandbox:
 
     def __init__(self, bench: Bench, policy: str | None) -> None:
         self.name, self._policy, self._bench = policy or AS_ROUTED, policy, bench
-        self.store = ScratchStore(bench.store)
+        self.store = ScratchStore(bench.spare, bench.store)
         summariser = Summariser if bench.call_models else SilentSummariser
         self._summaries = SummaryJobs(self.store, summariser(bench.upstreams, bench.limits, bench.count))
         self.begin()
@@ -81,7 +79,7 @@ class Sandbox:
         bench = self._bench
         self.store.begin(struck)
         self._cache = SessionCache(_MEMORY)
-        self._conversations = Conversations(self.store, self._cache, bench.count)
+        self._conversations = Resolver(self.store, self._cache, bench.count)
         self._planner = Planner(self.store, self._conversations, bench.limits, bench.searcher, bench.count)
 
     async def end(self) -> None:
@@ -103,16 +101,9 @@ class Sandbox:
             attempt = await self._planner.first_attempt(request, preview=not call_models)
         return attempt
 
-    async def answer(self, attempt: Attempt, reply: Json) -> None:
+    async def answer(self, attempt: Attempt, reply: list[Json]) -> None:
         """Ends the turn at the time of its request, and lets the summariser finish before the next."""
-        request, conversation = attempt.request, attempt.conversation
-        cached, thread = conversation.session.cached, extend(conversation.thread, [reply], self._bench.count)
-        conversation.note_reply(thread, request.at)
-        rows = Rows(cached.stored)
-        add_thread(rows, thread, cached.dates)
-        turn = Turn(attempt, thread, add_system(rows, attempt), request.at)
-        turn.add_to(rows)
-        state = await self.store.write(Write(request.identity, "", request.at, rows, turn.advance))
-        cached.stored.update(rows.messages, rows.texts, rows.prompts)
-        self._summaries.after_turn(attempt, thread, state)
+        commit = Commit(self.store, self._cache, attempt, attempt.request.at)
+        await commit.prepare(reply)
+        await commit.write([self._summaries.after_turn])
         await self._summaries.finish()

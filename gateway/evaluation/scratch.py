@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from gateway.core.identity import Identity
 from gateway.store.reader import Cut, Node, Reader
-from gateway.store.rows import Row, Rows, decoded, message_from
+from gateway.store.rows import Row, Rows, decoded
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.candidates import Pin
+from policies.dialects.base import Dialect
+from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, loads
 from policies.thread.checkpoint import Entry
 from policies.thread.messages import Thread
@@ -21,9 +23,10 @@ Parts = dict[str, tuple[float, tuple[Entry, ...]]]
 class ScratchStore(Store):
     """Holds one session at a time. Only profiles outlive it, laid over those of `real`, which is never written."""
 
-    def __init__(self, real: Store | None) -> None:
-        self.faults, self._reader = {}, _Reader(real)
-        self.reader = self._reader
+    def __init__(self, spare: Store, real: Store) -> None:
+        """Whatever is not held in memory goes to `spare`, which is thrown away."""
+        super().__init__(spare.database, {"tenant": "", "admin": ""})
+        self.reader = self._reader = _MemoryReader(spare, real)
         self.pins: list[Pin] = []
         self.begin(())
 
@@ -48,15 +51,16 @@ class ScratchStore(Store):
         return self._state
 
 
-class _Reader(Reader):
-    def __init__(self, real: Store | None) -> None:
+class _MemoryReader(Reader):
+    def __init__(self, spare: Store, real: Store) -> None:
+        super().__init__(spare.database)
         self.rows, self._real = Rows(), real
         self.profiles: dict[tuple[str, str], Parts] = {}
 
-    async def thread(self, session: str, leaf: str, start: int = 0) -> list[Node]:
+    async def thread(self, session: str, leaf: str, dialect: Dialect = CHAT, start: int = 0) -> list[Node]:
         nodes = []
         while (row := self.rows.messages.get(leaf)) and row["position"] >= start:
-            raw = message_from(row["shell"], self.rows.texts[row["text"]], self.rows.texts)
+            raw = dialect.messages.unpack(row["shell"], self.rows.texts[row["text"]], self.rows.texts)
             nodes.append(Node(raw, leaf, leaf := row["parent"], row["id"], row["said_at"]))
         return nodes[::-1]
 
@@ -78,5 +82,5 @@ class _Reader(Reader):
 
     async def profile(self, tenant: str, scope: str) -> Parts:
         if (tenant, scope) not in self.profiles:
-            self.profiles[tenant, scope] = await self._real.reader.profile(tenant, scope) if self._real else {}
+            self.profiles[tenant, scope] = await self._real.reader.profile(tenant, scope)
         return dict(self.profiles[tenant, scope])

@@ -1,23 +1,25 @@
 """Adds up what one way of handling the requests sends, costs and keeps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec import Struct
 
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariffs
 from policies.cost import BilledTokens, PromptCache, Rates
-from policies.dialects.chat import calls_of, media_of, text_of, tokens_of
+from policies.dialects.base import Content, Dialect
 from policies.text.jsontext import Json
-from policies.text.tokens import REQUEST_FRAMING, Count, prompt_fields
+from policies.text.tokens import REQUEST_FRAMING, Count
 
 Tier = tuple[str, int]
 """A model, and the size of prompt above which one of its prices holds."""
 
 
 class Sent(Struct, frozen=True):
+    dialect: Dialect
     body: Json
     model: str
     tokens: int
@@ -25,6 +27,10 @@ class Sent(Struct, frozen=True):
     policy: str = ""
     cut: bool = False
     over_budget: bool = False
+
+    @property
+    def messages(self) -> Iterator[Content]:
+        return map(self.dialect.read, chain(*self.dialect.requests.split(self.body)))
 
 
 class Parts:
@@ -35,13 +41,13 @@ class Parts:
         self._sizes: dict[Hashable, int] = {}
 
     def of(self, sent: Sent) -> list[tuple[Hashable, int]]:
-        if (head := (sent.model, prompt_fields(sent.body))) not in self._sizes:
+        if (head := (sent.model, sent.dialect.requests.prompt_text(sent.body))) not in self._sizes:
             self._sizes[head] = REQUEST_FRAMING + self._count(head[1])
         parts: list[tuple[Hashable, int]] = [(head, self._sizes[head])]
-        for raw in sent.body["messages"]:
-            key = (raw["role"], text_of(raw), calls_of(raw), *map(str, media_of(raw)))
+        for content in sent.messages:
+            key = (content.role, content.text, content.calls, *map(sent.dialect.messages.identity, content.media))
             if key not in self._sizes:
-                self._sizes[key] = tokens_of(raw, self._count)
+                self._sizes[key] = content.tokens(self._count)
             parts.append((key, self._sizes[key]))
         return parts
 

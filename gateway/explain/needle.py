@@ -12,8 +12,7 @@ from collections.abc import Iterable
 from sqlalchemy import ColumnElement, LargeBinary, cast, false, func, or_
 
 from gateway.core.errors import OperatorError
-from policies.dialects.chat import calls_of, text_of
-from policies.text.jsontext import Json
+from policies.dialects.base import Content
 
 LONGEST = 500
 _AROUND = 50
@@ -39,8 +38,8 @@ class Needle:
     def is_in(self, text: str) -> bool:
         return self.pattern.search(text) is not None
 
-    def is_in_message(self, raw: Json) -> bool:
-        return self.is_in(readable(raw))
+    def is_in_message(self, content: Content) -> bool:
+        return self.is_in(readable(content))
 
     def excerpt(self, text: str) -> str:
         start, end = found.span() if (found := self.pattern.search(text)) else (0, min(len(text), _AROUND))
@@ -91,9 +90,9 @@ class Needle:
         return dict.fromkeys(f"%{w.translate(_WIDE)}%" for w in (word, word.lower(), word.upper(), word.title()) if w)
 
 
-def readable(raw: Json) -> str:
+def readable(content: Content) -> str:
     """A message's text with its tool calls."""
-    return "\n".join([text_of(raw), *(f"{call.name}({call.arguments})" for call in calls_of(raw))])
+    return "\n".join([content.text, *(f"{call.name}({call.arguments})" for call in content.calls)])
 
 
 def _unescaped(text: str) -> str:

@@ -7,8 +7,8 @@ from gateway.pipeline.attempt import Planner
 from gateway.pipeline.snapshot_rows import plan_row
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
-from gateway.sessions.conversation import Conversations
 from gateway.sessions.request import ClientRequest
+from gateway.sessions.resolver import Resolver
 from gateway.snapshots.snapshot import Snapshot, assembled
 from gateway.store.rows import Rows
 from gateway.store.store import Store
@@ -23,7 +23,7 @@ _FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
 
 async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, request: ClientRequest) -> Snapshot:
     # Planning dates the new messages and moves the branches of the session's memory, so it gets one of its own.
-    planner = Planner(store, Conversations(store, SessionCache(0), count), limits, searcher, count)
+    planner = Planner(store, Resolver(store, SessionCache(0), count), limits, searcher, count)
     attempt = await planner.first_attempt(request, preview=True)
     who = attempt.request.identity
 
@@ -44,7 +44,7 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     alone, and not even to the model if the upstream refuses the caller's key.
     """
     whole = snapshot.as_json()
-    own_thread = snapshot.thread == request.messages and snapshot.system == request.system
+    own_thread = snapshot.thread == request.messages.raws and snapshot.system == request.system
     withheld = [name for name in snapshot.layers if not (own_thread and name in _FROM_THE_THREAD)]
     shown = {name: whole[name] for name in _FOR_CALLERS}
     shown["layers"] = {
@@ -55,4 +55,7 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     tags = {item.block for name in withheld for item in snapshot.layers[name].items}
     blanks = {id: f"<{tag}>(withheld)</{tag}>\n\n" for tag, _, id in snapshot.detail.blocks if tag in tags}
     window = replace(snapshot, texts={**snapshot.texts, **blanks}).window
-    return shown | {"sent": {"messages": [*snapshot.system, *window.values()]}, "withheld": withheld}
+    return shown | {
+        "sent": snapshot.dialect.requests.with_messages({}, [*snapshot.system, *window.values()]),
+        "withheld": withheld,
+    }

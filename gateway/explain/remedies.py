@@ -67,13 +67,14 @@ class _Trial:
     recall: Recall | None = None
 
     def __post_init__(self) -> None:
-        self.thread = extend((), self.snapshot.thread, self.count)
+        self.thread = extend((), self.snapshot.thread, self.count, self.snapshot.dialect)
 
     def budget(self, setting: Json) -> Budget:
         detail, model = self.snapshot.detail, target_for(self.config.settings, self.snapshot.row["model"]).settings
         limit = ModelLimit(model.context_window or detail.window, "", model.usable_share, detail.ratio)
         prompt = sum(_sources(self.snapshot).get(name, 0) for name in ("system", "tools"))
-        return budget_for(self._changed(setting), limit, self.snapshot.sent or {}, self.thread, prompt)
+        options = self.snapshot.dialect.requests.options(self.snapshot.sent or {})
+        return budget_for(self._changed(setting), limit, options.output_limit, self.thread, prompt)
 
     def through(self, setting: Json) -> list[str]:
         snapshot, policy = self.snapshot, self._changed(setting)
@@ -83,7 +84,7 @@ class _Trial:
             budget.counted,
             self.count,
             self.thread,
-            extend((), snapshot.system, self.count),
+            extend((), snapshot.system, self.count, snapshot.dialect),
             sum(sources.get(name, 0) for name in _PAID_FOR),
             struck=self.struck,
             dates=dict.fromkeys((message.id for message in self.thread), float(snapshot.row["at"])),
@@ -94,7 +95,7 @@ class _Trial:
             self.recall = self.recall or HistoryIndex(self.count).search(self.thread)
             inputs = replace(inputs, recall=self.recall)
         planned = plan(inputs)
-        window = (planned.window.changes.get(m.position, m).raw for m in planned.window.messages)
+        window = map(planned.window.content, planned.window.messages)
         return ["window"] * any(map(self.needle.is_in_message, window)) + [
             SOURCE_NAMES.get(name, name)
             for name, selection in planned.selections.items()

@@ -11,7 +11,7 @@ from sqlalchemy import Select, select
 from gateway.explain.findings import Finding
 from gateway.store.store import Store
 from gateway.store.tables import messages, sessions, snapshots
-from policies.text.jsontext import Json
+from policies.text.jsontext import Json, digest
 
 _MOST = 3
 _SOON = 3600
@@ -66,7 +66,7 @@ async def _carries_on(store: Store, holder: str, other: str) -> bool:
     quoted = select(messages.c.form).where(messages.c.session == other, messages.c.role == "assistant")
     quoted = quoted.where(messages.c.text.in_(replies(holder)), messages.c.text.not_in(replies(other)))
     # A reply that only calls tools has no text, which is the same in everybody's.
-    return bool(await store.database.rows(quoted.where(~messages.c.shell.contains('"tool_calls"')).limit(1)))
+    return bool(await store.database.rows(quoted.where(messages.c.text != digest("")).limit(1)))
 
 
 def _same_names(holder: Json, other: Json) -> bool:

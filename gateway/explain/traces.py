@@ -13,9 +13,12 @@ from gateway.snapshots.detail import Detail
 from gateway.snapshots.queries import SessionFilter
 from gateway.snapshots.snapshot import texts_by_id
 from gateway.store.queries import prompts_of, text_with_id
-from gateway.store.rows import decoded, message_from
+from gateway.store.rows import decoded
+from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.tables import messages, prompts, sessions, snapshots, texts
+from policies.dialects.base import Contents, Dialect, InvalidRequest
+from policies.dialects.known import CHAT, DIALECTS
 from policies.text.jsontext import Json, loads
 
 MOST_REQUESTS = 3000
@@ -63,6 +66,8 @@ async def sessions_of(
 async def traces_in(store: Store, session: str, needle: Needle, until: int | None = None) -> Traces | None:
     """None if the session does not hold the text. `until` is the `seq` of the last snapshot to look at."""
     rows, within = store.database.rows, partial(needle.may_be_in, sqlite=store.database.is_sqlite)
+    states = await rows(select(sessions.c.state).where(sessions.c.key == session))
+    dialect = DIALECTS[decoded(states[0].state, SessionState).dialect] if states else CHAT
     shared = await rows(select(prompts).where(prompts.c.id.in_(prompts_of(session)), within(prompts.c.json)))
     holding = await rows(select(*texts.c["id", "text"]).where(texts.c.session == session, within(texts.c.text)))
     shell = case((within(messages.c.shell), messages.c.shell)).label("shell")
@@ -73,9 +78,13 @@ async def traces_in(store: Store, session: str, needle: Needle, until: int | Non
         found = {row.id: row.text for row in holding if needle.is_in(row.text)}
         said = {node.form: needle.excerpt(found[node.text]) for node in nodes if node.text in found}
         for node in nodes:
-            if node.shell and node.form not in said and needle.is_in(text := readable(message_from(node.shell, ""))):
+            if (
+                node.shell
+                and node.form not in said
+                and needle.is_in(text := readable(dialect.unpacked(node.shell, "")))
+            ):
                 said[node.form] = needle.excerpt(text)
-        written = {row.id: _prompt_text(row.json) for row in shared}
+        written = {row.id: _prompt_text(dialect, row.json) for row in shared}
         return (
             said,
             {id: text for id, text in found.items() if text.startswith("<")},
@@ -93,7 +102,9 @@ async def traces_in(store: Store, session: str, needle: Needle, until: int | Non
     def survivors() -> frozenset[str]:
         lists = {detail.shortened_text for _, detail in requests if said and detail.shortened_text}
         ids = {id for listed in lists for _, id in loads(referred[listed])}
-        return frozenset(row.id for row in holding if row.id in ids and needle.is_in_message(loads(row.text)))
+        return frozenset(
+            row.id for row in holding if row.id in ids and needle.is_in_message(dialect.read(loads(row.text)))
+        )
 
     shortened = await computed(survivors, long=True)
     return Traces({node.form: node for node in nodes}, said, blocks, shortened, prompted, requests, referred)
@@ -108,8 +119,12 @@ async def _requests(store: Store, session: str, until: int | None) -> list[tuple
     return await computed(lambda: [(row, decoded(row.detail, Detail)) for row in reversed(rows)], long=True)
 
 
-def _prompt_text(written: str) -> str:
+def _prompt_text(dialect: Dialect, written: str) -> str:
     """A system prompt as the model reads it; a tool list as it is stored."""
     value = loads(written)
-    is_system = isinstance(value, list) and all(isinstance(part, dict) and "role" in part for part in value)
-    return "\n".join(map(readable, value)) if is_system else written
+    if not (isinstance(value, list) and all(isinstance(part, dict) for part in value)):
+        return written
+    try:
+        return "\n".join(map(readable, Contents(dialect, value)))
+    except InvalidRequest:
+        return written

@@ -1,7 +1,8 @@
 """Stored text, in pieces that a page can take. Media are named and never sent."""
 
-from policies.dialects.chat import calls_of, media_of, text_of
-from policies.text.jsontext import Json, dumps
+from policies.dialects.base import Content
+from policies.dialects.content import Opaque
+from policies.text.jsontext import Json
 
 FIRST_PIECE = 700
 FURTHER_PIECE = 50_000
@@ -13,14 +14,8 @@ def passage(part: str, text: str, start: int = 0, length: int = FIRST_PIECE) -> 
     return {"part": part, "text": text[start:end], "next": end, "left": len(text) - end}
 
 
-def written_out(raw: Json) -> str:
-    reasoning = [f"[{name}] {raw[name]}" for name in ("reasoning_content", "reasoning", "refusal") if raw.get(name)]
-    media = [f"[{str(part.get('type'))[:40]}, {_bytes(part) / 1000:,.1f} kB]" for part in media_of(raw)]
-    calls = [f"→ {call.name}({call.arguments})" for call in calls_of(raw)]
-    return "\n".join(filter(None, [*media, text_of(raw), *calls, *reasoning]))
-
-
-def _bytes(part: Json) -> int:
-    """A large part is not read from the store, which says only how large it is."""
-    size = part.get("bytes")
-    return size if type(size) is int and 0 < size < 2**40 else len(dumps(part))
+def written_out(content: Content) -> str:
+    media = [f"[{part.label}, {content.dialect.messages.size(part) / 1000:,.1f} kB]" for part in content.media]
+    calls = [f"→ {call.name}({call.arguments})" for call in content.calls]
+    others = [f"[{part.label}] {part.text}" for part in content.parts if isinstance(part, Opaque) and part.text]
+    return "\n".join(filter(None, [*media, content.text, *calls, *others]))

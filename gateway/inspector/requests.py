@@ -14,7 +14,7 @@ from gateway.store.queries import moved_chat_on
 from gateway.store.rows import encoded
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
-from policies.dialects.chat import InvalidMessage, check
+from policies.dialects.base import Dialect
 from policies.text.jsontext import Json, loads
 
 _PLAIN = ("route", "matched", "follows", "history", "history_rule", "budget_reason", "window", "ratio")
@@ -58,19 +58,18 @@ async def request_page(store: Store, id: str) -> Json:
 
 async def parts_of(store: Store, snapshot: Snapshot) -> dict[str, str]:
     """The texts around the thread, by name."""
-    detail, row = snapshot.detail, snapshot.row
+    detail, row, dialect = snapshot.detail, snapshot.row, snapshot.dialect
     replies = loads(snapshot.texts[detail.choices_text]) if detail.choices_text else []
     length, tip = detail.marks[-1][1] if detail.marks else 0, row["reply"] or row["leaf"]
-    ending = [node.raw for node in await store.reader.thread(row["session"], tip, length - 1)] if tip else []
-    replies = replies or ending[-1:] * bool(row["reply"])
-    tools = snapshot.tools if isinstance(snapshot.tools, list) else []
+    ending = [node.raw for node in await store.reader.thread(row["session"], tip, dialect, length - 1)] if tip else []
+    replies = replies or ending[-detail.replies :] * bool(row["reply"])
     parts = {
-        "system": "\n\n".join(map(written_out, snapshot.system)),
-        "tools": ", ".join(_tool_name(tool) for tool in tools),
+        "system": "\n\n".join(written_out(dialect.read(raw)) for raw in snapshot.system),
+        "tools": ", ".join(dialect.requests.tool_names(snapshot.tools)),
         "settings": _settings(snapshot, detail.envelope_text),
         "settings_received": _settings(snapshot, detail.received_envelope_text),
-        "question": written_out(ending[0]) if length else "",
-        "reply": "\n\n———\n\n".join(map(_reply, replies)),
+        "question": written_out(dialect.read(ending[0])) if length else "",
+        "reply": "\n\n———\n\n".join(_reply(dialect, choice) for choice in replies),
     }
     return {name: text for name, text in parts.items() if text}
 
@@ -79,18 +78,8 @@ async def _without_thread(store: Store, row: Json) -> Snapshot:
     return replace(await load_snapshot(store, row | {"leaf": None, "reply": None}), row=row)
 
 
-def _reply(choice: Json) -> str:
-    """A reply that was broken off, or malformed, is stored as it came."""
-    try:
-        check({"role": "assistant", **choice})
-    except InvalidMessage:
-        return encoded(choice)
-    return written_out(choice)
-
-
-def _tool_name(tool: object) -> str:
-    described = tool.get("function") or tool.get("custom") or tool if isinstance(tool, dict) else None
-    return str(described.get("name") or described.get("type")) if isinstance(described, dict) else "?"
+def _reply(dialect: Dialect, choice: Json) -> str:
+    return written_out(content) if (content := dialect.read_choice(choice)) else encoded(choice)
 
 
 def _settings(snapshot: Snapshot, id: str | None) -> str:
@@ -127,7 +116,7 @@ def _system_change(snapshot: Snapshot, before: Snapshot | None) -> Json | None:
     """The two prompts from a little before where they first differ."""
     if before is None or before.row["system"] == snapshot.row["system"] or not snapshot.detail.envelope_text:
         return None
-    was, now = ("\n\n".join(map(written_out, one.system)) for one in (before, snapshot))
+    was, now = ("\n\n".join(map(written_out, map(one.dialect.read, one.system))) for one in (before, snapshot))
     alike = next((n for n, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), min(len(was), len(now)))
     start = max(0, alike - 60)
     return {"was": was[start : start + 200], "now": now[start : start + 200]}

@@ -11,7 +11,6 @@ from gateway.inspector.requests import parts_of
 from gateway.snapshots.queries import NotFound
 from gateway.snapshots.snapshot import Snapshot
 from gateway.store.queries import path_to, text_with_id
-from gateway.store.rows import message_from
 from gateway.store.store import Store
 from policies.text.jsontext import Json
 
@@ -29,7 +28,9 @@ async def messages_at(store: Store, snapshot: Snapshot, positions: Sequence[int]
             "position": position,
             "role": role[:40],
             "received": passage(f"message.{position}", text),
-            "shortened": passage(f"shortened.{position}", written_out(shortened)) if shortened else None,
+            "shortened": passage(f"shortened.{position}", written_out(snapshot.dialect.read(shortened)))
+            if shortened
+            else None,
             "blocks": [
                 {"tag": tag, **passage(f"block.{tag}", snapshot.texts[id].rstrip(), length=_OF_A_BLOCK)}
                 for tag, at, id in blocks
@@ -46,7 +47,7 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
     if kind == "message" and position is not None:
         text = next((text for _, _, text in await _read(store, snapshot, [position])), None)
     elif kind == "shortened" and position in snapshot.shortened:
-        text = written_out(snapshot.shortened[position])
+        text = written_out(snapshot.dialect.read(snapshot.shortened[position]))
     elif kind == "block" and name in snapshot.blocks:
         text = snapshot.blocks[name].rstrip()
     else:
@@ -64,11 +65,15 @@ async def positions_with(store: Store, snapshot: Snapshot, words: str) -> list[i
     path = path_to(snapshot.row["session"], snapshot.row["leaf"])
     text = text_with_id(snapshot.row["session"], path.c.text).label("words")
     thread = select(path.c.position, path.c.shell, text).subquery()
-    in_calls = thread.c.shell.contains('"arguments"') & needle.may_be_in(thread.c.shell, sqlite=sqlite)
+    in_calls = thread.c.shell.contains(snapshot.dialect.messages.IN_CALLS) & needle.may_be_in(
+        thread.c.shell, sqlite=sqlite
+    )
     query = select(thread).where(needle.may_be_in(thread.c.words, sqlite=sqlite) | in_calls)
     rows = await store.database.rows(query.order_by(thread.c.position).limit(_MOST_FOUND))
     return await computed(
-        lambda: [row.position for row in rows if needle.is_in_message(message_from(row.shell, row.words or ""))],
+        lambda: [
+            row.position for row in rows if needle.is_in_message(snapshot.dialect.unpacked(row.shell, row.words or ""))
+        ],
         long=True,
     )
 
@@ -79,5 +84,8 @@ async def _read(store: Store, snapshot: Snapshot, positions: Sequence[int]) -> l
     query = select(path.c.position, path.c.role, path.c.shell, text_with_id(snapshot.row["session"], path.c.text))
     rows = await store.database.rows(query.where(path.c.position.in_(positions)).order_by(path.c.position))
     return await computed(
-        lambda: [(at, role, written_out(message_from(shell, text or ""))) for at, role, shell, text in rows], long=True
+        lambda: [
+            (at, role, written_out(snapshot.dialect.unpacked(shell, text or ""))) for at, role, shell, text in rows
+        ],
+        long=True,
     )

@@ -11,6 +11,7 @@ from gateway.knowledge.lookup import Lookup
 from gateway.search_models.client import Account, Models
 from gateway.search_models.inquiry import Inquiry
 from gateway.search_models.local import Unavailable
+from policies.dialects.known import CHAT
 from policies.schema.search import KnowledgeSettings
 from policies.text.jsontext import Json
 from policies.thread.messages import extend
@@ -45,7 +46,7 @@ async def search(
     limit: int,
 ) -> Json:
     name, settings = await settings_for(lookup, config, collections, policy)
-    thread = extend((), [{"role": "user", "content": text}], len)
+    thread = extend((), [CHAT.messages.new("user", text)], len)
     inquiry = Inquiry(models, Account(config, name), thread, patient=True)
     for option in filter(None, (settings.embeddings, settings.rerank)):
         # A model that cannot be loaded is noted when the search comes to use it.

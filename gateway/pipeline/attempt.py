@@ -1,7 +1,12 @@
-"""Routes a request, gathers what its plan needs, and plans it. Nothing here writes, so a preview is the same code."""
+"""Routes a request, gathers what its plan needs, and plans it.
+
+Nothing here writes to the store, so a preview is the same code. It does update the `SessionCache` that it is given,
+which is why a preview is given an empty one.
+"""
 
 import secrets
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from cachetools import LRUCache
@@ -11,28 +16,29 @@ from msgspec.structs import replace
 from gateway.core.tasks import LONG_TOKENS, computed, let_others_catch_up
 from gateway.pipeline.withheld import adaptation_for, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
-from gateway.sessions.conversation import Conversation, Conversations, Session
+from gateway.sessions.conversation import Conversation, Session
 from gateway.sessions.profiles import Profile, scope_of
 from gateway.sessions.request import ClientRequest
+from gateway.sessions.resolver import Resolver
 from gateway.store.database import StoreError
 from gateway.store.state import Withheld
 from gateway.store.store import Store
 from gateway.upstreams.claude import takes_cache_marks
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.target import Target, target_for
+from policies.dialects.base import RequestOptions
 from policies.layers.adaptation import thought
 from policies.layers.plan_input import PlanInput
 from policies.layers.profile import learned
-from policies.planner.budget import Budget, budget_for, with_room_for_reply
-from policies.planner.cache_marks import CacheMark, cache_marks, with_cache_marks
-from policies.planner.envelope import with_settings
+from policies.planner.budget import Budget, budget_for, fitted_output_limit
+from policies.planner.cache_marks import cache_places
 from policies.planner.plan import Plan, plan
 from policies.routing.conditions import Request
 from policies.routing.router import Route
 from policies.schema.policy import Policy
 from policies.schema.summary import Record
-from policies.text.jsontext import Json, digest, dumps
-from policies.text.tokens import REQUEST_FRAMING, Count, prompt_fields
+from policies.text.jsontext import Json, digest, dumps, with_fields
+from policies.text.tokens import REQUEST_FRAMING, Count
 from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.repetition import repeated_question
 from policies.thread.steps import newest_step
@@ -49,14 +55,15 @@ class Attempt(Struct, frozen=True):
     target: Target
     budget: Budget
     plan: Plan
+    messages: list[Json]
+    """The plan's, with cache marks."""
     body: Json
+    options: RequestOptions
     data: bytes
     profile: Profile | None
     started: float
     notes: tuple[str, ...] = ()
     """What was left out because something failed."""
-    cache_marks: tuple[CacheMark, ...] = ()
-    """What sets the body's messages apart from the plan's."""
     withheld: Withheld = Withheld()
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     follows: str | None = None
@@ -107,9 +114,7 @@ def summary_shape(settings: Record) -> str:
 
 
 class Planner:
-    def __init__(
-        self, store: Store, conversations: Conversations, limits: Limits, searcher: Searcher, count: Count
-    ) -> None:
+    def __init__(self, store: Store, conversations: Resolver, limits: Limits, searcher: Searcher, count: Count) -> None:
         self._searcher = searcher
         self._store, self._conversations, self._limits, self._count = store, conversations, limits, count
         self._tool_tokens: LRUCache[str, int] = LRUCache(1000)
@@ -143,60 +148,66 @@ class Planner:
         target = target_for(request.config.settings, policy.request.model or request.model)
         if policy.request.timeout:
             target = replace(target, timeout=policy.request.timeout)
-        body = with_settings(request.body, policy.request, target.output_limit_field)
-        if (
-            target.name != target.model or (request.path.deployment and target.own_address)
-        ) and not target.settings.litellm:
-            body = {**body, "model": target.name}
+        requests, body = request.dialect.requests, _with_settings(request, policy, target)
+        options = request.options if body is request.body else requests.options(body)
         limit = await self._limits.of(target, request.identity, request.headers, may_load=not preview)
-        tools = await self._tools(body)
+        tools = await self._tools(requests.prompt_text(body))
         prompt = tools + (conversation.system[-1].total if conversation.system else 0)
-        budget = budget_for(policy, limit, body, conversation.thread, prompt)
+        budget = budget_for(policy, limit, options.output_limit, conversation.thread, prompt)
 
         profile = await self._profile(request, conversation, policy)
         withheld = withheld or withheld_from(target, request, conversation)
         inputs = PlanInput(
-            policy,
-            budget.counted,
-            self._count,
-            conversation.thread,
-            conversation.system,
-            tools,
-            await self._checkpoint(request, conversation, policy, budget),
-            await self._summary(request, conversation, policy.summary),
-            frozenset(conversation.session.state.struck),
-            conversation.session.cached.dates,
-            conversation.session.pins,
-            profile.entries(request.at) if profile else (),
+            policy=policy,
+            budget=budget.counted,
+            count=self._count,
+            thread=conversation.thread,
+            system=conversation.system,
+            tools=tools,
+            checkpoint=await self._checkpoint(request, conversation, policy, budget),
+            summary=await self._summary(request, conversation, policy.summary),
+            struck=frozenset(conversation.session.state.struck),
+            dates=conversation.session.cached.dates,
+            pins=conversation.session.pins,
+            profile=profile.entries(request.at) if profile else (),
             repeated=repeated_question(conversation.thread) is not None,
             brought=budget.documents,
             now=request.at,
-            adaptation=adaptation_for(target, withheld, limit, body, conversation.lightened),
+            adaptation=adaptation_for(target, withheld, limit, options, conversation.lightened),
         )
         inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
         await let_others_catch_up()
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
 
-        marks = _cache_marks(request, conversation, target, planned, body)
-        messages = with_cache_marks(planned.messages, marks) if marks else planned.messages
-        if messages != body["messages"]:
-            body = {**body, "messages": messages}
-        body = with_room_for_reply(body, limit, planned.total)
+        messages = _with_cache_marks(request, conversation, target, planned, body, options)
+        body = requests.with_messages(body, messages)
+        if output_limit := fitted_output_limit(options, limit, planned.total):
+            body = requests.with_lower_limit(body, output_limit)
         data = request.data if body is request.body else dumps(body)
-        # Half of the limit is freed at once, so that the provider's cache holds for many turns after it.
-        most = target.settings.max_request
-        if (
-            len(data) > most
-            and policy.window
-            and (less := within_bytes(withheld, planned, most // 2 - _newest_bytes(conversation))) != withheld
-        ):
-            return await self.attempt(request, conversation, route, started, less, preview=preview)
+        if policy.window and len(data) > target.settings.max_request:
+            # Half of the limit is freed at once, so that the provider's cache holds for many turns after it.
+            less = within_bytes(withheld, planned, target.settings.max_request // 2 - _newest_bytes(conversation))
+            if less != withheld:
+                return await self.attempt(request, conversation, route, started, less, preview=preview)
         return Attempt(
-            request, conversation, route, target, budget, planned, body, data, profile, started, notes, marks, withheld
+            request=request,
+            conversation=conversation,
+            route=route,
+            target=target,
+            budget=budget,
+            plan=planned,
+            messages=messages,
+            body=body,
+            options=options,
+            data=data,
+            profile=profile,
+            started=started,
+            notes=notes,
+            withheld=withheld,
         )
 
-    async def _tools(self, body: Json) -> int:
-        if not (written := prompt_fields(body)):
+    async def _tools(self, written: str) -> int:
+        if not written:
             return 0
         if (tokens := self._tool_tokens.get(key := digest(written))) is None:
             tokens = await computed(lambda: self._count(written), long=len(written) > 4 * LONG_TOKENS)
@@ -251,27 +262,44 @@ def _likely_policy(request: ClientRequest, session: Session) -> Policy:
     return next(router.policies[name] for name in names if name and name in router.policies)
 
 
-def _route(client_request: ClientRequest, conversation: Conversation) -> Route:
-    if client_request.policy:
-        return Route(client_request.policy, "the X-Context-Policy header")
-    tools = bool(client_request.body.get("tools") or client_request.body.get("functions"))
-    request = Request(
-        client_request.model, client_request.identity.tenant, client_request.headers, tools, conversation.thread
-    )
-    return client_request.config.router.route(
-        request, None if conversation.side_request else conversation.session.state.mode
-    )
+def _route(request: ClientRequest, conversation: Conversation) -> Route:
+    if request.policy:
+        return Route(request.policy, "the X-Context-Policy header")
+    tools, mode = request.options.declares_tools, None if conversation.side_request else conversation.session.state.mode
+    facts = Request(request.model, request.identity.tenant, request.headers, tools, conversation.thread)
+    return request.config.router.route(facts, mode)
 
 
-def _cache_marks(
-    request: ClientRequest, conversation: Conversation, target: Target, planned: Plan, body: Json
-) -> tuple[CacheMark, ...]:
+def _with_settings(request: ClientRequest, policy: Policy, target: Target) -> Json:
+    """The body with the policy's request settings, and with the name that the upstream has for its model."""
+    settings, with_options = (
+        policy.request,
+        partial(request.dialect.requests.with_options, newer=target.wants_newer_limit),
+    )
+    body = with_options(
+        request.body, model=settings.model, temperature=settings.temperature, output_limit=settings.max_tokens
+    )
+    body = with_fields(body, settings.extra)
+    renamed = target.name != target.model or (request.path.deployment and target.own_address)
+    if renamed and not target.settings.litellm:
+        return with_options(body, model=target.name)
+    return body
+
+
+def _with_cache_marks(
+    request: ClientRequest,
+    conversation: Conversation,
+    target: Target,
+    planned: Plan,
+    body: Json,
+    options: RequestOptions,
+) -> list[Json]:
     if not takes_cache_marks(target):
-        return ()
+        return planned.messages
     # Storing a prompt costs a quarter more, which a request that stands alone never earns back.
     continues = bool(request.identity.session or conversation.shows_history) and not conversation.side_request
-    received, translated = len(request.messages), bool(target.settings.litellm)
-    return tuple(cache_marks(planned, body, received=received, continues=continues, translated=translated))
+    places = cache_places(planned, received=len(request.messages), continues=continues, may_loop=bool(options.tools))
+    return request.dialect.cache.marked(planned.messages, body, places, translated=bool(target.settings.litellm))
 
 
 def _date_what_is_new(request: ClientRequest, conversation: Conversation) -> None:

@@ -1,74 +1,156 @@
-"""How a finished turn moves its session on."""
+"""Stores an attempt's messages and moves its session on, in one transaction. Serving and replay both use it."""
 
-from msgspec import Struct
+from collections.abc import Callable, Sequence
+
 from msgspec.structs import replace
 
+from gateway.core.tasks import LONG_TOKENS, computed
 from gateway.pipeline.attempt import Attempt, checkpoint_shape
+from gateway.pipeline.snapshot_rows import add_system
+from gateway.pipeline.withheld import first_media_sent
+from gateway.sessions.cache import SessionCache
 from gateway.sessions.unnamed import links_to, title_of
 from gateway.store.rows import Rows
 from gateway.store.state import SessionState, Tip
-from policies.thread.messages import Thread
+from gateway.store.store import Store
+from gateway.store.writer import Write
+from policies.text.jsontext import Json, dumps
+from policies.thread.messages import Thread, extend
 
+AfterTurn = Callable[[Attempt, Thread, SessionState], None]
+"""Is given the thread with its reply, once that is stored."""
+
+_ROWS_A_WRITE = 200
 _KEYS_KEPT = 16
 
 
-class Turn(Struct, frozen=True):
-    attempt: Attempt
-    thread: Thread
-    """The request's thread with the reply."""
-    system: str | None
-    at: float
+class Commit:
+    """Call `prepare`, add any rows of your own to `rows`, and then call `write`."""
 
-    def add_to(self, rows: Rows) -> None:
+    def __init__(self, store: Store, cache: SessionCache, attempt: Attempt, at: float) -> None:
+        self._store, self._cache, self._attempt, self._at = store, cache, attempt, at
+        self._cached = attempt.conversation.session.cached
+        self._system: str | None = None
+        self._after = ""
+        self.epoch = attempt.conversation.session.state.epoch
+        self.rows = Rows(self._cached.stored)
+        self.thread = attempt.conversation.thread
+
+    @property
+    def reply(self) -> Thread:
+        return self.thread[len(self._attempt.conversation.thread) :]
+
+    async def prepare(self, reply: list[Json]) -> None:
+        """Without a reply, the request's messages are stored for its snapshot, and the session stays where it is."""
+        attempt, cached, rows = self._attempt, self._cached, self.rows
+        request, conversation, count = attempt.request, attempt.conversation, attempt.plan.inputs.count
+        if reply:
+            long = len(dumps(reply)) > 4 * LONG_TOKENS
+            self.thread = await computed(lambda: extend(self.thread, reply, count, request.dialect), long=long)
+            conversation.note_reply(self.thread, self._at)
+        cached.opening, self._after = request.opening, cached.state.last_snapshot
+        self._cache.keep(request.identity.key, cached)
+
+        many = len(self.thread) > _ROWS_A_WRITE and self.thread[-_ROWS_A_WRITE].form not in cached.stored
+        await computed(lambda: rows.thread(self.thread, cached.dates), long=many)
+        self._system = add_system(rows, attempt)
+        if cached.system is conversation.system:
+            cached.system_id = self._system
+        if reply:
+            self._add_turn()
+
+    async def write(self, after_turn: Sequence[AfterTurn]) -> bool:
+        """Returns False if the session has been deleted meanwhile, and nothing was written. Raises `StoreError`."""
+        attempt, conversation, key = self._attempt, self._attempt.conversation, self._attempt.request.identity.key
+        if (state := await self._write_in_pieces()) is None:
+            self._cache.forget(key)
+            return False
+        if self.reply:
+            branch, before = conversation.branch, conversation.session.state.revision
+            if self.rows.checkpoints and state.revision == before + 1:
+                branch.found = {shape: (at + (at == before), value) for shape, (at, value) in branch.found.items()}
+            if conversation.history == "gateway" and self._cache.is_heavy(self._cached):
+                branch.lighten(min(first_media_sent(attempt.plan), attempt.messages_added))
+                self._cache.keep(key, self._cached)
+            for step in after_turn:
+                step(attempt, self.thread, state)
+        return True
+
+    def _add_turn(self) -> None:
         """A cut is kept only with its turn: one that a refused request forced would cost the next its window."""
-        attempt = self.attempt
+        attempt, rows = self._attempt, self.rows
         conversation, checkpoint = attempt.conversation, attempt.plan.checkpoint
         if checkpoint and attempt.plan.made_cut:
             shape = checkpoint_shape(attempt.policy, attempt.budget)
             rows.checkpoint(shape, checkpoint)
             conversation.branch.found[shape] = conversation.session.state.revision, checkpoint
         if attempt.profile and not conversation.side_request:
-            rows.profiles += attempt.profile.changed_rows(self.at)
+            rows.profiles += attempt.profile.changed_rows(self._at)
         if not attempt.request.identity.session:
-            rows.links = links_to(attempt.request, self.thread[-1])
+            rows.links = links_to(attempt.request, self.reply)
 
-    def advance(self, state: SessionState, rows: Rows) -> SessionState:
+    async def _write_in_pieces(self) -> SessionState | None:
+        """A long history that is new to the store goes in ahead, in pieces, so that other turns get in between."""
+        request, cached = self._attempt.request, self._cached
+        while True:
+            ahead = self.rows.split_off(_ROWS_A_WRITE, request.dialect)
+            write = Write(
+                request.identity,
+                self.epoch,
+                self._at,
+                ahead or self.rows,
+                change=self._advance if self.reply and not ahead else None,
+                requests=0 if ahead else 1,
+                since=request.at,
+                after=self._after,
+            )
+            if (state := await self._store.write(write)) is None:
+                return None
+            self.epoch, cached.state = state.epoch, state
+            cached.stored.update(write.rows.messages, write.rows.texts, write.rows.prompts)
+            if not ahead:
+                return state
+
+    def _advance(self, state: SessionState, rows: Rows) -> SessionState:
         """This runs in the writer, on the session as it then stands."""
-        request, conversation = self.attempt.request, self.attempt.conversation
+        attempt = self._attempt
+        request, conversation, fingerprint = attempt.request, attempt.conversation, attempt.conversation.fingerprint
         revision = state.revision + bool(rows.checkpoints)
-        is_late = conversation.fingerprint in state.keyed and conversation.fingerprint != state.last_request
-        if conversation.side_request or is_late:
+        if conversation.side_request or (fingerprint in state.keyed and fingerprint != state.last_request):
             return replace(state, revision=revision)
         head, before = Tip.of(self.thread), conversation.base or Tip()
         answered = conversation.thread[-1].id if conversation.thread else ""
-        retried = request.is_retry and state.last_request == conversation.fingerprint
+        retried = request.is_retry and state.last_request == fingerprint
         current, aside, keyed = state.before_head if retried else state.head, conversation.aside, state.keyed
         if conversation.appended and current != conversation.found_head:
-            asked, aside = rows.following(current, request.messages, self.at), state.aside
-            head, before, answered = rows.following(asked, [self.thread[-1].raw], self.at), current, asked.id
+            # Another turn has finished meanwhile, so this one goes after it.
+            asked, aside = rows.following(current, request.messages, self._at), state.aside
+            head = rows.following(asked, (message.content for message in self.reply), self._at)
+            before, answered = current, asked.id
         elif conversation.put_aside and not aside.tip.length:
             aside = replace(aside, tip=Tip.of(conversation.put_aside))
         elif conversation.put_aside:
-            raws = (message.raw for message in conversation.put_aside)
-            aside = replace(aside, tip=rows.following(aside.tip, raws, state.head_at))
-        if conversation.fingerprint and "idempotency-key" in request.headers:
-            keyed = dict([*keyed.items(), (conversation.fingerprint, before)][-_KEYS_KEPT:])
+            contents = (message.content for message in conversation.put_aside)
+            aside = replace(aside, tip=rows.following(aside.tip, contents, state.head_at))
+        if fingerprint and "idempotency-key" in request.headers:
+            keyed = dict([*keyed.items(), (fingerprint, before)][-_KEYS_KEPT:])
         return replace(
             state,
+            dialect=request.dialect.name,
             revision=revision,
-            sliding=conversation.sliding,
-            resends_steps=not self.attempt.messages_added and any(message.calls for message in conversation.thread[:8]),
-            aside=aside,
-            keyed=keyed,
-            withheld=self.attempt.withheld,
-            title="" if request.identity.session else title_of(self.thread),
             head=head,
-            head_at=self.at,
-            afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
-            answered=answered,
+            head_at=self._at,
             before_head=before,
-            last_request=conversation.fingerprint,
-            system=self.system,
+            answered=answered,
+            afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
+            last_request=fingerprint,
+            keyed=keyed,
+            system=self._system,
             client_history=state.client_history or conversation.shows_history,
-            mode=self.attempt.route.mode or state.mode,
+            sliding=conversation.sliding,
+            resends_steps=not attempt.messages_added and any(message.calls for message in conversation.thread[:8]),
+            aside=aside,
+            withheld=attempt.withheld,
+            title="" if request.identity.session else title_of(self.thread),
+            mode=attempt.route.mode or state.mode,
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from gateway.core.api_errors import APIError
 from gateway.pipeline.attempt import Attempt
-from policies.dialects.chat_replies import ReplyReader
+from policies.dialects.base import ReplyReader
 from policies.dialects.overflow import Overflow
 
 Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
@@ -31,8 +31,7 @@ class Exchange:
 
     @classmethod
     def of(cls, attempt: Attempt) -> "Exchange":
-        asked = attempt.body.get("n")
-        return cls(attempt, ReplyReader(asked if isinstance(asked, int) and asked > 1 else 1))
+        return cls(attempt, attempt.request.dialect.replies.reader(attempt.options.choices))
 
     def fail(self, refusal: APIError) -> None:
         self.outcome = "timeout" if refusal.status == 504 else "incomplete" if self.streaming else "unreachable"

@@ -36,7 +36,7 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         if exchange.outcome != "ok" or refusal.status == 503:
             exchange.fail(refusal)
             if exchange.streaming:
-                await send_chunk(send, refusal.event)
+                await send_chunk(send, request.dialect.replies.error_event(refusal.body))
         return
     finally:
         reader.catch_up()

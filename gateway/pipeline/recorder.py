@@ -7,36 +7,28 @@ import time
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from gateway.config.loader import Config
 from gateway.core.api_errors import APIError
 from gateway.core.identity import Identity
-from gateway.core.tasks import LONG_TOKENS, Tasks, computed
+from gateway.core.tasks import Tasks
 from gateway.pipeline.admission import LARGEST_UNPROVEN_BODY, Admission
-from gateway.pipeline.attempt import Attempt
-from gateway.pipeline.commit import Turn
+from gateway.pipeline.commit import AfterTurn, Commit
 from gateway.pipeline.exchange import Exchange
-from gateway.pipeline.snapshot_rows import add_thread, bare_row, outcome_columns, plan_row, with_reply
-from gateway.pipeline.withheld import first_media_sent
+from gateway.pipeline.snapshot_rows import bare_row, outcome_columns, plan_row, with_reply
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import unavailable
 from gateway.snapshots.detail import Detail
 from gateway.store.database import StoreError
 from gateway.store.rows import Row, Rows
-from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from gateway.upstreams.limits import Limits
-from policies.thread.messages import Thread, extend
 
 log = logging.getLogger("gateway.requests")
 
 REFUSED = Identity("", session="(refused)")
 """Holds the snapshots of requests that were turned away. They have no text."""
-_ROWS_A_WRITE = 200
-
-AfterTurn = Callable[[Attempt, Thread, SessionState], None]
 
 
 class Recorder(Struct, frozen=True):
@@ -45,7 +37,6 @@ class Recorder(Struct, frozen=True):
     limits: Limits
     tasks: Tasks
     after_turn: Sequence[AfterTurn]
-    """Given the thread with its reply, once that is stored."""
     after_snapshot: Sequence[Callable[[Row], None]] = ()
     admission: Admission = field(default_factory=Admission)
 
@@ -124,71 +115,26 @@ class Recording:
     async def _save(self) -> StoreError | None:
         exchange, recorder, now = self._exchange, self._recorder, time.time()
         attempt = exchange.attempt
-        request, conversation = attempt.request, attempt.conversation
-        cached, branch = conversation.session.cached, conversation.branch
         if problem := self._not_admitted():
-            recorder.cache.forget(request.identity.key)
-            recorder.refused(APIError(exchange.status, "", problem), request.config, attempt.id)
+            recorder.cache.forget(attempt.request.identity.key)
+            recorder.refused(APIError(exchange.status, "", problem), attempt.request.config, attempt.id)
             return None
-
-        reply = exchange.reader.reply() if exchange.outcome == "ok" else None
-        thread = conversation.thread
-        if reply:
-            long = len(str(reply.get("content"))) > 4 * LONG_TOKENS
-            thread = await computed(lambda: extend(thread, [reply], attempt.plan.inputs.count), long=long)
-            conversation.note_reply(thread, now)
-        cached.opening = request.opening
-        recorder.cache.keep(request.identity.key, cached)
-
-        rows, after = Rows(cached.stored), cached.state.last_snapshot
-        many = len(thread) > _ROWS_A_WRITE and thread[-_ROWS_A_WRITE].form not in cached.stored
-        await computed(lambda: add_thread(rows, thread, cached.dates), long=many)
+        commit = Commit(recorder.store, recorder.cache, attempt, now)
+        await commit.prepare(exchange.reader.reply() if exchange.outcome == "ok" else [])
+        rows, reply = commit.rows, commit.reply
         row, detail = plan_row(attempt, rows)
-        row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=reply is not None))
-        self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": thread[-1].form if reply else None}
+        row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=len(reply)))
+        self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": reply[-1].form if reply else None}
         rows.snapshots.append(self._row)
         if exchange.streaming:
             self._row = self._row | {"flags": row["flags"]}
-        if cached.system is conversation.system:
-            cached.system_id = row["system"]
-
-        if turn := Turn(attempt, thread, row["system"], now) if reply else None:
-            turn.add_to(rows)
         try:
-            state = await self._write(
-                Write(request.identity, self._epoch, now, rows, turn.advance if turn else None, requests=1, after=after)
-            )
+            if not await commit.write(recorder.after_turn):
+                self._row = None
         except StoreError as error:
             return error
-        if state is None:
-            self._row = None
-            recorder.cache.forget(request.identity.key)
-        elif turn:
-            before = conversation.session.state.revision
-            if rows.checkpoints and state.revision == before + 1:
-                branch.found = {shape: (at + (at == before), value) for shape, (at, value) in branch.found.items()}
-            if conversation.history == "gateway" and recorder.cache.is_heavy(cached):
-                branch.lighten(min(first_media_sent(attempt.plan), attempt.messages_added))
-                recorder.cache.keep(request.identity.key, cached)
-            for step in recorder.after_turn:
-                step(attempt, thread, state)
+        self._epoch = commit.epoch
         return None
-
-    async def _write(self, write: Write) -> SessionState | None:
-        """A long history that is new to the store goes in ahead, in pieces, so that other turns get in between."""
-        cached = self._exchange.attempt.conversation.session.cached
-        while True:
-            ahead = write.rows.split_off(_ROWS_A_WRITE)
-            piece = Write(write.identity, "", write.at, ahead, after=write.after) if ahead else write
-            state = await self._recorder.store.write(
-                replace(piece, epoch=self._epoch, since=self._exchange.attempt.request.at)
-            )
-            if state is None:
-                return None
-            self._epoch, cached.state = state.epoch, state
-            cached.stored.update(piece.rows.messages, piece.rows.texts, piece.rows.prompts)
-            if not ahead:
-                return state
 
     def _not_admitted(self) -> str:
         exchange, admission = self._exchange, self._recorder.admission

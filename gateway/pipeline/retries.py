@@ -71,10 +71,8 @@ def _fallback_cause(exchange: Exchange) -> str:
         causes = {"timeout": "the upstream timed out", "unreachable": "the upstream could not be reached"}
         cause = causes.get(exchange.outcome, f"the upstream failed (status {exchange.status})")
         return cause if fallback.on_error else ""
-    reply = reader.reply() or {}
-    if fallback.on_empty and not (
-        str(reply.get("content") or "").strip() or reply.keys() & {"tool_calls", "function_call"}
-    ):
+    reply = map(exchange.attempt.request.dialect.read, reader.reply())
+    if fallback.on_empty and all(content.is_empty_reply for content in reply):
         return "the reply was empty"
     if fallback.min_logprob is not None and reader.confidence is not None and reader.confidence < fallback.min_logprob:
         return f"the reply's mean log probability was {reader.confidence:.2f}"

@@ -14,7 +14,7 @@ from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
-from gateway.sessions.conversation import Conversations
+from gateway.sessions.resolver import Resolver
 from gateway.sessions.unnamed import UnnamedChats
 from gateway.stats.metrics import Metrics
 from gateway.store.state import SessionState
@@ -33,7 +33,7 @@ class Runtime:
     cache: SessionCache
     upstreams: Upstreams
     limits: Limits
-    conversations: Conversations
+    conversations: Resolver
     planner: Planner
     searcher: Searcher
     summaries: SummaryJobs
@@ -66,7 +66,7 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         recordings = Tasks()
         stack.push_async_callback(recordings.finish)
 
-        conversations = Conversations(store, cache, count)
+        conversations = Resolver(store, cache, count)
         planner = Planner(store, conversations, limits, searcher, count)
 
         def index_turn(attempt: Attempt, thread: Thread, state: SessionState) -> None:

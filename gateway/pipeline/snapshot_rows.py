@@ -10,23 +10,15 @@ from gateway.core.credentials import credentials_in
 from gateway.pipeline.attempt import Attempt, summary_shape
 from gateway.pipeline.exchange import Exchange
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord
+from gateway.snapshots.templates import template_of
 from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
 from policies.candidates import FRESH_LAYERS, Block, Item, Selection
 from policies.planner.marks import window_marks
-from policies.text.jsontext import Json
-from policies.thread.messages import Thread
+from policies.planner.render import prefix_at
 
 _NOT_SENT_ITEMS = {"knowledge": 20}
 _OTHERS_NOT_SENT = 3
-
-
-def add_thread(rows: Rows, thread: Thread, dates: Mapping[str, float]) -> None:
-    start = len(thread)
-    while start and thread[start - 1].form not in rows.stored:
-        start -= 1
-    for message in thread[start:]:
-        rows.message(message, thread[message.position - 1].form if message.position else "", dates.get(message.id))
 
 
 def add_system(rows: Rows, attempt: Attempt) -> str | None:
@@ -40,13 +32,13 @@ def add_system(rows: Rows, attempt: Attempt) -> str | None:
 def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     """All that is known before the upstream answers."""
     request, conversation, plan, route = attempt.request, attempt.conversation, attempt.plan, attempt.route
-    tenant, thread, tools = request.identity.tenant, conversation.thread, attempt.body.get("tools")
+    tenant, thread, tools = request.identity.tenant, conversation.thread, attempt.options.tools
     system = add_system(rows, attempt)
     flags, notes = _observations(attempt, system)
     row = bare_row(attempt.id, request.at, request.config.version) | {
         "policy": route.policy,
         "model": attempt.target.model,
-        "stream": bool(attempt.body.get("stream")),
+        "stream": attempt.options.stream,
         "turn": thread[-1].turn if thread else 0,
         "budget": attempt.budget.tokens,
         "tokens_received": attempt.tokens_received,
@@ -62,11 +54,13 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     texts = {written.block: written.text for written in plan.blocks}
     layers = {name: _layer(name, selection, texts) for name, selection in plan.selections.items()}
     stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
-    shortened = [(position, rows.json(form.raw)) for position, form in plan.window.shortened.items()]
-    envelope, received_envelope = _envelope(attempt.body), _envelope(request.body)
+    shortened = [(position, rows.json(form.content.raw)) for position, form in plan.window.shortened.items()]
+    envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.body, request.body))
+    with_blocks, with_cache_marks = _templates(attempt, rows)
     sent = len(request.messages)
-    as_sent = conversation.history == "client" or request.messages == [m.raw for m in thread[len(thread) - sent :]]
+    as_sent = conversation.history == "client" or request.messages.raws == [m.raw for m in thread[len(thread) - sent :]]
     return row, Detail(
+        dialect=request.dialect.name,
         route=route.reason,
         matched=route.matched,
         switched_from=route.switched_from,
@@ -80,26 +74,29 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         envelope_text=rows.json(envelope),
         received_envelope_text=None if received_envelope == envelope else rows.json(received_envelope),
         received=sent,
-        received_text=None if as_sent else rows.json(request.messages),
+        received_text=None if as_sent else rows.json(request.messages.raws),
         received_system=bool(request.system) or not conversation.system,
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
         blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
-        cache_marks=attempt.cache_marks,
+        with_blocks=with_blocks,
+        with_cache_marks=with_cache_marks,
         stable_layers_text=rows.json(stable) if stable else None,
         layers={name: layer for name, layer in layers.items() if name in FRESH_LAYERS and (layer.items or layer.note)},
     )
 
 
-def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: bool) -> Detail:
+def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: int) -> Detail:
+    """`joined` is the number of messages that the reply added to the thread."""
     reader, problem = exchange.reader, exchange.problem
-    choices = reader.messages()
+    choices = reader.choices()
     for secret in (*credentials_in(exchange.attempt.request.headers), exchange.attempt.target.key):
         problem = problem.replace(secret, "(key)") if problem and secret and len(secret) > 3 else problem
     return replace(
         detail,
         problem=problem,
-        choices_text=rows.json(choices) if len(choices) > joined else None,
+        choices_text=rows.json(choices) if len(choices) > bool(joined) else None,
+        replies=joined or 1,
         finish_reason=next(iter(reader.finish_reasons.values()), "")[:40],
     )
 
@@ -211,8 +208,17 @@ def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> Layer
     return LayerRecord(selection.tokens, selection.allowed, selection.offer.note, items)
 
 
-def _envelope(body: Json) -> Json:
-    return {**body, "messages": None} | ({"tools": None} if body.get("tools") else {})
+def _templates(attempt: Attempt, rows: Rows) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
+    """Of the messages that blocks were put in front of, and of those whose cache marks were changed."""
+    plan, window, with_blocks = attempt.plan, attempt.plan.window, []
+    for position in sorted({block.position for block in plan.blocks}):
+        place = window.place(position)
+        sent, source = plan.messages[len(plan.inputs.system) + place], window.content(window.messages[place]).raw
+        with_blocks.append((position, rows.json(template_of(sent, source, prefix_at(plan.blocks, position)))))
+    pairs = (
+        enumerate(zip(attempt.messages, plan.messages, strict=True)) if attempt.messages is not plan.messages else ()
+    )
+    return with_blocks, [(n, rows.json(template_of(sent, source))) for n, (sent, source) in pairs if sent is not source]
 
 
 def _ms(seconds: float) -> float:

@@ -14,8 +14,8 @@ from gateway.upstreams.own_chats import OwnChat, OwnChats
 from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
-from policies.dialects.chat import tokens_of
-from policies.dialects.chat_replies import ReplyReader
+from policies.dialects.chat.replies import ChatReplyReader
+from policies.dialects.known import CHAT
 from policies.dialects.overflow import overflow_in
 from policies.planner.budget import ModelLimit
 from policies.schema.summary import ProfileSettings, Record
@@ -76,7 +76,7 @@ class Summariser:
         settings, target, started = order.settings, order.target, time.time()
         limit = await self.limits.of(target, order.identity, order.headers)
         piece = await computed(lambda: self.piece(order, summary, limit, failures), long=True)
-        estimate = sum(tokens_of(message, self.count) for message in piece.messages)
+        estimate = sum(CHAT.messages.tokens_of(message, self.count) for message in piece.messages)
         spare = (
             limit.context_window - int(1.1 * limit.ratio * estimate) - piece.max_tokens
             if limit.context_window
@@ -84,10 +84,10 @@ class Summariser:
         )
         question = OwnChat(piece.messages, piece.max_tokens, settings.extra, spare)
 
-        reader, extended, error = ReplyReader(), None, ""
+        reader, extended, error = ChatReplyReader(), None, ""
         try:
             answer = await self._own_chats.ask(target, question, order.path, order.headers, settings.timeout)
-            text = _finished_text(reader := ReplyReader.of(answer))
+            text = _finished_text(reader := ChatReplyReader.of(answer))
             extended = await computed(
                 lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
             )
@@ -106,17 +106,15 @@ class Summariser:
             "model": target.model,
             "error": error or None,
             "prompt_tokens": reader.usage.prompt or estimate * reader.complete,
-            "completion_tokens": reader.usage.completion
-            or self.count(str((reader.reply() or {}).get("content"))) * reader.complete,
+            "completion_tokens": reader.usage.completion or self.count(reader.text) * reader.complete,
             "ms": round(1000 * (time.time() - started), 1),
         }
         return SummaryResult(extended, error, call)
 
 
-def _finished_text(reader: ReplyReader) -> str:
-    text = (reader.reply() or {}).get("content")
-    if "length" in reader.finish_reasons.values():
+def _finished_text(reader: ChatReplyReader) -> str:
+    if reader.is_cut_off:
         raise UnusableReply("the reply was cut off. If the model thinks first, turn that off in the summary's `extra`")
-    if not reader.complete or "content_filter" in reader.finish_reasons.values() or not isinstance(text, str):
+    if not reader.complete or reader.is_filtered or not reader.reply():
         raise UnusableReply("the reply is not a finished message")
-    return text
+    return reader.text

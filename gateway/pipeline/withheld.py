@@ -10,11 +10,11 @@ from gateway.sessions.request import ClientRequest
 from gateway.store.state import Tip, Withheld
 from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.target import Target
-from policies.dialects.chat import media_of
+from policies.dialects.base import Content, RequestOptions
 from policies.layers.adaptation import Adaptation
 from policies.planner.budget import ModelLimit
 from policies.planner.plan import Plan
-from policies.text.jsontext import Json, digest, dumps
+from policies.text.jsontext import digest
 from policies.thread.steps import newest_step
 
 _DEEPSEEK = r"(?:deepseek/)?deepseek-(?:chat|reasoner|v\d)"
@@ -34,10 +34,11 @@ def withheld_from(target: Target, request: ClientRequest, conversation: Conversa
     return Withheld(provider, last.media if on_this_branch else Tip(), min(last.reasoning, stored))
 
 
-def adaptation_for(target: Target, withheld: Withheld, limit: ModelLimit, body: Json, lightened: int) -> Adaptation:
+def adaptation_for(
+    target: Target, withheld: Withheld, limit: ModelLimit, options: RequestOptions, lightened: int
+) -> Adaptation:
     """`lightened`: the worker no longer holds the media of this many messages."""
-    name, template = target.name.lower(), body.get("chat_template_kwargs")
-    kept = body.get("preserve_thinking") or (isinstance(template, dict) and template.get("preserve_thinking"))
+    name, kept = target.name.lower(), options.keeps_reasoning
     drops = target.settings.drops_reasoning
     return Adaptation(
         max(withheld.media.length, lightened),
@@ -50,15 +51,15 @@ def adaptation_for(target: Target, withheld: Withheld, limit: ModelLimit, body: 
 
 def within_bytes(withheld: Withheld, plan: Plan, room: int, end: int | None = None) -> Withheld:
     """Withholds the oldest media until the rest takes at most `room` bytes. That from position `end` on stays."""
-    for position, parts in reversed(_old_media(plan, end)):
-        if (room := room - len(dumps(parts))) < 0:
+    for position, content in reversed(_old_media(plan, end)):
+        if (room := room - content.media_bytes) < 0:
             return _through(withheld, plan, position)
     return withheld
 
 
 def without_links(withheld: Withheld, plan: Plan, end: int) -> Withheld:
     """Withholds media up to the last that is given by a link or a file's id, which may have expired."""
-    links = [at for at, parts in _old_media(plan, end) if any(b"base64" not in dumps(part)[:300] for part in parts)]
+    links = [at for at, sent in _old_media(plan, end) if any(map(sent.dialect.messages.is_link, sent.media))]
     return _through(withheld, plan, links[-1]) if links else withheld
 
 
@@ -67,11 +68,11 @@ def first_media_sent(plan: Plan) -> int:
     return next((position for position, _ in _old_media(plan, None)), newest_step(plan.inputs.thread))
 
 
-def _old_media(plan: Plan, end: int | None) -> list[tuple[int, list[Json]]]:
+def _old_media(plan: Plan, end: int | None) -> list[tuple[int, Content]]:
     """That of the newest step is what the request is about."""
     window, newest = plan.window, newest_step(plan.inputs.thread)
     old = (m for m in window.messages if m.has_media and m.position < (newest if end is None else min(end, newest)))
-    return [(m.position, parts) for m in old if (parts := media_of(window.changes.get(m.position, m).raw))]
+    return [(m.position, content) for m in old if (content := window.content(m)).media]
 
 
 def _through(withheld: Withheld, plan: Plan, position: int) -> Withheld:

@@ -17,12 +17,11 @@ from gateway.upstreams.own_chats import OwnChat, OwnChats
 from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
-from policies.dialects.chat_replies import ReplyReader
-from policies.planner.envelope import with_fields
+from policies.dialects.chat.replies import ChatReplyReader, usage_in
 from policies.retrieval.rewrite import query_in, request_for
 from policies.schema.search import EmbeddingSettings, RerankSettings, RewriteSettings, SearchModel
 from policies.text.bm25 import Singles
-from policies.text.jsontext import Json, digest, dumps
+from policies.text.jsontext import Json, digest, dumps, with_fields
 from policies.thread.messages import Thread
 
 _PATHS = {"embedding": "embeddings", "rerank": "rerank"}
@@ -114,11 +113,10 @@ class Models:
         target = target_for(account.config.settings, model)
         question = OwnChat(request_for(settings, thread), _QUERY_TOKENS, settings.extra, _ROOM_TO_THINK)
         reply = await self._call(account, "rewrite", target, question, settings.timeout)
-        reader = ReplyReader.of(reply)
-        text = (reader.reply() or {}).get("content")
-        if "length" in reader.finish_reasons.values():
+        reader = ChatReplyReader.of(reply)
+        if reader.is_cut_off:
             raise Unavailable("the reply was cut off. If the model thinks first, turn that off in `rewrite.extra`")
-        if not isinstance(text, str) or not (query := query_in(text)):
+        if not (query := query_in(reader.text)):
             raise Unavailable("the reply is not a query")
         return query
 
@@ -167,9 +165,5 @@ class Models:
 
 
 def _usage(reply: Any) -> Row:
-    usage = reply.get("usage") if isinstance(reply, dict) else None
-    counts = {k: v for k, v in usage.items() if type(v) is int and 0 <= v < 2**40} if isinstance(usage, dict) else {}
-    return {
-        "prompt_tokens": counts.get("prompt_tokens", counts.get("total_tokens", 0)),
-        "completion_tokens": counts.get("completion_tokens", 0),
-    }
+    usage = usage_in(reply)
+    return {"prompt_tokens": usage.prompt or 0, "completion_tokens": usage.completion or 0}

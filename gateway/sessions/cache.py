@@ -101,6 +101,17 @@ class CachedSession:
                 return branch.thread[: tip.length]
         return None
 
+    def preamble(self, stored: Thread, most: int) -> int:
+        """How many messages the thread's first request brought before what was new in it. Those have no date."""
+        length = next((message.position for message in stored[:most] if message.id in self.dates), 0)
+        return length if length and stored[length - 1].role == "assistant" else 0
+
+    def carry_dates(self, before: Thread, after: Thread) -> None:
+        """Messages get new ids when those in front of them change. The two threads end in the same messages."""
+        for old, new in zip(reversed(before), reversed(after), strict=False):
+            if old.raw == new.raw and (said_at := self.dates.get(old.id)):
+                self.dates.setdefault(new.id, said_at)
+
     def use(self, branch: Branch) -> None:
         self.branches = [branch, *(other for other in self.branches if other is not branch)][:_MOST_BRANCHES]
 

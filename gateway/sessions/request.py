@@ -1,7 +1,7 @@
 """Reads a request, refusing quickly and by name whatever the gateway cannot work with."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import cast, get_args
 
 from msgspec import Struct, field
@@ -11,16 +11,17 @@ from starlette.requests import Request
 from gateway.config.loader import Config
 from gateway.config.validation import unknown
 from gateway.core.api_errors import APIError, bad_request
-from gateway.core.bodies import TOO_DEEP, decoded_body, json_object, read_body
+from gateway.core.bodies import decoded_body, json_object, read_body
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.identity import Identity
-from gateway.core.session_ids import ID_HEADERS, LONGEST_ID, header_id, identity_of, session_in, user_in
+from gateway.core.session_ids import ID_HEADERS, as_id, header_id, identity_of, session_among
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
 from gateway.upstreams.paths import ChatPath
-from policies.dialects.chat import MAX_NESTING, InvalidMessage, check, split_system
+from policies.dialects.base import Contents, Dialect, RequestOptions
+from policies.dialects.known import CHAT
 from policies.schema.policy import History
-from policies.text.jsontext import Json, deeper_than, digest, dumps
+from policies.text.jsontext import Json, digest, dumps
 from policies.thread.messages import chain
 
 MOST_MESSAGES = 100_000
@@ -33,10 +34,12 @@ class ClientRequest(Struct, frozen=True):
     config: Config
     headers: Mapping[str, str]
     data: bytes
+    dialect: Dialect
     body: Json
+    options: RequestOptions
     system: list[Json]
-    messages: list[Json]
-    """Those after the system prompt. Each is checked when it is first seen."""
+    messages: Contents
+    """Those after the system prompt."""
     identity: Identity
     client_marker: str
     """The header or body field, if any, that marks a client that keeps its own history."""
@@ -51,7 +54,7 @@ class ClientRequest(Struct, frozen=True):
 
     @property
     def model(self) -> str:
-        return str(self.path.deployment or self.body.get("model") or "")
+        return self.path.deployment or self.options.model
 
     @property
     def is_retry(self) -> bool:
@@ -65,9 +68,6 @@ class ClientRequest(Struct, frozen=True):
     def in_full(self) -> bytes:
         """All that the caller wrote, for telling what an upstream says from what it quotes."""
         return b" ".join([dumps(self.body), dumps([*self.headers.values(), self.path.prefix, self.path.query])])
-
-    def check_messages(self, start: int = 0, end: int | None = None) -> None:
-        _check(self.messages[start:end], len(self.system) + start)
 
 
 def headers_of(request: Request) -> dict[str, str]:
@@ -110,63 +110,49 @@ def parse_request(
     config: Config,
     path: ChatPath | None = None,
     cache: SessionCache | None = None,
+    dialect: Dialect = CHAT,
 ) -> ClientRequest:
-    started = time.perf_counter()
+    """Raises `APIError` or `InvalidRequest`."""
+    started, requests = time.perf_counter(), dialect.requests
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
     earlier = cache.opening(identity.key) if cache else None
     body, opening = (continued(data, earlier) if earlier else None) or (json_object(data), None)
-    _check_envelope(body)
+    requests.check(body)
+    system, raws = requests.split(body)
+    if len(system) + len(raws) > MOST_MESSAGES:
+        problem = f"A request may hold at most {MOST_MESSAGES:,} messages."
+        raise APIError(413, "too_many_messages", problem, requests.MESSAGES)
     if opening is None and cache and identity.session:
-        opening = opening_of(data, body["messages"])
-    system, messages = split_system(body["messages"])
-    _check([*system, *messages[:1]], 0)
+        opening = opening_of(data, body, requests.MESSAGES)
+    Contents(dialect, [*system, *raws[:1]]).check()
+    messages = Contents(dialect, raws, len(system))
     if not identity.session:
-        session, named_by = session_in(body)
+        user, session_ids = requests.ids(body)
+        session, named_by = session_among(session_ids)
         identity, marker = replace(identity, session=session), named_by or marker
-    if not identity.session:
-        identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
-        if not identity.user and (user := user_in(body)):
+        if not session:
+            identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
+        if not (session or identity.user) and (user := as_id(user)):
             identity = replace(identity, user=user, user_in_body=True)
     headers["content-type"] = "application/json"
     return ClientRequest(
-        config,
-        headers,
-        data,
-        body,
-        system,
-        messages,
-        identity,
-        marker,
-        policy,
-        history,
-        path or ChatPath(),
-        opening,
+        config=config,
+        headers=headers,
+        data=data,
+        dialect=dialect,
+        body=body,
+        options=requests.options(body),
+        system=system,
+        messages=messages,
+        identity=identity,
+        client_marker=marker,
+        policy=policy,
+        history=history,
+        path=path or ChatPath(),
+        opening=opening,
         started=started,
     )
-
-
-def _check_envelope(body: Json) -> None:
-    messages, model = body.get("messages"), body.get("model") or ""
-    if not isinstance(messages, list) or not messages:
-        raise bad_request('"messages" must be a list of at least one message.', "messages")
-    if len(messages) > MOST_MESSAGES:
-        raise APIError(413, "too_many_messages", f"A request may hold at most {MOST_MESSAGES:,} messages.", "messages")
-    if set(map(type, messages)) != {dict}:
-        wrong = next(n for n, message in enumerate(messages) if not isinstance(message, dict))
-        raise bad_request(f"messages[{wrong}] must be an object.", f"messages[{wrong}]")
-    if not isinstance(model, str) or len(model) > LONGEST_ID or not model.isprintable():
-        raise bad_request(f'"model" must be a name of at most {LONGEST_ID} printable characters.', "model")
-    if deeper_than({**body, "messages": None}, MAX_NESTING):
-        raise bad_request(TOO_DEEP)
-
-
-def _check(messages: Sequence[Json], offset: int) -> None:
-    for n, message in enumerate(messages, offset):
-        try:
-            check(message)
-        except InvalidMessage as error:
-            raise bad_request(f"messages[{n}]: {error}.", f"messages[{n}]") from None
 
 
 def _chosen_policy(headers: Mapping[str, str], config: Config) -> str | None:

@@ -20,6 +20,7 @@ class BodyPrefix(Struct, frozen=True):
     data: memoryview
     start: int
     """Where its first message begins."""
+    field: str
     messages: list[Json]
     values: int
     """At least as many as the body has."""
@@ -28,7 +29,7 @@ class BodyPrefix(Struct, frozen=True):
 def continued(data: bytes, earlier: BodyPrefix) -> tuple[Json, BodyPrefix | None] | None:
     if not data.startswith(earlier.data):
         return None
-    # A client cannot guess it, so a second "messages" key cannot pass for the first.
+    # A client cannot guess it, so a second field of that name cannot pass for the first.
     stand_in = secrets.token_hex(8)
     short = b'%s"%s"%s' % (data[: earlier.start], stand_in.encode(), data[len(earlier.data) :])
     if (values := earlier.values + values_in(short)) > MOST_VALUES:
@@ -37,23 +38,23 @@ def continued(data: bytes, earlier: BodyPrefix) -> tuple[Json, BodyPrefix | None
         body = msgspec.json.decode(short)
     except (ValueError, RecursionError):
         return None
-    if not isinstance(new := body["messages"], list) or new[:1] != [stand_in]:
+    if not isinstance(new := body[earlier.field], list) or new[:1] != [stand_in]:
         return None
-    body["messages"] = earlier.messages + new[1:]
-    return body, opening_of(data, body["messages"], short, values)
+    body[earlier.field] = earlier.messages + new[1:]
+    return body, opening_of(data, body, earlier.field, short, values)
 
 
-def opening_of(data: bytes, messages: list[Json], short: bytes | None = None, values: int = 0) -> BodyPrefix | None:
-    """`short` is `data` with some of its first messages taken out."""
+def opening_of(data: bytes, body: Json, field: str, short: bytes | None = None, values: int = 0) -> BodyPrefix | None:
+    """`field` holds the messages. `short` is `data` with some of its first messages taken out."""
     if len(data) < _WORTH_KEEPING:
         return None
     short = short or data
     try:
-        written = bytes(msgspec.json.decode(short, type=dict[str, msgspec.Raw])["messages"])
+        written = bytes(msgspec.json.decode(short, type=dict[str, msgspec.Raw])[field])
     except (ValueError, RecursionError):
         return None
     start = short.find(written)
     if short.find(written, start + 1) >= 0:
         return None
     after = len(short) - start - len(written[:-1].rstrip())
-    return BodyPrefix(memoryview(data)[: len(data) - after], start + 1, messages, values or values_in(data))
+    return BodyPrefix(memoryview(data)[: len(data) - after], start + 1, field, body[field], values or values_in(data))

@@ -5,6 +5,8 @@ from gateway.sessions.cache import Branch, CachedSession
 from gateway.store.database import StoreError
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
+from policies.dialects.base import Dialect
+from policies.dialects.known import DIALECTS
 from policies.retrieval.index import HistoryIndex
 from policies.text.jsontext import Json, dumps
 from policies.text.tokens import Count
@@ -24,21 +26,27 @@ class Threads:
             return held
         # Another replica has usually added only a turn or two to what this one holds.
         known = cached.branches[0].thread[: tip.length - 1][:-2] if cached.branches else ()
-        nodes = await self._store.reader.thread(key, tip.form, len(known))
+        dialect = DIALECTS[cached.state.dialect]
+        nodes = await self._store.reader.thread(key, tip.form, dialect, len(known))
         if known and nodes and nodes[0].parent != known[-1].form:
-            known, nodes = (), await self._store.reader.thread(key, tip.form)
+            known, nodes = (), await self._store.reader.thread(key, tip.form, dialect)
         if len(known) + len(nodes) != tip.length:
             raise StoreError("the session was deleted while it was being read")
         cached.stored.update(node.form for node in nodes)
         cached.dates.update((node.id, node.said_at) for node in nodes if node.said_at)
-        return (await self.followed(cached, [*(message.raw for message in known), *(node.raw for node in nodes)]))[1]
+        raws = [*(message.raw for message in known), *(node.raw for node in nodes)]
+        return (await self.followed(cached, dialect, raws))[1]
 
     async def followed(
-        self, cached: CachedSession, raws: list[Json], closest: tuple[Branch | None, Thread] | None = None
+        self,
+        cached: CachedSession,
+        dialect: Dialect,
+        raws: list[Json],
+        closest: tuple[Branch | None, Thread] | None = None,
     ) -> tuple[Branch, Thread]:
         """The thread of these messages, and the branch that now holds it."""
         branch, known = closest or cached.closest(raws)
-        thread = await self._extended(known, raws[len(known) :])
+        thread = await self._extended(known, raws[len(known) :], dialect)
         lightened = (
             other.lightened for other in cached.branches if known and other.lightened and other.thread[0] is known[0]
         )
@@ -64,13 +72,13 @@ class Threads:
             return [message.raw for message in cached.system]
         return await self._store.reader.prompt(state.system)
 
-    async def system(self, cached: CachedSession, raws: list[Json]) -> Thread:
+    async def system(self, cached: CachedSession, dialect: Dialect, raws: list[Json]) -> Thread:
         if raws == [message.raw for message in cached.system]:
             return cached.system
-        system = await self._extended((), raws)
+        system = await self._extended((), raws, dialect)
         cached.system, cached.system_id = system, None
         return system
 
-    async def _extended(self, known: Thread, new: list[Json]) -> list[Message]:
+    async def _extended(self, known: Thread, new: list[Json], dialect: Dialect) -> list[Message]:
         long = len(new) > _LONG_MESSAGES or len(dumps(new)) > _LONG_BYTES
-        return await computed(lambda: extend(known, new, self._count), long=long)
+        return await computed(lambda: extend(known, new, self._count, dialect), long=long)

@@ -4,7 +4,7 @@ A wrong match joins two chats in the log and does nothing more: stored text is u
 """
 
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from gateway.sessions.request import ClientRequest
 from gateway.store.database import StoreError
 from gateway.store.store import Store
-from policies.dialects.chat import calls_of, media_of, text_of
-from policies.text.jsontext import Json, digest, dumps
+from policies.dialects.base import Content, Contents
+from policies.text.jsontext import digest
 from policies.thread.history import through_last_reply
-from policies.thread.messages import Message, Thread
+from policies.thread.messages import Thread
 
 _TITLE = 80
 _ENDS = 4
@@ -43,11 +43,6 @@ class UnnamedChats:
             self._taken.discard(name)
 
     async def _name(self, request: ClientRequest) -> str:
-        replies = (
-            n for n in range(len(request.messages) - 2, -1, -1) if request.messages[n].get("role") == "assistant"
-        )
-        request.check_messages(0, _ENDS)
-        request.check_messages(max(next(replies, 0) - _ENDS, 0))
         if not (opening := through_last_reply(request.messages)):
             return secrets.token_hex(12)
         is_distinct = len(opening) >= 2 * _DISTINCT
@@ -61,13 +56,12 @@ class UnnamedChats:
         return secrets.token_hex(12)
 
 
-def links_to(request: ClientRequest, reply: Message) -> list[str]:
+def links_to(request: ClientRequest, reply: Thread) -> list[str]:
     """What the chat's next request may begin with: this turn, perhaps with its reply tidied, or the turn before."""
-    before = through_last_reply(request.messages)
-    asked = (
-        request.messages[:-1] if request.messages and request.messages[-1]["role"] == "assistant" else request.messages
-    )
-    links = [_link(request, [*asked, reply.raw]), _link(request, asked, "tidied")]
+    messages, before = request.messages, through_last_reply(request.messages)
+    asked = messages[:-1] if messages and messages[-1].role == "assistant" else messages
+    answered = Contents(request.dialect, [*asked.raws, *(message.raw for message in reply)])
+    links = [_link(request, answered), _link(request, answered[:-1], "tidied")]
     return [*links, _link(request, before) if len(before) >= _DISTINCT else ""]
 
 
@@ -76,15 +70,15 @@ def title_of(thread: Thread) -> str:
     return " ".join(" / ".join(said).split())[:_TITLE]
 
 
-def _link(request: ClientRequest, raws: Sequence[Json], kind: str = "") -> str:
+def _link(request: ClientRequest, messages: Contents, kind: str = "") -> str:
     who = request.identity
-    ends = (*raws[:_ENDS], *raws[_ENDS:][-_ENDS:])
-    return digest(who.tenant, who.user, who.agent, kind, str(len(raws)), *map(_meaning, ends))
+    ends = (*messages[:_ENDS], *messages[_ENDS:][-_ENDS:])
+    return digest(who.tenant, who.user, who.agent, kind, str(len(messages)), *map(_meaning, ends))
 
 
-def _meaning(raw: Json) -> str:
-    if raw["role"] in ("tool", "function"):
+def _meaning(content: Content) -> str:
+    if content.results:
         # Agents shorten old results as they go.
-        return str(raw.get("tool_call_id"))
-    media = [{key: value for key, value in part.items() if key != "cache_control"} for part in media_of(raw)]
-    return digest(raw["role"], text_of(raw).strip(), dumps(media), *(call.id for call in calls_of(raw)))
+        return digest(*(result.call_id for result in content.results))
+    media = map(content.dialect.messages.identity, content.media)
+    return digest(content.role, content.text.strip(), *media, *(call.id for call in content.calls))

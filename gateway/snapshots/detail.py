@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from policies.planner.cache_marks import CacheMark
+from gateway.snapshots.format_0001 import CacheMark
 from policies.planner.marks import Fate
 
 
@@ -27,6 +27,7 @@ class LayerRecord(Struct, frozen=True, omit_defaults=True):
 class Detail(Struct, frozen=True, omit_defaults=True):
     """Each `*_text` is the id of a row in `texts`."""
 
+    dialect: str = "chat"
     route: str = ""
     matched: tuple[str, ...] = ()
     switched_from: str | None = None
@@ -53,10 +54,17 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     """A list of each shortened message's position and the id of its JSON."""
     blocks: list[tuple[str, int, str]] = field(default_factory=list)
     """Each block's tag, the position of the message that it was put in front of, and the id of its text."""
+    with_blocks: list[tuple[int, str]] = field(default_factory=list)
+    """The position of each of those messages, and the id of its template."""
+    with_cache_marks: list[tuple[int, str]] = field(default_factory=list)
+    """The same for the messages whose cache marks were changed, by their place among those that were sent."""
     cache_marks: tuple[CacheMark, ...] = ()
+    """Store format 0001 has this, and no templates."""
     stable_layers_text: str | None = None
     """`layers` for those that stay the same between cuts."""
     layers: dict[str, LayerRecord] = field(default_factory=dict)
+    replies: int = 1
+    """How many messages the reply has, if it joined the thread."""
     choices_text: str | None = None
-    """The reply's choices, where they are not just the one message that joined the thread."""
+    """The reply's choices, where they are not just what joined the thread."""
     finish_reason: str = ""

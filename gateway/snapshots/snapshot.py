@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 from sqlalchemy import select
 
+from gateway.snapshots import format_0001
 from gateway.snapshots.detail import Detail, LayerRecord
 from gateway.snapshots.queries import overview
+from gateway.snapshots.templates import filled
 from gateway.store.rows import decoded
 from gateway.store.store import Store
 from gateway.store.tables import prompts, texts
-from policies.dialects.chat import prefixed
-from policies.planner.cache_marks import with_cache_marks
+from policies.dialects.base import Dialect
+from policies.dialects.known import DIALECTS
 from policies.planner.marks import Fate
 from policies.text.jsontext import Json, loads
 
@@ -29,10 +31,15 @@ class Snapshot(Struct, frozen=True):
     system: list[Json]
     tools: object
     thread: list[Json]
-    reply: Json | None
+    reply: list[Json]
+    """Empty unless it joined the thread."""
     layers: dict[str, LayerRecord]
     shortened: dict[int, Json]
     texts: Mapping[str, str]
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.detail.dialect]
 
     @property
     def blocks(self) -> dict[str, str]:
@@ -44,14 +51,20 @@ class Snapshot(Struct, frozen=True):
         """Each message of the thread that was sent, as it was sent but for cache marks, by its position."""
         kept = (range(start, end) for start, end, fate, _ in self.detail.marks if fate != "dropped")
         messages = {n: self.shortened.get(n, self.thread[n]) for positions in kept for n in positions}
+        templates = {position: self.texts[id] for position, id in self.detail.with_blocks}
         for position in {position for _, position, _ in self.detail.blocks}:
             prefix = "".join(self.texts[id] for _, at, id in self.detail.blocks if at == position)
-            messages[position] = prefixed(messages[position], prefix)
+            source = messages[position]
+            messages[position] = (
+                filled(templates[position], source, prefix) if templates else format_0001.prefixed(source, prefix)
+            )
         return messages
 
     @property
     def sent(self) -> Json | None:
-        messages = with_cache_marks([*self.system, *self.window.values()], self.detail.cache_marks)
+        messages = format_0001.with_cache_marks([*self.system, *self.window.values()], self.detail.cache_marks)
+        for place, id in self.detail.with_cache_marks:
+            messages[place] = filled(self.texts[id], messages[place])
         return self._body(self.detail.envelope_text, messages)
 
     @property
@@ -74,7 +87,8 @@ class Snapshot(Struct, frozen=True):
 
     def as_json(self) -> Json:
         detail, blocks = self.detail, self.blocks
-        choices = loads(self.texts[detail.choices_text]) if detail.choices_text else [self.reply] if self.reply else []
+        joined = self.reply if len(self.reply) < 2 else [self.reply]
+        choices = loads(self.texts[detail.choices_text]) if detail.choices_text else joined
         layers = {
             name: {
                 "tokens": layer.tokens,
@@ -92,6 +106,7 @@ class Snapshot(Struct, frozen=True):
             for name, layer in self.layers.items()
         }
         return overview(self.row) | {
+            "dialect": detail.dialect,
             "route": {"reason": detail.route, "matched": detail.matched, "switched_from": detail.switched_from},
             "follows": detail.follows,
             "history": {"held_by": detail.history, "rule": detail.history_rule},
@@ -112,8 +127,7 @@ class Snapshot(Struct, frozen=True):
     def _body(self, envelope: str | None, messages: list[Json]) -> Json | None:
         if envelope is None:
             return None
-        body: Json = loads(self.texts[envelope])
-        return body | {"messages": messages} | ({"tools": self.tools} if self.tools and "tools" in body else {})
+        return self.dialect.requests.from_envelope(loads(self.texts[envelope]), messages, self.tools)
 
 
 async def load_snapshot(store: Store, row: Json) -> Snapshot:
@@ -130,7 +144,7 @@ async def load_snapshot(store: Store, row: Json) -> Snapshot:
         )
     )
     last = row["reply"] or row["leaf"]
-    raws = [node.raw for node in await store.reader.thread(session, last)] if last else []
+    raws = [node.raw for node in await store.reader.thread(session, last, DIALECTS[detail.dialect])] if last else []
     return assembled(row, found, shared, raws)
 
 
@@ -139,13 +153,14 @@ def assembled(row: Json, texts: Mapping[str, str], prompts: Mapping[str, str], r
     detail = decoded(texts[row["detail"]], Detail)
     stable = decoded(texts[detail.stable_layers_text], dict[str, LayerRecord]) if detail.stable_layers_text else {}
     shortened = loads(texts[detail.shortened_text]) if detail.shortened_text else []
+    asked = len(raws) - detail.replies * bool(row["reply"])
     return Snapshot(
         row,
         detail,
         loads(prompts[row["system"]]) if row["system"] else [],
         loads(prompts[row["tools"]]) if row["tools"] else None,
-        raws[:-1] if row["reply"] else raws,
-        raws[-1] if row["reply"] else None,
+        raws[:asked],
+        raws[asked:],
         stable | detail.layers,
         {position: loads(texts[id]) for position, id in shortened},
         texts,
@@ -154,7 +169,11 @@ def assembled(row: Json, texts: Mapping[str, str], prompts: Mapping[str, str], r
 
 def referred_to(detail: Detail) -> list[str]:
     named = (getattr(detail, name) for name in detail.__struct_fields__ if name.endswith("_text"))
-    return [*filter(None, named), *(id for _, _, id in detail.blocks)]
+    return [
+        *filter(None, named),
+        *(id for _, _, id in detail.blocks),
+        *(id for _, id in detail.with_blocks + detail.with_cache_marks),
+    ]
 
 
 async def texts_by_id(store: Store, session: str, ids: Iterable[str]) -> dict[str, str]:

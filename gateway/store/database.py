@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakSet
 
 from sqlalchemy import URL, Executable, Row, Table, event, make_url
@@ -23,10 +23,21 @@ _RECYCLE_SECONDS = 240
 _ABANDONED_SECONDS = 20
 """After this, PostgreSQL frees the locks of a replica that was cut off in the middle of a transaction."""
 SILENT = "it does not answer"
+# A quota that is used up shows as an I/O error.
+_KINDS: dict[int, Literal["busy", "no_room", "other"]] = {
+    sqlite3.SQLITE_BUSY: "busy",
+    sqlite3.SQLITE_LOCKED: "busy",
+    sqlite3.SQLITE_FULL: "no_room",
+    sqlite3.SQLITE_IOERR: "no_room",
+}
 
 
 class StoreError(OperatorError):
     """Says what is wrong, and never quotes a row or a password."""
+
+    def __init__(self, message: str, kind: Literal["silent", "busy", "no_room", "other"] = "other") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class Database:
@@ -165,7 +176,7 @@ class Database:
 
     def _check_wanted(self, times_given_up: int) -> None:
         if self._given_up or times_given_up != self._times_given_up:
-            raise StoreError(SILENT)
+            raise StoreError(SILENT, "silent")
 
 
 def driver_of(connection: AsyncConnection) -> Any:
@@ -182,9 +193,12 @@ def store_errors() -> Iterator[None]:
         from_driver = type(cause).__module__.startswith("asyncpg")
         if not (from_driver or isinstance(error, SQLAlchemyError | sqlite3.Error | OSError)):
             raise
-        problem = SILENT if isinstance(cause, TimeoutError) else (str(cause).splitlines() or [type(cause).__name__])[0]
+        if isinstance(cause, TimeoutError):
+            raise StoreError(SILENT, "silent") from error
+        problem = (str(cause).splitlines() or [type(cause).__name__])[0]
+        kind = _KINDS.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, "other")
         # The driver quotes an argument that it cannot encode.
-        raise StoreError(problem.partition(" argument $")[0][:200]) from error
+        raise StoreError(problem.partition(" argument $")[0][:200], kind) from error
 
 
 def _replace_if_closed(connection: Any, *_: object) -> None:

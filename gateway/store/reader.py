@@ -1,6 +1,5 @@
 """What a request reads from the store before it can be planned."""
 
-from collections.abc import Iterable
 from typing import TypeVar
 
 from msgspec import Struct
@@ -11,10 +10,12 @@ from gateway.core.identity import Identity
 from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys
 from gateway.store.queries import path_to, text_with_id
-from gateway.store.rows import decoded, message_from, parts_in
+from gateway.store.rows import decoded
 from gateway.store.state import SessionState
 from gateway.store.tables import AnyText, checkpoints, links, messages, pins, profiles, prompts, sessions, texts
 from policies.candidates import Pin
+from policies.dialects.base import Dialect
+from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, loads
 from policies.thread.checkpoint import Checkpoint, Entry, Summary
 from policies.thread.messages import Thread
@@ -67,17 +68,18 @@ class Reader:
             for key, pair in zip(keys, scopes, strict=True)
         ]
 
-    async def thread(self, session: str, leaf: str, start: int = 0) -> list[Node]:
+    async def thread(self, session: str, leaf: str, dialect: Dialect = CHAT, start: int = 0) -> list[Node]:
         """The path to the message whose form is `leaf`, from position `start`."""
         path = path_to(session, leaf, start)
         words = text_with_id(session, path.c.text).label("words")
         rows = await self._database.rows(select(path, words).order_by(path.c.position))
-        parts = await self.parts(session, (row.shell for row in rows))
-        return [Node(message_from(r.shell, r.words or "", parts), r.form, r.parent, r.id, r.said_at) for r in rows]
+        kept = await self._kept(session, list({id for row in rows for id in dialect.messages.kept_ids(row.shell)}))
+        unpack = dialect.messages.unpack
+        return [Node(unpack(r.shell, r.words or "", kept), r.form, r.parent, r.id, r.said_at) for r in rows]
 
-    async def parts(self, session: str, shells: Iterable[str]) -> dict[str, str]:
-        """The large media of these messages."""
-        ids, found = list({id for shell in shells for id in parts_in(shell)}), dict[str, str]()
+    async def _kept(self, session: str, ids: list[str]) -> dict[str, str]:
+        """The large media that have these ids."""
+        found: dict[str, str] = {}
         query = select(texts.c.id, texts.c.text).where(texts.c.session == session)
         for start in range(0, len(ids), _PARTS_A_PAGE):
             rows = await self._database.rows(query.where(texts.c.id.in_(ids[start : start + _PARTS_A_PAGE])))

@@ -9,18 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.store.state import Tip
-from policies.dialects.chat import is_text, text_of
-from policies.text.jsontext import Json, digest, dumps, loads
+from policies.dialects.base import Content, Dialect
+from policies.text.jsontext import digest, dumps, loads
 from policies.thread.checkpoint import Checkpoint, Summary
-from policies.thread.messages import Message, chain
+from policies.thread.messages import Thread, chain
 
 T = TypeVar("T")
 Row = dict[str, Any]
-
-_IN_TEXTS = 0
-"""Stands where a message's text was. No message that the gateway accepts has a number there."""
-_LARGE_PART = 1000
-"""A larger part is kept in `texts`, so once however many forms its message has. Its id, type and size stand for it."""
 
 
 @dataclass(slots=True)
@@ -51,15 +46,21 @@ class Rows:
             self.prompts[id] = written
         return id
 
-    def message(self, message: Message, parent: str, said_at: float | None) -> None:
-        self._node(message.raw, Tip(message.form, message.id, message.position + 1), parent, said_at)
+    def thread(self, thread: Thread, dates: Mapping[str, float]) -> None:
+        """Adds the messages after the last one that is stored already."""
+        start = len(thread)
+        while start and thread[start - 1].form not in self.stored:
+            start -= 1
+        for message in thread[start:]:
+            tip, parent = Tip(message.form, message.id, message.position + 1), thread[message.position - 1]
+            self._node(message.content, tip, parent.form if message.position else "", dates.get(message.id))
 
-    def following(self, tip: Tip, raws: Iterable[Json], said_at: float) -> Tip:
+    def following(self, tip: Tip, contents: Iterable[Content], said_at: float) -> Tip:
         """Adds messages after `tip`, without needing the thread that it ends."""
-        for raw in raws:
-            id, form = chain(tip.id, tip.form, raw)
+        for content in contents:
+            id, form = chain(tip.id, tip.form, content)
             parent, tip = tip.form, Tip(form, id, tip.length + 1)
-            self._node(raw, tip, parent, said_at)
+            self._node(content, tip, parent, said_at)
         return tip
 
     def checkpoint(self, shape: str, value: Checkpoint | Summary) -> None:
@@ -70,40 +71,25 @@ class Rows:
             {"shape": shape, "anchor": value.anchor, "reach": reach, "json": bare, "entries": entries}
         )
 
-    def split_off(self, most: int) -> "Rows | None":
+    def split_off(self, most: int, dialect: Dialect) -> "Rows | None":
         """Takes out the first `most` messages, with their texts, if there are more than that."""
         if len(self.messages) <= most:
             return None
         first = {form: self.messages.pop(form) for form in list(islice(self.messages, most))}
-        ids = {id for row in first.values() for id in (row["text"], *parts_in(row["shell"]))}
+        ids = {id for row in first.values() for id in (row["text"], *dialect.messages.kept_ids(row["shell"]))}
         return Rows(messages=first, texts={id: self.texts.pop(id) for id in ids if id in self.texts})
 
-    def _node(self, raw: Json, tip: Tip, parent: str, said_at: float | None) -> None:
+    def _node(self, content: Content, tip: Tip, parent: str, said_at: float | None) -> None:
         self.messages[tip.form] = {
             "form": tip.form,
             "parent": parent,
             "id": tip.id,
             "position": tip.length - 1,
-            "role": raw["role"],
-            "text": self.text(text_of(raw)),
-            "shell": encoded(self._shell(raw)),
+            "role": content.role,
+            "text": self.text(content.text),
+            "shell": encoded(content.dialect.messages.pack(content.raw, self.text)),
             "said_at": said_at,
         }
-
-    def _shell(self, raw: Json) -> Json:
-        content = raw.get("content")
-        if not isinstance(content, list):
-            return {**raw, "content": _IN_TEXTS} if isinstance(content, str) else raw
-        one_text = sum(map(is_text, content)) == 1
-        parts: list[Any] = []
-        for part in content:
-            if is_text(part):
-                parts.append({**part, "text": _IN_TEXTS} if one_text else part)
-            elif len(written := encoded(part)) > _LARGE_PART:
-                parts.append([self.text(written), str(part.get("type"))[:40], len(written)])
-            else:
-                parts.append(part)
-        return {**raw, "content": parts}
 
 
 def encoded(value: Any) -> str:
@@ -112,23 +98,3 @@ def encoded(value: Any) -> str:
 
 def decoded(written: str, kind: type[T]) -> T:
     return msgspec.convert(loads(written), kind)
-
-
-def parts_in(shell: str) -> list[str]:
-    """The ids of the texts that hold a message's large media."""
-    content = loads(shell).get("content") if '"content":[' in shell else None
-    return [part[0] for part in content if isinstance(part, list)] if isinstance(content, list) else []
-
-
-def message_from(shell: str, text: str, parts: Mapping[str, str] | None = None) -> Json:
-    """Without `parts`, the texts that `parts_in` names, each of those has only its `type` and `bytes`."""
-    raw: Json = loads(shell)
-    content = raw.get("content")
-    if content == _IN_TEXTS:
-        raw["content"] = text
-    for n, part in enumerate(content if isinstance(content, list) else ()):
-        if isinstance(part, list):
-            raw["content"][n] = {"type": part[1], "bytes": part[2]} if parts is None else loads(parts[part[0]])
-        elif is_text(part) and part["text"] == _IN_TEXTS:
-            part["text"] = text
-    return raw

@@ -50,6 +50,8 @@ class Withheld(Struct, frozen=True):
 class SessionState(Struct, frozen=True):
     epoch: str = ""
     """New each time the session is created, so that nothing cached outlives a deletion. Empty: not stored."""
+    dialect: str = "chat"
+    """The wire format of its messages."""
     head: Tip = Tip()
     head_at: float = 0
     afresh_at: float = 0

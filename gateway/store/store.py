@@ -93,7 +93,8 @@ class Store:
         try:
             result = await work
         except (StoreError, TimeoutError) as error:
-            if (problem := str(error) or SILENT) == SILENT:
+            problem = str(error) or SILENT
+            if not isinstance(error, StoreError) or error.kind == "silent":
                 self.database.give_up()
             if kind not in self.faults:
                 log.error("the store has failed", extra={"operation": kind, "problem": problem})

@@ -66,7 +66,7 @@ async def _use_write_ahead_log(database: Database) -> None:
                 await connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             return
         except StoreError as error:
-            if not remaining or "locked" not in str(error):
+            if not remaining or error.kind != "busy":
                 raise
             await asyncio.sleep(0.1)
 

@@ -4,6 +4,7 @@ import re
 
 from gateway.upstreams.catalogue import listing_for, provider_of
 from gateway.upstreams.target import Target
+from policies.dialects.chat import requests
 from policies.text.jsontext import Json
 
 _FIRST_TO_BIND_THINKING = (5, 1)
@@ -34,9 +35,4 @@ def with_unbound_thinking(body: Json, target: Target) -> Json:
     version = re.search(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})(?!\d))?", target.name)
     if not version or (int(version[1]), int(version[2] or 0)) < _FIRST_TO_BIND_THINKING:
         return body
-    messages, thinking = body["messages"], body.get("thinking") or {"type": "adaptive"}
-    if not isinstance(thinking, dict) or not any(message.get("thinking_blocks") for message in messages):
-        return body
-    if thinking.get("type") == "disabled" or body.get("reasoning_effort") == "none":
-        return body | {"messages": [{k: v for k, v in m.items() if k != "thinking_blocks"} for m in messages]}
-    return body | {"thinking": {"block_binding": {"prefix_mismatch_behavior": "drop_block"}} | thinking}
+    return requests.with_unbound_thinking(body)

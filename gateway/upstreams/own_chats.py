@@ -10,9 +10,8 @@ from gateway.upstreams.catalogue import listing_for
 from gateway.upstreams.paths import ChatPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target
-from policies.planner.budget import OUTPUT_LIMITS
-from policies.planner.envelope import with_fields
-from policies.text.jsontext import Json
+from policies.dialects.chat import requests
+from policies.text.jsontext import Json, with_fields
 
 _ROOM_TO_THINK = 4000
 
@@ -29,7 +28,7 @@ class OwnChat:
 class OwnChats:
     def __init__(self, upstreams: Upstreams) -> None:
         self._upstreams = upstreams
-        self._limit_names: LRUCache[tuple[str | None, str], str] = LRUCache(1000)
+        self._wants_newer_limit: LRUCache[tuple[str | None, str], bool] = LRUCache(1000)
 
     async def ask(
         self, target: Target, question: OwnChat, path: ChatPath, headers: Mapping[str, str], timeout: float
@@ -40,17 +39,20 @@ class OwnChats:
         room = _ROOM_TO_THINK if listing.supports_reasoning or listing.mode is None else 0
         tokens = question.reply_tokens + (room if question.spare is None else min(room, max(question.spare, 0)))
 
-        async def call(name: str) -> Any:
-            body = with_fields({"model": target.name, "messages": question.messages, name: tokens}, question.extra)
-            return await self._upstreams.call(target, path.on(target), body, headers, timeout)
+        async def call(newer: bool) -> Any:
+            body = requests.with_messages({}, question.messages)
+            body = requests.with_options(body, model=target.name, output_limit=tokens, newer=newer)
+            return await self._upstreams.call(
+                target, path.on(target), with_fields(body, question.extra), headers, timeout
+            )
 
-        name = self._limit_names.get(model, target.output_limit_field)
+        newer = self._wants_newer_limit.get(model, target.wants_newer_limit)
         try:
-            return await call(name)
+            return await call(newer)
         except CallFailed as failure:
-            other = next(other for other in OUTPUT_LIMITS if other != name)
-            if failure.status not in (400, 422) or other.encode() not in failure.body or name in question.extra:
+            other = requests.OLDER_LIMIT if newer else requests.NEWER_LIMIT
+            if failure.status not in (400, 422) or other.encode() not in failure.body:
                 raise
-        answer = await call(other)
-        self._limit_names[model] = other
+        answer = await call(not newer)
+        self._wants_newer_limit[model] = not newer
         return answer

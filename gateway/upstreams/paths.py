@@ -6,6 +6,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from gateway.upstreams.target import Target
+from policies.dialects.chat import requests
 
 _DEPLOYMENT = r"(?<=openai/deployments/)[^/]{1,256}(?=/$)"
 
@@ -23,8 +24,8 @@ class ChatPath(Struct, frozen=True):
 
     def on(self, target: Target) -> str:
         if target.own_address or not (self.prefix or self.query):
-            return "chat/completions"
+            return requests.PATH
         prefix = re.sub(_DEPLOYMENT, lambda _: target.name.replace("/", "-"), self.prefix)
         if str(target.base_url).endswith("/v1"):
             prefix = re.sub("^(?:v1/)+", "", prefix)
-        return f"{quote(prefix)}chat/completions{'?' * bool(self.query)}{self.query}"
+        return f"{quote(prefix)}{requests.PATH}{'?' * bool(self.query)}{self.query}"

@@ -33,10 +33,9 @@ class Target(Struct, frozen=True):
         return _host_of(self.base_url or "")
 
     @property
-    def output_limit_field(self) -> str:
-        """OpenAI's newer models refuse the old name, and many other servers ignore the new one."""
-        openai = f".{self.host}".endswith(_OPENAI_HOSTS) or re.match(_REASONING_MODELS, self.name)
-        return "max_completion_tokens" if openai else "max_tokens"
+    def wants_newer_limit(self) -> bool:
+        """OpenAI's newer models refuse the output limit's old name, and many other servers ignore the new one."""
+        return f".{self.host}".endswith(_OPENAI_HOSTS) or bool(re.match(_REASONING_MODELS, self.name))
 
 
 @lru_cache(maxsize=256)

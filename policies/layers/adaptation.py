@@ -1,25 +1,28 @@
 """What one model cannot be sent of a thread, and where it counts differently from the gateway."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
-from policies.dialects.chat import REASONING_FIELDS, media_of, tokens_of, with_text, without_media, without_reasoning
-from policies.text.jsontext import Json
-from policies.text.tokens import Count, patch_surcharge
+from policies.dialects.base import Content
+from policies.dialects.content import Edit, RemoveMedia, RemoveReasoning, SetText
+from policies.text.tokens import Count
 from policies.thread.messages import Message
-
-if TYPE_CHECKING:
-    from policies.layers.plan_input import PlanInput
 
 
 class Shown(Struct, frozen=True):
-    """The form in which a message is sent."""
+    """A message as it is sent. Its content says by which edits it differs from the client's."""
 
-    raw: Json
+    content: Content
     tokens: int
     reason: str = ""
-    """Why it differs from the client's; empty when it does not."""
+    """Why it differs; empty when it does not."""
+
+    @classmethod
+    def of(cls, message: Message) -> "Shown":
+        return cls(message.content, message.tokens)
+
+    @classmethod
+    def counted(cls, content: Content, count: Count, reason: str) -> "Shown":
+        return cls(content, content.tokens(count), reason)
 
 
 class Adaptation(Struct, frozen=True):
@@ -38,42 +41,42 @@ class Adaptation(Struct, frozen=True):
     def is_needed(self) -> bool:
         return bool(self.media_from or self.reasoning_from or self.drops_reasoning or self.patches)
 
-
-def adapted(inputs: "PlanInput", message: Message, form: Shown) -> Shown:
-    """`form` itself if this model takes and counts it as it is."""
-    how, count = inputs.adaptation, inputs.count
-    if message.has_media and message.position < how.media_from and isinstance(form.raw.get("content"), list):
-        form = _changed(form, without_media(form.raw), "the provider would not take its media", count)
-    elif message.has_media and how.patches and media_of(form.raw):
-        form = Shown(form.raw, form.tokens + surcharge(message, count), form.reason)
-    if message.role != "assistant":
+    def adapted(self, message: Message, form: Shown, asked: int, count: Count) -> Shown:
+        """`form` itself if this model takes and counts it as it is. The newest turn begins at position `asked`."""
+        if message.has_media and message.position < self.media_from:
+            form = _changed(form, RemoveMedia(), "the provider would not take its media", count)
+        elif self.patches and form.content.media:
+            form = Shown(form.content, form.tokens + surcharge(message, count), form.reason)
+        if message.role != "assistant":
+            return form
+        if message.position < self.reasoning_from:
+            edit = RemoveReasoning(self.needs_reasoning_key)
+            form = message.derived(
+                (edit, form.content.edits), lambda: _changed(form, edit, "its reasoning was another provider's", count)
+            )
+        if self.drops_reasoning and not form.content.edits and message.position < asked:
+            return Shown(form.content, form.tokens - thought(message, count))
         return form
-    if message.position < how.reasoning_from:
-        raw = without_reasoning(form.raw) | ({"reasoning_content": ""} if how.needs_reasoning_key else {})
-        form = message.derived(
-            ("foreign", how.needs_reasoning_key, form.tokens, form.reason),
-            lambda: _changed(form, raw, "its reasoning was another provider's", count),
-        )
-    if how.drops_reasoning and form.raw is message.raw and message.position < inputs.thread[-1].asked:
-        return Shown(form.raw, form.tokens - thought(message, count))
-    return form
 
 
 def surcharge(message: Message, count: Count) -> int:
-    return message.derived("patches", lambda: sum(patch_surcharge(part, count) for part in media_of(message.raw)))
+    content = message.content
+    return message.derived("patches", lambda: sum(content.dialect.messages.surcharge(m, count) for m in content.media))
 
 
 def thought(message: Message, count: Count) -> int:
-    """The tokens of a reply's reasoning, in its fields or in front of its text."""
-    if message.said is message.text and message.raw.keys().isdisjoint(REASONING_FIELDS):
+    """The tokens of a reply's reasoning, in its own parts or in front of its text."""
+    if message.said is message.text and not message.content.has_reasoning:
         return 0
-    return message.derived(
-        "thought",
-        lambda: max(message.tokens - tokens_of(without_reasoning(with_text(message.raw, message.said)), count), 0),
-    )
+
+    def measure() -> int:
+        bare = message.content.edited(SetText(message.said)).edited(RemoveReasoning())
+        return max(message.tokens - bare.tokens(count), 0)
+
+    return message.derived("thought", measure)
 
 
-def _changed(form: Shown, raw: Json, reason: str, count: Count) -> Shown:
-    # The media of a long session may have been replaced already, to save memory.
-    tokens = tokens_of(raw, count)
-    return form if tokens == form.tokens and raw == form.raw else Shown(raw, tokens, form.reason or reason)
+def _changed(form: Shown, edit: Edit, reason: str, count: Count) -> Shown:
+    # The media of a long session may have been replaced already, to save memory. Then only the count changes.
+    changed = Shown.counted(form.content.edited(edit), count, form.reason or reason)
+    return form if changed.content is form.content and changed.tokens == form.tokens else changed

@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from policies.candidates import Pin
 from policies.knowledge.search import DocumentSearch
-from policies.layers.adaptation import Adaptation
+from policies.layers.adaptation import Adaptation, Shown
 from policies.retrieval.index import Recall
 from policies.schema.policy import Policy
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Checkpoint, Entry, Summary
-from policies.thread.messages import Thread
+from policies.thread.messages import Message, Thread
 
 
 class PlanInput(Struct, frozen=True):
@@ -44,3 +44,6 @@ class PlanInput(Struct, frozen=True):
     """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
     now: float | None = None
     adaptation: Adaptation = Adaptation()
+
+    def adapted(self, message: Message, form: Shown) -> Shown:
+        return self.adaptation.adapted(message, form, self.thread[-1].asked, self.count)

@@ -3,8 +3,11 @@
 Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
 """
 
+from collections.abc import Mapping
+
 from policies.candidates import Block, Candidates, Item, frame_tokens, quote
-from policies.dialects.chat import media_of, text_of, tokens_of, with_text, without_media
+from policies.dialects.base import Content
+from policies.dialects.content import RemoveMedia, SetText
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.schema.tool_results import ToolRule
@@ -17,44 +20,56 @@ from policies.tool_results.rules import applied, rule_for
 from policies.tool_results.shorten import by_kind, head_and_tail
 from policies.tool_results.stubs import stub
 
+Rules = tuple[ToolRule | None, ...]
+"""One for each of a message's results."""
+
 _NAMES_A_LINE = 64
 
 
 def shown(inputs: PlanInput, message: Message, stubbed: bool) -> Shown:
     """A message under its tool's rule; with `stubbed`, as an old one."""
     if not (message.is_result or (stubbed and message.has_media)):
-        return Shown(message.raw, message.tokens)
-    rule = _rule(inputs, message)
-    arrived = message.derived(("arrived", rule), lambda: _arrived(inputs, message, rule))
-    if not stubbed or (rule and not rule.shorten):
+        return Shown.of(message)
+    rules = _rules(inputs, message)
+    arrived = message.derived(("arrived", rules), lambda: _arrived(inputs, message, rules))
+    if not stubbed or (rules and not _shortenable(rules)):
         return arrived
-    return message.derived(("stubbed", rule), lambda: _stubbed(inputs, message, arrived))
+    return message.derived(("stubbed", rules), lambda: _stubbed(inputs, message, arrived, _shortenable(rules)))
 
 
 def may_shorten(inputs: PlanInput, message: Message) -> bool:
-    rule = _rule(inputs, message)
-    return message.is_result and (rule is None or rule.shorten)
+    return bool(_shortenable(_rules(inputs, message)))
 
 
 def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
-    """A newest result within `tokens`, or as small as it can be made."""
+    """A message of the newest results within `tokens`, or as small as it can be made."""
     settings, count, thread = inputs.policy.tool_results, inputs.count, inputs.thread
-    whole = shown(inputs, message, False) if settings else Shown(message.raw, message.tokens)
-    if whole.tokens <= tokens or not may_shorten(inputs, message):
+    whole, which = (
+        shown(inputs, message, False) if settings else Shown.of(message),
+        _shortenable(_rules(inputs, message)),
+    )
+    if whole.tokens <= tokens or not which:
         return whole
-    raw = whole.raw
+
+    def without_text(content: Content) -> int:
+        return _with_results(content, dict.fromkeys(which, "")).tokens(count)
+
+    def fitted(text: str, room: int) -> str:
+        if settings is None:
+            return head_and_tail(text, room, count)
+        return by_kind(
+            text, room, count, sought_by(thread, message), topic_of(thread, message), wording_of(thread, message)
+        )
+
+    content = whole.content
     # A picture is worth keeping only if the text beside it is not crowded out.
-    if media_of(raw) and tokens_of(with_text(raw, ""), count) > tokens - min(tokens // 4, count(text_of(raw)[:4000])):
-        raw = without_media(raw)
-    if raw is whole.raw or tokens_of(raw, count) > tokens:
-        text, room = text_of(raw), tokens - tokens_of(with_text(raw, ""), count)
-        if settings:
-            asked = sought_by(thread, message), topic_of(thread, message), wording_of(thread, message)
-            raw = with_text(raw, by_kind(text, room, count, *asked))
-        else:
-            raw = with_text(raw, head_and_tail(text, room, count))
-    size = tokens_of(raw, count)
-    return Shown(raw, size, "too large to fit") if size < whole.tokens else whole
+    if content.media and without_text(content) > tokens - min(tokens // 4, count(content.text[:4000])):
+        content = content.edited(RemoveMedia())
+    if content is whole.content or content.tokens(count) > tokens:
+        room = (tokens - without_text(content)) // len(which)
+        content = _with_results(content, {n: fitted(content.results[n].text, room) for n in which})
+    smaller = Shown.counted(content, count, "too large to fit")
+    return smaller if smaller.tokens < whole.tokens else whole
 
 
 def references(inputs: PlanInput, cut: int, room: int) -> tuple[str, ...]:
@@ -64,8 +79,8 @@ def references(inputs: PlanInput, cut: int, room: int) -> tuple[str, ...]:
         return ()
 
     def ruled(message: Message) -> str | None:
-        form = shown(inputs, message, False) if _rule(inputs, message) else None
-        return text_of(form.raw) if form and form.reason else None
+        form = shown(inputs, message, False) if any(_rules(inputs, message)) else None
+        return form.content.text if form and form.reason else None
 
     # Each line costs a break, and its first name may cost more for want of a space before it.
     room -= frame_tokens(Block.REFERENCES, count) + 3 * (1 + room // _NAMES_A_LINE)
@@ -87,30 +102,48 @@ def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     return inputs.thread[checkpoint.cut - 1].derived(("references", names), make)
 
 
-def _rule(inputs: PlanInput, message: Message) -> ToolRule | None:
-    settings = inputs.policy.tool_results
-    if not (settings and settings.tools and message.is_result):
-        return None
-    call = message.derived("call", lambda: call_for(inputs.thread, message))
-    return rule_for(call.name if call else str(message.raw.get("name") or ""), settings.tools)
+def _rules(inputs: PlanInput, message: Message) -> Rules:
+    settings, results = inputs.policy.tool_results, message.content.results
+    if not (settings and settings.tools and results):
+        return (None,) * len(results)
+    calls = message.derived("calls", lambda: [call_for(inputs.thread, message, n) for n in range(len(results))])
+    return tuple(rule_for((call or result).name, settings.tools) for call, result in zip(calls, results, strict=True))
 
 
-def _arrived(inputs: PlanInput, message: Message, rule: ToolRule | None) -> Shown:
-    text = applied(rule, message.text) if rule and (rule.fields or rule.template) else None
-    if text is None or message.raw.get("is_error"):
-        return Shown(message.raw, message.tokens)
-    raw = with_text(message.raw, text)
-    return Shown(raw, tokens_of(raw, inputs.count), "the rule for this tool")
+def _shortenable(rules: Rules) -> list[int]:
+    return [n for n, rule in enumerate(rules) if rule is None or rule.shorten]
 
 
-def _stubbed(inputs: PlanInput, message: Message, arrived: Shown) -> Shown:
+def _with_results(content: Content, texts: Mapping[int, str]) -> Content:
+    for n, text in texts.items():
+        content = content.edited(SetText(text, n))
+    return content
+
+
+def _arrived(inputs: PlanInput, message: Message, rules: Rules) -> Shown:
+    texts = {
+        n: text
+        for n, (rule, result) in enumerate(zip(rules, message.content.results, strict=True))
+        if rule
+        and (rule.fields or rule.template)
+        and not result.failed
+        and (text := applied(rule, result.text)) is not None
+    }
+    if not texts:
+        return Shown.of(message)
+    return Shown.counted(_with_results(message.content, texts), inputs.count, "the rule for this tool")
+
+
+def _stubbed(inputs: PlanInput, message: Message, arrived: Shown, which: list[int]) -> Shown:
     count, best = inputs.count, arrived
-    if message.has_media and (raw := without_media(arrived.raw)) is not arrived.raw:
-        best = Shown(raw, tokens_of(raw, count), "old media")
-    if not message.is_result:
+    if message.has_media and (content := arrived.content.edited(RemoveMedia())) is not arrived.content:
+        best = Shown.counted(content, count, "old media")
+    if not which:
         return best
-    text, topic = text_of(best.raw), topic_of(inputs.thread, message)
-    raw = with_text(best.raw, stub(text, best.tokens, count, topic, failed=bool(message.raw.get("is_error"))))
-    size = tokens_of(raw, count)
+    results, topic = best.content.results, topic_of(inputs.thread, message)
+    stubs = {
+        n: stub(results[n].text, best.tokens // len(results), count, topic, failed=results[n].failed) for n in which
+    }
+    smaller = Shown.counted(_with_results(best.content, stubs), count, "an old result")
     # A short result says more than its stub, for about the same price.
-    return Shown(raw, size, "an old result") if size + 16 < best.tokens * 0.8 else best
+    return smaller if smaller.tokens + 16 < best.tokens * 0.8 else best

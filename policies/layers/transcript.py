@@ -10,7 +10,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from policies.candidates import Block, Candidates, Item, day, frame_tokens, heading_line
-from policies.dialects.chat import media_of, text_of, without_media
+from policies.dialects.content import RemoveMedia, SetText
 from policies.layers.plan_input import PlanInput
 from policies.layers.window import kept_before
 from policies.retrieval.query import own_text
@@ -110,7 +110,8 @@ def words_of(inputs: PlanInput, line: Line) -> str:
         for words in (*facts, *(text[start:end] for start, end in sentences(text))):
             text = text.replace(words, GAP) if key_of(words, message.name) in inputs.struck else text
     if message.has_media and message.opens_turn:
-        text = f"{text} {text_of(without_media({'content': media_of(message.raw)}))}".lstrip()
+        markers = message.content.edited(SetText("")).edited(RemoveMedia()).text.removeprefix("\n")
+        text = f"{text} {markers}".lstrip()
     return text
 
 

@@ -5,8 +5,9 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from policies.dialects.chat import text_of, tokens_of, with_text, without_media, without_reasoning
-from policies.layers.adaptation import Shown, adapted
+from policies.dialects.base import Content
+from policies.dialects.content import RemoveMedia, RemoveReasoning, SetText
+from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import shown
 from policies.text.tokens import clip
@@ -29,6 +30,10 @@ class Window(Struct, frozen=True):
     @property
     def shortened(self) -> dict[int, Shown]:
         return {position: form for position, form in self.changes.items() if form.reason}
+
+    def content(self, message: Message) -> Content:
+        """As it is sent, but for the blocks that are put in front of it."""
+        return self.changes.get(message.position, message).content
 
     def size(self, message: Message) -> int:
         return 0 if message.position in self.brought else self.changes.get(message.position, message).tokens
@@ -74,13 +79,13 @@ def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
         for message in messages:
             if (message.is_result or message.has_media) and message.position not in whole:
                 form = shown(inputs, message, message.position < checkpoint.stubbed)
-                if form.raw is not message.raw:
+                if form.content.edits:
                     changes[message.position] = form
     if inputs.adaptation.is_needed:
         for message in messages:
             if message.has_media or message.role == "assistant":
-                plain = changes.get(message.position) or Shown(message.raw, message.tokens)
-                if (form := adapted(inputs, message, plain)) != plain:
+                plain = changes.get(message.position) or Shown.of(message)
+                if (form := inputs.adapted(message, plain)) != plain:
                     changes[message.position] = form
     return Window(messages, changes, checkpoint.cut, inputs.brought)
 
@@ -92,12 +97,14 @@ def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     start and the end.
     """
     count, text = inputs.count, message.said
-    raw = without_reasoning(with_text(message.raw, text) if text != message.text else message.raw)
-    if message.has_media and tokens_of(raw, count) > tokens:
-        raw = without_media(raw)
-        text = text_of(raw) if message.role == "user" else text
-    if tokens_of(raw, count) > tokens:
-        room = tokens - tokens_of(with_text(raw, ""), count)
+    content = (message.content.edited(SetText(text)) if text != message.text else message.content).edited(
+        RemoveReasoning()
+    )
+    if message.has_media and content.tokens(count) > tokens:
+        content = content.edited(RemoveMedia())
+        text = content.text if message.role == "user" else text
+    if content.tokens(count) > tokens:
+        room = tokens - content.edited(SetText("")).tokens(count)
         spans, left = [], room // 2
         hits = inputs.recall.hits if inputs.recall and text == message.full_text else ()
         for hit in (hit for hit in hits if hit.position == message.position and hit.score >= hits[0].score / 2):
@@ -106,5 +113,6 @@ def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
                 left -= hit.tokens
         left += room // 2 - _GAP_TOKENS
         head, tail = clip(text, left * 2 // 3, count), clip(text, left // 3, count, tail=True)
-        raw = with_text(raw, with_gaps(text, [(0, len(head)), *spans, (len(text) - len(tail), len(text))]))
-    return Shown(raw, tokens_of(raw, count), "too large to fit")
+        kept = [(0, len(head)), *spans, (len(text) - len(tail), len(text))]
+        content = content.edited(SetText(with_gaps(text, kept)))
+    return Shown.counted(content, count, "too large to fit")

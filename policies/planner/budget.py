@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.text.jsontext import Json
+from policies.dialects.base import RequestOptions
 from policies.thread.messages import Thread
 
 if TYPE_CHECKING:
     from policies.schema.policy import Policy
 
 USABLE_SHARE = 0.8
-OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
 _DEFAULT_RESERVE = 1024
 _UNDERCOUNT = 1.1
 """A model may count this many times the estimate, before its calibration is known."""
@@ -54,14 +53,16 @@ class Budget(Struct, frozen=True):
         return int(self.tokens / self.limit.ratio)
 
 
-def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread = (), prompt: int = 0) -> Budget:
+def budget_for(
+    policy: "Policy", limit: ModelLimit, output_limit: int = 0, thread: Thread = (), prompt: int = 0
+) -> Budget:
     """A written budget is a ceiling. A default one is for history, so `prompt` and documents come on top of it.
 
     `prompt` is the tokens of the system prompt and the tools.
     """
-    reserve = output_limit(body) or _DEFAULT_RESERVE
+    reserve = output_limit or _DEFAULT_RESERVE
     if limit.context_window and reserve > limit.context_window // 2:
-        # Some clients ask for as much as any model can write. `with_room_for_reply` lowers that to what is left.
+        # Some clients ask for as much as any model can write. `fitted_output_limit` lowers that to what is left.
         reserve = limit.context_window // 4
     if policy.has_ceiling:
         return _within(policy.budget, "the policy's budget", limit, reserve)
@@ -78,22 +79,13 @@ def budget_for(policy: "Policy", limit: ModelLimit, body: Json, thread: Thread =
     return replace(budget, documents=kept) if kept and window and not (window.turns or window.tokens) else budget
 
 
-def with_room_for_reply(body: Json, limit: ModelLimit, prompt: int) -> Json:
-    """Lowers an output limit of over half the window to what `prompt` leaves. `body` itself if that fits."""
-    asked, thinking = output_limit(body), body.get("thinking")
-    if not limit.context_window or asked <= limit.context_window // 2:
-        return body
-    left = max(limit.context_window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, limit.context_window // 8)
-    thought = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
-    if asked <= left or (isinstance(thought, int) and thought >= left):
-        return body
-    return body | {name: left for name in OUTPUT_LIMITS if body.get(name)}
-
-
-def output_limit(body: Json) -> int:
-    """0 if the request has none."""
-    asked = next(filter(None, map(body.get, OUTPUT_LIMITS)), 0)
-    return max(asked, 0) if isinstance(asked, int) else 0
+def fitted_output_limit(options: RequestOptions, limit: ModelLimit, prompt: int) -> int | None:
+    """What a limit of over half the window must be lowered to, beside `prompt`. None if it may stay."""
+    asked, window = options.output_limit, limit.context_window
+    if not window or asked <= window // 2:
+        return None
+    left = max(window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, window // 8)
+    return left if options.thinking_budget < left < asked else None
 
 
 def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[int]]:

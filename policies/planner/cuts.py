@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 from policies.layers import transcript
-from policies.layers.adaptation import Shown, adapted
+from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.space import space_for
 from policies.layers.tool_results import may_shorten, offer, shown
@@ -71,7 +71,7 @@ def _size(inputs: PlanInput, message: Message, stubbed: int) -> int:
     bulky = (message.is_result or message.has_media) and message.position != inputs.thread[-1].asked
     form = shown(inputs, message, message.position < stubbed) if bulky and inputs.policy.tool_results else None
     if inputs.adaptation.is_needed:
-        form = adapted(inputs, message, form or Shown(message.raw, message.tokens))
+        form = inputs.adapted(message, form or Shown.of(message))
     return (form or message).tokens
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from policies.candidates import FRESH_LAYERS, Candidates, Selection, select
 from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript
-from policies.layers.adaptation import adapted, surcharge
+from policies.layers.adaptation import surcharge
 from policies.layers.plan_input import PlanInput
 from policies.layers.space import Space
 from policies.layers.window import Window, abridged, window_at
@@ -113,7 +113,7 @@ def squeezed(space: Space, full: Draft) -> Draft:
         size, allowed = window.size(message), left // (len(large) - n)
         if size > allowed:
             extra = surcharge(message, inputs.count) if inputs.adaptation.patches else 0
-            form = adapted(inputs, message, shorten(inputs, message, allowed - extra))
+            form = inputs.adapted(message, shorten(inputs, message, allowed - extra))
             if form.tokens < size:
                 changes[message.position], size = form, form.tokens
         left -= size

@@ -4,10 +4,13 @@ Under the budget it cuts nothing. Over it, it cuts once, deeply, and then only a
 again, so that the provider's cache holds in between.
 """
 
+from functools import cached_property
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from policies.candidates import Selection, select
+from policies.dialects.content import Edit
 from policies.layers import summary, tool_results, transcript
 from policies.layers.adaptation import surcharge
 from policies.layers.plan_input import PlanInput
@@ -15,17 +18,19 @@ from policies.layers.space import Space, space_for
 from policies.layers.window import Window
 from policies.planner.cuts import cut_to, start_of_last_turns
 from policies.planner.draft import Draft, draft, squeezed
-from policies.planner.render import RenderedBlock, render, write_blocks
+from policies.planner.render import RenderedBlock, edits_for, write_blocks
 from policies.text.jsontext import Json
 from policies.text.tokens import REQUEST_FRAMING
 from policies.thread.checkpoint import Checkpoint
 
 
-class Plan(Struct, frozen=True):
+class Plan(Struct, frozen=True, dict=True):
+    """Which of the thread's messages are sent, and the edits that the dialect is to make to them."""
+
     inputs: PlanInput
-    messages: list[Json]
-    """What to send: the system prompt, then the window with the blocks written into it."""
     window: Window
+    edits: dict[int, tuple[Edit, ...]]
+    """By position."""
     blocks: list[RenderedBlock]
     selections: dict[str, Selection]
     checkpoint: Checkpoint | None
@@ -36,6 +41,16 @@ class Plan(Struct, frozen=True):
     low_water: int
     gave_way: bool
     """A layer got less than it was due, because the newest step needed the room."""
+
+    @cached_property
+    def messages(self) -> list[Json]:
+        """The system prompt, then the window. A message that has no edits is the client's own object."""
+        window = self.window.messages
+        raws = [message.raw for message in window]
+        for position, edits in self.edits.items():
+            place = self.window.place(position)
+            raws[place] = window[place].content.dialect.edited(raws[place], edits)
+        return [*(message.raw for message in self.inputs.system), *raws]
 
     @property
     def total(self) -> int:
@@ -60,16 +75,16 @@ def plan(inputs: PlanInput) -> Plan:
         **{source: selection.tokens for source, selection in selections.items()},
     }
     return Plan(
-        inputs,
-        [*(message.raw for message in inputs.system), *render(chosen.window, blocks)],
-        chosen.window,
-        blocks,
-        selections,
-        chosen.checkpoint if chosen.checkpoint.reach else None,
-        {source: spent for source, spent in tokens.items() if spent},
-        space.high_water(chosen.stable, uncut=not chosen.checkpoint.reach),
-        space.low_water(chosen.stable, chosen.window.messages),
-        chosen.gave_way,
+        inputs=inputs,
+        window=chosen.window,
+        edits=edits_for(chosen.window, blocks),
+        blocks=blocks,
+        selections=selections,
+        checkpoint=chosen.checkpoint if chosen.checkpoint.reach else None,
+        tokens={source: spent for source, spent in tokens.items() if spent},
+        high_water=space.high_water(chosen.stable, uncut=not chosen.checkpoint.reach),
+        low_water=space.low_water(chosen.stable, chosen.window.messages),
+        gave_way=chosen.gave_way,
     )
 
 

@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from policies.candidates import Block, Item, heading_line, quote
-from policies.dialects.chat import prefixed
+from policies.dialects.content import Edit, Prepend
 from policies.layers.plan_input import PlanInput
 from policies.layers.window import Window
-from policies.text.jsontext import Json
 
 
 class RenderedBlock(Struct, frozen=True):
@@ -36,15 +35,16 @@ def write_blocks(inputs: PlanInput, window: Window, items: Iterable[Item]) -> li
     ]
 
 
-def render(window: Window, blocks: list[RenderedBlock]) -> list[Json]:
-    """The window's messages, in order. Those that nothing was added to or taken from are the client's own dicts."""
-    messages = [message.raw for message in window.messages]
-    for position, form in window.changes.items():
-        messages[window.place(position)] = form.raw
-    for position in {written.position for written in blocks}:
-        place, prefix = window.place(position), "".join(w.text for w in blocks if w.position == position)
-        messages[place] = prefixed(messages[place], prefix)
-    return messages
+def edits_for(window: Window, blocks: list[RenderedBlock]) -> dict[int, tuple[Edit, ...]]:
+    """By position, what is to be done to the messages of the window. Most need nothing."""
+    edits = {position: form.content.edits for position, form in window.changes.items() if form.content.edits}
+    for position in {block.position for block in blocks}:
+        edits[position] = (*edits.get(position, ()), Prepend(prefix_at(blocks, position)))
+    return edits
+
+
+def prefix_at(blocks: list[RenderedBlock], position: int) -> str:
+    return "".join(block.text for block in blocks if block.position == position)
 
 
 def _text(block: Block, items: list[Item]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from policies.dialects.known import CHAT
 from policies.retrieval.query import read
 from policies.schema.search import RewriteSettings
 from policies.text.jsontext import Json
@@ -34,7 +35,7 @@ def request_for(settings: RewriteSettings, thread: Thread) -> list[Json]:
     before = (m for m in thread[max(asked - 10 * _MESSAGES, 0) : asked] if m.role in ("user", "assistant") and m.text)
     lines = [f"{message.role}: {_ends(message.said)}" for message in before][-_MESSAGES:]
     text = "\n".join(["Conversation:", *lines, "", f"Last message: {_ends(thread[asked].text)}"])
-    return [{"role": "system", "content": settings.prompt or _PROMPT}, {"role": "user", "content": text}]
+    return [CHAT.messages.new("system", settings.prompt or _PROMPT), CHAT.messages.new("user", text)]
 
 
 def query_in(reply: str) -> str | None:

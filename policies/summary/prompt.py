@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from policies.dialects.known import CHAT
 from policies.schema.summary import ProfileSettings, Record
 from policies.summary.facts import blank_entry
 from policies.summary.record import fitting, ranked
@@ -100,7 +101,7 @@ def next_piece(
     request = _request(task, [_listed(*pair) for pair in handles.items()], lines)
     material = "\n".join([*(entry.text for entry in kept), *shown])
     # One user message, because some chat templates have no system role.
-    return Piece([{"role": "user", "content": request}], reply, covered, handles, material)
+    return Piece([CHAT.messages.new("user", request)], reply, covered, handles, material)
 
 
 def _request(task: str, record: list[str], messages: list[str]) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -54,3 +55,10 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text[:20]} is not a number that JSON can hold")
     return number
+
+
+def with_fields(body: Json, fields: Mapping[str, Any]) -> Json:
+    """A null removes its field. Returns `body` itself if nothing changes."""
+    if all(body.get(name) == value for name, value in fields.items()):
+        return body
+    return {name: value for name, value in {**body, **fields}.items() if value is not None or name not in fields}

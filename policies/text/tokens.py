@@ -1,94 +1,10 @@
-"""What a payload costs in tokens. Text is counted; media are priced by kind, never by the length of their base64."""
+"""Counting text in tokens. The gateway supplies the tokenizer."""
 
-import base64
-import io
-import math
 from collections.abc import Callable
-from typing import Any
-
-from policies.text.jsontext import Json, dumps
 
 Count = Callable[[str], int]
 
 REQUEST_FRAMING = 3
-MESSAGE_FRAMING = 4
-CALL_FRAMING = 8
-
-_LOW_DETAIL_IMAGE = 85
-_IMAGE = 1445  # The most that OpenAI's tile formula charges.
-_IMAGES = ("image_url", "image", "input_image")
-_LARGEST_PATCHED_IMAGE, _PATCH = 4784, 28
-_BASE64_OF_A_HEADER = 200_000
-_BASE64_PER_AUDIO_TOKEN = {"wav": 4000, "mp3": 1000}  # Ten tokens a second, at the lowest common bit rates.
-_BASE64_PER_FILE_TOKEN = 60
-_PAGE = 1500  # Providers send the model each page's text and a picture of it.
-_MOST_PAGES = 10_000
-_PROMPT_FIELDS = ("tools", "functions", "tool_choice", "function_call", "response_format")
-
-
-def part_tokens(part: Json, count: Count) -> int:
-    """The price of a content part other than text."""
-    kind = part.get("type")
-    detail: Any = part.get(kind) if isinstance(kind, str) else None
-    detail = detail if isinstance(detail, dict) else {}
-    if kind in _IMAGES:
-        return _LOW_DETAIL_IMAGE if detail.get("detail") == "low" else _IMAGE
-    if kind == "input_audio":
-        return 1 + len(str(detail.get("data"))) // _BASE64_PER_AUDIO_TOKEN.get(str(detail.get("format")), 1000)
-    if is_file(part) and (pages := _pdf_pages(detail.get("file_data") or _source_data(part))):
-        return _PAGE * pages
-    written = dumps(part).decode()
-    if kind in ("file", "document", "video_url", "audio_url") or ";base64," in written:
-        return max(_PAGE, len(written) // _BASE64_PER_FILE_TOKEN)
-    return count(written)
-
-
-def patch_surcharge(part: Json, count: Count) -> int:
-    """What a model that charges by the patch, as Claude does, asks for a part beyond `part_tokens`."""
-    if part.get("type") not in _IMAGES:
-        return 0
-    detail = part.get("image_url")
-    width, height = _dimensions(detail.get("url") if isinstance(detail, dict) else detail or _source_data(part))
-    patches = math.ceil(width / _PATCH) * math.ceil(height / _PATCH) if min(width, height) > 0 else math.inf
-    return max(int(min(patches, _LARGEST_PATCHED_IMAGE)) - part_tokens(part, count), 0)
-
-
-def _dimensions(data: Any) -> tuple[float, float]:
-    """Of an image that is given in base64. Nothing is known of one that is given by a link."""
-    import imagesize
-
-    try:
-        header = base64.b64decode(data[data.find(",", 0, 100) + 1 :][:_BASE64_OF_A_HEADER])
-        width, height = imagesize.get(io.BytesIO(header))
-    except Exception:  # A damaged file can fail in any way, and is the provider's to refuse.
-        return 0, 0
-    return width, height
-
-
-def is_file(part: Json) -> bool:
-    return part.get("type") in ("file", "document")
-
-
-def _source_data(part: Json) -> Any:
-    return part["source"].get("data") if isinstance(part.get("source"), dict) else None
-
-
-def _pdf_pages(data: Any) -> int:
-    """The number of pages in a PDF that is given in base64, or 0 if it is anything else."""
-    if not isinstance(data, str) or not (encoded := data.rpartition(",")[2]).startswith("JVBER"):
-        return 0
-    from pypdf import PdfReader
-
-    try:
-        tree: Any = PdfReader(io.BytesIO(base64.b64decode(encoded))).root_object["/Pages"]
-        return min(max(int(tree["/Count"]), 0), _MOST_PAGES)
-    except Exception:  # A damaged file can fail in any way, and is the provider's to refuse.
-        return 0
-
-
-def prompt_fields(body: Json) -> str:
-    """The parts of a request, beside its messages, that a provider puts in the prompt."""
-    return "".join(dumps(body[name]).decode() for name in _PROMPT_FIELDS if body.get(name))
 
 
 def clip(text: str, tokens: int, count: Count, *, tail: bool = False) -> str:

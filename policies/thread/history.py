@@ -1,13 +1,14 @@
 """Which history? Joins a request's messages to the thread that the gateway holds, or leaves them as they are."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from itertools import dropwhile, pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.dialects.chat import RESULT_ROLES, calls_of, media_of, text_of, without_media
-from policies.text.jsontext import Json, digest, dumps
+from policies.dialects.base import Content, Contents
+from policies.dialects.content import RemoveMedia, Text
+from policies.text.jsontext import Json, digest
 from policies.text.similarity import is_close_edit
 from policies.thread.messages import Message, Thread, question
 from policies.thread.repair import repaired
@@ -24,32 +25,32 @@ class Joined(Struct, frozen=True):
     """The stored thread is left out on a guess, so it comes back if the client proves to send only new messages."""
 
 
-def holds_earlier_turn(raws: Sequence[Json], *, first_request: bool = False) -> bool:
+def holds_earlier_turn(messages: Contents, *, first_request: bool = False) -> bool:
     """Whether a user speaks after an assistant: the sign of a client that keeps its own history.
 
     The assistant's greeting at the start of a session's first request is no such sign.
     """
     answered = False
-    for before, raw in pairwise(dropwhile(lambda raw: first_request and raw.get("role") == "assistant", raws)):
-        answered = answered or before.get("role") == "assistant"
-        if answered and raw.get("role") == "user" and (before.get("role") not in RESULT_ROLES or _has_text(raw)):
+    for before, sent in pairwise(dropwhile(lambda sent: first_request and sent.role == "assistant", messages)):
+        answered = answered or before.role == "assistant"
+        if answered and sent.role == "user" and not sent.results and (not before.results or _has_text(sent)):
             return True
     return False
 
 
-def join(stored: Thread, raws: list[Json], *, preamble: int = 0) -> Joined:
+def join(stored: Thread, messages: Contents, *, preamble: int = 0) -> Joined:
     """For a client that leaves its history to the gateway. Its thread was seeded with `preamble` messages."""
     if not stored:
-        return Joined(raws, "the request begins the thread", appended=True)
-    if opens_with(stored, raws, preamble):
-        joined = join(stored, raws[preamble:])
+        return Joined(messages.raws, "the request begins the thread", appended=True)
+    if opens_with(stored, messages, preamble):
+        joined = join(stored, messages[preamble:])
         return Joined(joined.messages, f"after its fixed opening, {joined.rule}", joined.appended)
-    if not (opening := through_last_reply(raws)):
-        return Joined(repaired(stored, raws), "appended to the stored thread", appended=True)
+    if not (opening := through_last_reply(messages)):
+        return Joined(repaired(stored, messages), "appended to the stored thread", appended=True)
     start = _match(stored, opening)
     if start is None:
-        return Joined(repaired(stored, raws), "no match in the stored thread, so appended to it", appended=True)
-    return Joined(repaired(stored[:start], raws), f"continues the stored thread from message {start + 1}")
+        return Joined(repaired(stored, messages), "no match in the stored thread, so appended to it", appended=True)
+    return Joined(repaired(stored[:start], messages), f"continues the stored thread from message {start + 1}")
 
 
 class Evidence(Struct, frozen=True):
@@ -64,50 +65,48 @@ class Evidence(Struct, frozen=True):
     """The request has an `Idempotency-Key` that has not been seen."""
 
 
-def guess(stored: Thread, raws: list[Json], evidence: Evidence) -> Joined:
+def guess(stored: Thread, messages: Contents, evidence: Evidence) -> Joined:
     """For a client that has not shown who holds its history."""
-    if not (stored and raws):
-        return join(stored, raws)
-    if opening := through_last_reply(raws):
-        if _match(stored, opening) is not None and (opening[0]["role"] != "assistant" or calls_of(opening[0])):
-            return join(stored, raws)
+    if not (stored and messages):
+        return join(stored, messages)
+    if opening := through_last_reply(messages):
+        if _match(stored, opening) is not None and (opening[0].role != "assistant" or opening[0].calls):
+            return join(stored, messages)
         known = {call.id for message in stored for call in message.calls}
-        is_new = known.isdisjoint(call.id for raw in opening for call in calls_of(raw))
+        is_new = known.isdisjoint(call.id for sent in opening for call in sent.calls)
         return Joined(
-            raws, "the request has steps of its own that do not continue the stored thread", sets_aside=is_new
+            messages.raws, "the request has steps of its own that do not continue the stored thread", sets_aside=is_new
         )
-    if evidence.resends_steps and stored[-1].calls and stored[-1].turn == 1 and raws[0]["role"] == "user":
-        return Joined(raws, "the client held its own tool loop, and has replaced it", sets_aside=True)
-    if asked := _only_turn(stored, raws):
-        if _same(stored, raws) and not evidence.is_new_turn:
-            return Joined(raws, "the only turn so far was asked again, which is a regeneration")
-        pairs = zip(asked, raws, strict=True)
-        if evidence.may_edit and all(
-            old.role == new["role"] and is_close_edit(old.text, text_of(new)) for old, new in pairs
-        ):
+    if evidence.resends_steps and stored[-1].calls and stored[-1].turn == 1 and messages[0].role == "user":
+        return Joined(messages.raws, "the client held its own tool loop, and has replaced it", sets_aside=True)
+    if asked := _only_turn(stored, messages):
+        if _same(stored, messages) and not evidence.is_new_turn:
+            return Joined(messages.raws, "the only turn so far was asked again, which is a regeneration")
+        pairs = zip(asked, messages, strict=True)
+        if evidence.may_edit and all(old.role == new.role and is_close_edit(old.text, new.text) for old, new in pairs):
             return Joined(
-                raws, "a close edit of the only turn so far, which it replaces", appended=True, sets_aside=True
+                messages.raws, "a close edit of the only turn so far, which it replaces", appended=True, sets_aside=True
             )
     if evidence.aside:
-        messages = repaired(evidence.aside, [*(message.raw for message in stored), *raws], held=len(stored))
+        whole = repaired(evidence.aside, [*(message.content for message in stored), *messages], held=len(stored))
         return Joined(
-            messages, "appended to the stored thread, with the turns that had been taken for edits", appended=True
+            whole, "appended to the stored thread, with the turns that had been taken for edits", appended=True
         )
-    return join(stored, raws)
+    return join(stored, messages)
 
 
-def moved_to(stored: Thread, raws: list[Json], *, anywhere: bool) -> int | None:
+def moved_to(stored: Thread, messages: Contents, *, anywhere: bool) -> int | None:
     """Where in the stored thread the history of a client that keeps its last messages now begins.
 
     All of it up to its last reply must be there. Unless it may be `anywhere` near the end, as after an edit, it must
     be the thread's own start or reach its last reply. Where a user repeats a message, the replies' texts decide.
     """
-    if not (opening := through_last_reply(raws)):
+    if not (opening := through_last_reply(messages)):
         return None
     latest = len(stored) - len(opening)
-    starts = range(latest, max(latest - len(raws) - _NEAR_THE_END, 0) - 1, -1) if anywhere else (0, max(latest, 0))
+    starts = range(latest, max(latest - len(messages) - _NEAR_THE_END, 0) - 1, -1) if anywhere else (0, max(latest, 0))
     # Nothing but its text identifies a reply that no user message precedes.
-    lead = next((n for n, raw in enumerate(opening) if raw["role"] != "assistant"), len(opening))
+    lead = next((n for n, sent in enumerate(opening) if sent.role != "assistant"), len(opening))
     for replies in (True, False):
         for start in starts:
             part = stored[start : start + len(opening)]
@@ -116,94 +115,93 @@ def moved_to(stored: Thread, raws: list[Json], *, anywhere: bool) -> int | None:
     return None
 
 
-def opens_with(stored: Thread, raws: list[Json], preamble: int) -> bool:
+def opens_with(stored: Thread, messages: Contents, preamble: int) -> bool:
     """Whether the request repeats the thread's first `preamble` messages, and goes on after them."""
-    return 0 < preamble < len(raws) and _same(stored, raws[:preamble], replies=True)
+    return 0 < preamble < len(messages) and _same(stored, messages[:preamble], replies=True)
 
 
-def answers_calls(stored: Thread, raws: list[Json]) -> bool:
+def answers_calls(stored: Thread, messages: Contents) -> bool:
     """Whether the request begins with results for the stored thread's last calls, or with those calls themselves."""
-    if not (stored and stored[-1].calls and raws):
+    if not (stored and stored[-1].calls and messages):
         return False
-    return raws[0]["role"] in RESULT_ROLES or _same(stored[-1:], raws[:1])
+    return bool(messages[0].results) or _same(stored[-1:], messages[:1])
 
 
-def through_last_reply(raws: list[Json]) -> list[Json]:
+def through_last_reply(messages: Contents) -> Contents:
     """An assistant message without calls at the very end is no reply, but a prefill for the model to continue."""
-    end = len(raws) - (bool(raws) and raws[-1]["role"] == "assistant" and not calls_of(raws[-1]))
-    while end and raws[end - 1]["role"] != "assistant":
+    end = len(messages) - (bool(messages) and messages[-1].role == "assistant" and not messages[-1].calls)
+    while end and messages[end - 1].role != "assistant":
         end -= 1
-    return raws[:end]
+    return messages[:end]
 
 
-def is_side_request(stored: Thread, raws: Sequence[Json], *, same_system: bool) -> bool:
+def is_side_request(stored: Thread, messages: Contents, *, same_system: bool) -> bool:
     """Tells a request for a title or tags, sent under the chat's id, from an edit of the chat's first message."""
     asked = question(stored)
-    if asked is None or not raws or text_of(raws[0]) == stored[0].text:
+    if asked is None or not messages or messages[0].text == stored[0].text:
         return False
     if not same_system:
         return True
-    text = text_of(raws[-1])
+    text = messages[-1].text
     quotable = {message.text.strip()[:80] for message in (stored[0], asked, stored[-1])}
     return any(len(words) >= 8 and text.find(words) > 0 for words in quotable)
 
 
-def is_trimmed(stored: Thread, raws: Sequence[Json]) -> bool:
+def is_trimmed(stored: Thread, messages: Contents) -> bool:
     """Whether the client has dropped or summarised the start of its history, as against editing a message in it.
 
     A client that trims may keep its first turn. An edit keeps all that came before the edited message.
     """
-    pairs = enumerate(zip(stored, raws[:4], strict=False))
-    shared = next((n for n, (message, raw) in pairs if _signature_of(message) != _signature(raw)), len(raws))
-    return shared <= 2 and shared < len(raws) - 1 and len(raws) <= len(stored)
+    pairs = enumerate(zip(stored, messages[:4], strict=False))
+    shared = next((n for n, (message, sent) in pairs if _signature_of(message) != _signature(sent)), len(messages))
+    return shared <= 2 and shared < len(messages) - 1 and len(messages) <= len(stored)
 
 
 def lightened(message: Message) -> Message:
     """With markers for its media. It keeps its id, form and tokens, and a client's copy of it still matches."""
-    if (raw := without_media(message.raw)) is message.raw:
+    if (light := message.content.edited(RemoveMedia())) is message.content:
         return message
-    return replace(message, raw=raw, _derived={"signature": _signature_of(message)})
+    content = light.dialect.read(light.raw)
+    return replace(message, content=content, raw=content.raw, _derived={"signature": _signature_of(message)})
 
 
-def _has_text(raw: Json) -> bool:
-    content = raw.get("content")
-    return any(isinstance(p, dict) and p.get("text") for p in content) if isinstance(content, list) else bool(content)
+def _has_text(content: Content) -> bool:
+    return any(isinstance(part, Text) and part.text for part in content.parts)
 
 
-def _only_turn(stored: Thread, raws: list[Json]) -> Thread:
+def _only_turn(stored: Thread, messages: Contents) -> Thread:
     """What was asked in the stored thread's only turn, if the request has as many messages."""
     asked = next((message.position for message in stored if message.role == "assistant"), len(stored))
-    asked += asked == len(raws) - 1 and raws[-1]["role"] == "assistant"
-    return stored[:asked] if asked == len(raws) and stored[-1].asked < asked else ()
+    asked += asked == len(messages) - 1 and messages[-1].role == "assistant"
+    return stored[:asked] if asked == len(messages) and stored[-1].asked < asked else ()
 
 
-def _same(stored: Thread, raws: list[Json], *, replies: bool = False) -> bool:
+def _same(stored: Thread, messages: Contents, *, replies: bool = False) -> bool:
     """Whether `stored` begins with these messages. With `replies`, their texts must agree too."""
-    return len(raws) <= len(stored) and all(
-        message.raw == raw
-        or (
-            _signature_of(message) == _signature(raw) and not (replies and message.said.strip() != text_of(raw).strip())
-        )
-        for message, raw in zip(stored, raws, strict=False)
+    return len(messages) <= len(stored) and all(
+        message.raw == sent.raw
+        or (_signature_of(message) == _signature(sent) and not (replies and message.said.strip() != sent.text.strip()))
+        for message, sent in zip(stored, messages, strict=False)
     )
 
 
-def _signature(raw: Json) -> Hashable:
+def _signature(content: Content) -> Hashable:
     """What a client leaves as it was. Replies are not part of it: clients trim them and strip their reasoning."""
-    if raw["role"] == "assistant":
-        return "assistant", *((call.id, call.name) for call in calls_of(raw))
-    if raw["role"] in RESULT_ROLES:
-        return "result", str(raw.get("tool_call_id"))
-    return raw["role"], text_of(raw).strip(), *(digest(dumps(part)) for part in media_of(raw))
+    if content.role == "assistant":
+        return "assistant", *((call.id, call.name) for call in content.calls)
+    if content.results:
+        return "result", *(result.call_id for result in content.results)
+    media = (digest(content.dialect.messages.identity(part)) for part in content.media)
+    return content.role, content.text.strip(), *media
 
 
 def _signature_of(message: Message) -> Hashable:
-    return message.derived("signature", lambda: _signature(message.raw))
+    return message.derived("signature", lambda: _signature(message.content))
 
 
-def _match(stored: Thread, opening: list[Json]) -> int | None:
+def _match(stored: Thread, opening: Contents) -> int | None:
     """Where the longest, then latest, match of `opening` begins. Among equals, the very same reply decides."""
-    last, latest = text_of(opening[-1]).strip(), len(stored) - len(opening)
+    last, latest = opening[-1].text.strip(), len(stored) - len(opening)
     for start in range(latest, max(latest - _NEAR_THE_END, -1), -1):
         part = stored[start : start + len(opening)]
         if part[-1].text.strip() == last and _same(part, opening):
@@ -212,7 +210,7 @@ def _match(stored: Thread, opening: list[Json]) -> int | None:
     longest = max(lengths)
     if not longest:
         return None
-    last = text_of(opening[longest - 1]).strip()
+    last = opening[longest - 1].text.strip()
     starts = [start for start, length in enumerate(lengths) if length == longest]
     return max(starts, key=lambda start: (stored[start + longest - 1].text.strip() == last, start))
 

@@ -1,4 +1,4 @@
-"""A read-only view of the client's own message dicts, each chained to the messages before it.
+"""A thread's messages, each chained to those before it.
 
 A message knows the totals of the thread that ends with it, so nothing has to walk a long history twice.
 """
@@ -10,17 +10,11 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from policies.dialects.chat import (
-    RESULT_ROLES,
-    ToolCall,
-    calls_of,
-    is_empty_reply,
-    media_of,
-    text_of,
-    tokens_of,
-)
+from policies.dialects.base import Content, Dialect
+from policies.dialects.content import ToolCall
+from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, digest, dumps
-from policies.text.tokens import Count, is_file
+from policies.text.tokens import Count
 
 T = TypeVar("T")
 
@@ -35,11 +29,15 @@ _THINKING = rf"(?is)\A\s*+<({_THINKING_TAG})>.*?(?:</\1>|\Z)|\A(?:(?!<think>).)*
 
 
 class Message(Struct, frozen=True, eq=False):
+    content: Content
+    """Its ordered parts. The next five fields repeat what is most often asked of them."""
     raw: Json
     role: str
     text: str
     calls: tuple[ToolCall, ...]
     has_media: bool
+    separable: bool
+    """Whether it may be parted from the message before it."""
     tokens: int
     id: str
     """A hash of the parent's id and this message's meaning. All that is derived from a thread hangs on it."""
@@ -74,7 +72,7 @@ class Message(Struct, frozen=True, eq=False):
 
     @property
     def is_result(self) -> bool:
-        return self.role in RESULT_ROLES
+        return bool(self.content.results)
 
     @property
     def said(self) -> str:
@@ -94,8 +92,7 @@ class Message(Struct, frozen=True, eq=False):
     @property
     def name(self) -> str:
         """Which of several speakers wrote it, if the client says so."""
-        name = None if self.is_result else self.raw.get("name")
-        return " ".join(name[:64].split()) if isinstance(name, str) else ""
+        return " ".join(self.content.name[:64].split())
 
     @property
     def terseness(self) -> float:
@@ -113,11 +110,11 @@ class Message(Struct, frozen=True, eq=False):
 Thread = Sequence[Message]
 
 
-def extend(thread: Thread, raws: Iterable[Json], count: Count) -> list[Message]:
-    """Each of `raws` must have passed `check`."""
-    extended = list(thread)
+def extend(thread: Thread, raws: Iterable[Json], count: Count, dialect: Dialect = CHAT) -> list[Message]:
+    """Each of `raws` must have passed the dialect's check. A thread that has begun keeps its own dialect."""
+    extended, dialect = list(thread), thread[0].content.dialect if thread else dialect
     for raw in raws:
-        extended.append(_follow(extended[-1] if extended else None, raw, count))
+        extended.append(_follow(extended[-1] if extended else None, dialect.read(raw), count))
     return extended
 
 
@@ -131,38 +128,40 @@ def without_thinking(reply: str) -> str:
     return reply[found.end() :].lstrip() if found else reply
 
 
-def chain(parent_id: str, parent_form: str, raw: Json, written: bytes = b"") -> tuple[str, str]:
-    """The id and the form of `raw` as the child of a message with these. `written` is its JSON, if that is at hand."""
-    meaning: list[str | bytes] = [parent_id, raw["role"], text_of(raw)]
-    for part in media_of(raw):
-        meaning.append(dumps({key: value for key, value in part.items() if key != "cache_control"}))
-    for call in calls_of(raw):
-        meaning.append(dumps([call.name, call.arguments]))
-    return digest(*meaning), digest(parent_form, written or dumps(raw))
+def chain(parent_id: str, parent_form: str, content: Content, written: bytes = b"") -> tuple[str, str]:
+    """The id and the form of a message whose parent has these. `written` is its JSON, if that is at hand."""
+    media = map(content.dialect.messages.identity, content.media)
+    calls = (dumps([call.name, call.arguments]) for call in content.calls)
+    id = digest(parent_id, content.role, content.text, *media, *calls)
+    return id, digest(parent_form, written or dumps(content.raw))
 
 
-def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
-    text, tokens, media, calls, written = text_of(raw), tokens_of(raw, count), media_of(raw), calls_of(raw), dumps(raw)
+def _follow(parent: Message | None, content: Content, count: Count) -> Message:
+    role, text, media, results = content.role, content.text, content.media, len(content.results)
+    tokens, written = content.tokens(count), dumps(content.raw)
     position, total, turn, asked, bulky, document, typed, replied, size, flaw = (
         (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1)
     )
-    answers = raw["role"] in RESULT_ROLES
-    if flaw < 0 and parent and ((parent.owed and not answers) or (not parent.calls and is_empty_reply(parent.raw))):
+    separable = not (results or (content.attached and parent and parent.role == "assistant"))
+    if flaw < 0 and parent and separable and (parent.owed or (parent.separable and parent.content.is_empty_reply)):
         flaw = position
     # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
-    if raw["role"] == "user" and (text.strip() or not (parent and parent.is_result)):
+    if role == "user" and separable and (text.strip() or not (parent and parent.is_result)):
         turn, asked, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
-        if any(map(is_file, media)) or (tokens >= DOCUMENT_TOKENS and (not media or count(text) >= DOCUMENT_TOKENS)):
+        is_long = tokens >= DOCUMENT_TOKENS and (not media or count(text) >= DOCUMENT_TOKENS)
+        if is_long or any(part.is_file for part in media):
             document = position
     else:
         replied += tokens
-    id, form = chain(parent.id, parent.form, raw, written) if parent else chain("", "", raw, written)
+    id, form = chain(parent.id, parent.form, content, written) if parent else chain("", "", content, written)
     return Message(
-        raw=raw,
-        role=raw["role"],
+        content=content,
+        raw=content.raw,
+        role=role,
         text=text,
-        calls=calls,
+        calls=content.calls,
         has_media=bool(media),
+        separable=separable,
         tokens=tokens,
         id=id,
         form=form,
@@ -170,11 +169,11 @@ def _follow(parent: Message | None, raw: Json, count: Count) -> Message:
         total=total + tokens,
         turn=turn,
         asked=asked,
-        bulky=position if media or answers else bulky,
+        bulky=position if media or results else bulky,
         document=document,
         typed=typed,
         replied=replied,
         size=size + len(written),
-        owed=max(parent.owed - 1, 0) if parent and answers else len(calls),
+        owed=max(parent.owed - results, 0) + len(content.calls) if parent and not separable else len(content.calls),
         flaw=flaw,
     )

@@ -1,59 +1,59 @@
 """Makes a stored thread valid to send again, with a request's messages after it."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
-from policies.dialects.chat import RESULT_ROLES, calls_of, is_empty_reply, text_of, with_text
+from policies.dialects.base import Content
+from policies.dialects.content import SetText
 from policies.text.jsontext import Json
 from policies.thread.messages import Thread
 
 
-def repaired(stored: Thread, raws: list[Json], *, held: int = 0) -> list[Json]:
-    """Leaves out stored calls that were never answered, and empty replies, which would wedge the session.
+def repaired(stored: Thread, new: Sequence[Content], *, held: int = 0) -> list[Json]:
+    """Leaves out stored calls that were never answered, and empty replies, which would leave the session stuck.
 
-    The first `held` of `raws` were stored too. Only the end of the thread is gone through, unless it has a flaw.
+    The first `held` of `new` were stored too. Only the end of the thread is gone through, unless it has a flaw.
     """
-    messages = list(map(attrgetter("raw"), stored))
-    if len(stored) > 1 and stored[-1].role == stored[-2].role == "assistant" and not stored[-2].calls:
-        messages[-2:] = [_continued(*messages[-2:])]
-    start = min(stored[-1].flaw, len(messages)) - 1 if stored and stored[-1].flaw >= 0 else len(messages) - 1
-    while start > 0 and stored[start].is_result:
+    start = max((stored[-1].flaw if stored[-1].flaw >= 0 else len(stored)) - 1, 0) if stored else 0
+    while start > 0 and not stored[start].separable:
         start -= 1
     # The user message before a step that is left out may have to be merged with the one after it.
-    start = max(start - 1, 0)
-    return messages[:start] + _without_flaws(messages[start:] + raws, len(messages) - start + held)
+    start = max(start - 2, 0)
+    while start > 0 and not stored[start].separable:
+        start -= 1
+    ending = [message.content for message in stored[start:]]
+    if (
+        len(ending) > 1
+        and ending[-1].role == ending[-2].role == "assistant"
+        and stored[-1].separable
+        and not ending[-2].calls
+    ):
+        ending[-2:] = [_continued(*ending[-2:])]
+    return [*map(attrgetter("raw"), stored[:start]), *_without_flaws([*ending, *new], len(ending) + held)]
 
 
-def _without_flaws(joined: list[Json], held: int) -> list[Json]:
-    kept: list[Json] = []
+def _without_flaws(joined: list[Content], held: int) -> list[Json]:
+    kept: list[Content] = []
     position, gap = 0, False
     while position < len(joined):
-        raw, end = joined[position], position + 1
-        stored_reply = position < held and raw["role"] == "assistant"
-        calls = len(calls_of(raw)) if stored_reply else 0
-        while calls and end < len(joined) and joined[end]["role"] in RESULT_ROLES:
+        first, end = joined[position], position + 1
+        stored_reply = position < held and first.role == "assistant"
+        while stored_reply and end < len(joined) and joined[end].attached:
             end += 1
+        step = joined[position:end]
         # A request that answers only some of the calls is the client's mistake, for the upstream to name.
-        unanswered = end - position - 1 < calls and end <= held
-        if unanswered or (stored_reply and is_empty_reply(raw)):
+        unanswered = end <= held and sum(len(part.calls) - len(part.results) for part in step) > 0
+        if stored_reply and (unanswered or all(part.is_empty_reply for part in step)):
             gap = True
-        elif gap and raw["role"] == "user" and kept and kept[-1]["role"] == "user":
-            kept[-1], gap = _merged(kept[-1], raw), False
+        elif gap and first.role == "user" and kept and kept[-1].role == "user":
+            kept[-1], gap = first.dialect.read(first.dialect.messages.merged(kept[-1].raw, first.raw)), False
         else:
-            kept += joined[position:end]
+            kept += step
             gap = False
         position = end
-    return kept
+    return [content.raw for content in kept]
 
 
-def _continued(prefill: Json, reply: Json) -> Json:
+def _continued(prefill: Content, reply: Content) -> Content:
     """Some servers repeat the prefill at the start of their reply."""
-    start, rest = text_of(prefill), text_of(reply)
-    return reply if rest.startswith(start) else with_text(reply, start + rest)
-
-
-def _merged(first: Json, second: Json) -> Json:
-    contents = [first.get("content") or "", second.get("content") or ""]
-    if all(isinstance(content, str) for content in contents):
-        return {**second, "content": "\n\n".join(contents)}
-    lists = [[{"type": "text", "text": content}] if isinstance(content, str) else content for content in contents]
-    return {**second, "content": [part for parts in lists for part in parts]}
+    return reply if reply.text.startswith(prefill.text) else reply.edited(SetText(prefill.text + reply.text))

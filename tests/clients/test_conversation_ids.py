@@ -3,7 +3,8 @@ import re
 import pytest
 
 from gateway.core.identity import Identity
-from gateway.core.session_ids import CLIENT_SESSION_HEADERS, identity_of, session_in
+from gateway.core.session_ids import CLIENT_SESSION_HEADERS, identity_of, session_among
+from policies.dialects.known import CHAT
 from tests.rig import ROOT
 from tests.talk import chatter, turn, user
 
@@ -79,4 +80,4 @@ def test_an_unsaved_chat_has_no_id_though_a_session_of_yours_may_have_that_name(
     ],
 )
 def test_other_fields_and_unusable_values_are_no_id(body):
-    assert session_in(body) == ("", "")
+    assert session_among(CHAT.requests.ids(body)[1]) == ("", "")

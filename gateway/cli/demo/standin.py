@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from gateway.cli.demo.story import turns
-from policies.dialects.chat import text_of
+from policies.dialects.chat.messages import text_of
 from policies.text.jsontext import Json, dumps, loads
 from policies.text.terms import terms
 

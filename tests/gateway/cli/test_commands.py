@@ -3,6 +3,7 @@ import json
 import re
 import socket
 import sys
+import tomllib
 from asyncio.subprocess import PIPE
 
 import aiohttp
@@ -148,3 +149,14 @@ async def test_the_demo_shows_the_difference_and_stays_up_for_a_curl():
     finally:
         process.terminate()
         await process.communicate()
+
+
+async def test_version_prints_the_packages_own(tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert (await run_cli("--version", cwd=tmp_path)).out == f"ctxmode {project['version']}\n"
+
+
+async def test_serve_takes_a_budget_for_every_policy(unstarted):
+    async with unstarted().as_process("--budget", "2k") as gateway:
+        answer = await gateway.chat([user("Hello")], headers={"x-context-policy": "agent"})
+        assert (await gateway.snapshot(answer))["budget"] == 2000

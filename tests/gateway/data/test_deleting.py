@@ -228,7 +228,9 @@ async def test_on_a_full_disk_a_deletion_takes_the_room_that_was_held_back(serve
     @event.listens_for(database._writer.sync_engine, "before_cursor_execute")
     def full_until_released(*_):
         if reserve.exists() and reserve.stat().st_ino == held[0]:
-            raise sqlite3.OperationalError("database or disk is full")
+            full = sqlite3.OperationalError("database or disk is full")
+            full.sqlite_errorcode = sqlite3.SQLITE_FULL
+            raise full
 
     with held[1]:
         assert (await admin(gateway, "DELETE", "session=s")).body["sessions"] == 1

@@ -9,6 +9,7 @@ from gateway.evaluation.chats import chat_of
 from gateway.evaluation.evidence import Prompt
 from gateway.evaluation.recall import Evaluation
 from gateway.evaluation.sandbox import open_bench
+from policies.dialects.known import CHAT
 from tests.rig import completion, error, run_cli
 from tests.talk import chatter, turn, user
 
@@ -65,7 +66,7 @@ def test_an_answer_counts_as_whole_words_in_any_spelling(reply, answer, right):
 
 
 def test_evidence_counts_when_each_sentence_is_there_word_for_word():
-    prompt = Prompt([user("It   rained.\nWe had 3. Then 14 left."), user("她来了。我们走吧！")])
+    prompt = Prompt(map(CHAT.read, [user("It   rained.\nWe had 3. Then 14 left."), user("她来了。我们走吧！")]))
     pieces = {"Then 14 left. It rained.": True, "我们走吧！她来了。": True, "It rained. We ran.": False, "3.14": False}
     assert {piece: prompt.has_evidence(piece) for piece in pieces} == pieces
 

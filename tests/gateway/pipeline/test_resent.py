@@ -18,7 +18,9 @@ def test_a_continued_body_parses_as_the_whole_would(seed):
         messages += turn(rng.choice(['"]}', "你好", "\\"]), "]")[: rng.randrange(3)] * 2
         body = {"messages": messages, "model": "m", "seed": 2**70 + n, "tools": [{"messages": [user("a")]}]}
         data = json.dumps(body, **style).encode()
-        parsed, opening = continued(data, opening) if n else (body, opening_of(data, list(messages)))
+        parsed, opening = (
+            continued(data, opening) if n else (body, opening_of(data, {"messages": list(messages)}, "messages"))
+        )
         assert parsed == json.loads(data)
         assert opening.messages == messages
 
@@ -29,10 +31,13 @@ def test_a_continued_body_parses_as_the_whole_would(seed):
 )
 def test_anything_doubtful_is_left_to_the_full_parser(ending):
     data = json.dumps({"messages": HISTORY}).encode()
-    assert continued(data[:-2] + ending, opening_of(data, HISTORY)) is None
+    assert continued(data[:-2] + ending, opening_of(data, {"messages": HISTORY}, "messages")) is None
 
 
 def test_an_edit_or_a_copy_of_the_messages_elsewhere_gives_no_short_cut():
     data = json.dumps({"messages": HISTORY}).encode()
-    assert continued(data.replace(b"lamp", b"lump", 1), opening_of(data, HISTORY)) is None
-    assert opening_of(json.dumps({"copy": HISTORY, "messages": HISTORY}).encode(), HISTORY) is None
+    assert continued(data.replace(b"lamp", b"lump", 1), opening_of(data, {"messages": HISTORY}, "messages")) is None
+    assert (
+        opening_of(json.dumps({"copy": HISTORY, "messages": HISTORY}).encode(), {"messages": HISTORY}, "messages")
+        is None
+    )

@@ -27,7 +27,7 @@ async def restore(gateway, backup):
 @pytest.mark.parametrize("meanwhile", [[], ["b", "c", "d"]], ids=["at once", "after another replica has gone on"])
 async def test_what_a_worker_stored_before_is_stored_again(serve, upstream, lost, meanwhile):
     one, other = await serve(), await serve()
-    await one.chat([user("a")])
+    await one.chat([system("Be"), user("a")])
     backup = await contents(one.store)
     upstream.script += [error(500)] * (lost == "a failed request")
     await one.snapshot(await one.send(ORDER))

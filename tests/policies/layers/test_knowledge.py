@@ -1,6 +1,6 @@
 import pytest
 
-from policies.dialects.chat import tokens_of
+from policies.dialects.chat.messages import tokens_of
 from policies.knowledge.search import find
 from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from policies.candidates import select
-from policies.dialects.chat import text_of, tokens_of
+from policies.dialects.chat.messages import text_of, tokens_of
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import offer, references, shorten, shown
 from policies.planner.plan import plan
@@ -39,15 +39,15 @@ def played(raws, **settings):
 def test_without_a_rule_a_result_arrives_as_it_is():
     given, result = answered(ORDER)
     form = shown(given, result, False)
-    assert form.raw is result.raw and (form.tokens, form.reason) == (result.tokens, "")
+    assert form.content.raw is result.content.raw and (form.tokens, form.reason) == (result.tokens, "")
 
 
 def test_a_stub_keeps_the_names_and_the_other_fields():
     given, result = answered(ORDER)
     form = shown(given, result, True)
-    assert "ORD-20391" in form.raw["content"] and "/srv/invoices/20391.pdf" in form.raw["content"]
-    assert "error" not in form.raw["content"] and form.raw["tool_call_id"] == "call_0"
-    assert form.tokens == tokens_of(form.raw, count) < 50
+    assert "ORD-20391" in form.content.raw["content"] and "/srv/invoices/20391.pdf" in form.content.raw["content"]
+    assert "error" not in form.content.raw["content"] and form.content.raw["tool_call_id"] == "call_0"
+    assert form.tokens == tokens_of(form.content.raw, count) < 50
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_stub_keeps_the_names_and_the_other_fields():
     ids=["opening", "traceback", "json", "chinese"],
 )
 def test_a_stub_says_what_went_wrong(text):
-    stub = shown(*answered(text), True).raw["content"]
+    stub = shown(*answered(text), True).content.raw["content"]
     assert "It was an error" in stub and "quota used up" in stub and len(stub) < 300
 
 
@@ -69,38 +69,38 @@ def test_a_stub_of_a_listing_keeps_the_path_that_the_task_is_about():
     paths = [f"src/part{n}.py" for n in range(500)]
     paths[300] = "src/billing/refund_rules.py"
     given = inputs([user("Fix the refund bug"), *tool_step("\n".join(paths))])
-    assert paths[300] in shown(given, given.thread[-1], True).raw["content"]
+    assert paths[300] in shown(given, given.thread[-1], True).content.raw["content"]
 
 
 def test_a_short_result_is_its_own_stub():
     given, result = answered("The parcel left the depot at noon and is due tomorrow.")
-    assert shown(given, result, True).raw is result.raw
+    assert shown(given, result, True).content.raw is result.content.raw
 
 
 def test_a_tool_can_be_spared_all_shortening():
     given, result = answered(ORDER, tools={"look*": {"shorten": False}})
-    assert shown(given, result, True).raw is shorten(given, result, 50).raw is result.raw
+    assert shown(given, result, True).content.raw is shorten(given, result, 50).content.raw is result.content.raw
 
 
 def test_one_message_follows_each_policys_own_rule():
     given, result = answered(ORDER, tools={"lookup": {"fields": "order_id"}})
     other = PlanInput(Policy(tool_results={"tools": {"lookup": {"template": "{invoice}"}}}), 3000, count, given.thread)
-    assert shown(given, result, False).raw["content"] == '{"order_id":"ORD-20391"}'
-    assert shown(other, result, False).raw["content"] == "/srv/invoices/20391.pdf"
+    assert shown(given, result, False).content.raw["content"] == '{"order_id":"ORD-20391"}'
+    assert shown(other, result, False).content.raw["content"] == "/srv/invoices/20391.pdf"
 
 
 def test_an_old_image_gives_way_to_a_marker_in_its_place():
     before, after = {"type": "text", "text": "Before"}, {"type": "text", "text": "after"}
     given = inputs([user([before, IMAGE, after])])
     marker = {"type": "text", "text": "[image removed]"}
-    assert shown(given, given.thread[0], True).raw["content"] == [before, marker, after]
-    assert shown(given, given.thread[0], False).raw is given.thread[0].raw
+    assert shown(given, given.thread[0], True).content.raw["content"] == [before, marker, after]
+    assert shown(given, given.thread[0], False).content.raw is given.thread[0].content.raw
 
 
 def test_signed_thinking_and_calls_are_never_changed():
     step = tool_step("ok", arguments={"text": noise(1, 500)}, content=[{"type": "thinking", "signature": "s"}])
     given = inputs([user("Go"), *step])
-    assert shown(given, given.thread[1], True).raw is step[0]
+    assert shown(given, given.thread[1], True).content.raw is step[0]
 
 
 @pytest.mark.parametrize("layer", [True, False])
@@ -108,13 +108,13 @@ def test_signed_thinking_and_calls_are_never_changed():
 def test_a_shortened_result_fits_with_its_media(layer, tokens):
     given, result = answered([{"type": "text", "text": f"First. {noise(1, 4000)} Last."}, IMAGE], layer=layer)
     form = shorten(given, result, tokens)
-    assert form.tokens == tokens_of(form.raw, count) <= tokens
-    assert (IMAGE in form.raw["content"]) == (tokens == 2000)
-    assert tokens == 30 or (text_of(form.raw).startswith("First.") and "Last." in text_of(form.raw))
+    assert form.tokens == tokens_of(form.content.raw, count) <= tokens
+    assert (IMAGE in form.content.raw["content"]) == (tokens == 2000)
+    assert tokens == 30 or (text_of(form.content.raw).startswith("First.") and "Last." in text_of(form.content.raw))
 
 
 def test_with_no_room_a_result_still_says_that_it_was_cut():
-    assert "left out" in json.loads(shorten(*answered(ORDER), 0).raw["content"])["…"]
+    assert "left out" in json.loads(shorten(*answered(ORDER), 0).content.raw["content"])["…"]
 
 
 def test_a_chat_without_tools_has_no_references():
@@ -198,4 +198,4 @@ def test_an_oversized_result_keeps_what_the_user_names_in_plain_words(asked, nam
     }[kind]
     given = inputs([user(asked), *tool_step(text)])
     short = shorten(given, given.thread[-1], 500)
-    assert short.tokens <= 500 and name in short.raw["content"]
+    assert short.tokens <= 500 and name in short.content.raw["content"]

@@ -119,7 +119,7 @@ def pdf(pages):
 
 def stretched(raws, chosen, window=128_000, prompt=()):
     messages, prompt = thread(raws), thread(prompt)
-    budget = budget_for(chosen, ModelLimit(window), {}, messages, prompt[-1].total if prompt else 0)
+    budget = budget_for(chosen, ModelLimit(window), 0, messages, prompt[-1].total if prompt else 0)
     return plan(PlanInput(chosen, budget.counted, count, messages, prompt, brought=budget.documents))
 
 

@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from policies.candidates import Block, Pin
-from policies.dialects.chat import text_of
+from policies.dialects.chat.messages import text_of
+from policies.dialects.known import CHAT
 from policies.planner.budget import ModelLimit, budget_for, divide
 from policies.planner.lookahead import summary_due
 from policies.planner.marks import window_marks
@@ -215,7 +216,7 @@ def test_a_summary_that_arrives_late_renews_the_checkpoint_once():
     ],
 )
 def test_the_budget_leaves_room_for_the_reply(window, body, tokens):
-    assert budget_for(policy(), ModelLimit(window), body).tokens == tokens
+    assert budget_for(policy(), ModelLimit(window), CHAT.requests.options(body).output_limit).tokens == tokens
 
 
 def test_a_share_that_one_layer_leaves_goes_to_the_others_by_priority():

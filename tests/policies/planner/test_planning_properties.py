@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from policies.candidates import Pin
-from policies.dialects.chat import text_of
+from policies.dialects.chat.messages import text_of
 from tests.planner import planned, played, policy, refusals, requests, size
 from tests.talk import assistant, noise, system, tool_step, user
 

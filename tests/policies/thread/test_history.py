@@ -1,11 +1,17 @@
 import pytest
 
+from policies.dialects.base import Contents
+from policies.dialects.known import CHAT
 from policies.thread.history import Evidence, guess, holds_earlier_turn, is_side_request, join
 from tests.talk import assistant, thread, tool_step, turn, user
 
 
 def joined(stored, request, guessing=False):
-    return (guess(thread(stored), request, Evidence()) if guessing else join(thread(stored), request)).messages
+    return (
+        guess(thread(stored), Contents(CHAT, request), Evidence())
+        if guessing
+        else join(thread(stored), Contents(CHAT, request))
+    ).messages
 
 
 STORED = [*turn("one", "1"), *turn("two", "2"), *turn("three", "3")]
@@ -62,9 +68,9 @@ def test_an_answered_step_before_an_unanswered_one_stays():
 
 def test_a_tool_loop_in_the_first_turn_is_not_an_earlier_turn():
     shot = user([{"type": "image_url", "image_url": {"url": "u"}}])
-    assert not holds_earlier_turn([user("go"), *tool_step("a"), shot])
-    assert holds_earlier_turn([user("go"), *tool_step("a"), user("stop")])
-    assert holds_earlier_turn([assistant("Welcome!"), user("hi")])
+    assert not holds_earlier_turn(Contents(CHAT, [user("go"), *tool_step("a"), shot]))
+    assert holds_earlier_turn(Contents(CHAT, [user("go"), *tool_step("a"), user("stop")]))
+    assert holds_earlier_turn(Contents(CHAT, [assistant("Welcome!"), user("hi")]))
 
 
 @pytest.mark.parametrize(
@@ -78,4 +84,7 @@ def test_a_tool_loop_in_the_first_turn_is_not_an_earlier_turn():
     ],
 )
 def test_a_side_request_is_told_from_an_edited_first_message(text, same_system, side):
-    assert is_side_request(thread(turn("Plan a trip to Oslo.")), [user(text)], same_system=same_system) is side
+    assert (
+        is_side_request(thread(turn("Plan a trip to Oslo.")), Contents(CHAT, [user(text)]), same_system=same_system)
+        is side
+    )

@@ -5,36 +5,43 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from msgspec import Struct
-
-from policies.dialects.chat import InvalidMessage, check
+from policies.dialects.base import InvalidRequest, Usage
+from policies.dialects.chat.messages import check, text_of
 from policies.text.jsontext import Json, dumps, loads
 
 _IN_PIECES = frozenset(
     {"content", "refusal", "reasoning", "reasoning_content", "arguments", "input", "text", "thinking", "summary"}
     | {"transcript"}
 )
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _DEEPEST = 8
 _FINISHES = re.compile(rb'"finish_reason"\s*+:\s*+(?!null)|\[DONE\]')
 _MOST_UNREAD = 64
 
 
-class Usage(Struct, frozen=True):
-    prompt: int | None = None
-    cached: int | None = None
-    cache_write: int | None = None
-    completion: int | None = None
+def reader(choices: int = 1) -> "ChatReplyReader":
+    return ChatReplyReader(choices)
 
-    @classmethod
-    def of(cls, usage: Any) -> "Usage":
-        usage = _mapping(usage)
-        details = _mapping(usage.get("prompt_tokens_details"))
-        return cls(
-            _number(usage.get("prompt_tokens")),
-            _number(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens")),
-            _number(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
-            _number(usage.get("completion_tokens")),
-        )
+
+def error_body(status: int, code: str, message: str, param: str | None) -> bytes:
+    kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+    return dumps({"error": {"message": message, "type": kind, "param": param, "code": code}})
+
+
+def error_event(body: bytes) -> bytes:
+    return b"\n\ndata: " + body + b"\n\n"
+
+
+def usage_in(answer: Any) -> Usage:
+    """Of a reply or an event. Embeddings and rerankers report theirs in the same way."""
+    usage = _mapping(_mapping(answer).get("usage"))
+    details = _mapping(usage.get("prompt_tokens_details"))
+    return Usage(
+        _number(usage.get("prompt_tokens"), None if "completion_tokens" in usage else usage.get("total_tokens")),
+        _number(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens")),
+        _number(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+        _number(usage.get("completion_tokens")),
+    )
 
 
 class _Pieces(list[str]):
@@ -42,7 +49,7 @@ class _Pieces(list[str]):
 
 
 @dataclass(slots=True)
-class ReplyReader:
+class ChatReplyReader:
     expected: int = 1
     """How many choices were asked for."""
     usage: Usage = field(default_factory=Usage)
@@ -60,7 +67,7 @@ class ReplyReader:
     _unread: list[bytes] = field(default_factory=list)
 
     @classmethod
-    def of(cls, answer: Any) -> "ReplyReader":
+    def of(cls, answer: Any) -> "ChatReplyReader":
         """For the reply to one of the gateway's own calls, which has been parsed."""
         reader = cls(done=True)
         reader._take(_mapping(answer), "message")
@@ -101,13 +108,13 @@ class ReplyReader:
         self.feed(b"\n")
         self.ended = True
 
-    def messages(self) -> list[Json]:
+    def choices(self) -> list[Json]:
         """Each choice so far, as the upstream wrote it."""
         return [_joined(self._choices[index]) for index in sorted(self._choices)]
 
-    def reply(self) -> Json | None:
+    def reply(self) -> list[Json]:
         """The first choice as it may be sent back: strict providers refuse the empty fields that they send."""
-        written = next(iter(self.messages()), {})
+        written = next(iter(self.choices()), {})
         reply = {"role": "assistant", "content": written.get("content")}
         reply |= {k: v for k, v in written.items() if v and k not in ("role", "annotations", "refusal", "audio")}
         # DeepSeek wants this key back even when it is empty.
@@ -118,9 +125,21 @@ class ReplyReader:
             reply["content"] = written.get("refusal") or _mapping(written.get("audio")).get("transcript") or ""
         try:
             check(reply)
-        except InvalidMessage:
-            return None
-        return reply
+        except InvalidRequest:
+            return []
+        return [reply]
+
+    @property
+    def text(self) -> str:
+        return "".join(map(text_of, self.reply()))
+
+    @property
+    def is_cut_off(self) -> bool:
+        return "length" in self.finish_reasons.values()
+
+    @property
+    def is_filtered(self) -> bool:
+        return "content_filter" in self.finish_reasons.values()
 
     def _read_line(self, line: bytes) -> None:
         if not line.startswith(b"data:"):
@@ -137,8 +156,8 @@ class ReplyReader:
     def _take(self, event: Json, part: str) -> None:
         if event.get("error"):
             self.error = dumps(event)
-        if usage := event.get("usage"):
-            self.usage = Usage.of(usage)
+        if event.get("usage"):
+            self.usage = usage_in(event)
         choices = event.get("choices")
         for n, choice in enumerate(choices if isinstance(choices, list) else ()):
             if not isinstance(choice, dict):

@@ -3,13 +3,13 @@ import random
 
 import pytest
 
-from policies.dialects.chat_replies import ReplyReader
+from policies.dialects.chat.replies import ChatReplyReader
 from tests.rig import DONE, event
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_finish_is_seen_in_the_chunk_that_completes_it_however_the_stream_is_written_and_cut(seed):
-    rng, reader = random.Random(seed), ReplyReader()
+    rng, reader = random.Random(seed), ChatReplyReader()
     pieces = rng.choices(["好", "data: ", '"finish_reason": null', "\n\n"], k=150)
     last = {"finish_reason": "stop", "index": 0, "delta": {"content": "data: end"}}
     finish = b"data: " + json.dumps({"choices": [last]}, separators=(",", rng.choice([":", " : "]))).encode() + b"\n\n"
@@ -22,4 +22,4 @@ def test_a_finish_is_seen_in_the_chunk_that_completes_it_however_the_stream_is_w
         reader.feed(whole[start:end])
         assert reader.complete == (end >= finished_at)
         start = end
-    assert reader.reply()["content"] == "".join(pieces) + "data: end"
+    assert reader.text == "".join(pieces) + "data: end"

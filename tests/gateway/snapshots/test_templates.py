@@ -1,0 +1,34 @@
+import json
+
+import pytest
+
+from gateway.snapshots import format_0001
+from gateway.snapshots.templates import filled, template_of
+from policies.dialects.base import CachePlaces
+from policies.dialects.content import Prepend
+from policies.dialects.known import CHAT
+from tests.talk import noise, user
+
+BLOCK = f"<summary>{noise(0)}</summary>\n\n"
+PHOTO = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 5000}}
+SOURCES = [user(noise(1)), user(""), user(None), user(BLOCK), user([PHOTO, {"type": "text", "text": noise(2)}])]
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=range(len(SOURCES)))
+def test_a_template_gives_back_what_was_sent_and_repeats_none_of_its_text(source):
+    sent = CHAT.messages.apply(source, Prepend(BLOCK))
+    [marked] = CHAT.cache.marked([sent], {}, CachePlaces([(0, True)], 0, 0), translated=False)
+    templates = json.dumps(template_of(sent, source, BLOCK)), json.dumps(template_of(marked, sent))
+    assert filled(templates[0], source, BLOCK) == sent != marked == filled(templates[1], sent)
+    assert max(map(len, templates)) < 400
+
+
+def test_snapshots_of_the_first_format_keep_their_marks():
+    mark = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    messages = [user("a"), user("b"), user([{"type": "text", "text": "c", **mark}])]
+    found = format_0001.with_cache_marks(messages, [(0, "message", "1h"), (1, "part", "1h"), (2, "nothing", None)])
+    assert found == [
+        user("a") | mark,
+        user([{"type": "text", "text": "b", **mark}]),
+        user([{"type": "text", "text": "c"}]),
+    ]
