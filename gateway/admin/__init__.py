@@ -1,1 +1,1 @@
-"""The operator's HTTP API. Every route of it needs the admin token."""
+"""The operator's HTTP API: data, documents, explanations and metrics."""

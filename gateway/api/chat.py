@@ -6,7 +6,6 @@ from starlette.types import Send
 from gateway.api.access import tenant_of
 from gateway.api.endpoint import end_of_body, send_whole, while_connected
 from gateway.core.api_errors import APIError, bad_request
-from gateway.core.tasks import let_others_catch_up
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.forward import forward
@@ -25,7 +24,6 @@ async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "")
         async with while_connected(request.receive), runtime.unnamed.named(received) as client_request:
             attempt = await runtime.planner.first_attempt(client_request)
             await runtime.conversations.announce(attempt.request, attempt.conversation)
-            await let_others_catch_up()
             exchange = await _answer(runtime, attempt, send)
     except (APIError, InvalidRequest) as error:
         refusal = error if isinstance(error, APIError) else bad_request(str(error), error.param)

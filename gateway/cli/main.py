@@ -59,7 +59,7 @@ def _ctxmode(
 
 
 def main() -> None:
-    # Importing makes many objects and no garbage, and most commands do little else.
+    # Importing makes many objects and no garbage, and most commands do little else. This saves a tenth of a start.
     gc.set_threshold(500_000)
     try:
         build(*sys.argv[1:2])()

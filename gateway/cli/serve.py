@@ -1,7 +1,6 @@
 """`serve` and `demo`."""
 
 import asyncio
-import gc
 import os
 import sys
 from typing import Annotated, Literal
@@ -31,8 +30,6 @@ def serve(
     log_level: Annotated[Literal["info", "warning", "error"], typer.Option(help="`info` logs each request.")] = "info",
 ) -> None:
     """Run the gateway. It needs no config file."""
-    # Starting makes many objects and no garbage. The app turns collection on again.
-    gc.disable()
     # numpy's own threads would spin, at start and after each search by vectors, on the cores that serve requests.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     source = source_of(config, store, {"upstream.base_url": upstream, "server.host": host, "server.port": port})

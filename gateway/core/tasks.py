@@ -17,11 +17,6 @@ async def computed(work: Callable[[], T], *, long: bool) -> T:
     return await asyncio.to_thread(work) if long else work()
 
 
-async def let_others_catch_up() -> None:
-    """Has requests that arrived together go through a stage one after another, while its code is in the CPU's cache."""
-    await asyncio.sleep(0)
-
-
 class Tasks:
     """Keeps tasks alive, reports their failures, and sees to them at shutdown."""
 

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.core.tasks import LONG_TOKENS, computed, let_others_catch_up
+from gateway.core.tasks import LONG_TOKENS, computed
 from gateway.pipeline.withheld import adaptation_for, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.conversation import Conversation, Session
@@ -176,7 +176,6 @@ class Planner:
             adaptation=adaptation_for(target, withheld, limit, options, conversation.lightened),
         )
         inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
-        await let_others_catch_up()
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
 
         messages = _with_cache_marks(request, conversation, target, planned, body, options)

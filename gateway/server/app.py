@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.admin.routes import other_routes
+from gateway.admin import data, explain, knowledge, metrics
 from gateway.api.access import BrowserGuard
 from gateway.api.chat import chat
 from gateway.api.endpoint import Endpoint
@@ -22,6 +22,7 @@ from gateway.config.live import LiveConfig
 from gateway.core.api_errors import APIError
 from gateway.core.tasks import Tasks
 from gateway.data.janitor import Janitor
+from gateway.inspector import routes as inspector
 from gateway.pipeline.runtime import Runtime, open_runtime
 from gateway.upstreams.catalogue import table
 
@@ -34,7 +35,8 @@ def create_app(config: LiveConfig) -> Starlette:
             await runtime.store.pinned.follow()
             # What has been loaded by now stays, and going through it would make every full collection a pause.
             gc.freeze()
-            gc.enable()
+            # Parsing a history makes thousands of dicts at once, none of them garbage.
+            gc.set_threshold(50_000, 20, 100)
             loops = Tasks()
             loops.start(config.watch())
             loops.start(runtime.keep_house())
@@ -53,15 +55,14 @@ def create_app(config: LiveConfig) -> Starlette:
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
+        *(route for part in (knowledge, explain, data, metrics, inspector) for route in part.routes()),
     ]
-    app = Starlette(
+    return Starlette(
         routes=routes,
         middleware=[Middleware(BrowserGuard, config)],
         exception_handlers={HTTPException: _refuse, APIError: _refuse, Exception: _refuse},
         lifespan=lifespan,
     )
-    app.router.default = other_routes
-    return app
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

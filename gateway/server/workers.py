@@ -1,6 +1,5 @@
 """Runs the app under uvicorn, in one process or several."""
 
-import gc
 import logging
 import signal
 import socket
@@ -37,8 +36,6 @@ class Worker(Struct, frozen=True):
         _stop_with_supervisor()
         # A thread that is counting a long history must hand over quickly, since a request needs many turns to run.
         sys.setswitchinterval(0.0005)
-        # Parsing a history makes thousands of dicts at once, none of them garbage.
-        gc.set_threshold(50_000, 20, 100)
         return create_app(LiveConfig(self.source))
 
 
@@ -81,7 +78,6 @@ def run(worker: Worker, config: Config, listener: socket.socket, workers: int) -
     """Returns whether it started."""
     settings = uvicorn_settings(worker, config, workers)
     if workers > 1:
-        gc.enable()
         set_up_logging(worker.log_level)
         supervisor = _Supervisor(settings, sockets=[listener])
         supervisor.run()

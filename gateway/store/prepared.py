@@ -4,7 +4,6 @@ SQLAlchemy's own cursor takes three trips to aiosqlite's thread each time, and m
 """
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -13,8 +12,6 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.store.database import driver_of
 from gateway.store.rows import Row
-
-_ROWS_A_STATEMENT = 100
 
 
 class PreparedWrite:
@@ -37,16 +34,7 @@ class PreparedWrite:
         for n, convert in self._converters:
             for row in values:
                 row[n] = convert(row[n])
-        head, into, rest = self._sql.partition(" VALUES ")
-        if not into or connection.dialect.name != "sqlite":
-            await driver_of(connection).executemany(self._sql, values)
-            return
-        # sqlite3 hands the GIL back and forth several times for each statement that it runs, so one takes many rows.
-        group, close, tail = rest.partition(")")
-        for start in range(0, len(values), _ROWS_A_STATEMENT):
-            some = values[start : start + _ROWS_A_STATEMENT]
-            sql = f"{head}{into}{', '.join([group + close] * len(some))}{tail}"
-            await driver_of(connection).execute_fetchall(sql, list(chain.from_iterable(some)))
+        await driver_of(connection).executemany(self._sql, values)
 
 
 class ByKeys:
