@@ -1,14 +1,33 @@
 """Decides what a model is shown. Nothing here touches the network, the disk, the clock or the environment.
 
-tenant      The name of the caller's gateway key; without gateway keys, a keyed hash of its credential.
-session     Tenant + user + session id. A tree of messages: edits and regenerations are branches.
-thread      One path through that tree: the history of this request, without its system prompt.
-turn        A user message and all that follows until the next one.
-step        What may be cut as a whole: a user message, or an assistant message with all its tool results.
-policy      A named mode: a budget, its layers, and optional request settings.
-layer       One source of context: window, transcript, summary, retrieval, tool_results, knowledge, profile.
-item        A piece that a layer offers, with its source, origin, score and tokens.
-checkpoint  A stored cut of a thread, with the summary of what lies before it.
-plan        The items kept, shortened and dropped, each with its reason, and the messages that result.
-snapshot    The record of one request: route, plan, reply, usage and timing.
+The words that the code and the docs use:
+
+tenant          The name of the caller's gateway key; without gateway keys, a keyed hash of its credential.
+session         Tenant + user + session id + agent. A tree of messages: edits and regenerations are branches.
+thread          One path through that tree: the history of this request, without its system prompt.
+head            The last message of the session's current thread.
+turn            A user message and all that follows until the next one.
+step            What may be cut as a whole: a user message, or a reply with all its tool results.
+dialect         The wire format of one API, such as chat completions.
+content         One message, seen as its ordered parts: text, media, tool calls, tool results and opaque parts.
+edit            A change that a dialect can make to a message, such as putting text in front of it.
+id              A hash of a message's meaning and of its parent's id.
+form            A hash of a message's exact JSON and of its parent's form.
+policy          A named set of settings: a budget, its layers, and optional request settings.
+route           A rule that chooses the policy for a request.
+mode            The policy that a session is in, with what routing needs in order to stay in it or leave it.
+budget          The most tokens that a request may take.
+context window  The most tokens that a model takes. "Window" alone is always the next word.
+window          The newest messages, which are sent as messages.
+layer           One source of context: window, transcript, summary, retrieval, tool_results, knowledge, profile.
+item            A piece of text that a layer could add, with its origin, score and tokens.
+candidates      All the items of one layer, best first. The planner selects those that fit.
+block           The delimited text in which selected items reach the model, in front of a user message.
+cut             The place in a thread where the window begins.
+checkpoint      A stored cut, with the transcript and the summary that stand in for what lies before it.
+shape           A hash of the settings that a checkpoint or a summary depends on.
+entry           One line of a summary or a profile. To strike one is to remove it by hand, for good.
+plan            Which messages are sent, and the edits to make to them.
+attempt         One plan for a request, sent to one upstream. A retry or a fallback is a further attempt.
+snapshot        The record of one attempt: route, plan, reply, usage and timing.
 """
