@@ -9,6 +9,7 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from policies.text.reasons import Explanation
 from policies.text.tokens import Count
 
 FRESH_LAYERS = ("retrieval", "knowledge")
@@ -63,7 +64,7 @@ class Item(Struct, frozen=True):
 class Candidates(Struct, frozen=True):
     items: Sequence[Item] = ()
     """Best first. The planner takes them in this order, passing over any that does not fit."""
-    note: str = ""
+    note: Explanation = ""
     """For the snapshot: why so much, or so little, was offered."""
     passed: Sequence[Item] = ()
     """Candidates that the layer itself turned down, for the snapshot."""

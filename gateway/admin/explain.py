@@ -14,6 +14,7 @@ from gateway.core.errors import OperatorError
 from gateway.core.tasks import computed
 from gateway.explain.preview import for_caller, preview
 from gateway.explain.why import USUAL_LIMIT, Why
+from gateway.inspector.chinese import language_for
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.request import headers_of, read_request
 from gateway.sessions.unnamed import UnnamedChats
@@ -34,7 +35,7 @@ async def _why(runtime: Runtime, request: Request) -> Response:
     limit = given.get("limit", str(USUAL_LIMIT))
     if limit not in map(str, range(1, _HIGHEST_LIMIT + 1)):
         raise OperatorError(f"limit must be a number from 1 to {_HIGHEST_LIMIT}.")
-    why = Why(runtime.store, runtime.config.current, runtime.count)
+    why = Why(runtime.store, runtime.config.current, runtime.count, language_for(given.get("language")))
     return json_response(await why.explain(given.get("text", ""), SessionFilter(*names[:3]), names[3], int(limit)))
 
 

@@ -20,9 +20,7 @@ from policies.candidates import Pin
 from policies.dialects.known import DIALECTS
 from policies.schema.policy import History
 from policies.text.jsontext import Json, dumps
-
-_CHOSEN = "the X-Context-Policy header"
-_NOT_THE_POLICYS = ("marks a client", "X-Context-History")
+from policies.text.reasons import involves
 
 
 class RecordedSession(Struct, frozen=True):
@@ -47,12 +45,14 @@ class RecordedSession(Struct, frozen=True):
         """Headers are not stored. Those whose effect the snapshot shows are put back, under any that are given."""
         body, detail, who = snapshot.received or {}, snapshot.detail, self.identity
         named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
-        named |= routed_on(snapshot) | {"x-stainless-retry-count": str(int("a retry" in detail.history_rule))}
+        named |= routed_on(snapshot) | {
+            "x-stainless-retry-count": str(int(involves(detail.history_rule, "retry", "late_retry")))
+        }
         sent = as_received({name: value for name, value in named.items() if value}) | dict(headers)
         dialect = snapshot.dialect
         request = parse_request(dumps(body), sent, who.tenant, config, dialect=dialect)
         history: History | None = None
-        if any(words in detail.history_rule for words in _NOT_THE_POLICYS):
+        if involves(detail.history_rule, "client_marker", "history_header"):
             history = "client"
         elif detail.history == "gateway" and any(content.role == "assistant" for content in request.messages):
             history = "gateway"
@@ -92,7 +92,7 @@ def chosen_policy(snapshot: Snapshot, config: Config) -> str | None:
     """The one that the request asked for by header, if this config would grant it."""
     name = snapshot.row["policy"]
     granted = config.settings.routing.allow_header and name in config.router.policies
-    return name if snapshot.detail.route == _CHOSEN and granted else None
+    return name if involves(snapshot.detail.route, "policy_header") and granted else None
 
 
 def routed_on(snapshot: Snapshot) -> dict[str, str]:

@@ -8,7 +8,7 @@ import yaml
 from msgspec.structs import replace
 
 from gateway.config.loader import Config
-from gateway.explain.findings import Finding, layers_in_words
+from gateway.explain.findings import Finding, places
 from gateway.explain.needle import Needle
 from gateway.explain.visibility import SOURCE_NAMES
 from gateway.snapshots.snapshot import Snapshot
@@ -19,6 +19,7 @@ from policies.planner.plan import may_be_cut, plan
 from policies.retrieval.index import HistoryIndex, Recall
 from policies.schema.policy import Policy
 from policies.text.jsontext import Json, loads
+from policies.text.reasons import because
 from policies.text.tokens import Count
 from policies.thread.checkpoint import key_of
 from policies.thread.messages import Message, extend
@@ -38,21 +39,21 @@ def remedies(
     trial = _Trial(snapshot, needle, config, count, config.router.policies[name], struck)
     id, found, message = snapshot.row["id"], [], trial.thread[position]
     if key_of(message.said, message.name) in struck:
-        found.append(Finding("cause", "struck", "An operator struck that message with `ctxmode summary strike`.", id))
+        found.append(Finding("cause", "struck", because("struck"), id))
     if config.version != snapshot.row["config"] and (through := trial.through({})):
-        text = f"The config has changed since. Policy {name} as it is now sends it, through {layers_in_words(through)}."
+        text = because("config_changed", name, places(through))
         return [Finding("fix", "config", text, id)]
     for layer, settings in _candidates(trial, message):
         if setting := next((setting for setting in settings if layer in trial.through(setting)), None):
             written = yaml.safe_dump(setting, default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
-            text = f"`{written}` in policy {name} would have sent it, through {layers_in_words([layer])}."
+            text = because("setting_would_send", written, name, places([layer]))
             found.append(Finding("fix", layer, text, id, setting=setting))
     if trial.budget({"budget": 10**9}).counted < snapshot.row["tokens_history"] and not any(
         f.code == "window" for f in found
     ):
-        text = f"A larger budget would not help: the model's window is {snapshot.detail.window:,} tokens."
+        text = because("budget_no_help", snapshot.detail.window or 0)
         found.append(Finding("note", "model_window", text, id))
-    return [*found, Finding("fix", "pins", "A pin (POST /context/pins) is never cut.")]
+    return [*found, Finding("fix", "pins", because("pin_never_cut"))]
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from gateway.explain.traces import Stored, Traces
+from policies.text.reasons import Reason, because
 
 _MOST_RANGES = 8
 
@@ -19,12 +20,12 @@ class Names:
     def number(self, request: Stored) -> int:
         return int(request.turn) if self.by_turn else self._places[request.id]
 
-    def one(self, request: Stored) -> str:
-        return f"{self.noun} {self.number(request)}"
+    def one(self, request: Stored) -> Reason:
+        return because(self.noun, self.number(request))
 
-    def some(self, requests: Iterable[Stored]) -> str:
+    def some(self, requests: Iterable[Stored]) -> Reason:
         numbers = sorted(set(map(self.number, requests)))
-        return f"{self.noun}{'s' * (len(numbers) > 1)} {_ranges(numbers)}"
+        return because(self.noun + "s" * (len(numbers) > 1), _ranges(numbers))
 
 
 def _ranges(numbers: Sequence[int]) -> str:

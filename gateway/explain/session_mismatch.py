@@ -1,4 +1,4 @@
-"""The dull causes: the text was said in one session, and the later requests went to another.
+"""Causes outside the policy: the text was said in one session, and the later requests went to another.
 
 People begin new chats, and many share one key. So another session is a cause only with evidence that it is the same
 conversation. Without any, it is a note that says what is not known.
@@ -12,6 +12,7 @@ from gateway.explain.findings import Finding
 from gateway.store.store import Store
 from gateway.store.tables import messages, sessions, snapshots
 from policies.text.jsontext import Json, digest
+from policies.text.reasons import Reason, because
 
 _MOST = 3
 _SOON = 3600
@@ -46,12 +47,12 @@ async def apart(store: Store, holder: Json, other: Json) -> Finding:
     newest = select(snapshots.c.id).where(snapshots.c.session == other["key"]).order_by(snapshots.c.seq.desc())
     snapshot = next((row.id for row in await store.database.rows(newest.limit(1))), None)
     if await _carries_on(store, holder["key"], other["key"]):
-        text = f"{fact} It quotes a reply from the session that has the text, but is separate and lacks the text."
+        text = because("sentences", fact, because("quotes_reply"))
     elif _same_names(holder, other):
-        text = f"{fact} That is a separate session, which does not have the text."
+        text = because("sentences", fact, because("separate_session"))
     else:
-        whose = "" if holder["user_id"] and holder["user_id"] == other["user_id"] else ", or someone else's"
-        text = f"{fact} It may be an unrelated chat{whose}. If not, that is why it lacks the text."
+        same_user = holder["user_id"] and holder["user_id"] == other["user_id"]
+        text = because("sentences", fact, because("maybe_unrelated") if same_user else because("maybe_anothers"))
         return Finding("note", code, text, snapshot, session=other["key"])
     return Finding("cause", code, text, snapshot, session=other["key"])
 
@@ -78,16 +79,16 @@ def _same_names(holder: Json, other: Json) -> bool:
     return all(holder[name] == other[name] or not (holder[name] and other[name]) for name in ("user_id", "agent_id"))
 
 
-def _difference(holder: Json, other: Json) -> tuple[str, str]:
-    who = "from the same user" if holder["user_id"] else "with the same key"
+def _difference(holder: Json, other: Json) -> tuple[str, Reason]:
+    who = because("same_user") if holder["user_id"] else because("same_key")
     if not other["session_id"]:
-        return "no_session_id", f"A request {who} had no X-Session-Id, so it got no history but what it sent itself."
+        return "no_session_id", because("later_without_id", who)
     if not holder["session_id"]:
-        return "no_session_id", f'It was said with no X-Session-Id. A request {who} had "{other["session_id"]}".'
+        return "no_session_id", because("said_without_id", who, other["session_id"])
     if holder["session_id"] != other["session_id"]:
-        return "other_session_id", f'A request {who} had another session id, "{other["session_id"]}".'
+        return "other_session_id", because("other_session_id", who, other["session_id"])
     names = {"tenant": ("other_key", "key"), "user_id": ("other_user", "X-User-Id")}
     column = next((name for name in names if holder[name] != other[name]), "agent_id")
     code, what = names.get(column, ("other_agent", "X-Agent-Id"))
     theirs, ours = (f'"{row[column]}"' if row[column] else "none" for row in (other, holder))
-    return code, f'The id "{other["session_id"]}" was also used with another {what} ({theirs}, not {ours}).'
+    return code, because("id_shared", other["session_id"], what, theirs, ours)

@@ -10,6 +10,7 @@ from gateway.snapshots.snapshot import Snapshot
 from gateway.store.search_tables import kb_documents
 from gateway.store.store import Store
 from gateway.store.tables import pins
+from policies.text.reasons import Reason, because
 
 _MOST = 3
 
@@ -20,34 +21,34 @@ async def sources(store: Store, config: Config, needle: Needle, last: Snapshot |
     query = select(*kb_documents.c["collection", "name", "text"])
     for row in await rows(query.where(needle.may_be_in(kb_documents.c.text, sqlite=sqlite)).limit(_MOST)):
         if needle.is_in(row.text):
-            text = f'It is in the document {row.name}, of collection {row.collection}: "{needle.excerpt(row.text)}"'
+            text = because("said.document", row.name, row.collection, needle.excerpt(row.text))
             found.append(Finding("said", "documents", text))
             if why := _passed_over(config, row.collection, row.name, last):
                 found.append(Finding("cause", *why, last.row["id"] if last else None))
     for row in await rows(select(pins).where(needle.may_be_in(pins.c.text, sqlite=sqlite)).limit(_MOST)):
         if needle.is_in(row.text):
-            owner = f"tenant {row.tenant}, user {row.user_id or '(none)'} and session {row.session_id or '(any)'}"
-            found.append(Finding("said", "pins", f"It is pinned for {owner}. A request must match all three."))
+            owner = row.tenant, row.user_id or "(none)", row.session_id or "(any)"
+            found.append(Finding("said", "pins", because("said.pin", *owner)))
     return found
 
 
-def _passed_over(config: Config, collection: str, document: str, last: Snapshot | None) -> tuple[str, str] | None:
+def _passed_over(config: Config, collection: str, document: str, last: Snapshot | None) -> tuple[str, Reason] | None:
     policies = config.router.policies
     searching = [name for name, p in policies.items() if p.knowledge and collection in p.knowledge.collections]
     setting = f"`knowledge: {{collections: [{collection}]}}`"
     if last is None:
-        return None if searching else ("not_searched", f"No policy searches that collection. Add {setting} to one.")
+        return None if searching else ("not_searched", because("no_policy_searches", setting))
     if last.row["policy"] not in searching:
-        return "not_searched", f"Policy {last.row['policy']} does not search that collection. Add {setting}."
+        return "not_searched", because("policy_does_not_search", last.row["policy"], setting)
     if not open_to(config, last.row["tenant"], [collection]):
-        return "not_searched", f"collections.{collection}.tenants does not list the tenant {last.row['tenant']}."
+        return "not_searched", because("tenant_not_listed", collection, last.row["tenant"])
     if (layer := last.layers.get("knowledge")) is None:
-        return "not_searched", "The last request searched no documents."
+        return "not_searched", because("searched_no_documents")
     ours = [item for item in layer.items if document in item.origin]
     if any(item.span for item in ours):
-        why = "other passages of that document were sent"
+        why = because("other_passages_sent")
     elif ours:
-        why = f"that document was a candidate (score {ours[0].score:g}), and was turned down or had no room"
+        why = because("turned_down", ours[0].score)
     else:
-        why = "the question did not match that document"
-    return "not_retrieved", f"For the last request, {why}. `ctxmode kb search` tries other wordings and options."
+        why = because("document_unmatched")
+    return "not_retrieved", because("passed_over", why)

@@ -9,7 +9,7 @@ from sqlalchemy import Row, case, select, union
 
 from gateway.core.tasks import computed
 from gateway.explain.needle import Needle, readable
-from gateway.snapshots.detail import Detail
+from gateway.snapshots.detail import Detail, detail_from
 from gateway.snapshots.queries import SessionFilter
 from gateway.snapshots.snapshot import texts_by_id
 from gateway.store.queries import prompts_of, text_with_id
@@ -116,7 +116,7 @@ async def _requests(store: Store, session: str, until: int | None) -> list[tuple
     if until is not None:
         query = query.where(snapshots.c.seq <= until)
     rows = await store.database.rows(query.order_by(snapshots.c.seq.desc()).limit(MOST_REQUESTS))
-    return await computed(lambda: [(row, decoded(row.detail, Detail)) for row in reversed(rows)], long=True)
+    return await computed(lambda: [(row, detail_from(row.detail)) for row in reversed(rows)], long=True)
 
 
 def _prompt_text(dialect: Dialect, written: str) -> str:

@@ -13,6 +13,7 @@ from gateway.snapshots.detail import Detail, LayerRecord
 from gateway.store.rows import decoded
 from policies.candidates import Block
 from policies.text.jsontext import loads
+from policies.text.reasons import Explanation
 
 Cause = Literal["cut", "shortened", "not_in_thread", "withdrawn"]
 
@@ -40,7 +41,7 @@ class Sighting(Struct, frozen=True):
     """The last message of the request's thread that holds the text; one that was sent with it, if any was."""
     loss: Cause | None
     """Why that message was not sent with it, or why there is none."""
-    reason: str = ""
+    reason: Explanation = ""
     origins: tuple[str, ...] = ()
     """The documents that it was quoted from."""
 
@@ -90,8 +91,8 @@ class _Placer:
         self._stable = cache(lambda id: decoded(traces.texts[id], dict[str, LayerRecord]) if id else {})
         self._shortened = cache(lambda id: dict(loads(traces.texts[id])))
 
-    def in_window(self, detail: Detail, holders: Iterator[Stored]) -> tuple[Stored | None, Cause | None, str]:
-        lost: tuple[Stored | None, Cause | None, str] = None, None, ""
+    def in_window(self, detail: Detail, holders: Iterator[Stored]) -> tuple[Stored | None, Cause | None, Explanation]:
+        lost: tuple[Stored | None, Cause | None, Explanation] = None, None, ""
         for node in holders:
             _, _, fate, reason = detail.marks[bisect_right(detail.marks, node.position, key=lambda m: m[0]) - 1]
             shortened = self._shortened(detail.shortened_text)[node.position] if fate == "shortened" else None

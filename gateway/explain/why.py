@@ -1,12 +1,14 @@
 """Where a text was said, which requests showed it to the model, and what would have kept it."""
 
-from msgspec import Struct
+from collections.abc import Mapping
+
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.config.loader import Config
 from gateway.core.identity import Identity
 from gateway.core.tasks import computed
-from gateway.explain.findings import Finding, counted
+from gateway.explain.findings import Finding
 from gateway.explain.needle import Needle
 from gateway.explain.remedies import remedies
 from gateway.explain.request_names import Names
@@ -19,7 +21,9 @@ from gateway.snapshots.queries import NotFound, SessionFilter, find_snapshot, sn
 from gateway.snapshots.snapshot import load_snapshot
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
+from policies.text.english import ENGLISH
 from policies.text.jsontext import Json
+from policies.text.reasons import because, in_words
 from policies.text.tokens import Count
 
 USUAL_LIMIT = 5
@@ -43,6 +47,7 @@ class Why(Struct, frozen=True):
     store: Store
     config: Config
     count: Count
+    language: Mapping[str, str] = field(default_factory=lambda: ENGLISH)
 
     async def explain(
         self, text: str, which: SessionFilter, snapshot: str | None = None, limit: int = USUAL_LIMIT
@@ -69,17 +74,18 @@ class Why(Struct, frozen=True):
         if not rest:
             notes += await self._waiting(needle, named, cases, until)
         if not cases and not rest and not any(note.kind == "said" for note in notes):
-            text = f'"{needle.text}" is in no message, prompt, summary, pin or document. Try fewer words.'
-            notes.append(Finding("note", "not_found", text))
+            notes.append(Finding("note", "not_found", because("not_found", needle.text)))
         elif not (named or cases or rest) and notes[-1].code == "documents":
-            text = "No recorded request held it. Name a session to learn why it was passed over."
-            notes.append(Finding("verdict", "never_sent", text))
+            notes.append(Finding("verdict", "never_sent", because("never_sent")))
         if rest:
-            number = counted(len(rest), "older session") + " or more" * (len(candidates) > _MOST_CANDIDATES)
-            notes.append(Finding("note", "more", f"{number} may hold it too. Name a session to narrow the search."))
+            code = "many_more_sessions" if len(candidates) > _MOST_CANDIDATES else "more_sessions"
+            notes.append(Finding("note", "more", because(code, len(rest))))
         holders = {session["key"] for session in (*rest, *(case.session for case in cases))}
         reports = [await self._report(case, needle, holders, fix=n < _MOST_TRIED) for n, case in enumerate(cases)]
-        return {"text": needle.text, "findings": notes, "sessions": reports, "more": len(rest)}
+        return {"text": needle.text, "findings": self._worded(notes), "sessions": reports, "more": len(rest)}
+
+    def _worded(self, findings: list[Finding]) -> list[Finding]:
+        return [replace(finding, text=in_words(finding.text, self.language)) for finding in findings]
 
     async def _waiting(self, needle: Needle, named: list[Json], cases: list[_Case], until: int | None) -> list[Finding]:
         """Documents and pins, unless the session in question has the text from a message or was just sent it."""
@@ -124,7 +130,7 @@ class Why(Struct, frozen=True):
             cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
             if cases:
                 break
-        notes = [Finding("verdict", "not_here", "It was not said in that session, nor sent in any of its requests.")]
+        notes = [Finding("verdict", "not_here", because("not_here"))]
         if cases and cases[0].is_private and related(cases[0].session):
             notes.append(await apart(self.store, cases[0].session, named))
         return cases, notes
@@ -133,9 +139,7 @@ class Why(Struct, frozen=True):
         traces, last = case.traces, subject(case.seen)
         findings = await computed(lambda: story(traces, case.seen), long=True)
         if len(traces.requests) == MOST_REQUESTS:
-            findings.append(
-                Finding("note", "older", f"Only the last {MOST_REQUESTS:,} requests were looked at and counted.")
-            )
+            findings.append(Finding("note", "older", because("older_requests", MOST_REQUESTS)))
         findings += _vanished_system(traces, last, findings)
         said_at = case.seen[0].request.at if case.seen else traces.requests[-1][0].at
         # A session that has lost the text itself needs no other explanation.
@@ -150,9 +154,9 @@ class Why(Struct, frozen=True):
                 tried = await computed(lambda: remedies(*asked), long=True)
                 findings += [replace(finding, position=position) if finding.snapshot else finding for finding in tried]
             else:
-                findings.append(Finding("note", "untried", "Name this session to learn which setting would keep it."))
+                findings.append(Finding("note", "untried", because("untried")))
         names = Names(traces)
-        told = {"findings": findings, "runs": runs(names, case.seen), "numbered_by": names.noun}
+        told = {"findings": self._worded(findings), "runs": runs(names, case.seen), "numbered_by": names.noun}
         return case.session | {"sent": bool(last and last.through)} | told
 
 
@@ -163,5 +167,5 @@ def _vanished_system(traces: Traces, last: Sighting | None, told: list[Finding])
     had = [request for request, _ in traces.requests if request.system and "side_request" not in request.flags]
     if not had:
         return []
-    text = f"The last request had no system prompt. The client last sent one at {Names(traces).one(had[-1])}."
+    text = because("system_last_sent", Names(traces).one(had[-1]))
     return [Finding("cause", "system_vanished", text, last.request.id)]

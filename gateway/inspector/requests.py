@@ -1,5 +1,6 @@
 """All about one request but the messages of its thread, which may be thousands."""
 
+from collections.abc import Mapping
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -15,16 +16,19 @@ from gateway.store.rows import encoded
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
 from policies.dialects.base import Dialect
+from policies.text.english import ENGLISH
 from policies.text.jsontext import Json, loads
+from policies.text.reasons import in_words
 
-_PLAIN = ("route", "matched", "follows", "history", "history_rule", "budget_reason", "window", "ratio")
+_PLAIN = ("matched", "follows", "history", "window", "ratio", "problem", "finish_reason")
+_REASONS = ("route", "history_rule", "budget_reason")
 
 
 async def open_request(store: Store, id: str) -> Snapshot:
     return await _without_thread(store, await find_snapshot(store.database, id))
 
 
-async def request_page(store: Store, id: str) -> Json:
+async def request_page(store: Store, id: str, language: Mapping[str, str]) -> Json:
     snapshot = await open_request(store, id)
     row, detail = snapshot.row, snapshot.detail
     ours, seq = snapshots.c.session == row["session"], snapshots.c.seq
@@ -38,17 +42,19 @@ async def request_page(store: Store, id: str) -> Json:
     def put_together() -> Json:
         shown = {name: passage(name, text) for name, text in parts.items()}
         return overview(row) | {
-            **{name: getattr(detail, name) for name in (*_PLAIN, "notes", "problem", "finish_reason")},
+            **{name: getattr(detail, name) for name in _PLAIN},
+            **{name: in_words(getattr(detail, name), language) for name in _REASONS},
+            "notes": [in_words(note, language) for note in detail.notes],
             "switched_from": before.row["policy"] if before and is_switch(row, before.row) else detail.switched_from,
             "number": number,
             "previous": previous[0].id if previous else None,
             "next": following[0].id if following else None,
-            "runs": _runs(snapshot),
+            "runs": _runs(snapshot, language),
             "messages_received": detail.received,
             "system_received": detail.received_system,
             "system_change": _system_change(snapshot, before),
             "carriers": sorted({position for _, position, _ in detail.blocks}),
-            "layers": _layers(snapshot),
+            "layers": _layers(snapshot, language),
             "summary_change": _summary_change(snapshot, before),
             "parts": shown,
         }
@@ -87,21 +93,23 @@ def _settings(snapshot: Snapshot, id: str | None) -> str:
     return "\n".join(f"{name}: {encoded(value)}" for name, value in body.items() if value is not None)
 
 
-def _runs(snapshot: Snapshot) -> list[Json]:
+def _runs(snapshot: Snapshot, language: Mapping[str, str]) -> list[Json]:
     runs: list[Json] = []
     for (fate, reason), alike in groupby(snapshot.fates):
         start = runs[-1]["end"] if runs else 0
-        runs.append({"start": start, "end": start + len(list(alike)), "fate": fate, "reason": reason})
+        runs.append(
+            {"start": start, "end": start + len(list(alike)), "fate": fate, "reason": in_words(reason, language)}
+        )
     return runs
 
 
-def _layers(snapshot: Snapshot) -> dict[str, Json]:
+def _layers(snapshot: Snapshot, language: Mapping[str, str]) -> dict[str, Json]:
     blocks = snapshot.blocks
     return {
         name: {
             "tokens": layer.tokens,
             "allowed": layer.allowed,
-            "note": layer.note,
+            "note": in_words(layer.note, language),
             "items": [
                 {"position": item.position, "origin": item.origin, "score": item.score, "tokens": item.tokens}
                 | {"text": blocks[item.block][slice(*item.span)][:FIRST_PIECE] if item.span else None}
@@ -127,7 +135,7 @@ def _summary_change(snapshot: Snapshot, before: Snapshot | None) -> Json | None:
     if before is None:
         return None
     was, now = (
-        [item["text"] for item in _layers(one).get("summary", {"items": []})["items"] if item["text"]]
+        [item["text"] for item in _layers(one, ENGLISH).get("summary", {"items": []})["items"] if item["text"]]
         for one in (before, snapshot)
     )
     common = set(was) & set(now)

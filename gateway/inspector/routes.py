@@ -13,6 +13,7 @@ from starlette.routing import BaseRoute, Route
 from gateway.api.admin_guard import admin_route
 from gateway.core.api_errors import bad_request, json_response
 from gateway.inspector import sessions, threads
+from gateway.inspector.chinese import language_for
 from gateway.inspector.requests import open_request, request_page
 from gateway.pipeline.runtime import Runtime
 from gateway.stats.report import report
@@ -43,6 +44,7 @@ class Asked(BaseModel, defer_build=True):
     page: Number = 0
     at: Annotated[list[Number], BeforeValidator(lambda text: text.split(",")), Field(max_length=100)] = []
     part: Words = ""
+    language: Words = ""
     offset: Number = 0
 
 
@@ -67,7 +69,10 @@ def routes() -> list[BaseRoute]:
             "/admin/inspector/sessions/{id}",
             lambda r, asked: sessions.session_page(r.store.database, asked.id, asked.before),
         ),
-        _json("/admin/inspector/requests/{id}", lambda r, asked: request_page(r.store, asked.id)),
+        _json(
+            "/admin/inspector/requests/{id}",
+            lambda r, asked: request_page(r.store, asked.id, language_for(asked.language)),
+        ),
         _json("/admin/inspector/requests/{id}/messages", _messages),
         _json("/admin/inspector/requests/{id}/text", _text),
         _json("/admin/inspector/requests/{id}/find", _find),

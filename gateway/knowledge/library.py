@@ -15,6 +15,7 @@ from gateway.knowledge.catalogue import Catalogue, DocumentEntry, document_from
 from gateway.store.database import StoreError
 from gateway.store.store import Store
 from policies.knowledge.index import CollectionIndex, Shelving
+from policies.text.reasons import Reason, because
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,6 @@ _SMALL_LOAD = 5.0
 """For one batch. It takes a small part of this, unless the machine is so busy that every request is slow."""
 _BATCH_PASSAGES, _BATCH_DOCUMENTS = 2000, 500
 _IDLE = 600
-_MISSING = 'there is no collection "{}". Make it with `ctxmode kb add`'
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class Library:
 
     async def shelves(
         self, names: Collection[str], *, patient: bool
-    ) -> tuple[dict[str, CollectionIndex], list[str], bool]:
+    ) -> tuple[dict[str, CollectionIndex], list[Reason], bool]:
         """Those that can be searched now, notes on the others, and whether there are others."""
         helds, revisions = {name: self._held.setdefault(name, _Held()) for name in names}, None
         cold = any(held.shelf is None for held in helds.values())
@@ -72,19 +72,21 @@ class Library:
         for name, held in helds.items():
             if revisions is not None and name not in revisions:
                 partial = True
-                notes.append(_MISSING.format(name))
+                notes.append(because("no_collection", name))
             elif held.shelf is None:
                 partial = True
                 notes.append(
-                    f'"{name}" was not searched: it {"is still loading" if held.loading else "could not be read"}'
+                    because("collection_loading", name) if held.loading else because("collection_unreadable", name)
                 )
             elif held.loading:
-                notes.append(f'"{name}" was searched as it stood before its latest change, which is still loading')
+                notes.append(because("collection_stale", name))
         return {name: held.shelf for name, held in helds.items() if held.shelf is not None}, notes, partial
 
-    def notes_on_missing(self, names: Iterable[str]) -> list[str]:
+    def notes_on_missing(self, names: Iterable[str]) -> list[Reason]:
         """As of the last look at the store."""
-        return [_MISSING.format(name) for name in names if name in self._held and self._held[name].reported_missing]
+        return [
+            because("no_collection", name) for name in names if name in self._held and self._held[name].reported_missing
+        ]
 
     def _keep_up(self, name: str, held: _Held, revision: str | None) -> None:
         if revision is None and not held.reported_missing:

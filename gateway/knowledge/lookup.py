@@ -19,6 +19,7 @@ from policies.retrieval.query import read
 from policies.schema.search import EmbeddingSettings, RerankSettings, Search
 from policies.text.bm25 import Singles
 from policies.text.fusion import reordered
+from policies.text.reasons import because
 
 _MANY_PASSAGES = 20_000
 _LEAST_RERANKED = 3
@@ -93,5 +94,5 @@ async def _reranked(
     else:
         relevant = min(sum(verdict >= settings.min_score for verdict in verdicts), settings.keep)
     hits = [candidates[n]._replace(score=score) for n, score in order]
-    note = f"the reranker kept {relevant} of {len(hits)} candidates"
+    note = because("reranked_passages", relevant, len(hits))
     return replace(found, hits=hits, relevant=relevant, unanswered=asks and not relevant, note=note, reranked=True)

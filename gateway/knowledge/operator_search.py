@@ -69,7 +69,7 @@ async def search(
     return {
         "policy": name or None,
         "collections": settings.collections,
-        "notes": [found.note, *inquiry.notes],
+        "notes": [str(note) for note in (found.note, *inquiry.notes)],
         "hits": hits,
     }
 

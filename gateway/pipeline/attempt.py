@@ -38,6 +38,7 @@ from policies.routing.router import Route
 from policies.schema.policy import Policy
 from policies.schema.summary import Record
 from policies.text.jsontext import Json, digest, dumps, with_fields
+from policies.text.reasons import Explanation, because
 from policies.text.tokens import REQUEST_FRAMING, Count
 from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.repetition import repeated_question
@@ -62,7 +63,7 @@ class Attempt(Struct, frozen=True):
     data: bytes
     profile: Profile | None
     started: float
-    notes: tuple[str, ...] = ()
+    notes: tuple[Explanation, ...] = ()
     """What was left out because something failed."""
     withheld: Withheld = Withheld()
     id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -263,7 +264,7 @@ def _likely_policy(request: ClientRequest, session: Session) -> Policy:
 
 def _route(request: ClientRequest, conversation: Conversation) -> Route:
     if request.policy:
-        return Route(request.policy, "the X-Context-Policy header")
+        return Route(request.policy, because("policy_header"))
     tools, mode = request.options.declares_tools, None if conversation.side_request else conversation.session.state.mode
     facts = Request(request.model, request.identity.tenant, request.headers, tools, conversation.thread)
     return request.config.router.route(facts, mode)

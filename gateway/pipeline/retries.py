@@ -10,6 +10,7 @@ from gateway.pipeline.withheld import within_bytes, without_links
 from gateway.store.state import Withheld
 from gateway.upstreams.limits import Limits
 from policies.routing.router import Route
+from policies.text.reasons import Explanation, because
 
 _REFUSED = (400, 413, 415, 422)
 
@@ -38,9 +39,9 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
     if fallback is None or "fallback" in attempt.retries or not (cause := _fallback_cause(exchange)):
         return None
     if exchange.outcome == "ok":
-        exchange.outcome, exchange.problem = "rejected", cause
+        exchange.outcome, exchange.problem = "rejected", str(cause)
     # The session stays in the mode that its route chose: a fallback is for this request alone.
-    route = Route(fallback.policy, f"the fallback of {attempt.route.policy}, as {cause}", mode=attempt.route.mode)
+    route = Route(fallback.policy, because("fallback", attempt.route.policy, cause), mode=attempt.route.mode)
     again = await planner.attempt(request, conversation, route, time.perf_counter())
     return replace(again, follows=attempt.id, retries=(*attempt.retries, "fallback"))
 
@@ -63,17 +64,17 @@ def _less_media(exchange: Exchange) -> Withheld:
     return within_bytes(withheld, plan, 0, end)
 
 
-def _fallback_cause(exchange: Exchange) -> str:
+def _fallback_cause(exchange: Exchange) -> Explanation:
     fallback, reader = exchange.attempt.policy.fallback, exchange.reader
     if fallback is None:
         return ""
     if exchange.outcome != "ok":
-        causes = {"timeout": "the upstream timed out", "unreachable": "the upstream could not be reached"}
-        cause = causes.get(exchange.outcome, f"the upstream failed (status {exchange.status})")
+        causes = {"timeout": because("upstream_timeout"), "unreachable": because("upstream_unreachable")}
+        cause = causes.get(exchange.outcome, because("upstream_failed", exchange.status))
         return cause if fallback.on_error else ""
     reply = map(exchange.attempt.request.dialect.read, reader.reply())
     if fallback.on_empty and all(content.is_empty_reply for content in reply):
-        return "the reply was empty"
+        return because("empty_reply")
     if fallback.min_logprob is not None and reader.confidence is not None and reader.confidence < fallback.min_logprob:
-        return f"the reply's mean log probability was {reader.confidence:.2f}"
+        return because("unsure_reply", reader.confidence)
     return ""

@@ -16,6 +16,7 @@ from gateway.upstreams.limits import seems_truncated
 from policies.candidates import FRESH_LAYERS, Block, Item, Selection
 from policies.planner.marks import window_marks
 from policies.planner.render import prefix_at
+from policies.text.reasons import Explanation, because
 
 _NOT_SENT_ITEMS = {"knowledge": 20}
 _OTHERS_NOT_SENT = 3
@@ -147,7 +148,7 @@ def bare_row(id: str, at: float, config: str) -> Row:
     )
 
 
-def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list[str]]:
+def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list[Explanation]]:
     """Flags to query by, and notes on what is degraded."""
     plan, conversation = attempt.plan, attempt.conversation
     inputs, state, checkpoint = plan.inputs, conversation.session.state, plan.checkpoint
@@ -173,15 +174,13 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     } | dict.fromkeys(attempt.retries, True)
     notes = list(attempt.notes)
     if flags["over_budget"]:
-        notes.append("over the budget: " + ("what is never cut does not fit" if inputs.policy.window else "no window"))
+        notes.append(because("uncuttable") if inputs.policy.window else because("no_window"))
     if plan.gave_way:
-        notes.append("the layers gave way to the newest step, which needed their room")
+        notes.append(because("layers_gave_way"))
     if flags["summary_behind"] and checkpoint:
-        notes.append(
-            f"rules alone stand in for messages {checkpoint.summarised + 1} to {checkpoint.cut} of the summary"
-        )
+        notes.append(because("summary_behind", checkpoint.summarised + 1, checkpoint.cut))
     if flags["summary_failed"] and job:
-        notes.append(f"the summariser has failed {job.failures} time(s) in a row: {job.error}")
+        notes.append(because("summary_failed", job.failures, job.error))
     return [name for name, raised in flags.items() if raised], notes
 
 

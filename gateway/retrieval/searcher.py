@@ -30,6 +30,7 @@ from policies.planner.plan import may_be_cut
 from policies.retrieval.index import Recall
 from policies.schema.policy import Policy
 from policies.text.jsontext import digest
+from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
 from policies.thread.messages import Thread, question
 
@@ -68,7 +69,7 @@ class Searcher:
 
     async def gather(
         self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, *, preview: bool
-    ) -> tuple[PlanInput, tuple[str, ...]]:
+    ) -> tuple[PlanInput, tuple[Explanation, ...]]:
         """The situation with its search results, and notes on what is degraded. A preview calls no remote model."""
         retrieval, knowledge = inputs.policy.retrieval, inputs.policy.knowledge
         searches: dict[str, tuple[str, Search]] = {}
@@ -88,7 +89,7 @@ class Searcher:
                 lambda inquiry: self.lookup.search(inquiry, knowledge, allowed),
             )
         elif knowledge:
-            inputs = replace(inputs, documents=DocumentSearch(note="none of the collections is open to this tenant"))
+            inputs = replace(inputs, documents=DocumentSearch(note=because("collections_closed")))
         if not searches or question(conversation.thread) is None:
             return inputs, ()
 
@@ -99,9 +100,9 @@ class Searcher:
         )
         unrecorded = conversation.session.cached.search.calls
         unrecorded[:] = (unrecorded + account.take_calls())[-_MOST_UNRECORDED:]
-        notes: list[str] = []
+        notes: list[Explanation] = []
         for layer, searched in zip(searches, results, strict=True):
-            notes += (f"{layer}: {note}" for note in searched.notes)
+            notes += (because("of_layer", layer, note) for note in searched.notes)
             if isinstance(searched.result, Recall):
                 inputs = replace(inputs, recall=searched.result)
             elif searched.result is not None:
@@ -141,7 +142,7 @@ class Searcher:
             return await self._turns.searched(request, conversation, shape, run, preview=inquiry.account.preview)
         except Exception:
             log.exception("a search failed")
-            return CachedSearch(None, ("the search failed. The gateway's log says where",))
+            return CachedSearch(None, (because("search_failed"),))
 
     async def _embed(self, key: str) -> None:
         try:

@@ -17,6 +17,7 @@ from gateway.store.rows import Row, decoded, encoded
 from gateway.store.search_tables import searches
 from policies.knowledge.search import DocumentHit, DocumentSearch
 from policies.retrieval.index import Recall
+from policies.text.reasons import Explanation
 from policies.thread.messages import Thread
 
 _MOST_TURNS = 8
@@ -25,10 +26,10 @@ _MOST_TURNS = 8
 class _Written(Struct, frozen=True):
     """Documents are named, not copied."""
 
-    notes: tuple[str, ...]
+    notes: tuple[Explanation, ...]
     recall: Recall | None = None
     hits: Sequence[tuple[str, str, str, int, float]] = ()
-    rest: tuple[int, bool, str, Mapping[str, float], bool] | None = None
+    rest: tuple[int, bool, Explanation, Mapping[str, float], bool] | None = None
 
 
 class Turns:

@@ -11,6 +11,7 @@ from gateway.search_models.local import Unavailable
 from policies.retrieval.rewrite import is_due
 from policies.schema.search import EmbeddingSettings, RerankSettings, RewriteSettings
 from policies.text.bm25 import Singles
+from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ class Inquiry:
     """No user is waiting, so loading is waited for."""
     shared: dict[tuple[str, ...], asyncio.Task[Any]] = field(default_factory=dict)
     """The calls of the request's layers. Two that need the same one make it once."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Explanation] = field(default_factory=list)
     query: str | None = None
     """As a model rewrote it."""
 
@@ -34,10 +35,10 @@ class Inquiry:
         try:
             yield
         except Unavailable as error:
-            self.notes.append(f"fell back to BM25 without {option}: {error}")
+            self.notes.append(because("fell_back", option, str(error)))
 
-    def with_query(self, note: str) -> str:
-        return f'{note}; searched for "{self.query}"' if self.query else note
+    def with_query(self, note: Explanation) -> Explanation:
+        return because("searched_for", note, self.query) if self.query else note
 
     async def rewritten(self, settings: RewriteSettings | None) -> str | None:
         if settings and is_due(settings, self.thread):

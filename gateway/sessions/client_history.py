@@ -10,6 +10,7 @@ from gateway.sessions.threads import Threads
 from gateway.store.database import StoreError
 from gateway.store.state import Aside
 from policies.text.jsontext import Json
+from policies.text.reasons import Explanation, because
 from policies.thread.history import (
     is_side_request,
     is_trimmed,
@@ -33,7 +34,14 @@ class _Comparison(Struct, frozen=True):
 
 
 async def from_client(
-    threads: Threads, request: ClientRequest, session: Session, rule: str, *, shown: bool, may_add: bool, writable: bool
+    threads: Threads,
+    request: ClientRequest,
+    session: Session,
+    rule: Explanation,
+    *,
+    shown: bool,
+    may_add: bool,
+    writable: bool,
 ) -> Conversation:
     """Stored messages are added only with `may_add`, and only while the store is `writable`."""
     cached, state, messages = session.cached, session.state, request.messages
@@ -48,7 +56,7 @@ async def from_client(
             )
     if added := len(found.raws) - len(messages):
         closest = cached.closest(found.raws)
-        rule = f"the client keeps only its last messages, so the {added} before them come from the stored thread"
+        rule = because("keeps_last_messages", added)
     branch, thread = await threads.followed(cached, request.dialect, found.raws, closest)
     if readable and len(new := thread[len(closest[1]) :]) > 2:
         with suppress(StoreError):

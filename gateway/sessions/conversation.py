@@ -9,6 +9,7 @@ from gateway.sessions.cache import Branch, CachedSession
 from gateway.store.database import StoreError
 from gateway.store.state import Aside, SessionState, Tip
 from policies.candidates import Pin
+from policies.text.reasons import Explanation
 from policies.thread.messages import Thread
 
 
@@ -27,7 +28,7 @@ class Conversation(Struct, frozen=True):
     system: Thread
     thread: Thread
     history: Literal["client", "gateway"]
-    rule: str
+    rule: Explanation
     shows_history: bool = False
     side_request: bool = False
     appended: bool = False

@@ -21,6 +21,7 @@ from gateway.store.writer import Write
 from policies.dialects.known import DIALECTS
 from policies.schema.policy import Policy
 from policies.text.jsontext import digest
+from policies.text.reasons import Explanation, because
 from policies.text.similarity import is_same_prompt, without_figures
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Checkpoint
@@ -75,11 +76,7 @@ class Resolver:
         rule = _why_client(request, mode)
         guessing = mode == "auto" and not rule
         if guessing and (shown or state.client_history):
-            rule = (
-                "the request holds an earlier turn"
-                if shown
-                else "this session's client has sent its own history before"
-            )
+            rule = because("holds_earlier_turn") if shown else because("sent_history_before")
         if rule:
             return await from_client(
                 self._threads,
@@ -133,12 +130,12 @@ class Resolver:
         return seen not in ("", state.last_snapshot) and not await self._store.database.rows(snapshots_among([seen]))
 
 
-def _why_client(request: ClientRequest, mode: str) -> str:
+def _why_client(request: ClientRequest, mode: str) -> Explanation:
     """Why the client is known to keep its own history; empty if it is not."""
     if not request.identity.session:
-        return "there is no session id"
+        return because("no_session_id")
     if request.client_marker:
-        return f"{request.client_marker} marks a client that resends its history"
+        return because("client_marker", request.client_marker)
     if mode == "client":
-        return "X-Context-History is client" if request.history else "the policy's history is client"
+        return because("history_header") if request.history else because("history_setting")
     return ""

@@ -8,6 +8,7 @@ from gateway.store.rows import Row
 from policies.knowledge.search import DocumentSearch
 from policies.retrieval.index import Recall
 from policies.text.bm25 import Singles
+from policies.text.reasons import Explanation
 
 _BYTES_AN_ARRAY = 200
 
@@ -15,7 +16,7 @@ _BYTES_AN_ARRAY = 200
 class CachedSearch(Struct, frozen=True):
     result: Recall | DocumentSearch | None
     """None if the search failed altogether."""
-    notes: tuple[str, ...]
+    notes: tuple[Explanation, ...]
     at: float = 0
     """When the request that it was made for arrived."""
     stored: bool = False

@@ -7,6 +7,7 @@ from gateway.sessions.request import ClientRequest
 from gateway.sessions.threads import Threads
 from gateway.store.state import Aside, Tip
 from policies.schema.policy import Policy
+from policies.text.reasons import because
 from policies.thread.history import (
     Evidence,
     Joined,
@@ -38,7 +39,7 @@ async def from_store(
     is_lone = not through_last_reply(messages)
     if retried and aside.edits and is_lone:
         # Its first attempt was taken for an edit, and has put the thread before it aside already.
-        joined = Joined(messages.raws, "it stands alone, as that did")
+        joined = Joined(messages.raws, because("stands_alone"))
     elif guessing:
         evidence = Evidence(
             aside=earlier,
@@ -55,9 +56,9 @@ async def from_store(
     if restored := bool(earlier) and is_lone and len(thread) > len(messages):
         cached.carry_dates(stored, whole := thread[: len(thread) - len(messages)])
         base = Tip.of(whole)
-    rule = "started afresh after idle_timeout" if idle else joined.rule
-    rule = f"a retry, which replaces its first attempt; {rule}" if retried else rule
-    rule = f"a retry of an earlier turn, which leaves the thread as it is; {rule}" if late else rule
+    rule = because("idle_timeout") if idle else joined.rule
+    rule = because("retry", rule) if retried else rule
+    rule = because("late_retry", rule) if late else rule
     puts_aside = joined.sets_aside and not retried
     return Conversation(
         session=session,

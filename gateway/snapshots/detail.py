@@ -1,9 +1,12 @@
 """The part of a snapshot that is stored as JSON. A field may be added, with a default, but never changed."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from gateway.snapshots.format_0001 import CacheMark
+from gateway.snapshots.format_0001 import CacheMark, as_reason
+from gateway.store.rows import decoded
 from policies.planner.marks import Fate
+from policies.text.reasons import Explanation, Reason
 
 
 class ItemRecord(Struct, frozen=True, array_like=True):
@@ -20,7 +23,7 @@ class ItemRecord(Struct, frozen=True, array_like=True):
 class LayerRecord(Struct, frozen=True, omit_defaults=True):
     tokens: int = 0
     allowed: int | None = None
-    note: str = ""
+    note: Explanation = ""
     items: list[ItemRecord] = field(default_factory=list)
 
 
@@ -28,16 +31,16 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     """Each `*_text` is the id of a row in `texts`."""
 
     dialect: str = "chat"
-    route: str = ""
+    route: Explanation = ""
     matched: tuple[str, ...] = ()
     switched_from: str | None = None
     follows: str | None = None
     history: str = ""
-    history_rule: str = ""
-    budget_reason: str = ""
+    history_rule: Explanation = ""
+    budget_reason: Explanation = ""
     window: int | None = None
     ratio: float = 1.0
-    notes: list[str] = field(default_factory=list)
+    notes: list[Explanation] = field(default_factory=list)
     problem: str = ""
 
     envelope_text: str | None = None
@@ -49,7 +52,7 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     received_text: str | None = None
     """The client's messages, where they are not simply those."""
     received_system: bool = True
-    marks: list[tuple[int, int, Fate, str]] = field(default_factory=list)
+    marks: list[tuple[int, int, Fate, Explanation]] = field(default_factory=list)
     shortened_text: str | None = None
     """A list of each shortened message's position and the id of its JSON."""
     blocks: list[tuple[str, int, str]] = field(default_factory=list)
@@ -68,3 +71,11 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     choices_text: str | None = None
     """The reply's choices, where they are not just what joined the thread."""
     finish_reason: str = ""
+
+
+def detail_from(written: str) -> Detail:
+    detail = decoded(written, Detail)
+    if isinstance(detail.route, Reason):
+        return detail
+    marks = [(start, end, fate, as_reason(reason)) for start, end, fate, reason in detail.marks]
+    return replace(detail, route=as_reason(detail.route), history_rule=as_reason(detail.history_rule), marks=marks)

@@ -1,15 +1,37 @@
-"""Puts together what was sent for a snapshot of store format 0001, which recorded edits and not their results.
+"""Reads snapshots of store format 0001, which recorded edits and not their results, and sentences and not codes.
 
-This is how that version wrote blocks and cache marks into a message. It must never change.
+This is how that version wrote blocks, cache marks and reasons. It must never change.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from policies.text.jsontext import Json
+from policies.text.reasons import Explanation, because
 
 CacheMark = tuple[int, str, str | None]
 """The message's place among those sent; `message`, `part` or `nothing`; and the mark's lifetime."""
+
+_SENTENCES = {
+    "the X-Context-Policy header": "policy_header",
+    "X-Context-History is client": "history_header",
+    "(.*) marks a client that resends its history": "client_marker",
+    "a retry, which replaces its first attempt; (.*)": "retry",
+    "started afresh after idle_timeout": "idle_timeout",
+    "left the window when (.*)": "left_window",
+    "an old result": "old_result",
+    "too large to fit": "too_large",
+    "the rule for this tool": "tool_rule",
+}
+
+
+def as_reason(sentence: Explanation) -> Explanation:
+    """Gives codes to the reasons that `why` and replay act on. Others are only shown, so they stay as they are."""
+    for pattern, code in _SENTENCES.items():
+        if isinstance(sentence, str) and (found := re.fullmatch(pattern, sentence)):
+            return because(code, *map(as_reason, found.groups()))
+    return sentence
 
 
 def prefixed(raw: Json, prefix: str) -> Json:

@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlalchemy import select
 
 from gateway.snapshots import format_0001
-from gateway.snapshots.detail import Detail, LayerRecord
+from gateway.snapshots.detail import Detail, LayerRecord, detail_from
 from gateway.snapshots.queries import overview
 from gateway.snapshots.templates import filled
 from gateway.store.rows import decoded
@@ -16,12 +16,9 @@ from policies.dialects.base import Dialect
 from policies.dialects.known import DIALECTS
 from policies.planner.marks import Fate
 from policies.text.jsontext import Json, loads
+from policies.text.reasons import Explanation, because
 
-_BROUGHT_BACK: dict[str, tuple[Fate, str]] = {
-    "summary": ("summarised", "the summary has an entry from it"),
-    "transcript": ("transcribed", "the transcript quotes it"),
-    "retrieval": ("retrieved", "retrieval found it for this turn"),
-}
+_BROUGHT_BACK: dict[str, Fate] = {"summary": "summarised", "transcript": "transcribed", "retrieval": "retrieved"}
 _IDS_A_QUERY = 500
 
 
@@ -76,13 +73,13 @@ class Snapshot(Struct, frozen=True):
         return self._body(detail.received_envelope_text or detail.envelope_text, [*system, *messages])
 
     @property
-    def fates(self) -> list[tuple[Fate, str]]:
+    def fates(self) -> list[tuple[Fate, Explanation]]:
         """What became of each message of the thread, and why."""
         fates = [(fate, reason) for start, end, fate, reason in self.detail.marks for _ in range(start, end)]
-        for name, (fate, reason) in _BROUGHT_BACK.items():
+        for name, fate in _BROUGHT_BACK.items():
             for item in self.layers.get(name, LayerRecord()).items:
                 if item.span and item.position is not None and fates[item.position][0] not in ("kept", "shortened"):
-                    fates[item.position] = fate, f"{reason} (score {item.score:g})" if name == "retrieval" else reason
+                    fates[item.position] = fate, because(fate, item.score) if name == "retrieval" else because(fate)
         return fates
 
     def as_json(self) -> Json:
@@ -93,7 +90,7 @@ class Snapshot(Struct, frozen=True):
             name: {
                 "tokens": layer.tokens,
                 "allowed": layer.allowed,
-                "note": layer.note,
+                "note": str(layer.note),
                 "items": [
                     {
                         "sent": item.span is not None,
@@ -107,15 +104,18 @@ class Snapshot(Struct, frozen=True):
         }
         return overview(self.row) | {
             "dialect": detail.dialect,
-            "route": {"reason": detail.route, "matched": detail.matched, "switched_from": detail.switched_from},
+            "route": {"reason": str(detail.route), "matched": detail.matched, "switched_from": detail.switched_from},
             "follows": detail.follows,
-            "history": {"held_by": detail.history, "rule": detail.history_rule},
-            "budget_reason": detail.budget_reason,
+            "history": {"held_by": detail.history, "rule": str(detail.history_rule)},
+            "budget_reason": str(detail.budget_reason),
             "window": detail.window,
             "ratio": detail.ratio,
-            "notes": detail.notes,
+            "notes": list(map(str, detail.notes)),
             "problem": detail.problem or None,
-            "marks": [dict(zip(("start", "end", "fate", "reason"), mark, strict=True)) for mark in detail.marks],
+            "marks": [
+                {"start": start, "end": end, "fate": fate, "reason": str(reason)}
+                for start, end, fate, reason in detail.marks
+            ],
             "layers": layers,
             "received": self.received,
             "sent": self.sent,
@@ -133,7 +133,7 @@ class Snapshot(Struct, frozen=True):
 async def load_snapshot(store: Store, row: Json) -> Snapshot:
     session = row["session"]
     found = await texts_by_id(store, session, [row["detail"]])
-    detail = decoded(found[row["detail"]], Detail)
+    detail = detail_from(found[row["detail"]])
     found |= await texts_by_id(store, session, referred_to(detail))
     shortened = loads(found[detail.shortened_text]) if detail.shortened_text else []
     found |= await texts_by_id(store, session, [id for _, id in shortened])
@@ -150,7 +150,7 @@ async def load_snapshot(store: Store, row: Json) -> Snapshot:
 
 def assembled(row: Json, texts: Mapping[str, str], prompts: Mapping[str, str], raws: list[Json]) -> Snapshot:
     """`raws` is the thread, with its reply if it has one."""
-    detail = decoded(texts[row["detail"]], Detail)
+    detail = detail_from(texts[row["detail"]])
     stable = decoded(texts[detail.stable_layers_text], dict[str, LayerRecord]) if detail.stable_layers_text else {}
     shortened = loads(texts[detail.shortened_text]) if detail.shortened_text else []
     asked = len(raws) - detail.replies * bool(row["reply"])

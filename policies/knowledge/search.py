@@ -14,6 +14,7 @@ from policies.knowledge.scripts import script_of, scripts_in
 from policies.retrieval.query import Query
 from policies.text.bm25 import Floats, Singles, best, rarity_of
 from policies.text.fusion import fused
+from policies.text.reasons import Explanation, Reason, because
 
 CANDIDATES = 50
 _RELEVANT = 0.35
@@ -42,7 +43,7 @@ class DocumentSearch(Struct, frozen=True):
     """How many of the first are worth sending."""
     unanswered: bool = False
     """The turn asks something, and a search that worked has found nothing for it."""
-    note: str = "the documents were not searched"
+    note: Explanation = Reason("documents_not_searched")
     weights: Mapping[str, float] = {}
     """The query's terms."""
     reranked: bool = False
@@ -57,9 +58,9 @@ def find(
 ) -> DocumentSearch:
     """`similarities` has the query's to each passage, shelf after shelf, and `least` is the lowest that is a match."""
     if not query.weights:
-        return DocumentSearch(note="the turn has no subject to search for")
+        return DocumentSearch(note=because("no_subject"))
     if not any(map(len, shelves.values())):
-        return DocumentSearch(unanswered=query.asks, note="there are no documents to search")
+        return DocumentSearch(unanswered=query.asks, note=because("no_documents"))
     scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
     foreign = [script for script in scripts_in(query.text) if script not in scripts]
     scores, matched = _by_words(list(shelves.values()), query, foreign)
@@ -70,12 +71,11 @@ def find(
 
     hits = _hits(shelves, scores, limit)
     relevant = sum(hit.score >= _RELEVANT * hits[0].score for hit in hits) if matched else 0
-    note = f"{relevant} of {len(hits)} candidates are relevant" if relevant else "no passage matches the turn"
-    if similarities is None:
-        note += "" if matched and query.rewritten else _on_language(query, scripts, foreign, matched=matched)
-    elif not matched:
-        closest = np.nan_to_num(similarities).max()
-        note += f"; the closest in meaning has a similarity of {closest:.2f}, and `min_similarity` is {least:g}"
+    note = because("relevant_passages", relevant, len(hits)) if relevant else because("no_passage")
+    if similarities is None and not (matched and query.rewritten):
+        note = _on_language(note, query, scripts, foreign, matched=matched)
+    elif similarities is not None and not matched:
+        note = because("both", note, because("not_similar", float(np.nan_to_num(similarities).max()), least))
     return DocumentSearch(hits, relevant, not relevant and query.asks, note, query.weights)
 
 
@@ -128,9 +128,8 @@ def _hits(shelves: Mapping[str, CollectionIndex], scores: Floats, limit: int) ->
     return sorted(hits, key=lambda hit: (-hit.score, hit.collection, hit.document.name, hit.passage))[:limit]
 
 
-def _on_language(query: Query, scripts: Counter[str], foreign: list[str], *, matched: bool) -> str:
-    remedy = "a search across languages needs `embeddings`"
+def _on_language(note: Reason, query: Query, scripts: Counter[str], foreign: list[str], *, matched: bool) -> Reason:
     written, theirs = scripts_in(query.text)[:1], [script for script, _ in scripts.most_common(1)]
     if written and theirs and (written[0] in foreign or (not matched and written != theirs)):
-        return f"; the question is in {written[0]} script and the documents are mostly in {theirs[0]}, and {remedy}"
-    return "" if matched else f"; if the documents are in another language, {remedy}"
+        return because("both", note, because("other_script", written[0], theirs[0]))
+    return note if matched else because("both", note, because("other_language"))

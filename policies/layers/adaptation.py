@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from policies.dialects.base import Content
 from policies.dialects.content import Edit, RemoveMedia, RemoveReasoning, SetText
+from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
 from policies.thread.messages import Message
 
@@ -13,7 +14,7 @@ class Shown(Struct, frozen=True):
 
     content: Content
     tokens: int
-    reason: str = ""
+    reason: Explanation = ""
     """Why it differs; empty when it does not."""
 
     @classmethod
@@ -21,7 +22,7 @@ class Shown(Struct, frozen=True):
         return cls(message.content, message.tokens)
 
     @classmethod
-    def counted(cls, content: Content, count: Count, reason: str) -> "Shown":
+    def counted(cls, content: Content, count: Count, reason: Explanation) -> "Shown":
         return cls(content, content.tokens(count), reason)
 
 
@@ -44,7 +45,7 @@ class Adaptation(Struct, frozen=True):
     def adapted(self, message: Message, form: Shown, asked: int, count: Count) -> Shown:
         """`form` itself if this model takes and counts it as it is. The newest turn begins at position `asked`."""
         if message.has_media and message.position < self.media_from:
-            form = _changed(form, RemoveMedia(), "the provider would not take its media", count)
+            form = _changed(form, RemoveMedia(), because("media_refused"), count)
         elif self.patches and form.content.media:
             form = Shown(form.content, form.tokens + surcharge(message, count), form.reason)
         if message.role != "assistant":
@@ -52,7 +53,7 @@ class Adaptation(Struct, frozen=True):
         if message.position < self.reasoning_from:
             edit = RemoveReasoning(self.needs_reasoning_key)
             form = message.derived(
-                (edit, form.content.edits), lambda: _changed(form, edit, "its reasoning was another provider's", count)
+                (edit, form.content.edits), lambda: _changed(form, edit, because("foreign_reasoning"), count)
             )
         if self.drops_reasoning and not form.content.edits and message.position < asked:
             return Shown(form.content, form.tokens - thought(message, count))
@@ -76,7 +77,7 @@ def thought(message: Message, count: Count) -> int:
     return message.derived("thought", measure)
 
 
-def _changed(form: Shown, edit: Edit, reason: str, count: Count) -> Shown:
+def _changed(form: Shown, edit: Edit, reason: Explanation, count: Count) -> Shown:
     # The media of a long session may have been replaced already, to save memory. Then only the count changes.
     changed = Shown.counted(form.content.edited(edit), count, form.reason or reason)
     return form if changed.content is form.content and changed.tokens == form.tokens else changed

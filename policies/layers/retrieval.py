@@ -14,6 +14,7 @@ from policies.layers.space import space_for
 from policies.layers.transcript import shown_whole
 from policies.layers.window import kept_before
 from policies.retrieval.index import Hit, Recall
+from policies.text.reasons import Reason, because
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
 
@@ -36,15 +37,15 @@ _LEAST_ROOM = 200
 def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     recall, settings, thread = inputs.recall, inputs.policy.retrieval, inputs.thread
     if recall is None or settings is None:
-        return Candidates(note="the history was not searched")
+        return Candidates(note=because("history_not_searched"))
     if not recall.worth_searching:
-        return Candidates(note="the turn asks for nothing earlier")
+        return Candidates(note=because("asks_nothing"))
     if not checkpoint.reach:
-        return Candidates(note="nothing has left the window")
+        return Candidates(note=because("nothing_left"))
     # Recalled text is gone in the next turn, and the provider's cache of the whole turn behind it goes with it.
     asked = thread[thread[-1].asked]
     if not inputs.repeated and asked.total * settings.turns_in_budget > inputs.budget * max(asked.turn - 1, 1):
-        return Candidates(note="turns are too long for this budget to spare their cache (turns_in_budget)")
+        return Candidates(note=because("turns_too_long"))
     kept = kept_before(inputs, checkpoint.cut)
 
     def has_left(hit: Hit) -> bool:
@@ -55,7 +56,7 @@ def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     outside, inside = _best_scores(recall, has_left)
     need, note = _need(recall, outside, inside, inputs.repeated)
     if recall.rewritten:
-        note += f'; searched for "{recall.query}"'
+        note = because("searched_for", note, recall.query)
     if not need:
         return Candidates(note=note)
 
@@ -99,7 +100,7 @@ def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
         )
 
     if not quoted(limit) and best.position in shown:
-        return Candidates(note="the transcript already holds what matches the turn")
+        return Candidates(note=because("in_transcript"))
     return Candidates(quoted(limit), note, (), fitted, insists)
 
 
@@ -135,25 +136,25 @@ def _best_scores(recall: Recall, has_left: Callable[[Hit], bool]) -> tuple[float
     return found[True], found[False]
 
 
-def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tuple[float, str]:
+def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tuple[float, Reason]:
     if not outside:
-        return 0, "the turn is about what is in the window" if inside else "nothing earlier matches the turn"
+        return 0, because("about_window") if inside else because("no_match")
     if repeated:
-        return 1, "the question was asked before"
+        return 1, because("asked_before")
     if inside and outside < _STANDS_OUT * recall.typical:
-        return 0, "no earlier message stands out"
+        return 0, because("none_stands_out")
     rival = inside / outside
     if recall.borrowed_from is not None:
         need = _FOLLOW_UP * recall.reach * _ramp(rival, none=1.3, full=0.9) * _ramp(outside, none=0.2, full=0.5)
-        note = "a follow-up on an earlier subject"
+        note = because("follow_up")
     else:
         lacks_context = max(_SELF_CONTAINED, _ramp(recall.words, none=_MANY_WORDS, full=_FEW_WORDS))
         asked = recall.reach**1.7 * lacks_context * _ramp(rival, none=1.6, full=1.15)
         remarked = _REMARK * _ramp(rival, none=1, full=0.7) * _ramp(outside, none=0.8, full=1.6)
         need = max(asked, remarked)
-        note = "the turn asks about something earlier" if need > 0.25 else "the turn touches on something earlier"
+        note = because("asks_about_past") if need > 0.25 else because("touches_past")
     if need < _LEAST_NEED:
-        return 0, "the turn is about what is in the window" if rival > 0.9 else "the turn asks for nothing earlier"
+        return 0, because("about_window") if rival > 0.9 else because("asks_nothing")
     return need, note
 
 

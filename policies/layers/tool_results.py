@@ -11,6 +11,7 @@ from policies.dialects.content import RemoveMedia, SetText
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.schema.tool_results import ToolRule
+from policies.text.reasons import because
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
 from policies.thread.steps import call_for
@@ -68,7 +69,7 @@ def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     if content is whole.content or content.tokens(count) > tokens:
         room = (tokens - without_text(content)) // len(which)
         content = _with_results(content, {n: fitted(content.results[n].text, room) for n in which})
-    smaller = Shown.counted(content, count, "too large to fit")
+    smaller = Shown.counted(content, count, because("too_large"))
     return smaller if smaller.tokens < whole.tokens else whole
 
 
@@ -131,19 +132,19 @@ def _arrived(inputs: PlanInput, message: Message, rules: Rules) -> Shown:
     }
     if not texts:
         return Shown.of(message)
-    return Shown.counted(_with_results(message.content, texts), inputs.count, "the rule for this tool")
+    return Shown.counted(_with_results(message.content, texts), inputs.count, because("tool_rule"))
 
 
 def _stubbed(inputs: PlanInput, message: Message, arrived: Shown, which: list[int]) -> Shown:
     count, best = inputs.count, arrived
     if message.has_media and (content := arrived.content.edited(RemoveMedia())) is not arrived.content:
-        best = Shown.counted(content, count, "old media")
+        best = Shown.counted(content, count, because("old_media"))
     if not which:
         return best
     results, topic = best.content.results, topic_of(inputs.thread, message)
     stubs = {
         n: stub(results[n].text, best.tokens // len(results), count, topic, failed=results[n].failed) for n in which
     }
-    smaller = Shown.counted(_with_results(best.content, stubs), count, "an old result")
+    smaller = Shown.counted(_with_results(best.content, stubs), count, because("old_result"))
     # A short result says more than its stub, for about the same price.
     return smaller if smaller.tokens + 16 < best.tokens * 0.8 else best

@@ -17,6 +17,7 @@ from policies.retrieval.query import own_text
 from policies.summary.facts import facts_of
 from policies.summary.salience import salience
 from policies.text.passages import sentences
+from policies.text.reasons import because
 from policies.text.tokens import Count, clip
 from policies.thread.checkpoint import Checkpoint, Line, key_of
 from policies.thread.excerpts import GAP, labelled, with_gaps
@@ -131,7 +132,7 @@ def _offer(inputs: PlanInput, cut: int, lines: tuple[Line, ...], today: str) -> 
     missing = f" So are {asked - shown} of the user's {asked} messages." if shown < asked else ""
     closing = f"({replies}{missing}{f' Today is {today}, UTC.' if today else ''})"
     last = Item(Block.TRANSCRIPT, closing, 1 + inputs.count(closing), (cut,), items[-1].heading)
-    return Candidates([*items, last], note=f"{shown} of the user's {asked} earlier messages")
+    return Candidates([*items, last], note=because("transcript_share", shown, asked))
 
 
 def _candidates(inputs: PlanInput, cut: int) -> tuple[list[Message], list[Message]]:

@@ -10,6 +10,7 @@ from policies.dialects.content import RemoveMedia, RemoveReasoning, SetText
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import shown
+from policies.text.reasons import because
 from policies.text.tokens import clip
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.excerpts import with_gaps
@@ -115,4 +116,4 @@ def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
         head, tail = clip(text, left * 2 // 3, count), clip(text, left // 3, count, tail=True)
         kept = [(0, len(head)), *spans, (len(text) - len(tail), len(text))]
         content = content.edited(SetText(with_gaps(text, kept)))
-    return Shown.counted(content, count, "too large to fit")
+    return Shown.counted(content, count, because("too_large"))

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from policies.dialects.base import RequestOptions
+from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class ModelLimit(Struct, frozen=True):
 
 class Budget(Struct, frozen=True):
     tokens: int
-    reason: str
+    reason: Explanation
     limit: ModelLimit
     documents: frozenset[int] = frozenset()
     """The positions of the user's documents that stay through every cut, and of the replies that ended their turns."""
@@ -65,7 +66,7 @@ def budget_for(
         # Some clients ask for as much as any model can write. `fitted_output_limit` lowers that to what is left.
         reserve = limit.context_window // 4
     if policy.has_ceiling:
-        return _within(policy.budget, "the policy's budget", limit, reserve)
+        return _within(policy.budget, because("policy_budget"), limit, reserve)
 
     most = _within(
         _UNLIMITED if limit.context_window else max(_USUAL_WINDOW, policy.budget), "", limit, reserve
@@ -73,8 +74,8 @@ def budget_for(
     spare = most - prompt - min(policy.budget, most - prompt) // 2
     brought, kept = _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
     extra = int((prompt + brought) * limit.ratio)
-    reason = f"the default of {policy.budget:,} for history, and {extra:,} for the prompt, tools and documents"
-    budget = _within(policy.budget + extra, reason if extra else "the policy's budget", limit, reserve)
+    reason = because("stretched_budget", policy.budget, extra)
+    budget = _within(policy.budget + extra, reason if extra else because("policy_budget"), limit, reserve)
     window = policy.window
     return replace(budget, documents=kept) if kept and window and not (window.turns or window.tokens) else budget
 
@@ -110,18 +111,18 @@ def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[in
 
 
 @lru_cache(maxsize=256)
-def _within(budget: int, reason: str, limit: ModelLimit, reserve: int) -> Budget:
+def _within(budget: int, reason: Explanation, limit: ModelLimit, reserve: int) -> Budget:
     if limit.too_much and (smaller := int(USABLE_SHARE * limit.too_much)) < budget:
-        budget, reason = smaller, f"{USABLE_SHARE:.0%} of {limit.too_much:,}, which the provider refused as too long"
+        budget, reason = smaller, because("refused_as_too_long", USABLE_SHARE, limit.too_much)
     if limit.context_window is None:
-        return Budget(budget, f"{reason}; the model's window is not known", limit)
-    window = f"the model's window of {limit.context_window:,} (from {limit.source})"
+        return Budget(budget, because("window_unknown", reason), limit)
+    window = because("model_window", limit.context_window, limit.source)
     tokens, reason = min(
         (budget, reason),
-        (int(limit.usable * limit.context_window), f"{limit.usable:.0%} of {window}"),
+        (int(limit.usable * limit.context_window), because("share_of", limit.usable, window)),
         (
             max(limit.context_window - reserve - _MARGIN, limit.context_window // 4),
-            f"{window}, less room for a reply of {reserve:,}",
+            because("less_reply", window, reserve),
         ),
         key=lambda bound: bound[0],
     )

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from policies.text.reasons import Explanation, because
+
 if TYPE_CHECKING:
     from policies.planner.plan import Plan
 
@@ -15,7 +17,7 @@ class Mark(Struct, frozen=True):
     start: int
     end: int
     fate: Fate
-    reason: str
+    reason: Explanation
 
 
 def window_marks(plan: "Plan") -> list[Mark]:
@@ -23,7 +25,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
     cut, why = (plan.checkpoint.cut, plan.checkpoint.reason) if plan.checkpoint else (0, "")
     marks: list[Mark] = []
 
-    def add(start: int, end: int, fate: Fate, reason: str) -> None:
+    def add(start: int, end: int, fate: Fate, reason: Explanation) -> None:
         if marks and (marks[-1].fate, marks[-1].reason) == (fate, reason):
             start = marks.pop().start
         if start < end:
@@ -34,14 +36,14 @@ def window_marks(plan: "Plan") -> list[Mark]:
     special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
     for position in [*sorted(special), len(plan.inputs.thread)]:
         if done < min(position, cut):
-            add(done, min(position, cut), "dropped", f"left the window when {why}")
+            add(done, min(position, cut), "dropped", because("left_window", why))
         if max(done, cut) < position:
-            add(max(done, cut), position, "kept", "in the window")
+            add(max(done, cut), position, "kept", because("in_window"))
         if change := shortened.get(position):
             add(position, position + 1, "shortened", change.reason)
         elif position < cut and position in plan.window.brought:
-            add(position, position + 1, "kept", "the user brought a document in this turn")
+            add(position, position + 1, "kept", because("brought_document"))
         elif position < cut:
-            add(position, position + 1, "kept", "it began the turn that the window opens in")
+            add(position, position + 1, "kept", because("opens_window"))
         done = position + 1
     return marks

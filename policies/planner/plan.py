@@ -20,6 +20,7 @@ from policies.planner.cuts import cut_to, start_of_last_turns
 from policies.planner.draft import Draft, draft, squeezed
 from policies.planner.render import RenderedBlock, edits_for, write_blocks
 from policies.text.jsontext import Json
+from policies.text.reasons import Explanation, because
 from policies.text.tokens import REQUEST_FRAMING
 from policies.thread.checkpoint import Checkpoint
 
@@ -121,9 +122,7 @@ def _choose(space: Space) -> Draft:
     current = draft(space, stored or Checkpoint())
     if policy.window.turns and current.window.turns > policy.window.turns + policy.window.slack:
         cut = start_of_last_turns(thread, policy.window.turns)
-        current = _moved(
-            space, current, cut, current.checkpoint.stubbed, f"it was past window.turns ({policy.window.turns})"
-        )
+        current = _moved(space, current, cut, current.checkpoint.stubbed, because("past_turns", policy.window.turns))
     if reason := _excess(space, current) or _crowds_retrieval(space, current):
         current = _moved(
             space,
@@ -149,27 +148,23 @@ def _might_fit_whole(space: Space) -> bool:
     return _history_tokens(space.inputs) <= space.free or bool(policy.tool_results and policy.tool_results.tools)
 
 
-def _excess(space: Space, candidate: Draft) -> str:
+def _excess(space: Space, candidate: Draft) -> Explanation:
     """Why the draft has too many tokens; empty if it has not."""
     window = space.inputs.policy.window
     if candidate.tokens > space.free:
-        return "the budget was reached"
+        return because("budget_reached")
     if window and window.tokens and candidate.window_tokens > window.tokens:
-        return f"window.tokens ({window.tokens}) was reached"
+        return because("past_tokens", window.tokens)
     return ""
 
 
-def _crowds_retrieval(space: Space, candidate: Draft) -> str:
+def _crowds_retrieval(space: Space, candidate: Draft) -> Explanation:
     """Once there is a past to search, most of retrieval's share is kept free, so that few questions force a cut."""
     thread = space.inputs.thread
     if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].opens_turn):
         return ""
     held = candidate.stable + candidate.window_tokens - candidate.window.size(thread[-1])
-    return (
-        "the budget, less retrieval's share, was reached"
-        if held > space.free - space.for_retrieval(candidate.stable) * 2 // 3
-        else ""
-    )
+    return because("retrieval_crowded") if held > space.free - space.for_retrieval(candidate.stable) * 2 // 3 else ""
 
 
 def _summary_caught_up(inputs: PlanInput, checkpoint: Checkpoint) -> bool:
@@ -177,7 +172,7 @@ def _summary_caught_up(inputs: PlanInput, checkpoint: Checkpoint) -> bool:
     return checkpoint.summarised < checkpoint.cut <= inputs.summary.covered and inputs.thread[-1].opens_turn
 
 
-def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: str) -> Draft:
+def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: Explanation) -> Draft:
     if (cut, stubbed) == (current.checkpoint.cut, current.checkpoint.stubbed):
         return current
     thread = space.inputs.thread

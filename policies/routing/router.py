@@ -9,12 +9,13 @@ from policies.routing.conditions import Request, matches
 from policies.routing.mode import Mode
 from policies.schema.policy import Policy
 from policies.schema.routes import Rule
+from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
 
 
 class Route(Struct, frozen=True):
     policy: str
-    reason: str
+    reason: Explanation
     matched: tuple[str, ...] = ()
     mode: Mode | None = None
     """What the session is in afterwards. None leaves it as it was."""
@@ -45,21 +46,29 @@ class Router(Struct, frozen=True):
         stay = replace(mode, turn_id=turn_id)
         if mode.policy == wanted.policy:
             return replace(wanted, mode=stay)
-        held = f"{wanted.reason} wants {wanted.policy}, but"
         if mode.turn_id == turn_id and not thread[-1].opens_turn:
-            return Route(mode.policy, f"{held} there is no switch inside a tool loop", wanted.matched, stay)
+            return Route(mode.policy, because("in_tool_loop", wanted.reason, wanted.policy), wanted.matched, stay)
         cooling = mode.switched_at is not None and 0 <= turn - mode.switched_at < self.cooldown
         current, other = self.policies[mode.policy], self.policies[wanted.policy]
         moves_up = other.budget > current.budget and wanted.policy != mode.left
         if cooling and not moves_up and not _would_lose(current, other, thread):
-            return Route(mode.policy, f"{held} the cooldown since turn {mode.switched_at} holds", wanted.matched, stay)
+            return Route(
+                mode.policy,
+                because("cooldown", wanted.reason, wanted.policy, mode.switched_at or 0),
+                wanted.matched,
+                stay,
+            )
         return replace(wanted, mode=replace(afresh, switched_at=turn, left=mode.policy), switched_from=mode.policy)
 
     def _first_match(self, request: Request) -> Route:
         for number, rule in enumerate(self.rules, 1):
             if (values := matches(rule.when, request)) is not None:
-                return Route(rule.use, f'route "{rule.name}"' if rule.name else f"route {number}", tuple(values))
-        return Route(self.default, "the default policy")
+                return Route(
+                    rule.use,
+                    because("route_named", rule.name) if rule.name else because("route_numbered", number),
+                    tuple(values),
+                )
+        return Route(self.default, because("default_policy"))
 
 
 def _would_lose(current: Policy, wanted: Policy, thread: Thread) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from policies.text.jsontext import digest
+from policies.text.reasons import Explanation
 
 
 def key_of(text: str, name: str = "") -> str:
@@ -90,7 +91,7 @@ class Checkpoint(Struct, frozen=True):
     """Tool results and images before this position are stubs."""
     made_at: int = 0
     """The length of the thread that was cut."""
-    reason: str = ""
+    reason: Explanation = ""
     transcript: tuple[Line, ...] = ()
     """Oldest first."""
     entries: tuple[Entry, ...] = ()

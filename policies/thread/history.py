@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from policies.dialects.base import Content, Contents
 from policies.dialects.content import RemoveMedia, Text
 from policies.text.jsontext import Json, digest
+from policies.text.reasons import Reason, because
 from policies.text.similarity import is_close_edit
 from policies.thread.messages import Message, Thread, question
 from policies.thread.repair import repaired
@@ -18,7 +19,7 @@ _NEAR_THE_END = 8
 
 class Joined(Struct, frozen=True):
     messages: list[Json]
-    rule: str
+    rule: Reason
     appended: bool = False
     """The request is only a new turn, so it may follow another head if a concurrent turn has moved it."""
     sets_aside: bool = False
@@ -41,16 +42,16 @@ def holds_earlier_turn(messages: Contents, *, first_request: bool = False) -> bo
 def join(stored: Thread, messages: Contents, *, preamble: int = 0) -> Joined:
     """For a client that leaves its history to the gateway. Its thread was seeded with `preamble` messages."""
     if not stored:
-        return Joined(messages.raws, "the request begins the thread", appended=True)
+        return Joined(messages.raws, because("begins_thread"), appended=True)
     if opens_with(stored, messages, preamble):
         joined = join(stored, messages[preamble:])
-        return Joined(joined.messages, f"after its fixed opening, {joined.rule}", joined.appended)
+        return Joined(joined.messages, because("after_preamble", joined.rule), joined.appended)
     if not (opening := through_last_reply(messages)):
-        return Joined(repaired(stored, messages), "appended to the stored thread", appended=True)
+        return Joined(repaired(stored, messages), because("appended"), appended=True)
     start = _match(stored, opening)
     if start is None:
-        return Joined(repaired(stored, messages), "no match in the stored thread, so appended to it", appended=True)
-    return Joined(repaired(stored[:start], messages), f"continues the stored thread from message {start + 1}")
+        return Joined(repaired(stored, messages), because("appended_without_match"), appended=True)
+    return Joined(repaired(stored[:start], messages), because("continues_thread", start + 1))
 
 
 class Evidence(Struct, frozen=True):
@@ -74,24 +75,18 @@ def guess(stored: Thread, messages: Contents, evidence: Evidence) -> Joined:
             return join(stored, messages)
         known = {call.id for message in stored for call in message.calls}
         is_new = known.isdisjoint(call.id for sent in opening for call in sent.calls)
-        return Joined(
-            messages.raws, "the request has steps of its own that do not continue the stored thread", sets_aside=is_new
-        )
+        return Joined(messages.raws, because("own_steps"), sets_aside=is_new)
     if evidence.resends_steps and stored[-1].calls and stored[-1].turn == 1 and messages[0].role == "user":
-        return Joined(messages.raws, "the client held its own tool loop, and has replaced it", sets_aside=True)
+        return Joined(messages.raws, because("replaced_loop"), sets_aside=True)
     if asked := _only_turn(stored, messages):
         if _same(stored, messages) and not evidence.is_new_turn:
-            return Joined(messages.raws, "the only turn so far was asked again, which is a regeneration")
+            return Joined(messages.raws, because("regeneration"))
         pairs = zip(asked, messages, strict=True)
         if evidence.may_edit and all(old.role == new.role and is_close_edit(old.text, new.text) for old, new in pairs):
-            return Joined(
-                messages.raws, "a close edit of the only turn so far, which it replaces", appended=True, sets_aside=True
-            )
+            return Joined(messages.raws, because("close_edit"), appended=True, sets_aside=True)
     if evidence.aside:
         whole = repaired(evidence.aside, [*(message.content for message in stored), *messages], held=len(stored))
-        return Joined(
-            whole, "appended to the stored thread, with the turns that had been taken for edits", appended=True
-        )
+        return Joined(whole, because("appended_with_edits"), appended=True)
     return join(stored, messages)
 
 

@@ -2,7 +2,6 @@
 
 import en from "./words/en.js";
 import zh from "./words/zh.js";
-import reasons from "./words/zh-reasons.js";
 
 const CHOICE = "ctxmode.language";
 
@@ -25,12 +24,6 @@ export function t(key, ...values) {
 /** The word for one of the gateway's names, such as a flag. One that is not known here is shown as it is. */
 export function named(family, name) {
   return words[`${family}.${name}`] ?? name;
-}
-
-/** A reason that a snapshot recorded, which is in English. */
-export function reason(text) {
-  const known = language !== "en" && reasons.find(([pattern]) => pattern.test(text));
-  return known ? known[1](...text.match(known[0]).slice(1).map(reason)) : text;
 }
 
 const numeric = (options) => {

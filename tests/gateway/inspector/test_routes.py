@@ -1,11 +1,12 @@
-import ast
 import json
 import re
 
 import pytest
 
 from gateway.inspector import routes
+from gateway.inspector.chinese import CHINESE
 from gateway.inspector.sessions import SESSIONS_A_PAGE
+from policies.text.english import ENGLISH
 from tests.rig import ROOT, completion, error
 from tests.talk import chatter, noise, system, tool_step, turn, user
 
@@ -50,17 +51,20 @@ def test_both_languages_have_every_word_with_the_same_values():
     assert used <= words("en").keys()
 
 
-def test_each_reason_that_has_a_translation_is_one_that_the_gateway_gives():
-    """A reason whose English is reworded would otherwise go back to being shown in English."""
-    trees = (
-        ast.parse(path.read_text("utf-8")) for part in ("gateway", "policies") for path in (ROOT / part).rglob("*.py")
-    )
-    ours = "\0".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    module = (STATIC / "words/zh-reasons.js").read_text("utf-8")
-    phrases, patterns = re.findall(r'(?m)^  "(.+?)":', module), re.findall(r"/\^(.+)\$/s?,", module)
-    runs = [run.strip() for pattern in patterns for run in re.findall(r"(?<![\\\w])[A-Za-z][A-Za-z' -]{15,}", pattern)]
-    clauses = [clause for phrase in phrases for clause in re.split("[.,] ", phrase.rstrip("."))]
-    assert len(runs) > 20 and [words for words in (*clauses, *runs) if words not in ours] == []
+def test_each_reason_that_the_gateway_gives_has_words_in_both_languages_for_the_same_values():
+    paths = (path for part in ("gateway", "policies") for path in (ROOT / part).rglob("*.py"))
+    given = {code for path in paths for code in re.findall(r'because\(\s*"([\w.]+)"', path.read_text("utf-8"))}
+    assert len(given) > 100 and given <= ENGLISH.keys() == CHINESE.keys()
+    for code, english in ENGLISH.items():
+        assert set(re.findall(r"\{(\d)", english)) == set(re.findall(r"\{(\d)", CHINESE[code])), code
+
+
+async def test_reasons_are_stored_as_codes_and_given_in_the_language_that_is_asked_for(serve):
+    gateway = await serve(ADMIN, budget=600)
+    id = (await gateway.chat([*chatter(20), user("a")])).answer.headers["x-context-snapshot"]
+    reasons = [(await get(gateway, f"requests/{id}", language=name))["runs"][-1]["reason"] for name in ("en", "zh-CN")]
+    [(detail,)] = await gateway.sql("SELECT detail FROM request_log")
+    assert (reasons, "in_window" in detail, "in the window" in detail) == (["in the window", "在窗口内"], True, False)
 
 
 @pytest.mark.both_stores

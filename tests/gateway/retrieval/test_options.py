@@ -185,6 +185,6 @@ async def test_a_preview_calls_no_remote_model_and_remembers_nothing(serve, upst
     body = json.dumps({"model": "gpt-4o", "messages": [user(TONER)]}).encode()
     request = parse_request(body, {}, "tenant", gateway.runtime.config.current)
     attempt = await gateway.runtime.planner.first_attempt(request, preview=True)
-    assert b"TN-2420" in attempt.data and ["a preview" in note for note in attempt.notes] == [True, True]
+    assert b"TN-2420" in attempt.data and ["a preview" in str(note) for note in attempt.notes] == [True, True]
     assert not upstream.summaries and not [call for call in upstream.others if call.method == "POST"]
     assert not attempt.conversation.session.cached.search.turns

@@ -7,6 +7,7 @@ from gateway.snapshots.templates import filled, template_of
 from policies.dialects.base import CachePlaces
 from policies.dialects.content import Prepend
 from policies.dialects.known import CHAT
+from policies.text.reasons import involves
 from tests.talk import noise, user
 
 BLOCK = f"<summary>{noise(0)}</summary>\n\n"
@@ -32,3 +33,14 @@ def test_snapshots_of_the_first_format_keep_their_marks():
         user([{"type": "text", "text": "b", **mark}]),
         user([{"type": "text", "text": "c"}]),
     ]
+
+
+def test_sentences_of_the_first_format_read_the_same_and_have_the_codes_that_are_acted_on():
+    retry = "a retry, which replaces its first attempt; started afresh after idle_timeout"
+    for sentence in (
+        retry,
+        "left the window when the budget was reached",
+        "x-task-id marks a client that resends its history",
+    ):
+        assert str(format_0001.as_reason(sentence)) == sentence != format_0001.as_reason(sentence)
+    assert involves(format_0001.as_reason(retry), "idle_timeout")

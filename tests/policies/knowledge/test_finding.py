@@ -71,7 +71,7 @@ def test_stray_characters_in_common_are_no_match():
 @pytest.mark.parametrize(("question", "text"), [("墨粉盒是什么型号？", MANUAL), (TONER, CHINESE)])
 def test_another_language_is_named_as_the_cause(question, text):
     result = found(question, manual=shelf({"a.md": text}))
-    assert result.unanswered and "Chinese" in result.note and "`embeddings`" in result.note
+    assert result.unanswered and "Chinese" in str(result.note) and "`embeddings`" in str(result.note)
 
 
 def test_a_name_is_found_from_a_question_in_another_language():
@@ -109,4 +109,4 @@ def test_a_closing_remark_finds_nothing(closing):
 def test_either_the_users_words_or_the_rewrite_can_match(asked, rewrite):
     result = find({"manual": shelf({"a.md": MANUAL})}, read(thread([*turn("Hello"), user(asked)]), rewrite))
     assert result.relevant and "TN-2420" in result.hits[0].document.quoted(result.hits[0].passage)
-    assert "embeddings" not in result.note
+    assert "embeddings" not in str(result.note)

@@ -136,7 +136,7 @@ def test_a_default_budget_keeps_the_users_document_through_cuts(document):
     result = stretched(history, policy(history_budget=3000), prompt=prompt)
     assert result.checkpoint.cut > 60 and result.messages[1:3] == [document, assistant("Read.")]
     assert not refusals(result.messages) and size(result.messages) <= result.total <= result.inputs.budget
-    assert [(mark.start, mark.end) for mark in window_marks(result) if "document" in mark.reason] == [(4, 6)]
+    assert [(mark.start, mark.end) for mark in window_marks(result) if "document" in str(mark.reason)] == [(4, 6)]
 
 
 def test_a_written_budget_and_the_models_window_stay_ceilings():

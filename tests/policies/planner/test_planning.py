@@ -46,7 +46,7 @@ def test_a_cut_is_deep_so_that_most_turns_only_append():
 def test_window_tokens_cuts_under_the_budget():
     plans = played(chatter(40), policy("window", window={"tokens": 500}))
     assert max(p.tokens["window"] for p in plans) <= 503
-    assert "window.tokens" in plans[-1].checkpoint.reason
+    assert "window.tokens" in str(plans[-1].checkpoint.reason)
 
 
 def test_full_never_cuts():
@@ -172,7 +172,7 @@ def test_marks_cover_the_thread_and_give_reasons():
     sent = [n for mark in marks if mark.fate != "dropped" for n in range(mark.start, mark.end)]
     assert sent == [message.position for message in result.window.messages]
     assert {mark.fate for mark in marks} == {"dropped", "kept", "shortened"}
-    assert marks[0].reason == "left the window when the budget was reached"
+    assert str(marks[0].reason) == "left the window when the budget was reached"
 
 
 @pytest.mark.parametrize("window", [{}, {"turns": 4}, {"turns": 4, "slack": 4}])

@@ -3,14 +3,14 @@
 import { get, to } from "../api.js";
 import { key } from "../chart.js";
 import { h } from "../dom.js";
-import { moment, named, number, reason, t } from "../language.js";
+import { language, moment, named, number, t } from "../language.js";
 import { badges, card, facts, pager, passage, quote, requestName, sessionName, SOURCES, table } from "../parts.js";
 import { thread } from "./thread.js";
 
 const SCORED = ["retrieval", "knowledge"];
 
 export async function request({ id, at }) {
-  const snapshot = await get(`inspector/requests/${id}`);
+  const snapshot = await get(`inspector/requests/${id}`, { language });
   const link = (other) => other && to(`request/${other}`);
   const hasThread = snapshot.runs.length > 0;
   const layers = SOURCES.filter(
@@ -29,7 +29,7 @@ export async function request({ id, at }) {
       pager(link(snapshot.previous), link(snapshot.next), [t("previous"), t("next")]),
     ),
     h("p.soft", moment(snapshot.at), " · ", h("code", `ctxmode show ${snapshot.id} --json`)),
-    [snapshot.problem, ...snapshot.notes].filter(Boolean).map((note) => h("p.notice", reason(note.slice(0, 2000)))),
+    [snapshot.problem, ...snapshot.notes].filter(Boolean).map((note) => h("p.notice", note.slice(0, 2000))),
     snapshot.system_change && systemChange(snapshot.system_change),
     snapshot.parts.question && exchange(snapshot),
     snapshot.policy && h("div.grid.three", route(snapshot), budget(snapshot), usage(snapshot)),
@@ -52,8 +52,8 @@ function route(s) {
     t("route"),
     facts([
       [t("policy"), h("strong", s.policy), s.switched_from && ` (${t("switched_from", s.switched_from)})`],
-      [t("chosen_by"), reason(s.route), s.matched.length > 0 && ` (${s.matched.join("; ")})`],
-      [t("history"), `${named("held", s.history)}: ${reason(s.history_rule)}`],
+      [t("chosen_by"), s.route, s.matched.length > 0 && ` (${s.matched.join("; ")})`],
+      [t("history"), `${named("held", s.history)}: ${s.history_rule}`],
       [t("model"), s.model.slice(0, 200)],
       s.follows && [t("follows"), h("a", { href: to(`request/${s.follows}`) }, s.follows)],
     ]),
@@ -69,7 +69,7 @@ function budget(s) {
       "p",
       h("strong", t("sent_of", s.tokens_sent, Math.floor(s.budget / s.ratio))),
       " ",
-      h("span.soft", reason(s.budget_reason)),
+      h("span.soft", s.budget_reason),
     ),
     h(
       "div.strip",
@@ -132,7 +132,7 @@ function layer(snapshot, name) {
       : t("unchanged"));
   const about = [
     allowed == null ? t("tokens_n", tokens) : t("sent_of", tokens, allowed),
-    note && reason(note),
+    note,
     changed,
   ];
   return h(

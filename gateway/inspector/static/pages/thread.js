@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h, put } from "../dom.js";
-import { named, number, reason, t } from "../language.js";
+import { named, number, t } from "../language.js";
 import { passage, searchForm } from "../parts.js";
 
 const FATES = ["kept", "shortened", "transcribed", "summarised", "retrieved", "dropped"];
@@ -142,7 +142,7 @@ function messageRow(snapshot, message, run) {
     [h("b", `#${message.position + 1}`), message.role],
     [held && h("p.verdict.soft", t("held")), passage(id, message.received)],
     [
-      verdict(run.fate, reason(run.reason) + (blocks.length ? t("carries") : "")),
+      verdict(run.fate, run.reason + (blocks.length ? t("carries") : "")),
       isSent
         ? [blocks, passage(id, message.shortened ?? message.received)]
         : ["transcript", "summary", "retrieval"].map(quoted),

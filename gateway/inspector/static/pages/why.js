@@ -3,13 +3,13 @@
 import { get, to } from "../api.js";
 import { key } from "../chart.js";
 import { h } from "../dom.js";
-import { moment, named, reason, t } from "../language.js";
+import { language, moment, named, t } from "../language.js";
 import { card, searchForm, sentence, sessionName } from "../parts.js";
 
 const TONES = { documents: "knowledge", references: "tool_results" };
 
 export async function why({ text = "", session }) {
-  const report = text ? await get("why", { text, session }) : null;
+  const report = text ? await get("why", { text, session, language }) : null;
   const ask = (words) => (location.hash = to("why", { text: words, session }));
   return [
     h("div.title", h("h1", t("why.title"))),
@@ -70,7 +70,7 @@ function findings(list) {
       "li",
       { "data-kind": found.kind },
       h("span.soft", named("kind", found.kind)),
-      h("span", sentence(reason(found.text))),
+      h("span", sentence(found.text)),
       link(found),
     );
   return h("ul.findings", list.map(line));
