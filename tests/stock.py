@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import MetaData
 
-from gateway.store.search_tables import message_vectors, searches
 from gateway.store.store import open_store
+from gateway.store.tables import message_vectors, searches
 from tests.rig import SUMMARISER, completion
 from tests.talk import chatter, system, turn
 

@@ -20,11 +20,10 @@ from gateway.data import reserve
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope, pages_of_keys
 from gateway.data.scrub import empty_log, scrub
-from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
 from gateway.store.rows import encoded
 from gateway.store.state import SessionState
-from gateway.store.tables import pins, profiles, prompts, sessions, snapshots
+from gateway.store.tables import deletions, pins, profiles, prompts, sessions, snapshots
 
 T = TypeVar("T")
 

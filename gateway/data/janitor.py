@@ -13,9 +13,9 @@ from gateway.data.deletion import being_deleted, erase
 from gateway.data.retention import expire
 from gateway.data.scrub import empty_log, scrub
 from gateway.sessions.cache import SessionCache
-from gateway.store.data_tables import deletions
 from gateway.store.database import StoreError
 from gateway.store.store import FOLLOWING_SECONDS, Store
+from gateway.store.tables import deletions
 
 log = logging.getLogger(__name__)
 

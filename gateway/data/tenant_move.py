@@ -20,12 +20,11 @@ from gateway.data.deletion import (
 )
 from gateway.data.layout import pin_scope, session_tables
 from gateway.data.scope import Scope, pages_of_keys
-from gateway.store.data_tables import deletions
 from gateway.store.database import Database
 from gateway.store.queries import prompts_of
 from gateway.store.rows import decoded
 from gateway.store.state import SessionState
-from gateway.store.tables import pins, prompts, sessions, snapshots
+from gateway.store.tables import deletions, pins, prompts, sessions, snapshots
 from policies.text.jsontext import digest
 
 _PINS_A_STEP = 200

@@ -7,9 +7,8 @@ from gateway.explain.findings import Finding
 from gateway.explain.needle import Needle
 from gateway.knowledge.lookup import open_to
 from gateway.snapshots.snapshot import Snapshot
-from gateway.store.search_tables import kb_documents
 from gateway.store.store import Store
-from gateway.store.tables import pins
+from gateway.store.tables import kb_documents, pins
 from policies.text.reasons import Reason, because
 
 _MOST = 3

@@ -17,7 +17,7 @@ from gateway.core.errors import OperatorError
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
 from gateway.store.rows import Row, encoded
-from gateway.store.search_tables import kb_collections, kb_documents, kb_leases, kb_vectors
+from gateway.store.tables import kb_collections, kb_documents, kb_leases, kb_vectors
 from policies.knowledge.document import COLUMNS, Document
 from policies.knowledge.postings import Postings, analysis, postings_of
 from policies.text.jsontext import digest, loads

@@ -15,7 +15,7 @@ from gateway.knowledge.catalogue import passage_key
 from gateway.search_models.local import Unavailable
 from gateway.search_models.replies import packed, unpacked
 from gateway.store.database import Database
-from gateway.store.search_tables import kb_collections, kb_documents, kb_leases, kb_vectors
+from gateway.store.tables import kb_collections, kb_documents, kb_leases, kb_vectors
 from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
 from policies.text.bm25 import Singles

@@ -19,7 +19,7 @@ from gateway.sessions.conversation import Conversation
 from gateway.sessions.search_cache import SearchCache
 from gateway.store.database import Database, StoreError
 from gateway.store.derived import keep
-from gateway.store.search_tables import message_vectors
+from gateway.store.tables import message_vectors
 from policies.retrieval.index import Meaning, Recall, spans
 from policies.retrieval.query import read
 from policies.schema.search import EmbeddingSettings, RerankSettings, Search

@@ -14,7 +14,7 @@ from gateway.sessions.search_cache import CachedSearch, SearchCache
 from gateway.store.database import Database, StoreError
 from gateway.store.derived import keep
 from gateway.store.rows import Row, decoded, encoded
-from gateway.store.search_tables import searches
+from gateway.store.tables import searches
 from policies.knowledge.search import DocumentHit, DocumentSearch
 from policies.retrieval.index import Recall
 from policies.text.reasons import Explanation

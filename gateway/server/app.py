@@ -15,9 +15,9 @@ from gateway.admin import data, explain, knowledge, metrics
 from gateway.api.access import BrowserGuard
 from gateway.api.chat import chat
 from gateway.api.endpoint import Endpoint
-from gateway.api.health import healthz, readyz
 from gateway.api.passthrough import passthrough
 from gateway.api.pins import pins_endpoint
+from gateway.api.probes import healthz, readyz
 from gateway.config.live import LiveConfig
 from gateway.core.api_errors import APIError
 from gateway.core.tasks import Tasks

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gateway.stats.counts import LARGE_SYSTEM_PROMPT, SIZES
+from gateway.stats.backlog import LARGE_SYSTEM_PROMPT, SIZES
 from gateway.stats.tally import Tally
 
 _TOKENS = (250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000, 64_000, 128_000, 250_000, 500_000, 1_000_000)

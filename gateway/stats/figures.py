@@ -1,6 +1,6 @@
 """Turns a tally into the figures that people read, and points out what deserves a look."""
 
-from gateway.stats.counts import LARGE_SYSTEM_PROMPT, SIZES
+from gateway.stats.backlog import LARGE_SYSTEM_PROMPT, SIZES
 from gateway.stats.tally import Tally
 from policies.text.jsontext import Json
 

@@ -13,7 +13,7 @@ from gateway.stats.bills import priced
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.rows import encoded
-from gateway.store.stats_tables import tallied, tallies
+from gateway.store.tables import tallied, tallies
 from gateway.upstreams.catalogue import table
 from gateway.upstreams.tariffs import tariffs
 from policies.text.jsontext import loads

@@ -1,4 +1,4 @@
-"""The store's tables. `sessions`, `links`, `pins` and `profiles` change; the rest is named by content or appended."""
+"""The store's tables: those of sessions and the log first, then deletions, tallies, documents and vectors."""
 
 import re
 
@@ -10,6 +10,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -201,4 +202,108 @@ profiles = Table(
     Column("entries", Text, nullable=False),
     Column("updated_at", Double, nullable=False),
     Index("profiles_by_session", "session"),
+)
+
+
+# Written under one lock, so rows appear in the order of `seq`. One that is not `finished` has rows left to remove.
+deletions = Table(
+    "deletions",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("finished", Boolean, nullable=False),
+    Index("deletions_by_key", "key"),
+    Index("deletions_by_progress", "finished", "at"),
+    sqlite_autoincrement=True,
+)
+
+
+# What happened in the `span` seconds from `start`. A span of 0 is all time.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("span", Integer, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("policy", Text, primary_key=True),
+    Column("model", AnyText, primary_key=True),
+    Column("counts", Text, nullable=False),
+)
+
+# One row: the last `seq` of each table that is in the tallies.
+tallied = Table(
+    "tallied",
+    metadata,
+    Column("snapshots", BigInteger, nullable=False),
+    Column("model_calls", BigInteger, nullable=False),
+)
+
+
+# `revision` is new after every change, so one row tells a replica whether it is up to date.
+kb_collections = Table(
+    "kb_collections",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("revision", Text, nullable=False),
+)
+
+# One row holds all of a document, so none is ever seen half indexed. `origin` is empty for an upload.
+kb_documents = Table(
+    "kb_documents",
+    metadata,
+    Column("collection", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("version", Text, nullable=False),
+    Column("origin", AnyText, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("encoding", Text, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
+    Column("pages", Integer, nullable=False),
+    Column("passages", Integer, nullable=False),
+    Column("added_at", Double, nullable=False),
+    Column("headings", Text, nullable=False),
+    Column("layout", LargeBinary, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("postings", LargeBinary, nullable=False),
+)
+
+# `space` names the model and its settings. `passage` is a hash of the text, so a vector outlives edits elsewhere.
+kb_vectors = Table(
+    "kb_vectors",
+    metadata,
+    Column("collection", Text, primary_key=True),
+    Column("document", Text, primary_key=True),
+    Column("space", Text, primary_key=True),
+    Column("passage", Text, primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
+)
+
+# Which worker is embedding a collection.
+kb_leases = Table(
+    "kb_leases",
+    metadata,
+    Column("collection", Text, primary_key=True),
+    Column("space", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("until", Double, nullable=False),
+)
+
+message_vectors = Table(
+    "message_vectors",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("space", Text, primary_key=True),
+    Column("message", Text, primary_key=True),
+    Column("passages", Integer, nullable=False),
+    Column("vectors", LargeBinary, nullable=False),
+)
+
+# What a turn that went on to call tools had found, so that every replica repeats it for the rest of the loop.
+searches = Table(
+    "searches",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("question", Text, primary_key=True),
+    Column("shape", Text, primary_key=True),
+    Column("json", Text, nullable=False),
 )

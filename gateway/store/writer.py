@@ -11,12 +11,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.core.identity import Identity
 from gateway.store import tables
-from gateway.store.data_tables import deletions
 from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys, PreparedWrite
 from gateway.store.queries import snapshots_among
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
+from gateway.store.tables import deletions
 
 _sessions = tables.sessions
 

@@ -8,8 +8,7 @@ from policies.layers.transcript import shown_whole
 from policies.layers.window import kept_before
 from policies.schema.summary import ProfileSettings
 from policies.summary.facts import declaration_in, facts_of
-from policies.summary.lines import dated, line, priced
-from policies.summary.record import distinct, fitting, is_struck, ranked, said_in, wording
+from policies.summary.record import dated, distinct, fitting, is_struck, line, priced, ranked, said_in, wording
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Checkpoint, Entry, Summary
 from policies.thread.messages import Message, Thread

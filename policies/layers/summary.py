@@ -6,8 +6,7 @@ from policies.candidates import Block, Candidates, Item, select
 from policies.layers.plan_input import PlanInput
 from policies.layers.transcript import shown_whole
 from policies.summary.facts import facts_of
-from policies.summary.lines import dated, line
-from policies.summary.record import distinct, fitting, is_struck, ranked
+from policies.summary.record import dated, distinct, fitting, is_struck, line, ranked
 from policies.thread.checkpoint import Checkpoint, Entry
 
 

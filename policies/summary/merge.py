@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from policies.schema.summary import ProfileSettings, Record
 from policies.summary.checks import figures, is_supported, source_of
-from policies.summary.lines import priced
 from policies.summary.prompt import Piece
-from policies.summary.record import PERSONAL, distinct, fitting, ranked
+from policies.summary.record import PERSONAL, distinct, fitting, priced, ranked
 from policies.summary.reply import Change, changes
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Correction, Entry, Summary

@@ -1,12 +1,14 @@
-"""The order in which entries give way when space is short."""
+"""How entries read to the model, and the order in which they give way when space is short."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from policies.candidates import day, quote
 from policies.schema.summary import Record
 from policies.summary.values import ESSENTIAL, INCIDENTAL
+from policies.text.tokens import Count
 from policies.thread.checkpoint import Entry, key_of
 from policies.thread.messages import Thread
 
@@ -87,3 +89,27 @@ def fitting(entries: Iterable[Entry], room: int, finish: Callable[[Entry], Entry
 def _from_both_ends(entries: Sequence[Entry]) -> list[Entry]:
     """What opened a conversation and what was said last both matter more than what came between."""
     return [entries[n // 2 if n % 2 else -1 - n // 2] for n in range(len(entries))]
+
+
+def line(entry: Entry) -> str:
+    """One line, so that no text can pose as a heading or as another entry.
+
+    A note is followed by the words that it rests on, so that the reader can see if it has them wrong.
+    """
+    when = "" if entry.said_at is None else f"{day(entry.said_at)} "
+    who = " ".join(filter(None, [entry.speaker, entry.name, entry.pattern and f"({entry.pattern})"]))
+    if entry.by == "rule":
+        text = f"{who}: {entry.text}"
+    elif entry.text in entry.quote:
+        text = f"{who}: {entry.quote}"
+    else:
+        text = f'{entry.text} ({who}: "{entry.quote}")' if entry.quote else f"{entry.text} (from {who})"
+    return quote(f"- {when}{' '.join(text.split())}", len)[0]
+
+
+def priced(entry: Entry, count: Count) -> Entry:
+    return replace(entry, tokens=1 + count(line(entry)))
+
+
+def dated(entry: Entry, dates: Mapping[str, float], count: Count) -> Entry:
+    return priced(replace(entry, said_at=dates.get(entry.origin, entry.said_at)), count)

@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from gateway.store.search_tables import kb_documents
+from gateway.store.tables import kb_documents
 from policies.knowledge.postings import Postings
 from tests.rig import completion, eventually
 from tests.shelves import MANUAL, TONER, admin, upload

@@ -5,7 +5,7 @@ import pytest
 
 from gateway.sessions.request import parse_request
 from gateway.store.derived import keep
-from gateway.store.search_tables import message_vectors
+from gateway.store.tables import message_vectors
 from tests.rig import SUMMARISER, completion, error, eventually
 from tests.shelves import MANUAL, TONER, embedded, embeddings, reranker, upload
 from tests.talk import chatter, tool_step, turn, user

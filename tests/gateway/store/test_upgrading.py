@@ -10,9 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from gateway.data.layout import all_tables
 from gateway.store.database import StoreError
 from gateway.store.store import open_store
+from gateway.store.tables import metadata
 from gateway.store.upgrade import VERSION_TABLE
 from tests.rig import POSTGRES, ROOT, eventually, new_postgres_database, run_cli
 from tests.stock import file_bytes
@@ -38,10 +38,10 @@ async def test_the_migrations_give_exactly_the_tables_that_the_code_describes(st
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE, "compare_type": True})
         keys = [
             name
-            for name, table in all_tables().tables.items()
+            for name, table in metadata.tables.items()
             if inspect(connection).get_pk_constraint(name)["constrained_columns"] != table.primary_key.columns.keys()
         ]
-        return compare_metadata(context, all_tables()) + keys
+        return compare_metadata(context, metadata) + keys
 
     async with open_store(store_url) as store, store.database.reading() as connection:
         assert await connection.run_sync(differences) == []

@@ -4,9 +4,9 @@ import pytest
 
 from policies.layers.profile import current
 from policies.schema.summary import ProfileSettings, SummarySettings
-from policies.summary.lines import line
 from policies.summary.merge import absorb
 from policies.summary.prompt import next_piece
+from policies.summary.record import line
 from policies.summary.reply import UnusableReply
 from policies.thread.checkpoint import Entry, Summary
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
