@@ -20,7 +20,9 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
     attempt, reader = exchange.attempt, exchange.reader
     request, target = attempt.request, attempt.target
     try:
-        async with upstreams.open(target, Outgoing(request.path.on(target), attempt.data, request.headers)) as reply:
+        async with upstreams.open(
+            target, Outgoing(request.path.on(target, request.dialect.requests.PATH), attempt.data, request.headers)
+        ) as reply:
             exchange.status, exchange.headers = reply.status, reply.headers
             if reply.status == 429:
                 upstreams.note_rate_limit(target, request.identity.tenant, reply.header(b"retry-after"))

@@ -94,13 +94,14 @@ async def read_request(
     config: Config,
     prefix: str = "",
     cache: SessionCache | None = None,
+    dialect: Dialect = CHAT,
 ) -> ClientRequest:
     server = config.settings.server
     data = await decoded_body(
         await read_body(request, server.max_body, server.upload_timeout), headers, server.max_body
     )
     path = ChatPath(prefix, request.scope["query_string"].decode("latin-1"))
-    return parse_request(data, headers, tenant, config, path, cache)
+    return parse_request(data, headers, tenant, config, path, cache, dialect)
 
 
 def parse_request(

@@ -22,10 +22,11 @@ class ChatPath(Struct, frozen=True):
         found = re.search(_DEPLOYMENT, self.prefix) if self.prefix else None
         return found[0] if found and found[0].isprintable() else ""
 
-    def on(self, target: Target) -> str:
+    def on(self, target: Target, endpoint: str = requests.PATH) -> str:
+        """`endpoint` is the dialect's own path. The gateway's own calls use chat completions."""
         if target.own_address or not (self.prefix or self.query):
-            return requests.PATH
+            return endpoint
         prefix = re.sub(_DEPLOYMENT, lambda _: target.name.replace("/", "-"), self.prefix)
         if str(target.base_url).endswith("/v1"):
             prefix = re.sub("^(?:v1/)+", "", prefix)
-        return f"{quote(prefix)}{requests.PATH}{'?' * bool(self.query)}{self.query}"
+        return f"{quote(prefix)}{endpoint}{'?' * bool(self.query)}{self.query}"
