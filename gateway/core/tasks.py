@@ -33,10 +33,12 @@ class Tasks:
         while self._running:
             await asyncio.wait(self._running)
 
-    async def cancel(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await self.finish()
+    async def cancel(self, patience: float = 15) -> None:
+        """A library may lose a cancellation, so a task that is still running is cancelled again."""
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running, timeout=patience)
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)

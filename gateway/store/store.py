@@ -87,7 +87,12 @@ class Store:
         await self._writes.flush()
 
     async def _timed(self, kind: str, work: Awaitable[T]) -> T:
-        return await self._watched(kind, asyncio.wait_for(work, _PATIENCE[kind]))
+        async def in_time() -> T:
+            # On Python 3.11, `wait_for` loses a cancellation that comes just as the work ends.
+            async with asyncio.timeout(_PATIENCE[kind]):
+                return await work
+
+        return await self._watched(kind, in_time())
 
     async def _watched(self, kind: str, work: Awaitable[T]) -> T:
         try:
