@@ -35,6 +35,10 @@ class Block(Enum):
     def __init__(self, tag: str, lead: str) -> None:
         self.opening, self.closing, self.tag = f"<{tag}>\n{lead}\n", f"</{tag}>\n\n", tag
 
+    @classmethod
+    def of(cls, tag: str) -> "Block":
+        return next(block for block in cls if block.tag == tag)
+
     @property
     def fresh(self) -> bool:
         """Whether it changes with every turn, and so goes beside the question instead of in the cached prefix."""

@@ -9,6 +9,7 @@ import pytest
 
 from gateway.store.database import Database
 from gateway.store.upgrade import upgrade
+from tests.providers import Messages, Responses
 from tests.rig import POSTGRES, Gateway, Upstream, new_postgres_database
 
 
@@ -31,6 +32,22 @@ async def store_url(request, tmp_path):
 async def upstream():
     async with Upstream().running() as running:
         yield running
+
+
+@pytest.fixture
+def responses(upstream):
+    return Responses(upstream)
+
+
+@pytest.fixture
+def messages(upstream):
+    return Messages(upstream)
+
+
+@pytest.fixture(params=["responses", "messages"])
+def api(request):
+    """The provider of each API beside chat completions."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

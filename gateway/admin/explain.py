@@ -5,10 +5,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Send
 
-from gateway.api.access import tenant_of
 from gateway.api.admin_guard import admin_route, admin_token
+from gateway.api.chat import received_by
 from gateway.api.endpoint import Endpoint
-from gateway.core.api_errors import APIError, json_response
+from gateway.core.api_errors import APIError, bad_request, json_response
 from gateway.core.credentials import same_secret
 from gateway.core.errors import OperatorError
 from gateway.core.tasks import computed
@@ -16,9 +16,10 @@ from gateway.explain.preview import for_caller, preview
 from gateway.explain.why import USUAL_LIMIT, Why
 from gateway.inspector.chinese import language_for
 from gateway.pipeline.runtime import Runtime
-from gateway.sessions.request import headers_of, read_request
 from gateway.sessions.unnamed import UnnamedChats
 from gateway.snapshots.queries import SessionFilter
+from gateway.upstreams.paths import APIPath
+from policies.dialects.known import CHAT, DIALECTS
 
 _HIGHEST_LIMIT = 50
 
@@ -40,12 +41,14 @@ async def _why(runtime: Runtime, request: Request) -> Response:
 
 
 async def _preview(runtime: Runtime, request: Request, send: Send) -> None:
-    config, headers = runtime.config.current, headers_of(request)
-    tenant, token = tenant_of(headers, config, runtime.store.tenant_secret), headers.pop("x-context-admin-token", None)
-    if token is not None and not same_secret([token], admin_token(config, runtime.store)):
+    token, api = request.headers.get("x-context-admin-token"), request.query_params.get("api", CHAT.name)
+    if api not in DIALECTS:
+        raise bad_request(f"api must be one of {', '.join(DIALECTS)}.")
+    received = await received_by(runtime, request, APIPath.of(DIALECTS[api]), None)
+    if token is not None and not same_secret([token], admin_token(runtime.config.current, runtime.store)):
         raise APIError(401, "invalid_admin_token", "X-Context-Admin-Token is not the admin token. Leave it out.")
     # It must not keep a real request from the chat that it previews.
-    async with UnnamedChats(runtime.store).named(await read_request(request, headers, tenant, config)) as call:
+    async with UnnamedChats(runtime.store).named(received) as call:
         snapshot = await preview(runtime.store, runtime.limits, runtime.searcher, runtime.count, call)
     response = await computed(
         lambda: json_response(for_caller(snapshot, call) if token is None else snapshot.as_json()), long=True

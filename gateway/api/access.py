@@ -1,6 +1,7 @@
 """Who may call, and as which tenant."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
@@ -10,8 +11,17 @@ from gateway.config.live import LiveConfig, is_loopback
 from gateway.config.loader import Config
 from gateway.core.api_errors import APIError
 from gateway.core.credentials import credentials_in, same_secret, tenant_for_credential
+from gateway.upstreams.target import Target
 
 _PROBES = ("/healthz", "/readyz")
+_STATELESS = {
+    "GET": ("models", "models/*"),
+    "POST": (
+        *("completions", "embeddings", "moderations", "rerank"),
+        *("audio/speech", "audio/transcriptions", "audio/translations"),
+        *("images/generations", "images/edits", "images/variations"),
+    ),
+}
 
 
 def tenant_of(headers: Mapping[str, str], config: Config, secret: bytes) -> str:
@@ -22,8 +32,16 @@ def tenant_of(headers: Mapping[str, str], config: Config, secret: bytes) -> str:
     tenants = [name for name, keys in config.settings.keys.items() for key in keys if same_secret(offered[:1], key)]
     if not tenants:
         problem = "That is not one of this gateway's keys." if offered else "This gateway needs a key."
-        raise APIError(401, "invalid_api_key", f"{problem} Send one as `Authorization: Bearer KEY`.")
+        raise APIError(401, "invalid_api_key", f"{problem} Send one as `Authorization: Bearer KEY` or as `x-api-key`.")
     return tenants[0]
+
+
+def check_relayed(config: Config, target: Target, method: str, path: str) -> None:
+    """With a held key, only what cannot show one tenant another's data is relayed."""
+    is_stateless = any(fnmatchcase(path, glob) for glob in _STATELESS.get(method, ()))
+    if not (target.callers_key or is_stateless or config.settings.upstream.relays(path)):
+        problem = f"{method} /v1/{path[:100]} could show one tenant another's data under the gateway's key"
+        raise APIError(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
 
 
 class BrowserGuard:
@@ -40,7 +58,7 @@ class BrowserGuard:
             self._check_host(headers.get("host", "localhost"))
             origin = self._foreign_origin(headers, scope["path"])
         except APIError as refusal:
-            return await refusal.response()(scope, receive, send)
+            return await refusal.response(scope)(scope, receive, send)
         if origin is None:
             return await self._app(scope, receive, send)
 

@@ -1,39 +1,51 @@
-"""`POST /v1/chat/completions`."""
+"""A request to a model, in any of the three APIs."""
 
 from starlette.requests import Request
 from starlette.types import Send
 
-from gateway.api.access import tenant_of
+from gateway.api.access import check_relayed, tenant_of
 from gateway.api.endpoint import end_of_body, send_whole, while_connected
-from gateway.core.api_errors import APIError, bad_request
+from gateway.core.api_errors import APIError, as_api_error
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.forward import forward
 from gateway.pipeline.retries import next_attempt
 from gateway.pipeline.runtime import Runtime
-from gateway.sessions.request import headers_of, read_request
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.chains import with_previous
+from gateway.sessions.request import ClientRequest, headers_of, read_request
+from gateway.upstreams.paths import APIPath
+from gateway.upstreams.target import target_for
 from policies.dialects.base import InvalidRequest
 
 
-async def chat(runtime: Runtime, request: Request, send: Send, prefix: str = "") -> None:
+async def chat(runtime: Runtime, request: Request, send: Send, path: APIPath) -> None:
     config = runtime.config.current
     try:
-        headers = headers_of(request)
-        tenant = tenant_of(headers, config, runtime.store.tenant_secret)
-        received = await read_request(request, headers, tenant, config, prefix, runtime.cache)
+        received = await received_by(runtime, request, path, runtime.cache)
         async with while_connected(request.receive), runtime.unnamed.named(received) as client_request:
             attempt = await runtime.planner.first_attempt(client_request)
             await runtime.conversations.announce(attempt.request, attempt.conversation)
+            if attempt.request.unmanaged:
+                runtime.metrics.note_relayed(path.endpoint)
             exchange = await _answer(runtime, attempt, send)
     except (APIError, InvalidRequest) as error:
-        refusal = error if isinstance(error, APIError) else bad_request(str(error), error.param)
-        snapshot = runtime.recorder.refused(refusal, config)
-        return await refusal.response({"x-context-snapshot": snapshot} if snapshot else None)(
-            request.scope, request.receive, send
-        )
+        snapshot = runtime.recorder.refused(refusal := as_api_error(error), config)
+        response = refusal.response(request.scope, {"x-context-snapshot": snapshot} if snapshot else None)
+        return await response(request.scope, request.receive, send)
     if exchange.streaming:
         return await send(end_of_body())
     return await send_whole(send, exchange.status, exchange.response_headers, exchange.body)
+
+
+async def received_by(runtime: Runtime, request: Request, path: APIPath, cache: SessionCache | None) -> ClientRequest:
+    """Checks the key, reads the body, and finds the reply that it continues."""
+    config, headers = runtime.config.current, headers_of(request)
+    tenant = tenant_of(headers, config, runtime.store.tenant_secret)
+    if not path.is_usual:
+        check_relayed(config, target_for(config.settings, None), "POST", path.prefix + path.endpoint)
+    received = await read_request(request, headers, tenant, config, path, cache)
+    return await with_previous(runtime.store, received)
 
 
 async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:

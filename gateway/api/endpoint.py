@@ -1,4 +1,4 @@
-"""What every client endpoint does: limit the load, refuse in OpenAI's shape, and stop when the client goes."""
+"""What every client endpoint does: limit the load, refuse in its API's shape, and stop when the client goes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -7,10 +7,9 @@ from contextlib import asynccontextmanager
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
-from gateway.core.api_errors import APIError, bad_request
+from gateway.core.api_errors import APIError, as_api_error, dialect_of
 from gateway.pipeline.runtime import Runtime
 from policies.dialects.base import InvalidRequest
-from policies.dialects.known import CHAT
 
 Handler = Callable[[Runtime, Request, Send], Awaitable[None]]
 
@@ -33,22 +32,21 @@ class Endpoint:
             most = runtime.config.current.settings.server.max_requests
             if runtime.open_requests > most:
                 busy = APIError(503, "gateway_busy", f"The gateway is serving {most:,} requests (server.max_requests).")
-                await busy.response({"retry-after": "1"})(scope, receive, send)
+                await busy.response(scope, {"retry-after": "1"})(scope, receive, send)
             else:
                 await self._handler(runtime, Request(scope, receive), send_noted)
-        except APIError as refusal:
-            await refusal.response()(scope, receive, send)
-        except InvalidRequest as error:
-            await bad_request(str(error), error.param).response()(scope, receive, send)
+        except (APIError, InvalidRequest) as error:
+            await as_api_error(error).response(scope)(scope, receive, send)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:
             # The server cancels a request only when the time to drain has run out.
             ended = APIError(503, "shutting_down", "The gateway is shutting down, and this took too long. Try again.")
             if not begun:
-                await ended.response()(scope, receive, send)
+                await ended.response(scope)(scope, receive, send)
             elif any(value.startswith(b"text/event-stream") for _, value in begun[0]["headers"]):
-                await send({"type": "http.response.body", "body": CHAT.replies.error_event(ended.body)})
+                dialect = dialect_of(scope)
+                await send({"type": "http.response.body", "body": dialect.replies.error_event(ended.body(dialect))})
             else:
                 raise
         finally:

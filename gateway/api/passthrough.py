@@ -1,57 +1,45 @@
 """Every other `/v1/*` is relayed unchanged. With a held key, only what cannot show one tenant another's data."""
 
 import re
-from fnmatch import fnmatchcase
 
 from starlette.requests import Request
 from starlette.types import Send
 
-from gateway.api.access import tenant_of
-from gateway.api.chat import chat
+from gateway.api.access import check_relayed, tenant_of
 from gateway.api.endpoint import end_of_body, while_connected
 from gateway.api.models import model_list, model_row
 from gateway.config.loader import Config
-from gateway.core.api_errors import APIError, bad_request, json_response
+from gateway.core.api_errors import APIError, json_response, store_down
 from gateway.core.bodies import decoded_body, json_object, read_body
+from gateway.core.session_ids import identity_of
+from gateway.pipeline.exchange import NOT_MANAGED
 from gateway.pipeline.forward import send_chunk
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.request import headers_of
+from gateway.store.database import StoreError
+from gateway.store.provider_ids import replies_named
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
 from policies.text.jsontext import Json, dumps
 
-_STATELESS = {
-    "GET": ("models", "models/*"),
-    "POST": (
-        *("completions", "embeddings", "moderations", "rerank"),
-        *("audio/speech", "audio/transcriptions", "audio/translations"),
-        *("images/generations", "images/edits", "images/variations"),
-    ),
-}
-_CHAT = r"(?is)((?:.*/)?)chat/completions/?"
-_USUAL_PREFIX = r"(?:v1/)*(?:openai/(?:v1/|deployments/[^/]+/)?)?"
+_OF_A_RESPONSE = r"responses/([^/]+)(?:/cancel)?"
+"""Not `input_items`, which would show the operator's instructions and documents to the caller."""
 _MODEL_IN_FORM = rb'; name="model"\r\n(?:[^\r\n]{1,200}\r\n){0,3}\r\n([^\r\n]{1,256})\r\n'
 
 
 async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     config, headers = runtime.config.current, headers_of(request)
-    tenant_of(headers, config, runtime.store.tenant_secret)
-    path = request.path_params["path"]
-    # The upstream may resolve these after the path has been judged by its start.
-    if {".", ".."} & set(path.replace("\\", "/").replace(";", "/").split("/")) or "%" in path:
-        raise bad_request('The path must not hold "." or ".." segments, or be encoded twice.')
-    if request.method == "POST" and (found := re.fullmatch(_CHAT, re.sub("/+", "/", path).lstrip("/"))):
-        # A chat is never relayed unmanaged, under whatever path it comes.
-        if not re.fullmatch(_USUAL_PREFIX, found[1]):
-            _check_relayed(config, target_for(config.settings, None), "POST", path)
-        await chat(runtime, request, send, found[1])
-        return
+    tenant, path = tenant_of(headers, config, runtime.store.tenant_secret), request.path_params["path"]
     if request.method == "GET" and (listed := await _models(runtime, config, path, headers)):
         await json_response(listed)(request.scope, request.receive, send)
         return
     server = config.settings.server
     target, body = await _destination(config, await read_body(request, server.max_body, server.upload_timeout), headers)
-    _check_relayed(config, target, request.method, path)
+    if found := re.fullmatch(_OF_A_RESPONSE, path):
+        target = await _holder(runtime, tenant, headers, found[1])
+    else:
+        check_relayed(config, target, request.method, path)
+    runtime.metrics.note_relayed(path)
 
     written = request.scope["raw_path"].decode("latin-1").partition("/")[2].partition("/")[2]
     query = "" if target.own_address else request.scope["query_string"].decode("latin-1")
@@ -60,7 +48,9 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     try:
         async with while_connected(request.receive), runtime.upstreams.open(target, outgoing) as reply:
             started = True
-            await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+            await send(
+                {"type": "http.response.start", "status": reply.status, "headers": [*reply.headers, NOT_MANAGED]}
+            )
             async for chunk in reply.chunks:
                 await send_chunk(send, chunk)
     except APIError:
@@ -71,11 +61,22 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     await send(end_of_body())
 
 
-def _check_relayed(config: Config, target: Target, method: str, path: str) -> None:
-    allowed = (*_STATELESS.get(method, ()), *config.settings.upstream.relay)
-    if not target.callers_key and not any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in allowed):
-        problem = f"{method} /v1/{path[:100]} could show one tenant another's data under the gateway's key"
-        raise APIError(403, "endpoint_not_relayed", f"{problem}. To allow it, list it in upstream.relay.")
+async def _holder(runtime: Runtime, tenant: str, headers: dict[str, str], id: str) -> Target:
+    """Where a stored response is. With a held key, it must be the caller's own."""
+    settings, user = runtime.config.current.settings, identity_of(tenant, headers)[0].user
+    try:
+        candidates = (await replies_named(runtime.store.database, [id])).get(id, [])
+    except StoreError as error:
+        raise store_down(error) from None
+    # A chat without an id may have the user from its body, which this request cannot repeat.
+    ours = (
+        c for c in candidates if c.owner.tenant == tenant and (c.owner.user == user or not (user or c.owner.session))
+    )
+    found = next(ours, None)
+    target = target_for(settings, found.reply.model if found else None)
+    if not (found or target.callers_key or (not candidates and settings.upstream.relays(f"responses/{id}"))):
+        raise APIError(404, "not_found", f"The gateway has no response with the id {id[:100]!r} for this key and user.")
+    return target
 
 
 async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str, str]) -> Json | None:

@@ -33,6 +33,7 @@ def eval_(
     limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="The first N only.")] = None,
     model: trials.Model = None,
     header: trials.Headers = None,
+    api: trials.Api = None,
     tenant: Tenant = None,
     call_models: trials.CallModels = False,
     api_key: trials.ApiKey = None,
@@ -50,7 +51,8 @@ def eval_(
     if file is None:
         policy, budget = policy or _FOR_THE_EXAMPLE, budget or str(story.BUDGET)
     loaded = trials.trial_config(config, store, budget, with_keys=ask or call_models)
-    policies, caller = trials.chosen_policies(policy, loaded), trials.caller_of(loaded, header, tenant, model, api_key)
+    policies = trials.chosen_policies(policy, loaded)
+    caller = trials.caller_of(loaded, header, tenant, model, api_key, api)
     chats = read_chats(file, questions=True)[:limit] if file else [chat_of(story.example(), "the example", 1)]
     if not any(chat.questions for chat in chats):
         raise OperatorError(f'{file}: no conversation has "questions". `ctxmode eval --example` prints one that does.')

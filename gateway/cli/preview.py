@@ -34,6 +34,7 @@ def preview(
     budget: trials.Budget = None,
     model: trials.Model = None,
     header: trials.Headers = None,
+    api: trials.Api = None,
     full: Annotated[bool, typer.Option("--full", help="Print every message whole.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -44,10 +45,12 @@ def preview(
     from gateway.evaluation.recorded import chosen_policy, routed_on
     from gateway.evaluation.sandbox import open_bench
     from gateway.explain.preview import preview as planned
+    from gateway.sessions.chains import with_previous
     from gateway.sessions.request import as_received, parse_request
     from gateway.snapshots.queries import SessionFilter
+    from gateway.upstreams.paths import APIPath
     from policies.dialects.base import InvalidRequest
-    from policies.dialects.known import CHAT
+    from policies.dialects.known import DIALECTS, dialect_written_in
 
     if (file is None) == (message is None):
         raise OperatorError("Give a request as a file, or the next message with --message.")
@@ -61,18 +64,23 @@ def preview(
     async def run() -> Json:
         async with open_bench(loaded, real_store=stored or session is not None) as bench:
             who, last = await _continued(bench, SessionFilter(session, tenant, user)) if session else (None, None)
-            resends = last is not None and last.detail.history == "client"
-            held = [*last.system, *last.thread, *last.reply] if last and resends else []
-            following = (last.received if last else None) or {}
-            held.append(CHAT.messages.new("user", message or ""))
-            body = json_object(data) if file else CHAT.requests.with_messages(following, held)
-            body = CHAT.requests.with_options(body, model=model)
+            resends = last is not None and (last.detail.history == "client" or last.continues_reply)
+            body = json_object(data) if file else {}
+            dialect = DIALECTS[api] if api else last.dialect if last else dialect_written_in(body)
+            if not file:
+                held = [*last.system, *last.thread, *last.reply] if last and resends else []
+                following = dialect.messages.arranged([*held, dialect.messages.new("user", message or "")])
+                body = dialect.requests.with_messages(last.whole if last else {}, following)
+            body = dialect.requests.with_options(body, model=model)
             routed = as_received(routed_on(last)) if last else {}
-            request = parse_request(dumps(body), routed | dict(caller.headers), caller.tenant, loaded)
+            request = parse_request(
+                dumps(body), routed | dict(caller.headers), caller.tenant, loaded, APIPath.of(dialect)
+            )
             who = who or replace(request.identity, user=user or request.identity.user)
             history = request.history if file else "client" if resends else "gateway"
             asked_for = chosen or request.policy or (chosen_policy(last, loaded) if last else None)
             request = replace(request, identity=who, policy=asked_for, history=history)
+            request = await with_previous(bench.store, request)
             plan = await planned(bench.store, bench.limits, bench.searcher, bench.count, request)
             if last and resends and not file:
                 plan = replace(plan, detail=replace(plan.detail, history_rule=last.detail.history_rule))

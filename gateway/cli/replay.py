@@ -32,6 +32,7 @@ def replay(
     ] = None,
     model: trials.Model = None,
     header: trials.Headers = None,
+    api: trials.Api = None,
     cache_seconds: Annotated[
         float | None,
         typer.Option(min=0, metavar="N", help="How long the provider keeps a prefix. Default: the model's."),
@@ -52,7 +53,8 @@ def replay(
     if model and not file:
         raise OperatorError("--model is for a file. To try recorded sessions on another, set a policy's request.model.")
     loaded = trials.trial_config(config, store, budget, with_keys=call_models)
-    policies, caller = trials.chosen_policies(policy, loaded), trials.caller_of(loaded, header, tenant, model, api_key)
+    policies = trials.chosen_policies(policy, loaded)
+    caller = trials.caller_of(loaded, header, tenant, model, api_key, api)
     chats = read_chats(file, questions=False)[:limit] if file else []
 
     async def run() -> Json:

@@ -4,6 +4,7 @@ import textwrap
 
 from gateway.cli.terminal import one_line, say, when
 from policies.dialects.base import Content
+from policies.dialects.content import Opaque
 from policies.dialects.known import DIALECTS
 from policies.text.jsontext import Json
 
@@ -40,7 +41,8 @@ def say_snapshot(snapshot: Json, *, full: bool) -> None:
         _heading("Reply")
         for choice in (snapshot["reply"], *snapshot["other_choices"]):
             unreadable = dialect.messages.new("assistant", str(choice))
-            _say_message(dialect.read_choice(choice) or dialect.read(unreadable), full=full)
+            for message in dialect.read_choice(choice) or [dialect.read(unreadable)]:
+                _say_message(message, full=full)
 
 
 def _facts(s: Json) -> list[tuple[str, str]]:
@@ -62,7 +64,7 @@ def _facts(s: Json) -> list[tuple[str, str]]:
         ("session", f"{session_name(s)}, turn {s['turn']}, user {s['user_id'] or '(none)'}, tenant {s['tenant']}"),
         ("history", f"{s['history']['held_by']}: {s['history']['rule']}"),
         ("policy", f"{s['policy']} (config {s['config']}), chosen by {s['route']['reason']}{matched}{switch}"),
-        ("model", s["model"]),
+        ("model", s["model"] + ("" if s["dialect"] == "chat" else f", by the {s['dialect'].capitalize()} API")),
         ("budget", f"{s['budget']:,}: {s['budget_reason']}{ratio}"),
         (
             "tokens",
@@ -96,7 +98,8 @@ def _say_layer(name: str, layer: Json, *, full: bool) -> None:
 def _say_message(message: Content, *, full: bool) -> None:
     media = [f"[{part.label}]" for part in message.media]
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
-    text = " ".join(filter(None, [message.text, *media, *calls]))
+    others = [f"[{part.label}]" for part in message.parts if isinstance(part, Opaque)]
+    text = " ".join(filter(None, [*others, message.text, *media, *calls]))
     say(f"  {one_line(message.role, 9):>9}  {_fitted(text, full=full)}")
 
 

@@ -40,7 +40,11 @@ def nothing_to_report(report: Json, since: str, policy: str | None, known: list[
 
 def _uncounted(report: Json) -> str:
     sentences = {"refused": "The gateway refused {}.", "unrecorded": "The store failed to record {}."}
-    return " ".join(text.format(counted(report[name], "request")) for name, text in sentences.items() if report[name])
+    said = [text.format(counted(report[name], "request")) for name, text in sentences.items() if report[name]]
+    if relayed := report["relayed"]:
+        endpoints = ", ".join(f"{count:,} to {name}" for name, count in relayed.items())
+        said.append(f"The gateway relayed {counted(sum(relayed.values()), 'request')} without managing: {endpoints}.")
+    return " ".join(said)
 
 
 def _lines(figures: Json) -> list[tuple[str, str]]:

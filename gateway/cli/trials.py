@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 from msgspec.structs import replace
@@ -27,6 +27,9 @@ Budget = Annotated[str | None, typer.Option(metavar="TOKENS", help="Instead of e
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model that the client asks for.")]
 Headers = Annotated[
     list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A request header, for routes.")
+]
+Api = Annotated[
+    Literal["chat", "responses", "messages"] | None, typer.Option(help="The API in which a file's requests are made.")
 ]
 CallModels = Annotated[
     bool, typer.Option("--call-models", help="Let the summariser and the search models run. They cost money.")
@@ -57,18 +60,25 @@ def reads_documents(config: Config, policies: Sequence[str | None]) -> bool:
 
 
 def caller_of(
-    config: Config, headers: Sequence[str] | None, tenant: str | None, model: str | None, key: str | None = None
+    config: Config,
+    headers: Sequence[str] | None,
+    tenant: str | None,
+    model: str | None,
+    key: str | None = None,
+    api: str | None = None,
 ) -> "Caller":
     from gateway.evaluation.chats import Caller
     from gateway.sessions.request import as_received
+    from policies.dialects.known import DIALECTS
 
-    sent = {"authorization": f"Bearer {key}"} if key else {}
+    sent = ({"x-api-key": key} if api == "messages" else {"authorization": f"Bearer {key}"}) if key else {}
     for header in headers or ():
         name, colon, value = header.partition(":")
         if not (colon and name.strip() and header.isprintable()):
             raise OperatorError("--header is written as 'NAME: VALUE'.")
         sent |= as_received({name.strip().lower(): value.strip()})
-    return Caller(config, sent, tenant or next(iter(config.settings.keys), "local"), model, time.time())
+    tenant = tenant or next(iter(config.settings.keys), "local")
+    return Caller(config, sent, tenant, model, time.time(), DIALECTS[api or "chat"])
 
 
 def with_progress(items: Sequence[T]) -> Iterator[T]:

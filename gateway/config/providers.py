@@ -2,7 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
@@ -19,8 +19,8 @@ def _base_url(value: str) -> str:
         raise ValueError("must be an http:// or https:// address, such as http://127.0.0.1:8080/v1")
     if parts.username or parts.password or parts.query:
         raise ValueError("must hold no credentials or query; give the key as api_key")
-    if parts.path.rstrip("/").endswith("/chat/completions"):
-        raise ValueError("must end before /chat/completions")
+    if endpoint := re.search("/(chat/completions|responses|messages)/*$", parts.path):
+        raise ValueError(f"must end before /{endpoint[1]}")
     return value.rstrip("/")
 
 
@@ -39,13 +39,16 @@ Keys = Annotated[Texts, Field(min_length=1), AfterValidator(lambda keys: tuple(m
 
 class UpstreamSettings(Settings):
     base_url: BaseUrl = "https://api.openai.com/v1"
-    """Any OpenAI-compatible address, as you would give it to a client."""
+    """The provider's address, up to and including its `/v1`."""
     api_key: Key | None = Field(default=None, repr=False)
     """The key that the gateway holds. Left out: the caller's own is passed on, unless `keys` is set."""
     timeout: Seconds = 600
     """How long an upstream may stay silent, before its first byte or between two."""
     relay: Texts = ()
     """Further paths under `/v1` to relay with a held key, as globs. They may show one tenant another's data."""
+
+    def relays(self, path: str) -> bool:
+        return any(fnmatchcase(path, glob.removeprefix("/v1").lstrip("/")) for glob in self.relay)
 
 
 class Price(Settings):
@@ -87,7 +90,11 @@ class ModelSettings(Settings):
     cache_lifetime: Seconds | None = None
     """For working out costs, how long it keeps a prefix. Left out: 30 minutes from GPT-5.6 on, and 5 for others."""
     cache_marks: bool | None = None
-    """Whether to add `cache_control` marks. Left out: for Claude, through LiteLLM or OpenRouter."""
+    """Whether to add cache marks. Left out: for Claude where its API has a cache, and from GPT-5.6 on."""
+    binds_thinking: bool | None = None
+    """Its thinking holds only while all before it is unchanged. Left out: true of Claude from 5.1 on."""
+    key_header: Literal["authorization", "x-api-key", "api-key"] | None = None
+    """The header for a held key. Left out: `x-api-key` for the Messages API, and otherwise a bearer token."""
     remote_media: bool = False
     """Let requests name images and files by URL, which LiteLLM may then download from the gateway's own network."""
 

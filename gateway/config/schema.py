@@ -20,7 +20,9 @@ class ServerSettings(Settings):
     session_headers: Texts = ()
     """Further headers that carry a conversation id. Their clients are taken to resend the whole history."""
     max_body: Bytes = 64 * 2**20
-    """The largest request body."""
+    """The largest request body, apart from `max_images`."""
+    max_images: Bytes = Field(default=448 * 2**20, ge=0)
+    """What the images in a conversation may add to that. Left out: 448 MB, or nothing if `max_body` is written."""
     upload_timeout: Seconds = 30
     """How long a request's body may stall, or trickle in at under 2 KB a second."""
     max_requests: int = Field(default=10_000, gt=0)
@@ -31,6 +33,11 @@ class ServerSettings(Settings):
     """Roughly the memory that each worker gives to recent sessions. A change takes a restart."""
     drain: Seconds = 30
     """How long open requests get to finish after SIGTERM."""
+
+    @property
+    def largest_conversation(self) -> int:
+        written = self.model_fields_set
+        return self.max_body + (self.max_images if "max_images" in written or "max_body" not in written else 0)
 
 
 class CollectionSettings(Settings):

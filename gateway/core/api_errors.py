@@ -1,11 +1,13 @@
-"""Errors that the gateway itself answers with, in OpenAI's shape."""
+"""Errors that the gateway itself answers with, in the shape of the API that was called."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from starlette.responses import Response
+from starlette.types import Scope
 
-from policies.dialects.known import CHAT
+from policies.dialects.base import Dialect, InvalidRequest
+from policies.dialects.known import CHAT, DIALECTS, MESSAGES
 from policies.text.jsontext import dumps
 
 
@@ -14,12 +16,22 @@ class APIError(Exception):
         super().__init__(message)
         self.status, self.code, self.message, self.param = status, code, message, param
 
-    @property
-    def body(self) -> bytes:
-        return CHAT.replies.error_body(self.status, self.code, self.message, self.param)
+    def body(self, dialect: Dialect = CHAT) -> bytes:
+        return dialect.replies.error_body(self.status, self.code, self.message, self.param)
 
-    def response(self, headers: Mapping[str, str] | None = None) -> Response:
-        return Response(self.body, self.status, headers, "application/json")
+    def response(self, scope: Scope, headers: Mapping[str, str] | None = None) -> Response:
+        return Response(self.body(dialect_of(scope)), self.status, headers, "application/json")
+
+
+def dialect_of(scope: Scope) -> Dialect:
+    """By the request's path, or else by the header that Anthropic's clients send everywhere."""
+    path = scope["path"].rstrip("/") if scope["path"].startswith("/v1/") else ""
+    named = (dialect for dialect in DIALECTS.values() if path.endswith((*dialect.requests.ENDPOINTS,)))
+    return next(named, MESSAGES if any(name == b"anthropic-version" for name, _ in scope["headers"]) else CHAT)
+
+
+def as_api_error(error: APIError | InvalidRequest) -> APIError:
+    return error if isinstance(error, APIError) else bad_request(str(error), error.param)
 
 
 def bad_request(message: str, param: str | None = None) -> APIError:

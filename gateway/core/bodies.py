@@ -3,18 +3,19 @@
 import asyncio
 import zlib
 from collections.abc import AsyncIterator
+from itertools import takewhile
 
 import numpy as np
+import zstandard
 from numpy.typing import NDArray
 from starlette.requests import ClientDisconnect, Request
 
 from gateway.core.api_errors import APIError, bad_request
 from gateway.core.tasks import computed
-from policies.dialects.base import MAX_NESTING
+from policies.dialects.fields import TOO_DEEP
 from policies.text.jsontext import Json, loads
 
 MOST_VALUES = 1_000_000
-TOO_DEEP = f"The body is nested more than {MAX_NESTING} levels deep."
 _SLOWEST_UPLOAD = 2000
 """Bytes a second."""
 _PIECE = 2**20
@@ -43,11 +44,11 @@ async def chunks_of(request: Request, timeout: float) -> AsyncIterator[bytes]:
 async def read_body(request: Request, limit: int, timeout: float) -> bytes:
     size, chunks = 0, []
     if int(request.headers.get("content-length") or 0) > limit:
-        raise _too_large(limit)
+        raise too_large(limit)
     async for chunk in chunks_of(request, timeout):
         chunks.append(chunk)
         if (size := size + len(chunk)) > limit:
-            raise _too_large(limit)
+            raise too_large(limit)
     return b"".join(chunks)
 
 
@@ -56,15 +57,23 @@ async def decoded_body(data: bytes, headers: dict[str, str], limit: int) -> byte
     encoding = headers.pop("content-encoding", "").lower()
     if encoding in ("", "identity"):
         return data
-    if encoding not in ("gzip", "deflate"):
-        raise APIError(415, "unsupported_encoding", "Content-Encoding must be gzip or deflate, or be left out.")
+    if encoding not in ("gzip", "deflate", "zstd"):
+        raise APIError(415, "unsupported_encoding", "Content-Encoding must be gzip, deflate or zstd, or be left out.")
     try:
-        decoded = await computed(lambda: zlib.decompressobj(wbits=47).decompress(data, limit + 1), long=True)
-    except zlib.error:
+        decoded = await computed(lambda: _decompressed(data, encoding, limit + 1), long=True)
+    except (zlib.error, zstandard.ZstdError):
         raise bad_request(f"The body is not valid {encoding}.") from None
     if len(decoded) > limit:
-        raise _too_large(limit)
+        raise too_large(limit)
     return decoded
+
+
+def _decompressed(data: bytes, encoding: str, most: int) -> bytes:
+    if encoding == "zstd":
+        with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
+            pieces = takewhile(bool, (stream.read(_PIECE) for _ in range(0, most, _PIECE)))
+            return b"".join(pieces)
+    return zlib.decompressobj(wbits=47).decompress(data, most)
 
 
 def json_object(data: bytes) -> Json:
@@ -115,5 +124,5 @@ def _starts(piece: bytes) -> NDArray[np.bool_]:
     return starts
 
 
-def _too_large(limit: int) -> APIError:
-    return APIError(413, "request_too_large", f"The body is larger than {limit / 2**20:.3g} MB (server.max_body).")
+def too_large(limit: int, what: str = "The body") -> APIError:
+    return APIError(413, "request_too_large", f"{what} is larger than {limit / 2**20:.3g} MB (server.max_body).")

@@ -19,7 +19,7 @@ class Identity(Struct, frozen=True, dict=True):
     """Empty for a request without a session id."""
     agent: str = ""
     opening: str = ""
-    """Without a session id, the name that the gateway has given the chat."""
+    """Without a session id, the name that the gateway has given the chat. With one, its API, unless that is chat."""
     user_in_body: bool = False
     """`user` is the body's, which may span many people. It says whose chat to delete, and gives no pins or profile."""
 

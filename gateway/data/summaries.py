@@ -21,6 +21,7 @@ from gateway.store.rows import Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
 from gateway.store.writer import Write
+from policies.dialects.known import DIALECTS
 from policies.layers.plan_input import PlanInput
 from policies.layers.summary import freeze
 from policies.layers.transcript import words_of
@@ -128,7 +129,9 @@ async def summary_of(runtime: Runtime, which: SessionFilter) -> SessionSummary:
     lines = snapshot.layers.get("transcript", LayerRecord()).items
     transcribed = [line.position for line in lines if line.span and line.position is not None]
     (state, _), memory = await store.session(identity), CachedSession()
-    thread = await Threads(runtime.store, runtime.count).stored(identity.key, memory, state.head)
+    thread = await Threads(runtime.store, runtime.count).stored(
+        identity.key, memory, state.head, DIALECTS[state.dialect]
+    )
     names = (row.policy, policies[row.policy], row.model)
     return SessionSummary(
         runtime, identity, state, thread, memory, *names, row.budget, min(cut, len(thread)), transcribed

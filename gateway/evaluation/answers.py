@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 from gateway.core.errors import OperatorError
 from gateway.pipeline.attempt import Attempt
+from gateway.upstreams.own_chats import OwnReply
 from gateway.upstreams.pool import CallFailed, Upstreams
-from policies.dialects.chat.replies import ChatReplyReader
-from policies.dialects.known import CHAT
 
 _PAUSES = (1, 4, 15)
 
@@ -20,7 +19,7 @@ async def ask(upstreams: Upstreams, attempt: Attempt) -> str:
     while True:
         try:
             answer = await upstreams.call(
-                target, CHAT.requests.PATH, attempt.body, attempt.request.headers, target.timeout
+                target, attempt.request.path.endpoint, attempt.sent.body, attempt.sent.headers, target.timeout
             )
         except CallFailed as failure:
             if (failure.status == 429 or failure.status >= 500) and (pause := next(pauses, None)):
@@ -28,7 +27,7 @@ async def ask(upstreams: Upstreams, attempt: Attempt) -> str:
                 continue
             hint = " Give a key with --api-key or CTXMODE_API_KEY." if failure.status == 401 else ""
             raise OperatorError(f'Asking "{target.model}" failed: {str(failure).rstrip(".")}.{hint}') from None
-        return ChatReplyReader.of(answer).text.rpartition("</think>")[2].strip()
+        return OwnReply.of(attempt.request.dialect, answer).text.rpartition("</think>")[2].strip()
 
 
 def is_right(reply: str, answers: Iterable[str]) -> bool:

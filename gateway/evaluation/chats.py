@@ -18,9 +18,13 @@ from gateway.core.api_errors import APIError
 from gateway.core.errors import OperatorError
 from gateway.core.identity import Identity
 from gateway.evaluation.files import records_in
+from gateway.evaluation.translation import body_in, messages_in
 from gateway.sessions.request import ClientRequest, parse_request
-from policies.dialects.base import InvalidRequest
-from policies.dialects.chat.messages import SYSTEM_ROLES, check
+from gateway.upstreams.paths import APIPath
+from policies.dialects.base import Dialect, InvalidRequest
+from policies.dialects.chat.messages import check
+from policies.dialects.fields import SYSTEM_ROLES
+from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, dumps
 
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
@@ -42,6 +46,10 @@ class Caller(Struct, frozen=True):
     tenant: str
     model: str | None
     at: float
+    dialect: Dialect = CHAT
+
+    def reply(self, message: Json | None) -> list[Json]:
+        return messages_in(self.dialect, [message]) if message else []
 
 
 class Chat(Struct, frozen=True):
@@ -64,9 +72,11 @@ class Chat(Struct, frozen=True):
             yield self.messages, None
 
     def call(self, messages: list[Json], caller: Caller) -> ClientRequest:
-        body = self.fields | {"model": caller.model or self.fields.get("model", ""), "messages": messages}
+        body = body_in(caller.dialect, self.fields | {"model": caller.model or self.fields.get("model", "")}, messages)
         try:
-            request = parse_request(dumps(body), dict(caller.headers), caller.tenant, caller.config)
+            request = parse_request(
+                dumps(body), dict(caller.headers), caller.tenant, caller.config, APIPath.of(caller.dialect)
+            )
         except (APIError, InvalidRequest) as error:
             raise OperatorError(f"{self.place}: {error}") from None
         who = Identity(caller.tenant, self.user or request.identity.user, self.place, request.identity.agent)

@@ -34,7 +34,7 @@ class RecordedLimits(Limits):
         if (known := self.recorded.get(target.model)) is None:
             return limit
         if known.context_window and not target.settings.context_window:
-            limit = replace(limit, context_window=known.context_window, source="the log")
+            limit = replace(limit, context_window=known.context_window, source="log")
         return replace(limit, ratio=known.ratio)
 
     async def _reported(self, probe: Probe, may_load: bool) -> int | None:

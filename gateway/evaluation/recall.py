@@ -42,7 +42,7 @@ class Evaluation:
             sandbox.begin()
             for messages, reply in chat.turns() if self._play else ():
                 if reply:
-                    await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), [reply])
+                    await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), caller.reply(reply))
             await sandbox.end()
             self._notes.add_model_calls(sandbox.store.model_calls)
             new = [await self._score(sandbox, chat, question, caller) for question in chat.questions]
@@ -62,7 +62,7 @@ class Evaluation:
     async def _score(self, sandbox: Sandbox, chat: Chat, question: Question, caller: Caller) -> Score:
         attempt = await sandbox.plan(chat.call([*chat.messages, CHAT.messages.new("user", question.text)], caller))
         self._notes.add(attempt)
-        prompt = Prompt(map(CHAT.read, attempt.plan.messages))
+        prompt = Prompt(map(caller.dialect.read, attempt.plan.messages))
         missing = tuple(piece for piece in question.evidence if not prompt.has_evidence(piece))
         reply = await ask(self._bench.upstreams, attempt) if self._asks and question.answers else None
         right = None if reply is None else is_right(reply, question.answers)

@@ -16,6 +16,7 @@ from gateway.store import tables
 from gateway.store.queries import prompts_of
 from gateway.store.rows import Row
 from gateway.store.store import Store
+from gateway.upstreams.paths import APIPath
 from policies.candidates import Pin
 from policies.dialects.known import DIALECTS
 from policies.schema.policy import History
@@ -43,16 +44,18 @@ class RecordedSession(Struct, frozen=True):
 
     def call(self, snapshot: Snapshot, config: Config, headers: Mapping[str, str]) -> ClientRequest:
         """Headers are not stored. Those whose effect the snapshot shows are put back, under any that are given."""
-        body, detail, who = snapshot.received or {}, snapshot.detail, self.identity
+        detail, who, state = snapshot.detail, self.identity, snapshot.dialect.state
+        # The replies that it refers to by id are not recorded in a replay, so they are written out.
+        refers = snapshot.continues_reply or bool(state and state.references(snapshot.thread))
+        body = snapshot.whole if refers else snapshot.received or {}
         named = {"x-session-id": who.session, "x-user-id": who.user, "x-agent-id": who.agent}
         named |= routed_on(snapshot) | {
             "x-stainless-retry-count": str(int(involves(detail.history_rule, "retry", "late_retry")))
         }
         sent = as_received({name: value for name, value in named.items() if value}) | dict(headers)
-        dialect = snapshot.dialect
-        request = parse_request(dumps(body), sent, who.tenant, config, dialect=dialect)
+        request = parse_request(dumps(body), sent, who.tenant, config, APIPath.of(snapshot.dialect))
         history: History | None = None
-        if involves(detail.history_rule, "client_marker", "history_header"):
+        if refers or involves(detail.history_rule, "client_marker", "history_header"):
             history = "client"
         elif detail.history == "gateway" and any(content.role == "assistant" for content in request.messages):
             history = "gateway"

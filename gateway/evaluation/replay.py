@@ -44,13 +44,13 @@ class Replay:
         self._conversations = 0
 
     async def play_chat(self, chat: Chat, caller: Caller) -> None:
-        await self._play(
-            _Request(chat.call(messages, caller), [reply] if reply else []) for messages, reply in chat.turns()
-        )
+        await self._play(_Request(chat.call(messages, caller), caller.reply(reply)) for messages, reply in chat.turns())
 
     async def play_session(self, session: RecordedSession, headers: Mapping[str, str]) -> None:
         def requests() -> Iterator[_Request]:
             for snapshot in session.snapshots():
+                if "unmanaged" in snapshot.row["flags"]:
+                    continue
                 limit = ModelLimit(snapshot.detail.window, ratio=snapshot.detail.ratio)
                 self._bench.limits.recorded[snapshot.row["model"]] = limit
                 yield _Request(session.call(snapshot, self._bench.config, headers), snapshot.reply, snapshot)
@@ -121,13 +121,18 @@ class Replay:
         """The full history comes first."""
         client_request, snapshot, first = request.call, request.snapshot, attempts[0]
         dialect, body = client_request.dialect, client_request.body
-        whole = dialect.requests.with_messages(body, [*snapshot.system, *snapshot.thread]) if snapshot else body
+        whole = snapshot.whole if snapshot else body
         tokens = snapshot.row["tokens_history"] if snapshot else first.tokens_history
         sents = [(self._full, Sent(dialect, whole, client_request.model, tokens))]
         if snapshot:
             row, flags = snapshot.row, snapshot.row["flags"].split()
             figures = row["model"], row["tokens_sent"], row["policy"], "cut" in flags, "over_budget" in flags
-            sents.append((self._recorded, Sent(dialect, snapshot.sent or {}, *figures)))
+            sents.append(
+                (
+                    self._recorded,
+                    Sent(dialect, whole if snapshot.detail.layout == "received" else snapshot.sent or {}, *figures),
+                )
+            )
         for totals, attempt in zip(self._totals, attempts, strict=True):
             plan = attempt.plan
             figures = (
@@ -137,5 +142,5 @@ class Replay:
                 plan.made_cut,
                 plan.total > plan.inputs.budget,
             )
-            sents.append((totals, Sent(dialect, attempt.body, *figures)))
+            sents.append((totals, Sent(dialect, attempt.sent.body, *figures)))
         return sents

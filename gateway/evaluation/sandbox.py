@@ -96,7 +96,7 @@ class Sandbox:
         # Only a preview waits for documents to load, and only a plan says which policy's models are needed.
         if await self._bench.warmup.ready(attempt) or call_models:
             # A file's requests all have one time, which would make a repeated question look like a second attempt.
-            if attempt.conversation.thread and attempt.conversation.thread[-1].opens_turn:
+            if attempt.conversation.thread and attempt.conversation.thread[-1].awaits_reply:
                 cached.search.turns.clear()
             attempt = await self._planner.first_attempt(request, preview=not call_models)
         return attempt

@@ -11,6 +11,7 @@ from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariffs
 from policies.cost import BilledTokens, PromptCache, Rates
 from policies.dialects.base import Content, Dialect
+from policies.dialects.media import identity
 from policies.text.jsontext import Json
 from policies.text.tokens import REQUEST_FRAMING, Count
 
@@ -45,7 +46,7 @@ class Parts:
             self._sizes[head] = REQUEST_FRAMING + self._count(head[1])
         parts: list[tuple[Hashable, int]] = [(head, self._sizes[head])]
         for content in sent.messages:
-            key = (content.role, content.text, content.calls, *map(sent.dialect.messages.identity, content.media))
+            key = (content.role, content.text, content.calls, *map(identity, content.media))
             if key not in self._sizes:
                 self._sizes[key] = content.tokens(self._count)
             parts.append((key, self._sizes[key]))

@@ -3,12 +3,10 @@
 from msgspec.structs import replace
 
 from gateway.core.tasks import computed
-from gateway.pipeline.attempt import Planner
+from gateway.pipeline.attempt import unrecorded_planner
 from gateway.pipeline.snapshot_rows import plan_row
 from gateway.retrieval.searcher import Searcher
-from gateway.sessions.cache import SessionCache
 from gateway.sessions.request import ClientRequest
-from gateway.sessions.resolver import Resolver
 from gateway.snapshots.snapshot import Snapshot, assembled
 from gateway.store.rows import Rows
 from gateway.store.store import Store
@@ -22,9 +20,7 @@ _FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
 
 
 async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, request: ClientRequest) -> Snapshot:
-    # Planning dates the new messages and moves the branches of the session's memory, so it gets one of its own.
-    planner = Planner(store, Resolver(store, SessionCache(0), count), limits, searcher, count)
-    attempt = await planner.first_attempt(request, preview=True)
+    attempt = await unrecorded_planner(store, limits, searcher, count).first_attempt(request, preview=True)
     who = attempt.request.identity
 
     def record() -> Snapshot:
@@ -56,6 +52,8 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     blanks = {id: f"<{tag}>(withheld)</{tag}>\n\n" for tag, _, id in snapshot.detail.blocks if tag in tags}
     window = replace(snapshot, texts={**snapshot.texts, **blanks}).window
     return shown | {
-        "sent": snapshot.dialect.requests.with_messages({}, [*snapshot.system, *window.values()]),
+        "sent": snapshot.dialect.requests.with_messages(
+            {}, snapshot.dialect.messages.arranged([*snapshot.system, *window.values()])
+        ),
         "withheld": withheld,
     }

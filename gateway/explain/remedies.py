@@ -72,7 +72,7 @@ class _Trial:
 
     def budget(self, setting: Json) -> Budget:
         detail, model = self.snapshot.detail, target_for(self.config.settings, self.snapshot.row["model"]).settings
-        limit = ModelLimit(model.context_window or detail.window, "", model.usable_share, detail.ratio)
+        limit = ModelLimit(model.context_window or detail.window, "log", model.usable_share, detail.ratio)
         prompt = sum(_sources(self.snapshot).get(name, 0) for name in ("system", "tools"))
         options = self.snapshot.dialect.requests.options(self.snapshot.sent or {})
         return budget_for(self._changed(setting), limit, options.output_limit, self.thread, prompt)

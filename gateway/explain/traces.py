@@ -11,7 +11,6 @@ from gateway.core.tasks import computed
 from gateway.explain.needle import Needle, readable
 from gateway.snapshots.detail import Detail, detail_from
 from gateway.snapshots.queries import SessionFilter
-from gateway.snapshots.snapshot import texts_by_id
 from gateway.store.queries import prompts_of, text_with_id
 from gateway.store.rows import decoded
 from gateway.store.state import SessionState
@@ -97,7 +96,7 @@ async def traces_in(store: Store, session: str, needle: Needle, until: int | Non
     requests = await _requests(store, session, until)
     wanted = {d.stable_layers_text for _, d in requests if any(id in blocks for _, _, id in d.blocks)}
     wanted |= {detail.shortened_text for _, detail in requests if said}
-    referred = await texts_by_id(store, session, filter(None, wanted))
+    referred = await store.reader.texts(session, filter(None, wanted))
 
     def survivors() -> frozenset[str]:
         lists = {detail.shortened_text for _, detail in requests if said and detail.shortened_text}

@@ -106,7 +106,7 @@ class _Placer:
         layers: list[str] = []
         origins: list[str] = []
         for tag, _, id in detail.blocks:
-            text, block = self._traces.blocks.get(id, ""), next(block for block in Block if block.tag == tag)
+            text, block = self._traces.blocks.get(id, ""), Block.of(tag)
             inside = self._needle.pattern.finditer(text, len(block.opening), len(text) - len(block.closing))
             if not (starts := [match.start() for match in inside]):
                 continue

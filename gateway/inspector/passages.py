@@ -2,6 +2,7 @@
 
 from policies.dialects.base import Content
 from policies.dialects.content import Opaque
+from policies.dialects.media import size
 from policies.text.jsontext import Json
 
 FIRST_PIECE = 700
@@ -15,7 +16,7 @@ def passage(part: str, text: str, start: int = 0, length: int = FIRST_PIECE) -> 
 
 
 def written_out(content: Content) -> str:
-    media = [f"[{part.label}, {content.dialect.messages.size(part) / 1000:,.1f} kB]" for part in content.media]
+    media = [f"[{part.label}, {size(part) / 1000:,.1f} kB]" for part in content.media]
     calls = [f"→ {call.name}({call.arguments})" for call in content.calls]
     others = [f"[{part.label}] {part.text}" for part in content.parts if isinstance(part, Opaque) and part.text]
     return "\n".join(filter(None, [*media, content.text, *calls, *others]))

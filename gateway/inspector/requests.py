@@ -16,6 +16,7 @@ from gateway.store.rows import encoded
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
 from policies.dialects.base import Dialect
+from policies.dialects.fields import tool_names
 from policies.text.english import ENGLISH
 from policies.text.jsontext import Json, loads
 from policies.text.reasons import in_words
@@ -68,10 +69,10 @@ async def parts_of(store: Store, snapshot: Snapshot) -> dict[str, str]:
     replies = loads(snapshot.texts[detail.choices_text]) if detail.choices_text else []
     length, tip = detail.marks[-1][1] if detail.marks else 0, row["reply"] or row["leaf"]
     ending = [node.raw for node in await store.reader.thread(row["session"], tip, dialect, length - 1)] if tip else []
-    replies = replies or ending[-detail.replies :] * bool(row["reply"])
+    replies = replies or ([dialect.replies.as_choice(ending[-detail.replies :])] if row["reply"] else [])
     parts = {
         "system": "\n\n".join(written_out(dialect.read(raw)) for raw in snapshot.system),
-        "tools": ", ".join(dialect.requests.tool_names(snapshot.tools)),
+        "tools": ", ".join(tool_names(snapshot.tools)),
         "settings": _settings(snapshot, detail.envelope_text),
         "settings_received": _settings(snapshot, detail.received_envelope_text),
         "question": written_out(dialect.read(ending[0])) if length else "",
@@ -84,8 +85,8 @@ async def _without_thread(store: Store, row: Json) -> Snapshot:
     return replace(await load_snapshot(store, row | {"leaf": None, "reply": None}), row=row)
 
 
-def _reply(dialect: Dialect, choice: Json) -> str:
-    return written_out(content) if (content := dialect.read_choice(choice)) else encoded(choice)
+def _reply(dialect: Dialect, choice: Json | list[Json]) -> str:
+    return "\n".join(map(written_out, items)) if (items := dialect.read_choice(choice)) else encoded(choice)
 
 
 def _settings(snapshot: Snapshot, id: str | None) -> str:

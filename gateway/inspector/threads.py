@@ -32,7 +32,7 @@ async def messages_at(store: Store, snapshot: Snapshot, positions: Sequence[int]
             if shortened
             else None,
             "blocks": [
-                {"tag": tag, **passage(f"block.{tag}", snapshot.texts[id].rstrip(), length=_OF_A_BLOCK)}
+                {"tag": tag, **passage(f"block.{id}", snapshot.texts[id].rstrip(), length=_OF_A_BLOCK)}
                 for tag, at, id in blocks
                 if at == position
             ],
@@ -48,8 +48,8 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
         text = next((text for _, _, text in await _read(store, snapshot, [position])), None)
     elif kind == "shortened" and position in snapshot.shortened:
         text = written_out(snapshot.dialect.read(snapshot.shortened[position]))
-    elif kind == "block" and name in snapshot.blocks:
-        text = snapshot.blocks[name].rstrip()
+    elif kind == "block" and any(id == name for _, _, id in snapshot.detail.blocks):
+        text = snapshot.texts[name].rstrip()
     else:
         text = (await parts_of(store, snapshot)).get(part)
     if text is None:

@@ -6,16 +6,19 @@ which is why a preview is given an empty one.
 
 import secrets
 from contextlib import suppress
-from functools import partial
 from typing import Literal
 
 from cachetools import LRUCache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from gateway.core.api_errors import APIError
 from gateway.core.tasks import LONG_TOKENS, computed
+from gateway.pipeline.rendering import Rendered, render, with_settings
 from gateway.pipeline.withheld import adaptation_for, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
+from gateway.sessions.cache import SessionCache
+from gateway.sessions.chains import with_references
 from gateway.sessions.conversation import Conversation, Session
 from gateway.sessions.profiles import Profile, scope_of
 from gateway.sessions.request import ClientRequest
@@ -23,28 +26,33 @@ from gateway.sessions.resolver import Resolver
 from gateway.store.database import StoreError
 from gateway.store.state import Withheld
 from gateway.store.store import Store
-from gateway.upstreams.claude import takes_cache_marks
+from gateway.upstreams.catalogue import provider_of
+from gateway.upstreams.families import stale_thinking_in
 from gateway.upstreams.limits import Limits
+from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
 from policies.dialects.base import RequestOptions
+from policies.dialects.known import MESSAGES
 from policies.layers.adaptation import thought
 from policies.layers.plan_input import PlanInput
 from policies.layers.profile import learned
-from policies.planner.budget import Budget, budget_for, fitted_output_limit
-from policies.planner.cache_marks import cache_places
+from policies.planner.budget import Budget, budget_for
 from policies.planner.plan import Plan, plan
 from policies.routing.conditions import Request
 from policies.routing.router import Route
 from policies.schema.policy import Policy
 from policies.schema.summary import Record
-from policies.text.jsontext import Json, digest, dumps, with_fields
+from policies.text.jsontext import digest, dumps
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import REQUEST_FRAMING, Count
+from policies.thread.binding import Binding
 from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.repetition import repeated_question
 from policies.thread.steps import newest_step
 
-Retry = Literal["overflow", "media_refused", "fallback"]
+Retry = Literal["overflow", "media_refused", "expanded", "fallback"]
+RELAYED = "(relayed)"
+"""Stands for the policy of a request that is not managed."""
 
 
 class Attempt(Struct, frozen=True):
@@ -56,11 +64,8 @@ class Attempt(Struct, frozen=True):
     target: Target
     budget: Budget
     plan: Plan
-    messages: list[Json]
-    """The plan's, with cache marks."""
-    body: Json
+    sent: Rendered
     options: RequestOptions
-    data: bytes
     profile: Profile | None
     started: float
     notes: tuple[Explanation, ...] = ()
@@ -77,6 +82,10 @@ class Attempt(Struct, frozen=True):
         return self.plan.inputs.policy
 
     @property
+    def outgoing(self) -> Outgoing:
+        return Outgoing(self.request.path.on(self.target), self.sent.data, self.sent.headers)
+
+    @property
     def tokens_history(self) -> int:
         """What would be sent if nothing were cut."""
         inputs, sources = self.plan.inputs, self.plan.tokens
@@ -85,8 +94,7 @@ class Attempt(Struct, frozen=True):
 
     @property
     def messages_added(self) -> int:
-        """How many of the thread's messages the gateway has supplied."""
-        return max(len(self.conversation.thread) - len(self.request.messages), 0)
+        return self.conversation.added_to(self.request.messages)
 
     @property
     def old_reasoning(self) -> int:
@@ -126,9 +134,10 @@ class Planner:
         if (owner := await self._conversations.owner(request, session, guess)) != request.identity:
             request = replace(request, identity=owner)
             guess = _likely_policy(request, session := await self._conversations.open(request))
+        request = await with_references(self._store, request, session)
         conversation = await self._conversations.resolve(request, session, guess)
         route = _route(request, conversation)
-        policy = router.policies[route.policy]
+        policy = router.policies.get(route.policy, guess)
         if (policy.history, policy.idle_timeout) != (guess.history, guess.idle_timeout):
             conversation = await self._conversations.resolve(request, session, policy)
         _date_what_is_new(request, conversation)
@@ -145,11 +154,14 @@ class Planner:
         preview: bool = False,
     ) -> Attempt:
         """`withheld` is given when an earlier attempt has shown what the provider will not take."""
-        policy = request.config.router.policies[route.policy]
+        policy = Policy() if request.unmanaged else request.config.router.policies[route.policy]
         target = target_for(request.config.settings, policy.request.model or request.model)
+        if request.dialect is MESSAGES and target.callers_key and provider_of(target) == "openai":
+            problem = "The upstream is OpenAI, which has no Messages API, so your key was not sent there"
+            raise APIError(404, "no_such_endpoint", f"{problem}. Serve with --upstream https://api.anthropic.com/v1.")
         if policy.request.timeout:
             target = replace(target, timeout=policy.request.timeout)
-        requests, body = request.dialect.requests, _with_settings(request, policy, target)
+        requests, body = request.dialect.requests, with_settings(request, policy, target)
         options = request.options if body is request.body else requests.options(body)
         limit = await self._limits.of(target, request.identity, request.headers, may_load=not preview)
         tools = await self._tools(requests.prompt_text(body))
@@ -158,6 +170,11 @@ class Planner:
 
         profile = await self._profile(request, conversation, policy)
         withheld = withheld or withheld_from(target, request, conversation)
+        stale = "" if request.unmanaged else stale_thinking_in(target, request.dialect, body)
+        binding = await self._binding(request, conversation, policy) if stale else None
+        adaptation = adaptation_for(target, withheld, limit, options, conversation.lightened)
+        if binding and stale == "strip":
+            adaptation = replace(adaptation, strips_stale=True, stale_before=binding.stale)
         inputs = PlanInput(
             policy=policy,
             budget=budget.counted,
@@ -169,22 +186,21 @@ class Planner:
             summary=await self._summary(request, conversation, policy.summary),
             struck=frozenset(conversation.session.state.struck),
             dates=conversation.session.cached.dates,
-            pins=conversation.session.pins,
+            pins=() if request.unmanaged else conversation.session.pins,
             profile=profile.entries(request.at) if profile else (),
             repeated=repeated_question(conversation.thread) is not None,
             brought=budget.documents,
             now=request.at,
-            adaptation=adaptation_for(target, withheld, limit, options, conversation.lightened),
+            adaptation=adaptation,
+            binding=binding,
+            block_texts=conversation.session.cached.block_texts,
+            quoted=conversation.quoted,
         )
         inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
 
-        messages = _with_cache_marks(request, conversation, target, planned, body, options)
-        body = requests.with_messages(body, messages)
-        if output_limit := fitted_output_limit(options, limit, planned.total):
-            body = requests.with_lower_limit(body, output_limit)
-        data = request.data if body is request.body else dumps(body)
-        if policy.window and len(data) > target.settings.max_request:
+        sent = render(request, conversation, target, planned, body, options, limit)
+        if policy.window and len(sent.data) > target.settings.max_request:
             # Half of the limit is freed at once, so that the provider's cache holds for many turns after it.
             less = within_bytes(withheld, planned, target.settings.max_request // 2 - _newest_bytes(conversation))
             if less != withheld:
@@ -196,10 +212,8 @@ class Planner:
             target=target,
             budget=budget,
             plan=planned,
-            messages=messages,
-            body=body,
+            sent=sent,
             options=options,
-            data=data,
             profile=profile,
             started=started,
             notes=notes,
@@ -213,6 +227,14 @@ class Planner:
             tokens = await computed(lambda: self._count(written), long=len(written) > 4 * LONG_TOKENS)
             self._tool_tokens[key] = tokens
         return tokens
+
+    async def _binding(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Binding:
+        session = conversation.session
+        cached, last = session.cached, Binding() if conversation.side_request else session.state.binding
+        if missing := {block.text_id for block in last.blocks} - cached.block_texts.keys():
+            with suppress(StoreError):
+                cached.block_texts = cached.block_texts | await self._store.reader.texts(request.identity.key, missing)
+        return last.within(conversation.thread, digest(policy.shape, *session.state.struck), cached.block_texts)
 
     async def _checkpoint(
         self, request: ClientRequest, conversation: Conversation, policy: Policy, budget: Budget
@@ -255,6 +277,11 @@ def checkpoint_shape(policy: Policy, budget: Budget) -> str:
     )
 
 
+def unrecorded_planner(store: Store, limits: Limits, searcher: Searcher, count: Count) -> Planner:
+    """Planning dates the new messages and moves the branches of a session's memory, so this one has its own."""
+    return Planner(store, Resolver(store, SessionCache(0), count), limits, searcher, count)
+
+
 def _likely_policy(request: ClientRequest, session: Session) -> Policy:
     """Routes look at the thread, and a policy says how the thread is found. So the session's last policy goes first."""
     router, mode = request.config.router, session.state.mode
@@ -263,43 +290,13 @@ def _likely_policy(request: ClientRequest, session: Session) -> Policy:
 
 
 def _route(request: ClientRequest, conversation: Conversation) -> Route:
+    if request.unmanaged:
+        return Route(RELAYED, request.unmanaged)
     if request.policy:
         return Route(request.policy, because("policy_header"))
     tools, mode = request.options.declares_tools, None if conversation.side_request else conversation.session.state.mode
     facts = Request(request.model, request.identity.tenant, request.headers, tools, conversation.thread)
     return request.config.router.route(facts, mode)
-
-
-def _with_settings(request: ClientRequest, policy: Policy, target: Target) -> Json:
-    """The body with the policy's request settings, and with the name that the upstream has for its model."""
-    settings, with_options = (
-        policy.request,
-        partial(request.dialect.requests.with_options, newer=target.wants_newer_limit),
-    )
-    body = with_options(
-        request.body, model=settings.model, temperature=settings.temperature, output_limit=settings.max_tokens
-    )
-    body = with_fields(body, settings.extra)
-    renamed = target.name != target.model or (request.path.deployment and target.own_address)
-    if renamed and not target.settings.litellm:
-        return with_options(body, model=target.name)
-    return body
-
-
-def _with_cache_marks(
-    request: ClientRequest,
-    conversation: Conversation,
-    target: Target,
-    planned: Plan,
-    body: Json,
-    options: RequestOptions,
-) -> list[Json]:
-    if not takes_cache_marks(target):
-        return planned.messages
-    # Storing a prompt costs a quarter more, which a request that stands alone never earns back.
-    continues = bool(request.identity.session or conversation.shows_history) and not conversation.side_request
-    places = cache_places(planned, received=len(request.messages), continues=continues, may_loop=bool(options.tools))
-    return request.dialect.cache.marked(planned.messages, body, places, translated=bool(target.settings.litellm))
 
 
 def _date_what_is_new(request: ClientRequest, conversation: Conversation) -> None:

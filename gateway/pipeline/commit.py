@@ -15,6 +15,7 @@ from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.text.jsontext import Json, dumps
+from policies.thread.binding import Binding
 from policies.thread.messages import Thread, extend
 
 AfterTurn = Callable[[Attempt, Thread, SessionState], None]
@@ -86,7 +87,11 @@ class Commit:
             conversation.branch.found[shape] = conversation.session.state.revision, checkpoint
         if attempt.profile and not conversation.side_request:
             rows.profiles += attempt.profile.changed_rows(self._at)
-        if not attempt.request.identity.session:
+        if (binding := attempt.plan.binding) and not conversation.side_request:
+            lasting = {block.text_id for block in binding.blocks}
+            texts = (block.text for block in attempt.plan.blocks if block.block.fresh)
+            self._cached.block_texts = {id: text for text in texts if (id := rows.text(text)) in lasting}
+        if not (attempt.request.identity.session or attempt.request.previous or attempt.request.unmanaged):
             rows.links = links_to(attempt.request, self.reply)
 
     async def _write_in_pieces(self) -> SessionState | None:
@@ -99,7 +104,7 @@ class Commit:
                 self.epoch,
                 self._at,
                 ahead or self.rows,
-                change=self._advance if self.reply and not ahead else None,
+                change=self._advance if self.reply and not ahead else self._with_dialect,
                 requests=0 if ahead else 1,
                 since=request.at,
                 after=self._after,
@@ -111,13 +116,16 @@ class Commit:
             if not ahead:
                 return state
 
+    def _with_dialect(self, state: SessionState, rows: Rows) -> SessionState:
+        return replace(state, dialect=self._attempt.request.dialect.name)
+
     def _advance(self, state: SessionState, rows: Rows) -> SessionState:
         """This runs in the writer, on the session as it then stands."""
         attempt = self._attempt
         request, conversation, fingerprint = attempt.request, attempt.conversation, attempt.conversation.fingerprint
         revision = state.revision + bool(rows.checkpoints)
         if conversation.side_request or (fingerprint in state.keyed and fingerprint != state.last_request):
-            return replace(state, revision=revision)
+            return replace(state, dialect=request.dialect.name, revision=revision)
         head, before = Tip.of(self.thread), conversation.base or Tip()
         answered = conversation.thread[-1].id if conversation.thread else ""
         retried = request.is_retry and state.last_request == fingerprint
@@ -142,6 +150,8 @@ class Commit:
             head_at=self._at,
             before_head=before,
             answered=answered,
+            reply_length=len(self.reply),
+            binding=attempt.plan.binding or Binding(),
             afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
             last_request=fingerprint,
             keyed=keyed,

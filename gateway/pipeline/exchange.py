@@ -10,6 +10,7 @@ from policies.dialects.base import ReplyReader
 from policies.dialects.overflow import Overflow
 
 Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
+NOT_MANAGED = b"x-context-managed", b"false"
 
 
 @dataclass(slots=True)
@@ -39,24 +40,31 @@ class Exchange:
         if not self.streaming:
             self.status, self.body, self.headers = (
                 refusal.status,
-                refusal.body,
+                refusal.body(self.attempt.request.dialect),
                 [(b"content-type", b"application/json")],
             )
 
     @property
     def comparable_prompt_tokens(self) -> int | None:
-        """The upstream's count, unless the prompt has media, whose price the gateway only guesses."""
-        reported = self.reader.usage.prompt
-        return None if reported and self.attempt.has_media else reported
+        """The upstream's count, unless it includes media, which are only estimated, or what the gateway never saw."""
+        reported, attempt = self.reader.usage.prompt, self.attempt
+        return (
+            None if reported and (attempt.has_media or self.reader.ran_tools or attempt.request.unmanaged) else reported
+        )
 
     @property
     def response_headers(self) -> list[tuple[bytes, bytes]]:
-        attempt = self.attempt
-        ours = {
-            b"x-context-snapshot": attempt.id,
-            b"x-context-policy": attempt.route.policy,
-            b"x-context-history-added": str(attempt.messages_added),
-            b"x-context-tokens-received": str(attempt.tokens_received),
-            b"x-context-tokens-sent": str(attempt.plan.total),
-        }
-        return [*self.headers, *((name, value.encode()) for name, value in ours.items())]
+        return [*self.headers, (b"x-context-snapshot", self.attempt.id.encode()), *headers_on(self.attempt)]
+
+
+def headers_on(attempt: Attempt) -> list[tuple[bytes, bytes]]:
+    if attempt.request.unmanaged:
+        return [NOT_MANAGED]
+    ours = {
+        b"x-context-managed": "true",
+        b"x-context-policy": attempt.route.policy,
+        b"x-context-history-added": str(attempt.messages_added),
+        b"x-context-tokens-received": str(attempt.tokens_received),
+        b"x-context-tokens-sent": str(attempt.plan.total),
+    }
+    return [(name, value.encode()) for name, value in ours.items()]

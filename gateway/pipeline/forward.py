@@ -8,11 +8,14 @@ from starlette.types import Send
 from gateway.core.api_errors import APIError
 from gateway.pipeline.exchange import Exchange
 from gateway.upstreams.pool import Upstreams
-from gateway.upstreams.reply import Outgoing, Reply
+from gateway.upstreams.reply import Reply
 from policies.dialects.overflow import overflow_in
 from policies.text.jsontext import dumps
 
 Commit = Callable[[], Awaitable[None]]
+
+_MOST_HELD = 8 * 2**20
+"""The opening events repeat the request's instructions and tools."""
 
 
 async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: Commit) -> None:
@@ -20,9 +23,7 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
     attempt, reader = exchange.attempt, exchange.reader
     request, target = attempt.request, attempt.target
     try:
-        async with upstreams.open(
-            target, Outgoing(request.path.on(target, request.dialect.requests.PATH), attempt.data, request.headers)
-        ) as reply:
+        async with upstreams.open(target, attempt.outgoing) as reply:
             exchange.status, exchange.headers = reply.status, reply.headers
             if reply.status == 429:
                 upstreams.note_rate_limit(target, request.identity.tenant, reply.header(b"retry-after"))
@@ -38,7 +39,7 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         if exchange.outcome != "ok" or refusal.status == 503:
             exchange.fail(refusal)
             if exchange.streaming:
-                await send_chunk(send, request.dialect.replies.error_event(refusal.body))
+                await send_chunk(send, request.dialect.replies.error_event(refusal.body(request.dialect)))
         return
     finally:
         reader.catch_up()
@@ -60,14 +61,17 @@ def send_chunk(send: Send, chunk: bytes) -> Awaitable[None]:
 
 
 async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -> None:
-    reader, committed = exchange.reader, False
+    reader, committed, held = exchange.reader, False, b""
     async for chunk in reply.chunks:
         reader.feed(chunk)
         if not exchange.streaming:
-            # The status waits for the first bytes, so that a failure before them can still be retried.
+            # The status waits for more than the opening events, so that a failure just after them can be retried.
+            chunk = held = held + chunk
             if reader.error and not reader.has_token:
                 exchange.body = chunk + await reply.read()
                 return
+            if reader.is_opening and len(held) < _MOST_HELD and not exchange.attempt.request.body.get("background"):
+                continue
             exchange.streaming = True
             await send({"type": "http.response.start", "status": 200, "headers": exchange.response_headers})
         if exchange.first_token_at is None and reader.has_token:
@@ -77,6 +81,7 @@ async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -
             await commit()
         await send_chunk(send, chunk)
     reader.end()
+    exchange.body = b"" if exchange.streaming else held
     if not committed and reader.complete:
         exchange.outcome = "ok"
         await commit()

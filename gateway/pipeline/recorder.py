@@ -15,6 +15,7 @@ from gateway.core.tasks import Tasks
 from gateway.pipeline.admission import LARGEST_UNPROVEN_BODY, Admission
 from gateway.pipeline.commit import AfterTurn, Commit
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.provider_ids import id_rows
 from gateway.pipeline.snapshot_rows import bare_row, outcome_columns, plan_row, with_reply
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import unavailable
@@ -122,6 +123,7 @@ class Recording:
         commit = Commit(recorder.store, recorder.cache, attempt, now)
         await commit.prepare(exchange.reader.reply() if exchange.outcome == "ok" else [])
         rows, reply = commit.rows, commit.reply
+        rows.provider_ids = id_rows(exchange, reply, rows)
         row, detail = plan_row(attempt, rows)
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=len(reply)))
         self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": reply[-1].form if reply else None}

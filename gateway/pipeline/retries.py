@@ -1,4 +1,4 @@
-"""When a request is run again: after an overflow, with less of its old media, or under the policy's fallback."""
+"""When a request is run again: after an overflow, written out in full, with less old media, or under a fallback."""
 
 import time
 
@@ -18,21 +18,29 @@ _REFUSED = (400, 413, 415, 422)
 async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> Attempt | None:
     attempt, overflow = exchange.attempt, exchange.overflow
     request, conversation, target = attempt.request, attempt.conversation, attempt.target
+    if request.unmanaged:
+        return None
     if overflow:
         used = attempt.budget.limit
         limits.learn_overflow(target, request.identity, overflow, attempt.plan.total, used, media=attempt.has_media)
     if overflow and not exchange.streaming and "overflow" not in attempt.retries:
         again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), attempt.withheld)
-        if again.data != attempt.data:
+        if again.sent.data != attempt.sent.data:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "overflow"))
         limits.forget_guess(target, request.identity)
     elif overflow and overflow.echoed:
         limits.forget_guess(target, request.identity)
     if exchange.streaming:
         return None
+    if exchange.status in (400, 404) and not overflow and request.held_by:
+        # The provider may have forgotten what the request refers to, or may keep nothing at all.
+        request = replace(request, held_by="")
+        again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), attempt.withheld)
+        if again.sent.data != attempt.sent.data:
+            return replace(again, follows=attempt.id, retries=(*attempt.retries, "expanded"))
     if not overflow and exchange.status in _REFUSED and (less := _less_media(exchange)) != attempt.withheld:
         again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), less)
-        if again.data != attempt.data:
+        if again.sent.data != attempt.sent.data:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "media_refused"))
 
     fallback = attempt.policy.fallback
@@ -57,7 +65,9 @@ def _less_media(exchange: Exchange) -> Withheld:
         return withheld
     if "media_refused" not in attempt.retries:
         less = (
-            within_bytes(withheld, plan, len(attempt.data) // 3) if end is None else without_links(withheld, plan, end)
+            within_bytes(withheld, plan, len(attempt.sent.data) // 3)
+            if end is None
+            else without_links(withheld, plan, end)
         )
         if less != withheld:
             return less
@@ -73,7 +83,11 @@ def _fallback_cause(exchange: Exchange) -> Explanation:
         cause = causes.get(exchange.outcome, because("upstream_failed", exchange.status))
         return cause if fallback.on_error else ""
     reply = map(exchange.attempt.request.dialect.read, reader.reply())
-    if fallback.on_empty and all(content.is_empty_reply for content in reply):
+    if (
+        fallback.on_empty
+        and exchange.attempt.request.path.action == "reply"
+        and all(content.is_empty_reply for content in reply)
+    ):
         return because("empty_reply")
     if fallback.min_logprob is not None and reader.confidence is not None and reader.confidence < fallback.min_logprob:
         return because("unsure_reply", reader.confidence)

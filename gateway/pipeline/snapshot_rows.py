@@ -56,7 +56,7 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     layers = {name: _layer(name, selection, texts) for name, selection in plan.selections.items()}
     stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
     shortened = [(position, rows.json(form.content.raw)) for position, form in plan.window.shortened.items()]
-    envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.body, request.body))
+    envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.sent.body, request.body))
     with_blocks, with_cache_marks = _templates(attempt, rows)
     sent = len(request.messages)
     as_sent = conversation.history == "client" or request.messages.raws == [m.raw for m in thread[len(thread) - sent :]]
@@ -77,6 +77,8 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         received=sent,
         received_text=None if as_sent else rows.json(request.messages.raws),
         received_system=bool(request.system) or not conversation.system,
+        received_lead=len(request.system) if request.previous else None,
+        layout=attempt.sent.layout,
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
         blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
@@ -157,13 +159,14 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     job = state.jobs.get(summary_shape(settings)) if settings and by_model else None
     continues = state.head.length > 0 and not conversation.side_request
     # Clients tidy the reply that they send back, so only the message before it tells a continuation from a branch.
-    thread, length = conversation.thread, state.head.length
-    branched = continues and length > 1 and (len(thread) < length or thread[length - 2].id != state.answered)
+    thread, asked = conversation.thread, state.head.length - state.reply_length
+    branched = continues and asked > 0 and (len(thread) <= asked or thread[asked - 1].id != state.answered)
     flags = {
         "cut": plan.made_cut,
-        "over_budget": plan.total > inputs.budget,
+        "over_budget": plan.total > inputs.budget and not attempt.request.unmanaged,
+        "unmanaged": bool(attempt.request.unmanaged),
         "switched": attempt.route.switched_from is not None,
-        "repeated": inputs.repeated and conversation.thread[-1].opens_turn,
+        "repeated": inputs.repeated and conversation.thread[-1].awaits_reply,
         "branched": branched,
         "side_request": conversation.side_request,
         "system_changed": continues and state.system != system,
@@ -215,7 +218,9 @@ def _templates(attempt: Attempt, rows: Rows) -> tuple[list[tuple[int, str]], lis
         sent, source = plan.messages[len(plan.inputs.system) + place], window.content(window.messages[place]).raw
         with_blocks.append((position, rows.json(template_of(sent, source, prefix_at(plan.blocks, position)))))
     pairs = (
-        enumerate(zip(attempt.messages, plan.messages, strict=True)) if attempt.messages is not plan.messages else ()
+        enumerate(zip(attempt.sent.messages, plan.messages, strict=True))
+        if attempt.sent.messages is not plan.messages
+        else ()
     )
     return with_blocks, [(n, rows.json(template_of(sent, source))) for n, (sent, source) in pairs if sent is not source]
 

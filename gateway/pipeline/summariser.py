@@ -10,11 +10,10 @@ from gateway.core.identity import Identity
 from gateway.core.tasks import computed
 from gateway.store.rows import Row
 from gateway.upstreams.limits import Limits
-from gateway.upstreams.own_chats import OwnChat, OwnChats
-from gateway.upstreams.paths import ChatPath
+from gateway.upstreams.own_chats import OwnChat, OwnChats, OwnReply
+from gateway.upstreams.paths import APIPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
-from policies.dialects.chat.replies import ChatReplyReader
 from policies.dialects.known import CHAT
 from policies.dialects.overflow import overflow_in
 from policies.planner.budget import ModelLimit
@@ -45,7 +44,7 @@ class SummaryRequest(Struct, frozen=True):
     until: int
     others: Sequence[Entry] = ()
     """For a profile, the entries that did not come from this thread."""
-    path: ChatPath = ChatPath()
+    path: APIPath = APIPath()
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -84,10 +83,11 @@ class Summariser:
         )
         question = OwnChat(piece.messages, piece.max_tokens, settings.extra, spare)
 
-        reader, extended, error = ChatReplyReader(), None, ""
+        reply, extended, error = OwnReply.of(CHAT, None), None, ""
         try:
-            answer = await self._own_chats.ask(target, question, order.path, order.headers, settings.timeout)
-            text = _finished_text(reader := ChatReplyReader.of(answer))
+            beside = target_for(order.config.settings, order.model)
+            reply = await self._own_chats.ask(target, question, beside, order.path, order.headers, settings.timeout)
+            text = _finished_text(reply)
             extended = await computed(
                 lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
             )
@@ -99,6 +99,7 @@ class Summariser:
                 self.limits.learn_overflow(target, order.identity, overflow, estimate, limit)
         except UnusableReply as unusable:
             error = str(unusable)
+        reader = reply.reader
         call = {
             "at": started,
             "purpose": "profile" if isinstance(settings, ProfileSettings) else "summary",
@@ -106,15 +107,16 @@ class Summariser:
             "model": target.model,
             "error": error or None,
             "prompt_tokens": reader.usage.prompt or estimate * reader.complete,
-            "completion_tokens": reader.usage.completion or self.count(reader.text) * reader.complete,
+            "completion_tokens": reader.usage.completion or self.count(reply.text) * reader.complete,
             "ms": round(1000 * (time.time() - started), 1),
         }
         return SummaryResult(extended, error, call)
 
 
-def _finished_text(reader: ChatReplyReader) -> str:
+def _finished_text(reply: OwnReply) -> str:
+    reader = reply.reader
     if reader.is_cut_off:
         raise UnusableReply("the reply was cut off. If the model thinks first, turn that off in the summary's `extra`")
     if not reader.complete or reader.is_filtered or not reader.reply():
         raise UnusableReply("the reply is not a finished message")
-    return reader.text
+    return reply.text

@@ -87,7 +87,7 @@ class SummaryJobs:
         summary = None if conversation.trimmed else policy.summary
         if summary and summary.method == "model" and (until := summary_due(attempt.plan, thread)):
             self._queue(work(summary, until), state)
-        if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].calls:
+        if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].owed:
             owner, job = (
                 (request.identity.tenant, attempt.profile.scope),
                 work(policy.profile, len(thread), attempt.profile),

@@ -11,6 +11,7 @@ from gateway.store.state import Tip, Withheld
 from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.target import Target
 from policies.dialects.base import Content, RequestOptions
+from policies.dialects.media import is_link, size
 from policies.layers.adaptation import Adaptation
 from policies.planner.budget import ModelLimit
 from policies.planner.plan import Plan
@@ -27,7 +28,7 @@ def withheld_from(target: Target, request: ClientRequest, conversation: Conversa
         conversation.session.state.withheld,
         _provider(target.base_url, target.name),
     )
-    stored = max(len(thread) - len(request.messages), 0)
+    stored = conversation.added_to(request.messages)
     if last.provider not in ("", provider):
         return Withheld(provider, reasoning=stored)
     on_this_branch = 0 < last.media.length <= len(thread) and thread[last.media.length - 1].id == last.media.id
@@ -52,14 +53,14 @@ def adaptation_for(
 def within_bytes(withheld: Withheld, plan: Plan, room: int, end: int | None = None) -> Withheld:
     """Withholds the oldest media until the rest takes at most `room` bytes. That from position `end` on stays."""
     for position, content in reversed(_old_media(plan, end)):
-        if (room := room - content.media_bytes) < 0:
+        if (room := room - sum(map(size, content.media))) < 0:
             return _through(withheld, plan, position)
     return withheld
 
 
 def without_links(withheld: Withheld, plan: Plan, end: int) -> Withheld:
     """Withholds media up to the last that is given by a link or a file's id, which may have expired."""
-    links = [at for at, sent in _old_media(plan, end) if any(map(sent.dialect.messages.is_link, sent.media))]
+    links = [at for at, sent in _old_media(plan, end) if any(map(is_link, sent.media))]
     return _through(withheld, plan, links[-1]) if links else withheld
 
 

@@ -13,11 +13,11 @@ from gateway.config.loader import Config
 from gateway.search_models.local import LocalModels, Unavailable
 from gateway.search_models.replies import normalised, vectors_in, verdicts_in
 from gateway.store.rows import Row
-from gateway.upstreams.own_chats import OwnChat, OwnChats
-from gateway.upstreams.paths import ChatPath
+from gateway.upstreams.own_chats import OwnChat, OwnChats, OwnReply
+from gateway.upstreams.paths import APIPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target, target_for
-from policies.dialects.chat.replies import ChatReplyReader, usage_in
+from policies.dialects.chat.replies import usage_in
 from policies.retrieval.rewrite import query_in, request_for
 from policies.schema.search import EmbeddingSettings, RerankSettings, RewriteSettings, SearchModel
 from policies.text.bm25 import Singles
@@ -45,7 +45,7 @@ class Account(Struct, frozen=True):
     preview: bool = False
     calls: list[Row] = []
     """For `model_calls`."""
-    path: ChatPath = ChatPath()
+    path: APIPath = APIPath()
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -113,10 +113,9 @@ class Models:
         target = target_for(account.config.settings, model)
         question = OwnChat(request_for(settings, thread), _QUERY_TOKENS, settings.extra, _ROOM_TO_THINK)
         reply = await self._call(account, "rewrite", target, question, settings.timeout)
-        reader = ChatReplyReader.of(reply)
-        if reader.is_cut_off:
+        if reply.reader.is_cut_off:
             raise Unavailable("the reply was cut off. If the model thinks first, turn that off in `rewrite.extra`")
-        if not (query := query_in(reader.text)):
+        if not (query := query_in(reply.text)):
             raise Unavailable("the reply is not a query")
         return query
 
@@ -143,7 +142,8 @@ class Models:
         try:
             seconds = timeout or _BACKGROUND_TIMEOUT
             if isinstance(body, OwnChat):
-                reply = await self._own_chats.ask(target, body, account.path, account.headers, seconds)
+                beside = target_for(account.config.settings, account.model)
+                reply = await self._own_chats.ask(target, body, beside, account.path, account.headers, seconds)
             else:
                 body = {"model": target.name, **body}
                 reply = await self._upstreams.call(target, _PATHS[purpose], body, account.headers, seconds)
@@ -165,5 +165,5 @@ class Models:
 
 
 def _usage(reply: Any) -> Row:
-    usage = usage_in(reply)
+    usage = reply.reader.usage if isinstance(reply, OwnReply) else usage_in(reply)
     return {"prompt_tokens": usage.prompt or 0, "completion_tokens": usage.completion or 0}

@@ -13,11 +13,10 @@ from starlette.routing import Route
 
 from gateway.admin import data, explain, knowledge, metrics
 from gateway.api.access import BrowserGuard
-from gateway.api.chat import chat
 from gateway.api.endpoint import Endpoint
-from gateway.api.passthrough import passthrough
 from gateway.api.pins import pins_endpoint
 from gateway.api.probes import healthz, readyz
+from gateway.api.v1 import v1
 from gateway.config.live import LiveConfig
 from gateway.core.api_errors import APIError
 from gateway.core.tasks import Tasks
@@ -49,8 +48,7 @@ def create_app(config: LiveConfig) -> Starlette:
                 await loops.cancel()
 
     routes = [
-        Route("/v1/chat/completions", Endpoint(chat), methods=["POST"]),
-        Route("/v1/{path:path}", Endpoint(passthrough)),
+        Route("/v1/{path:path}", Endpoint(v1)),
         Route("/context/pins", Endpoint(pins_endpoint), methods=["GET", "POST"]),
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
         Route("/healthz", healthz),
@@ -71,4 +69,4 @@ async def _refuse(request: Request, error: Exception) -> Response:
         error = APIError(error.status_code, "no_such_endpoint", f"{error.detail}.{hint}")
     if not isinstance(error, APIError):
         error = APIError(500, "gateway_error", "The gateway failed on this request. Its log says where.")
-    return error.response()
+    return error.response(request.scope)

@@ -87,13 +87,20 @@ class CachedSession:
     """Hashes of the messages, texts and prompts that are known to be in the store."""
     dates: dict[str, float] = field(default_factory=dict)
     search: SearchCache = field(default_factory=SearchCache)
+    referenced: dict[str, tuple[Json | None, str]] = field(default_factory=dict)
+    """By a provider's id that has been checked: the reference with its item, and the provider that remembers it."""
+    block_texts: dict[str, str] = field(default_factory=dict)
+    """Those of the blocks in `state.binding`."""
 
     def closest(self, raws: list[Json]) -> tuple[Branch | None, Thread]:
         """The branch that `raws` may take over, if any, and the messages that are already worked out."""
         shared, best = max(((b.shared_with(raws), b) for b in self.branches), key=lambda p: p[0], default=(0, None))
         if best is None or not shared:
             return None, ()
-        return best if len(best.thread) - shared <= _SAME_BRANCH else None, best.thread[:shared]
+        # Clients tidy the items of a reply that they send back, however many it has.
+        left = best.thread[shared:]
+        is_near = len(left) <= _SAME_BRANCH or all(message.role == "assistant" for message in left)
+        return best if is_near else None, best.thread[:shared]
 
     def ending_at(self, tip: Tip) -> Thread | None:
         for branch in self.branches:

@@ -16,6 +16,7 @@ from policies.thread.history import (
     is_trimmed,
     moved_to,
     opens_with,
+    quotes,
     through_last_reply,
 )
 from policies.thread.messages import Thread
@@ -31,6 +32,7 @@ class _Comparison(Struct, frozen=True):
     aside: Aside = Aside()
     moved: Thread = ()
     """The stored thread, if its last messages now have other positions."""
+    quoted: Thread = ()
 
 
 async def from_client(
@@ -49,7 +51,8 @@ async def from_client(
     messages.check(len(closest[1]))
     found = _Comparison(messages.raws, aside=state.aside if state.aside.before else Aside())
     readable = bool(state.epoch) and not session.store_down
-    if readable and request.identity.session:
+    stands_aside = bool(request.unmanaged) or request.path.action == "compact"
+    if readable and request.identity.session and not stands_aside:
         with suppress(StoreError):
             found = await _compare(
                 threads, request, session, len(closest[1]), found.aside, may_add=may_add, writable=writable
@@ -71,7 +74,8 @@ async def from_client(
         history="gateway" if added else "client",
         rule=rule,
         shows_history=shown,
-        side_request=found.side_request,
+        side_request=found.side_request or stands_aside,
+        quoted=found.quoted,
         trimmed=found.trimmed,
         sliding=found.sliding,
         aside=found.aside,
@@ -92,13 +96,15 @@ async def _compare(
     cached, state, key, messages = session.cached, session.state, request.identity.key, request.messages
     raws = messages.raws
     if not any(content.role == "assistant" for content in messages):
-        stored = await threads.stored(key, cached, state.head)
+        stored = await threads.stored(key, cached, state.head, request.dialect)
         same = request.system == await threads.stored_system(cached, state)
-        return _Comparison(raws, side_request=is_side_request(stored, messages, same_system=same))
-    if len(raws) > state.head.length and known >= state.head.length - 1 and not state.sliding:
+        is_beside = is_side_request(stored, messages, same_system=same)
+        return _Comparison(raws, is_beside, quoted=stored if is_beside and quotes(stored, messages[-1].text) else ())
+    asked = state.head.length - state.reply_length
+    if len(raws) > asked + 1 and known >= asked and not state.sliding:
         # A history that has grown to twice what it was cut to has lost its start once, and is no moving window.
         return _Comparison(raws, aside=aside if len(raws) < 2 * aside.tip.length else Aside())
-    stored = await threads.stored(key, cached, state.head)
+    stored = await threads.stored(key, cached, state.head, request.dialect)
     preamble = cached.preamble(stored, len(raws))
     fixed = preamble if opens_with(stored, messages, preamble) else 0
     start = moved_to(stored[fixed:], messages[fixed:], anywhere=state.sliding) if may_add else None
@@ -107,6 +113,6 @@ async def _compare(
         return _Comparison(raws, trimmed=is_trimmed(stored, messages), aside=aside if keeps_start else Aside())
     if not ((state.sliding or aside.before) and writable):
         return _Comparison(raws, trimmed=True, aside=Aside(state.head, before=fixed + start), moved=stored)
-    earlier = (await threads.stored(key, cached, aside.tip))[: aside.before] or stored[:fixed]
+    earlier = (await threads.stored(key, cached, aside.tip, request.dialect))[: aside.before] or stored[:fixed]
     past = [message.raw for message in (*earlier, *stored[fixed : fixed + start])]
     return _Comparison(past + raws[fixed:], sliding=True, moved=() if state.sliding else stored)

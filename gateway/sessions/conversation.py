@@ -1,5 +1,6 @@
 """A request's session and thread, as they were found."""
 
+from collections.abc import Sized
 from typing import Literal
 
 from msgspec import Struct
@@ -44,6 +45,12 @@ class Conversation(Struct, frozen=True):
     """What the session holds aside after this turn."""
     put_aside: Thread = ()
     """Messages that go on the end of that."""
+    quoted: Thread = ()
+    """The session's own thread, if this is a request beside it that quotes it."""
+
+    def added_to(self, received: Sized) -> int:
+        """How many of the thread's messages the gateway has supplied."""
+        return max(len(self.thread) - len(received), 0)
 
     @property
     def lightened(self) -> int:

@@ -11,30 +11,44 @@ from starlette.requests import Request
 from gateway.config.loader import Config
 from gateway.config.validation import unknown
 from gateway.core.api_errors import APIError, bad_request
-from gateway.core.bodies import decoded_body, json_object, read_body
+from gateway.core.bodies import decoded_body, json_object, read_body, too_large
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.identity import Identity
 from gateway.core.session_ids import ID_HEADERS, as_id, header_id, identity_of, session_among
+from gateway.core.tasks import computed
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
-from gateway.upstreams.paths import ChatPath
+from gateway.store.state import Tip
+from gateway.upstreams.paths import APIPath
 from policies.dialects.base import Contents, Dialect, RequestOptions
 from policies.dialects.known import CHAT
+from policies.dialects.media import is_image, size
 from policies.schema.policy import History
 from policies.text.jsontext import Json, digest, dumps
+from policies.text.reasons import Explanation
 from policies.thread.messages import chain
 
 MOST_MESSAGES = 100_000
+_IMAGES_SHRINK = 2
+"""Compression does not halve images, so a body that grows by more than this is mostly something else."""
 _SAY_ONE_THING = frozenset({*CREDENTIAL_HEADERS, *ID_HEADERS, "x-context-policy", "x-context-history", "content-type"})
 
 
+class Previous(Struct, frozen=True):
+    owner: Identity
+    tip: Tip
+    system: list[Json]
+    fields: Json
+    """These two are handed down: the request leaves them out, and they still hold."""
+
+
 class ClientRequest(Struct, frozen=True):
-    """One chat request, as the client made it."""
+    """One request to a model, as the client made it."""
 
     config: Config
     headers: Mapping[str, str]
     data: bytes
-    dialect: Dialect
+    path: APIPath
     body: Json
     options: RequestOptions
     system: list[Json]
@@ -45,12 +59,23 @@ class ClientRequest(Struct, frozen=True):
     """The header or body field, if any, that marks a client that keeps its own history."""
     policy: str | None
     history: History | None
-    path: ChatPath = ChatPath()
     opening: BodyPrefix | None = None
+    previous: Previous | None = None
+    """The recorded reply that it continues."""
+    held_by: str | None = None
+    """If it refers to what a provider remembers, names the provider that does. Empty if none can be counted on."""
+    unresolved: Contents | None = None
+    """The messages as they came, if references in them have been resolved."""
+    unmanaged: Explanation = ""
+    """Why it is to be forwarded as it is."""
     at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
 
     __repr__ = object.__repr__  # It holds a key.
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.path.dialect
 
     @property
     def model(self) -> str:
@@ -92,16 +117,25 @@ async def read_request(
     headers: dict[str, str],
     tenant: str,
     config: Config,
-    prefix: str = "",
+    path: APIPath,
     cache: SessionCache | None = None,
-    dialect: Dialect = CHAT,
 ) -> ClientRequest:
+    """Raises `APIError` or `InvalidRequest`."""
     server = config.settings.server
-    data = await decoded_body(
-        await read_body(request, server.max_body, server.upload_timeout), headers, server.max_body
-    )
-    path = ChatPath(prefix, request.scope["query_string"].decode("latin-1"))
-    return parse_request(data, headers, tenant, config, path, cache, dialect)
+    data = await read_body(request, server.largest_conversation, server.upload_timeout)
+    most = max(server.max_body, min(_IMAGES_SHRINK * len(data), server.largest_conversation))
+    data = await decoded_body(data, headers, most)
+    if len(data) <= server.max_body:
+        return parse_request(data, headers, tenant, config, path, cache)
+
+    def with_many_images() -> ClientRequest:
+        parsed = parse_request(data, headers, tenant, config, path)
+        images = sum(size(part) for content in parsed.messages for part in content.media if is_image(part))
+        if len(data) - images > server.max_body:
+            raise too_large(server.max_body, "The body without its images")
+        return parsed
+
+    return await computed(with_many_images, long=True)
 
 
 def parse_request(
@@ -109,13 +143,13 @@ def parse_request(
     headers: dict[str, str],
     tenant: str,
     config: Config,
-    path: ChatPath | None = None,
+    path: APIPath,
     cache: SessionCache | None = None,
-    dialect: Dialect = CHAT,
 ) -> ClientRequest:
     """Raises `APIError` or `InvalidRequest`."""
-    started, requests = time.perf_counter(), dialect.requests
+    started, dialect, requests = time.perf_counter(), path.dialect, path.dialect.requests
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
+    identity = in_dialect(identity, dialect)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
     earlier = cache.opening(identity.key) if cache else None
     body, opening = (continued(data, earlier) if earlier else None) or (json_object(data), None)
@@ -126,12 +160,13 @@ def parse_request(
         raise APIError(413, "too_many_messages", problem, requests.MESSAGES)
     if opening is None and cache and identity.session:
         opening = opening_of(data, body, requests.MESSAGES)
-    Contents(dialect, [*system, *raws[:1]]).check()
-    messages = Contents(dialect, raws, len(system))
+    listed = listed if isinstance(listed := body.get(requests.MESSAGES), list) else raws
+    Contents(dialect, listed[: (lead := len(listed) - len(raws)) + 1]).check()
+    messages = Contents(dialect, raws, lead)
     if not identity.session:
         user, session_ids = requests.ids(body)
         session, named_by = session_among(session_ids)
-        identity, marker = replace(identity, session=session), named_by or marker
+        identity, marker = in_dialect(replace(identity, session=session), dialect), named_by or marker
         if not session:
             identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
         if not (session or identity.user) and (user := as_id(user)):
@@ -141,7 +176,7 @@ def parse_request(
         config=config,
         headers=headers,
         data=data,
-        dialect=dialect,
+        path=path,
         body=body,
         options=requests.options(body),
         system=system,
@@ -150,10 +185,14 @@ def parse_request(
         client_marker=marker,
         policy=policy,
         history=history,
-        path=path or ChatPath(),
         opening=opening,
         started=started,
     )
+
+
+def in_dialect(identity: Identity, dialect: Dialect) -> Identity:
+    """A session has a thread of its own in each API, since the messages of one cannot be sent in another."""
+    return replace(identity, opening=dialect.name) if identity.session and dialect is not CHAT else identity
 
 
 def _chosen_policy(headers: Mapping[str, str], config: Config) -> str | None:

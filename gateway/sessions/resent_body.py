@@ -47,7 +47,7 @@ def continued(data: bytes, earlier: BodyPrefix) -> tuple[Json, BodyPrefix | None
 
 def opening_of(data: bytes, body: Json, field: str, short: bytes | None = None, values: int = 0) -> BodyPrefix | None:
     """`field` holds the messages. `short` is `data` with some of its first messages taken out."""
-    if len(data) < _WORTH_KEEPING:
+    if len(data) < _WORTH_KEEPING or not (isinstance(body.get(field), list) and body[field]):
         return None
     short = short or data
     try:

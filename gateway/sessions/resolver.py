@@ -1,12 +1,14 @@
 """Works out a request's session and thread: its own messages, or the stored thread continued."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
 from gateway.core.api_errors import APIError
 from gateway.core.identity import Identity
 from gateway.sessions.cache import CachedSession, SessionCache
+from gateway.sessions.chains import from_previous
 from gateway.sessions.client_history import from_client
 from gateway.sessions.conversation import Conversation, Session, unavailable
 from gateway.sessions.request import ClientRequest
@@ -18,7 +20,6 @@ from gateway.store.reader import Cut
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
-from policies.dialects.known import DIALECTS
 from policies.schema.policy import Policy
 from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
@@ -57,21 +58,26 @@ class Resolver:
         mode = request.history or policy.history
         only_resends = state.client_history and not (state.sliding or state.aside.before)
         may_be_another = request.system and state.head.length and not (only_resends or session.store_down)
-        if not may_be_another or mode != "auto" or _why_client(request, mode):
+        if not may_be_another or request.previous or mode != "auto" or _why_client(request, mode):
             return who
         with suppress(StoreError):
             if (stored := await self._threads.stored_system(session.cached, state)) == request.system:
                 return who
-            old = "\n".join(DIALECTS[state.dialect].read(raw).text for raw in stored)
+            old = "\n".join(request.dialect.read(raw).text for raw in stored)
             new = "\n".join(request.dialect.read(raw).text for raw in request.system)
             if is_same_prompt(old, new):
                 return who
-            if not answers_calls(await self._threads.stored(who.key, session.cached, state.head), request.messages):
+            thread = await self._threads.stored(who.key, session.cached, state.head, request.dialect)
+            if not answers_calls(thread, request.messages):
                 return who.under_prompt(digest(without_figures(new))[:8])
         return who
 
     async def resolve(self, request: ClientRequest, session: Session, policy: Policy) -> Conversation:
         mode, state = request.history or policy.history, session.state
+        if request.previous and not request.unmanaged:
+            with self._needing_the_store(session):
+                found = await from_previous(self._threads, request, request.previous, session)
+            return replace(found, side_request=request.path.action == "compact")
         shown = holds_earlier_turn(request.messages, first_request=not state.head.length)
         rule = _why_client(request, mode)
         guessing = mode == "auto" and not rule
@@ -87,10 +93,15 @@ class Resolver:
                 may_add=guessing,
                 writable="write" not in self._store.faults,
             )
+        with self._needing_the_store(session):
+            return await from_store(self._threads, request, session, policy, guessing=guessing)
+
+    @contextmanager
+    def _needing_the_store(self, session: Session) -> Iterator[None]:
         if session.store_down or "write" in self._store.faults:
             raise unavailable(next(iter(self._store.faults.values()), "it does not answer"))
         try:
-            return await from_store(self._threads, request, session, policy, guessing=guessing)
+            yield
         except StoreError as error:
             raise unavailable(error) from None
 
@@ -132,6 +143,10 @@ class Resolver:
 
 def _why_client(request: ClientRequest, mode: str) -> Explanation:
     """Why the client is known to keep its own history; empty if it is not."""
+    if request.unmanaged:
+        return request.unmanaged
+    if request.path.action == "compact":
+        return because("compaction_request")
     if not request.identity.session:
         return because("no_session_id")
     if request.client_marker:

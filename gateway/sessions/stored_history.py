@@ -33,8 +33,8 @@ async def from_store(
     idle = bool(policy.idle_timeout and head.length and not late and request.at - state.head_at > policy.idle_timeout)
     base = Tip() if idle else head
     aside = state.aside if guessing and not (idle or late or state.aside.before) else Aside()
-    earlier = await threads.stored(key, cached, aside.tip)
-    stored = await threads.stored(key, cached, base)
+    earlier = await threads.stored(key, cached, aside.tip, request.dialect)
+    stored = await threads.stored(key, cached, base, request.dialect)
 
     is_lone = not through_last_reply(messages)
     if retried and aside.edits and is_lone:

@@ -6,7 +6,6 @@ from gateway.store.database import StoreError
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
 from policies.dialects.base import Dialect
-from policies.dialects.known import DIALECTS
 from policies.retrieval.index import HistoryIndex
 from policies.text.jsontext import Json, dumps
 from policies.text.tokens import Count
@@ -19,14 +18,13 @@ class Threads:
     def __init__(self, store: Store, count: Count) -> None:
         self._store, self._count = store, count
 
-    async def stored(self, key: str, cached: CachedSession, tip: Tip) -> Thread:
+    async def stored(self, key: str, cached: CachedSession, tip: Tip, dialect: Dialect) -> Thread:
         if not tip.length:
             return ()
         if held := cached.ending_at(tip):
             return held
         # Another replica has usually added only a turn or two to what this one holds.
         known = cached.branches[0].thread[: tip.length - 1][:-2] if cached.branches else ()
-        dialect = DIALECTS[cached.state.dialect]
         nodes = await self._store.reader.thread(key, tip.form, dialect, len(known))
         if known and nodes and nodes[0].parent != known[-1].form:
             known, nodes = (), await self._store.reader.thread(key, tip.form, dialect)

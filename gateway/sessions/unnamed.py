@@ -13,8 +13,10 @@ from gateway.sessions.request import ClientRequest
 from gateway.store.database import StoreError
 from gateway.store.store import Store
 from policies.dialects.base import Content, Contents
+from policies.dialects.known import CHAT
+from policies.dialects.media import identity
 from policies.text.jsontext import digest
-from policies.thread.history import through_last_reply
+from policies.thread.history import before_last_reply, through_last_reply
 from policies.thread.messages import Thread
 
 _TITLE = 80
@@ -32,7 +34,7 @@ class UnnamedChats:
 
     @asynccontextmanager
     async def named(self, request: ClientRequest) -> AsyncIterator[ClientRequest]:
-        if request.identity.session:
+        if request.identity.session or request.previous:
             yield request
             return
         name = await self._name(request)
@@ -47,7 +49,7 @@ class UnnamedChats:
             return secrets.token_hex(12)
         is_distinct = len(opening) >= 2 * _DISTINCT
         try:
-            for link in (_link(request, opening), _link(request, opening[:-1], "tidied")):
+            for link in (_link(request, opening), _link(request, before_last_reply(opening), "tidied")):
                 for name in await self._store.linked(link):
                     if is_distinct or name not in self._taken:
                         return name
@@ -58,10 +60,11 @@ class UnnamedChats:
 
 def links_to(request: ClientRequest, reply: Thread) -> list[str]:
     """What the chat's next request may begin with: this turn, perhaps with its reply tidied, or the turn before."""
-    messages, before = request.messages, through_last_reply(request.messages)
+    messages = request.unresolved or request.messages
+    before = through_last_reply(messages)
     asked = messages[:-1] if messages and messages[-1].role == "assistant" else messages
     answered = Contents(request.dialect, [*asked.raws, *(message.raw for message in reply)])
-    links = [_link(request, answered), _link(request, answered[:-1], "tidied")]
+    links = [_link(request, answered), _link(request, before_last_reply(answered), "tidied")]
     return [*links, _link(request, before) if len(before) >= _DISTINCT else ""]
 
 
@@ -71,14 +74,14 @@ def title_of(thread: Thread) -> str:
 
 
 def _link(request: ClientRequest, messages: Contents, kind: str = "") -> str:
-    who = request.identity
+    who, api = request.identity, "" if request.dialect is CHAT else request.dialect.name
     ends = (*messages[:_ENDS], *messages[_ENDS:][-_ENDS:])
-    return digest(who.tenant, who.user, who.agent, kind, str(len(messages)), *map(_meaning, ends))
+    return digest(who.tenant, who.user, who.agent, kind + api, str(len(messages)), *map(_meaning, ends))
 
 
 def _meaning(content: Content) -> str:
     if content.results:
         # Agents shorten old results as they go.
         return digest(*(result.call_id for result in content.results))
-    media = map(content.dialect.messages.identity, content.media)
+    media = map(identity, content.media)
     return digest(content.role, content.text.strip(), *media, *(call.id for call in content.calls))

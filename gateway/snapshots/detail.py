@@ -1,5 +1,7 @@
 """The part of a snapshot that is stored as JSON. A field may be added, with a default, but never changed."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -7,6 +9,9 @@ from gateway.snapshots.format_0001 import CacheMark, as_reason
 from gateway.store.rows import decoded
 from policies.planner.marks import Fate
 from policies.text.reasons import Explanation, Reason
+
+Layout = Literal["listed", "arranged", "received"]
+"""The plan's messages were sent as they are, or as the dialect arranges them, or left to the provider to look up."""
 
 
 class ItemRecord(Struct, frozen=True, array_like=True):
@@ -52,6 +57,9 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     received_text: str | None = None
     """The client's messages, where they are not simply those."""
     received_system: bool = True
+    received_lead: int | None = None
+    """How much of the system prompt the client sent, if it inherited the rest from an earlier reply."""
+    layout: Layout = "listed"
     marks: list[tuple[int, int, Fate, Explanation]] = field(default_factory=list)
     shortened_text: str | None = None
     """A list of each shortened message's position and the id of its JSON."""

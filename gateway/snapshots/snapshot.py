@@ -1,6 +1,6 @@
 """Puts a snapshot together again from the rows that it refers to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 from sqlalchemy import select
@@ -11,15 +11,14 @@ from gateway.snapshots.queries import overview
 from gateway.snapshots.templates import filled
 from gateway.store.rows import decoded
 from gateway.store.store import Store
-from gateway.store.tables import prompts, texts
+from gateway.store.tables import prompts
 from policies.dialects.base import Dialect
 from policies.dialects.known import DIALECTS
 from policies.planner.marks import Fate
 from policies.text.jsontext import Json, loads
-from policies.text.reasons import Explanation, because
+from policies.text.reasons import Explanation, because, involves
 
 _BROUGHT_BACK: dict[str, Fate] = {"summary": "summarised", "transcript": "transcribed", "retrieval": "retrieved"}
-_IDS_A_QUERY = 500
 
 
 class Snapshot(Struct, frozen=True):
@@ -40,7 +39,7 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def blocks(self) -> dict[str, str]:
-        """Each block's text, by its tag."""
+        """Each block's text, by its tag. Of those that have stayed from earlier turns, it has the latest."""
         return {tag: self.texts[id] for tag, _, id in self.detail.blocks}
 
     @property
@@ -59,18 +58,37 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def sent(self) -> Json | None:
+        if self.detail.layout == "received":
+            return self._body(self.detail.envelope_text, self._received_messages)
         messages = format_0001.with_cache_marks([*self.system, *self.window.values()], self.detail.cache_marks)
         for place, id in self.detail.with_cache_marks:
             messages[place] = filled(self.texts[id], messages[place])
-        return self._body(self.detail.envelope_text, messages)
+        is_arranged = self.detail.layout == "arranged"
+        return self._body(
+            self.detail.envelope_text, self.dialect.messages.arranged(messages) if is_arranged else messages
+        )
 
     @property
     def received(self) -> Json | None:
+        return self._body(self.detail.received_envelope_text or self.detail.envelope_text, self._received_messages)
+
+    @property
+    def whole(self) -> Json:
+        """The request as a client that keeps all its history would have sent it."""
+        messages = self.dialect.messages.arranged([*self.system, *self.thread])
+        body = (self.received or {}) | ({"tools": self.tools} if self.tools and self.continues_reply else {})
+        return self.dialect.requests.with_messages(body, messages)
+
+    @property
+    def continues_reply(self) -> bool:
+        return involves(self.detail.history_rule, "continues_reply")
+
+    @property
+    def _received_messages(self) -> list[Json]:
         detail = self.detail
         own = self.thread[len(self.thread) - detail.received :]
-        messages = loads(self.texts[detail.received_text]) if detail.received_text else own
-        system = self.system if detail.received_system else []
-        return self._body(detail.received_envelope_text or detail.envelope_text, [*system, *messages])
+        system = self.system[: detail.received_lead] if detail.received_system else []
+        return [*system, *(loads(self.texts[detail.received_text]) if detail.received_text else own)]
 
     @property
     def fates(self) -> list[tuple[Fate, Explanation]]:
@@ -84,7 +102,7 @@ class Snapshot(Struct, frozen=True):
 
     def as_json(self) -> Json:
         detail, blocks = self.detail, self.blocks
-        joined = self.reply if len(self.reply) < 2 else [self.reply]
+        joined = [self.dialect.replies.as_choice(self.reply)] if self.reply else []
         choices = loads(self.texts[detail.choices_text]) if detail.choices_text else joined
         layers = {
             name: {
@@ -132,11 +150,11 @@ class Snapshot(Struct, frozen=True):
 
 async def load_snapshot(store: Store, row: Json) -> Snapshot:
     session = row["session"]
-    found = await texts_by_id(store, session, [row["detail"]])
+    found = await store.reader.texts(session, [row["detail"]])
     detail = detail_from(found[row["detail"]])
-    found |= await texts_by_id(store, session, referred_to(detail))
+    found |= await store.reader.texts(session, referred_to(detail))
     shortened = loads(found[detail.shortened_text]) if detail.shortened_text else []
-    found |= await texts_by_id(store, session, [id for _, id in shortened])
+    found |= await store.reader.texts(session, [id for _, id in shortened])
     shared = dict(
         tuple(r)
         for r in await store.database.rows(
@@ -174,12 +192,3 @@ def referred_to(detail: Detail) -> list[str]:
         *(id for _, _, id in detail.blocks),
         *(id for _, id in detail.with_blocks + detail.with_cache_marks),
     ]
-
-
-async def texts_by_id(store: Store, session: str, ids: Iterable[str]) -> dict[str, str]:
-    wanted = list(set(ids))
-    found: dict[str, str] = {}
-    for start in range(0, len(wanted), _IDS_A_QUERY):
-        query = select(texts).where(texts.c.session == session, texts.c.id.in_(wanted[start : start + _IDS_A_QUERY]))
-        found |= {row.id: row.text for row in await store.database.rows(query)}
-    return found

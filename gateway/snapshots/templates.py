@@ -7,6 +7,7 @@ in front, and the strings of the message that it was made from. Most messages gi
 from collections.abc import Iterator
 from typing import Any
 
+from policies.dialects.packing import put
 from policies.text.jsontext import Json, dumps, loads
 
 Path = tuple[str | int, ...]
@@ -24,7 +25,7 @@ def template_of(sent: Json, source: Json, prefix: str = "") -> list[Any]:
         rest = text[len(prefix) :] if begins else text
         if begins or (len(rest) > _SHORT and rest in numbers):
             holes.append([path, begins, numbers.get(rest, rest)])
-            _put(skeleton, path, None)
+            put(skeleton, path, None)
     return [skeleton, holes]
 
 
@@ -33,7 +34,7 @@ def filled(template: str, source: Json, prefix: str = "") -> Json:
     message: Json = skeleton
     strings = [text for _, text in _strings(source)]
     for path, begins, rest in holes:
-        _put(message, path, prefix * begins + (rest if isinstance(rest, str) else strings[rest]))
+        put(message, path, prefix * begins + (rest if isinstance(rest, str) else strings[rest]))
     return message
 
 
@@ -43,9 +44,3 @@ def _strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _strings(inner, (*path, key))
-
-
-def _put(holder: Any, path: Path, value: str | None) -> None:
-    for key in path[:-1]:
-        holder = holder[key]
-    holder[path[-1]] = value

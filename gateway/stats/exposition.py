@@ -64,6 +64,12 @@ def _unrouted(tally: Tally) -> Iterator[Metric]:
     for status, count in tally.family("refused").items():
         refused.add_metric([status], count)
     yield refused
+    relayed = CounterMetricFamily(
+        "ctxmode_relayed", "Requests that were relayed, and not managed.", labels=["endpoint"]
+    )
+    for endpoint, count in tally.family("relayed").items():
+        relayed.add_metric([endpoint], count)
+    yield relayed
     yield CounterMetricFamily("ctxmode_unrecorded", "Requests that the store failed to record.", tally["unrecorded"])
 
 

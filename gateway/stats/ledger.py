@@ -31,8 +31,9 @@ async def count_batch(database: Database, providers: Providers, unstored: Mappin
     """Also adds `unstored`, counts of now that the log does not have. Returns whether there may be more to count."""
     place = await counted_up_to(database)
     batch = await next_batch(database, place, tariffs(providers), settled_only=True)
-    if batch.end != place or unstored:
-        await _write(database, providers, place, batch, unstored)
+    if (batch.end != place or unstored) and not await _write(database, providers, place, batch, unstored):
+        # The other process may have read the log earlier, and counted less of it.
+        return batch.full or await count_batch(database, providers, {})
     return batch.full
 
 
@@ -70,7 +71,8 @@ async def since(
 
 async def _write(
     database: Database, providers: Providers, place: Place, batch: Batch, unstored: Mapping[str, float]
-) -> None:
+) -> bool:
+    """Returns False if another process has counted from `place` meanwhile. Then only `unstored` is added."""
     now = int(time.time())
     own = {Key(now // MINUTE * MINUTE, "", ""): Tally(unstored)} if unstored else {}
     today = select(tallies.c.model).where(tallies.c.span == DAY, tallies.c.start > now - DAY).distinct()
@@ -80,7 +82,7 @@ async def _write(
 
     async with database.writing() as connection:
         # The lock on this row puts every writer of tallies in line.
-        if Place(*(await connection.execute(select(tallied).with_for_update())).one()) == place:
+        if is_first := Place(*(await connection.execute(select(tallied).with_for_update())).one()) == place:
             await connection.execute(tallied.update().values(batch.end._asdict()))
         else:
             added = _by_span(list(own.items()), providers, known, now)
@@ -93,6 +95,7 @@ async def _write(
             await connection.execute(database.upsert(tallies), rows)
         for span, seconds in _KEPT_FOR.items():
             await connection.execute(tallies.delete().where(tallies.c.span == span, tallies.c.start < now - seconds))
+    return is_first
 
 
 def _by_span(

@@ -13,6 +13,10 @@ from gateway.store.store import Store
 
 log = logging.getLogger(__name__)
 
+_ENDPOINTS = (
+    *("responses", "conversations", "messages", "chat", "completions", "embeddings", "rerank", "moderations", "models"),
+    *("audio", "images", "videos", "files", "batches", "vector_stores", "assistants", "threads", "realtime"),
+)
 _INTERVAL = 5
 _BREATH = 0.02
 """Between the batches of a backlog, which leaves the store and the interpreter to requests."""
@@ -32,6 +36,12 @@ class Metrics:
             self._unstored[f"refused:{snapshot['status']}"] += 1
         elif "write" in self._store.faults:
             self._unstored["unrecorded"] += 1
+
+    def note_relayed(self, path: str) -> None:
+        """`path` is under `/v1`. The caller chooses it, so only the names of known endpoints are kept."""
+        name = first if (first := path.partition("/")[0]) in _ENDPOINTS else "other"
+        self._unstored[f"relayed:{name}"] += 1
+        log.info("a request was relayed, and not managed", extra={"endpoint": name})
 
     async def run(self) -> None:
         while True:

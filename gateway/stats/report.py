@@ -46,6 +46,7 @@ async def report(database: Database, providers: Providers, since: str, *, series
             "to": now,
             "step": step,
             "refused": int(sum(unrouted.family("refused").values())),
+            "relayed": {name: int(count) for name, count in sorted(unrouted.family("relayed").items())},
             "unrecorded": int(unrouted["unrecorded"]),
             "policies": [
                 {"policy": name, **figures(totals[name])}

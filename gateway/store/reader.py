@@ -1,6 +1,7 @@
 """What a request reads from the store before it can be planned."""
 
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -73,20 +74,31 @@ class Reader:
         path = path_to(session, leaf, start)
         words = text_with_id(session, path.c.text).label("words")
         rows = await self._database.rows(select(path, words).order_by(path.c.position))
-        kept = await self._kept(session, list({id for row in rows for id in dialect.messages.kept_ids(row.shell)}))
+        return await self._nodes(session, rows, dialect)
+
+    async def messages(self, session: str, forms: list[str], dialect: Dialect) -> list[Node]:
+        """In no order."""
+        query = select(messages, text_with_id(session, messages.c.text).label("words")).where(
+            messages.c.session == session
+        )
+        pages = (forms[start : start + _PAGE] for start in range(0, len(forms), _PAGE))
+        rows = [row for page in pages for row in await self._database.rows(query.where(messages.c.form.in_(page)))]
+        return await self._nodes(session, rows, dialect)
+
+    async def texts(self, session: str, ids: Iterable[str], page: int = _PAGE) -> dict[str, str]:
+        wanted, found = list(set(ids)), dict[str, str]()
+        query = select(texts.c.id, texts.c.text).where(texts.c.session == session)
+        for start in range(0, len(wanted), page):
+            rows = await self._database.rows(query.where(texts.c.id.in_(wanted[start : start + page])))
+            found |= {row.id: row.text for row in rows}
+        return found
+
+    async def _nodes(self, session: str, rows: Sequence[Any], dialect: Dialect) -> list[Node]:
+        media = {id for row in rows for id in dialect.messages.kept_ids(row.shell)}
+        if len(kept := await self.texts(session, media, _PARTS_A_PAGE)) < len(media):
+            raise StoreError("the session was deleted while it was being read")
         unpack = dialect.messages.unpack
         return [Node(unpack(r.shell, r.words or "", kept), r.form, r.parent, r.id, r.said_at) for r in rows]
-
-    async def _kept(self, session: str, ids: list[str]) -> dict[str, str]:
-        """The large media that have these ids."""
-        found: dict[str, str] = {}
-        query = select(texts.c.id, texts.c.text).where(texts.c.session == session)
-        for start in range(0, len(ids), _PARTS_A_PAGE):
-            rows = await self._database.rows(query.where(texts.c.id.in_(ids[start : start + _PARTS_A_PAGE])))
-            found |= {row.id: row.text for row in rows}
-        if len(found) < len(ids):
-            raise StoreError("the session was deleted while it was being read")
-        return found
 
     async def known_messages(self, session: str, thread: Thread) -> list[tuple[str, str, float | None]]:
         """The form, id and date of each stored message that has the meaning of one of these, in whatever form."""

@@ -31,6 +31,7 @@ class Rows:
     model_calls: list[Row] = field(default_factory=list)
     profiles: list[Row] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
+    provider_ids: list[Row] = field(default_factory=list)
 
     def text(self, text: str) -> str:
         if (id := digest(text)) not in self.stored:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from policies.routing.mode import Mode
+from policies.thread.binding import Binding
 from policies.thread.messages import Thread
 
 
@@ -15,7 +16,7 @@ class Tip(Struct, frozen=True):
 
     @classmethod
     def of(cls, thread: Thread) -> "Tip":
-        return cls(thread[-1].form, thread[-1].id, len(thread)) if thread else cls()
+        return cls(thread[-1].form, thread[-1].id, thread[-1].position + 1) if thread else cls()
 
 
 class Job(Struct, frozen=True):
@@ -58,6 +59,8 @@ class SessionState(Struct, frozen=True):
     """When the thread last lost its start, to an idle pause or to the client's own trimming."""
     answered: str = ""
     """The id of the message that the head replies to."""
+    reply_length: int = 1
+    """How many messages that reply has."""
     system: str | None = None
     """The id of the last system prompt."""
     client_history: bool = False
@@ -67,6 +70,7 @@ class SessionState(Struct, frozen=True):
     """The last request held the whole of its tool loop."""
     aside: Aside = Aside()
     withheld: Withheld = Withheld()
+    binding: Binding = Binding()
     title: str = ""
     """For a chat without an id, its first words."""
     last_request: str = ""

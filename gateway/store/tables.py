@@ -192,6 +192,17 @@ links = Table(
     Index("links_by_link", "link"),
 )
 
+# `id` is a hash of a provider's id for a reply, or for one of its items. `form` names the message that it ends with.
+provider_ids = Table(
+    "provider_ids",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("form", Text, nullable=False),
+    Column("json", Text, nullable=False),
+    Index("provider_ids_by_id", "id"),
+)
+
 # What each session gives to a profile. `scope` is the header, its value and the agent.
 profiles = Table(
     "profiles",

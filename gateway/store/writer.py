@@ -56,6 +56,7 @@ class Writer:
             "snapshots": database.upsert(tables.snapshots, "id"),
             "model_calls": tables.model_calls.insert(),
             "links": database.upsert(tables.links),
+            "provider_ids": database.upsert(tables.provider_ids),
             "profiles": database.upsert(tables.profiles),
         }
         self._inserts = {table: PreparedWrite(statement.inline()) for table, statement in inserts.items()}
@@ -147,6 +148,8 @@ def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Row
         added["model_calls"][session, row["purpose"], row["at"]] = {**row, "session": session}
     for slot, link in enumerate(rows.links):
         added["links"][session, slot] = {"session": session, "slot": slot, "link": link}
+    for row in rows.provider_ids:
+        added["provider_ids"][session, row["id"]] = {**row, "session": session}
     for row in rows.profiles:
         added["profiles"][session, row["scope"]] = {**row, "session": session}
 

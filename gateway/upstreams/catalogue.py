@@ -50,7 +50,12 @@ _UNLISTED = Listing()
 
 def provider_of(target: Target) -> str | None:
     """The hosted provider that the address implies."""
-    labels = target.host.split(".")
+    return _provider_at(target.host)
+
+
+@lru_cache(maxsize=256)
+def _provider_at(host: str) -> str | None:
+    labels = host.split(".")
     return _PROVIDERS.get(".".join(labels[-2:])) or _PROVIDERS.get(".".join(labels[-3:]))
 
 

@@ -14,7 +14,7 @@ from gateway.upstreams.discovery import Probe
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target
 from policies.dialects.overflow import Overflow
-from policies.planner.budget import ModelLimit
+from policies.planner.budget import ModelLimit, WindowSource
 
 _ASK_AGAIN, _ASK_AGAIN_AFTER_FAILURE = 60, 2
 _FORGET_OVERFLOW = 3600
@@ -64,21 +64,22 @@ class Limits:
     async def of(
         self, target: Target, who: Identity, headers: Mapping[str, str], *, may_load: bool = True
     ) -> ModelLimit:
-        model, window, source = _model(target), target.settings.context_window, "the config"
+        model, window = _model(target), target.settings.context_window
+        source: WindowSource = "config"
         if window is None:
-            window, source = await self._reported(Probe(self._upstreams, target, headers), may_load), "the upstream"
+            window, source = await self._reported(Probe(self._upstreams, target, headers), may_load), "upstream"
         if window is None:
-            window, source = listing_for(target).window, "LiteLLM's table"
+            window, source = listing_for(target).window, "table"
         stated = self._stated.get((who.tenant, model))
         # The table may be out of date in either direction. The config's and the server's word is only ever lowered.
-        if stated and (window is None or stated < window or source == "LiteLLM's table"):
-            window, source = stated, "an overflow error"
+        if stated and (window is None or stated < window or source == "table"):
+            window, source = stated, "overflow"
         # A new session starts from what most others have shown, and one alone is never most.
         own = self._calibrations.get((who.key, model))
         ratio = own.ratio if own else median_low([1.0, *self._heard.get((who.tenant, model), {}).values()])
         return ModelLimit(
             window,
-            source if window else "",
+            source,
             target.settings.usable_share,
             round(ratio, 2),
             self._guesses.get((who.key, model)),

@@ -1,4 +1,4 @@
-"""OpenAI-compatible upstreams. Bytes go through as they are; no cookie is kept and no redirect followed."""
+"""Upstreams that speak the client's own API. Bytes go through as they are, with no cookie or redirect."""
 
 import io
 import urllib.request
@@ -40,7 +40,7 @@ class Relay:
                 outgoing.method,
                 URL(f"{base}/{outgoing.path}", encoded=True),
                 data=_payload(outgoing.body),
-                headers=headers_for(target, outgoing.headers),
+                headers=headers_for(target, outgoing.headers, outgoing.path),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=target.timeout),
                 allow_redirects=False,
                 proxy=proxy,

@@ -1,4 +1,4 @@
-"""What every kind of upstream takes and gives: OpenAI's protocol, as bytes."""
+"""What every kind of upstream takes and gives: the client's own API, as bytes."""
 
 from collections.abc import AsyncIterator, Mapping
 

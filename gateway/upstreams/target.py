@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from gateway.config.providers import ModelSettings, Providers
+from policies.text.jsontext import digest
 
 _OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
 _REASONING_MODELS = r"o[1-9](?:-|$)|gpt-[5-9]"
@@ -31,6 +32,11 @@ class Target(Struct, frozen=True):
     @property
     def host(self) -> str:
         return _host_of(self.base_url or "")
+
+    @property
+    def account(self) -> str:
+        """Names the place where a provider would remember this model's replies."""
+        return digest(self.base_url or self.name)[:8]
 
     @property
     def wants_newer_limit(self) -> bool:

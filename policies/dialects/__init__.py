@@ -1,5 +1,5 @@
 """The wire formats of model APIs. No other code reads or writes their keys.
 
-`base` says what a dialect must do, `content` is what the rest of the code sees of a message, and `chat` is OpenAI's
-chat completions. A new dialect is a package like `chat`, and a line in `known`.
+`base` says what a dialect must do, and `content` is what the rest of the code sees of a message. The packages are
+OpenAI's chat completions, its Responses API, and Anthropic's Messages API. The other modules are what they share.
 """

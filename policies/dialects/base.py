@@ -1,7 +1,7 @@
 """What a dialect must do. Each protocol here is met by a module of the dialect's package."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, overload
+from typing import Any, Literal, NamedTuple, Protocol, overload
 
 from msgspec import Struct
 
@@ -10,6 +10,9 @@ from policies.text.jsontext import Json
 from policies.text.tokens import Count
 
 MAX_NESTING = 200
+
+Action = Literal["reply", "count", "compact"]
+"""What an endpoint does with a conversation."""
 
 
 class InvalidRequest(ValueError):
@@ -28,6 +31,12 @@ class MessageFields(NamedTuple):
     """Which of several speakers wrote it."""
     attached: bool = False
     """It must stay with the assistant's message before it, as a tool result or a later item of one reply must."""
+    dependent: bool = False
+    """It refers to a call in the step before it, and so belongs to that step."""
+    holds_state: bool = False
+    """It sets something for the rest of the conversation, such as the tools, and so is never cut."""
+    compacts: bool = False
+    """It is a provider's record of all that came before it, and the provider reads nothing earlier."""
 
 
 class MessageFormat(Protocol):
@@ -39,6 +48,9 @@ class MessageFormat(Protocol):
 
     def read(self, raw: Json) -> MessageFields: ...
     def new(self, role: str, text: str) -> Json: ...
+    def composed(self, role: str, parts: Sequence[Text | ToolCall | ToolResult]) -> list[Json]:
+        """One speaker's text and calls, or the results of one step, as the messages that this dialect needs."""
+
     def tokens_of(self, raw: Json, count: Count) -> int: ...
     def apply(self, raw: Json, edit: Edit) -> Json:
         """Returns `raw` itself if the edit changes nothing."""
@@ -46,17 +58,11 @@ class MessageFormat(Protocol):
     def merged(self, first: Json, second: Json) -> Json:
         """Two user messages as one."""
 
-    def identity(self, media: Media) -> bytes:
-        """The same for the same image or file, whatever cache marks it has."""
+    def marked(self, raw: Json, mark: Json, *, translated: bool = False) -> Json | None:
+        """With a cache mark at its end. None if it cannot carry one."""
 
-    def size(self, media: Media) -> int:
-        """In bytes."""
-
-    def is_link(self, media: Media) -> bool:
-        """Whether it refers to data elsewhere, which may expire."""
-
-    def surcharge(self, media: Media, count: Count) -> int:
-        """What a model that charges by the patch asks for it, beyond its share of `tokens_of`."""
+    def arranged(self, messages: list[Json]) -> list[Json]:
+        """What remains of a thread after cuts and edits, in an order and a form that the provider accepts."""
 
     def pack(self, raw: Json, keep: Callable[[str], str]) -> Json:
         """The message without its text and its large media. `keep` stores one of those media and returns its id."""
@@ -86,6 +92,8 @@ class RequestFormat(Protocol):
     PATH: str
     MESSAGES: str
     """The field that holds the list of messages."""
+    ENDPOINTS: dict[str, Action]
+    """By their paths under `/v1`."""
 
     def check(self, body: Json) -> None: ...
     def split(self, body: Json) -> tuple[list[Json], list[Json]]:
@@ -98,9 +106,14 @@ class RequestFormat(Protocol):
     def prompt_text(self, body: Json) -> str:
         """What a provider puts in the prompt beside the messages, such as the tool list."""
 
-    def tool_names(self, tools: Any) -> list[str]: ...
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        """A function's definition, for the tool list."""
+
     def with_messages(self, body: Json, messages: list[Json]) -> Json:
-        """`messages` begins with the system prompt. This and the next two return `body` itself if nothing changes."""
+        """`messages` is the whole conversation, beginning with the system prompt.
+
+        This and the next two return `body` itself if nothing changes.
+        """
 
     def with_options(
         self,
@@ -118,6 +131,40 @@ class RequestFormat(Protocol):
         """The body without its messages and tools, which are stored apart."""
 
     def from_envelope(self, envelope: Json, messages: list[Json], tools: Any) -> Json: ...
+
+
+class Reference(NamedTuple):
+    id: str
+    is_bare: bool
+    """The message is nothing but this id."""
+
+
+class StateFormat(Protocol):
+    """For an API whose requests can refer to what the provider remembers."""
+
+    NOT_FOUND: tuple[int, str, str]
+    """The status, code and field of the error for an unknown earlier reply."""
+    RESENDS: bool
+    """Its clients answer that error by sending the whole conversation."""
+
+    def previous(self, body: Json) -> str:
+        """The id of the reply that the request continues. Empty if there is none."""
+
+    def may_be_continued(self, body: Json) -> bool: ...
+    def out_of_sight(self, body: Json) -> Literal["", "conversation", "background"]:
+        """Why the gateway would not see the whole of the conversation or of the reply."""
+
+    def handed_down(self, body: Json, system: list[Json]) -> tuple[list[Json], Json]:
+        """What a request that continues this one leaves out: a part of the system prompt, and fields of the body."""
+
+    def references(self, raws: list[Json]) -> dict[int, Reference]:
+        """By position, the messages whose content the provider would look up."""
+
+    def id_of(self, raw: Json) -> str:
+        """By which a later request may refer to this message of a reply. Empty if there is none."""
+
+    def resolved(self, reference: Json, raw: Json) -> Json:
+        """The reference in a form that reads as the message that it names."""
 
 
 class Usage(Struct, frozen=True):
@@ -138,17 +185,33 @@ class ReplyReader(Protocol):
     has_token: bool
     confidence: float | None
     finish_reasons: dict[int, str]
+    id: str
+    """By which a later request may continue this reply."""
+    is_kept: bool
+    """The provider may remember the reply, so that a request can continue it without sending the rest."""
+    ran_tools: bool
+    """The provider ran tools of its own, so its usage is of more than the prompt."""
 
     @property
     def complete(self) -> bool: ...
+    @property
+    def is_cut_off(self) -> bool:
+        """It reached the output limit."""
+
+    @property
+    def is_filtered(self) -> bool: ...
+    @property
+    def is_opening(self) -> bool:
+        """The stream has only announced itself, and may yet report that the prompt is too long."""
+
     def read_whole(self, body: bytes) -> None: ...
     def feed(self, chunk: bytes) -> None: ...
     def catch_up(self) -> None:
         """Reads the chunks that `feed` has put off reading."""
 
     def end(self) -> None: ...
-    def choices(self) -> list[Json]:
-        """Each choice so far, as the upstream wrote it."""
+    def choices(self) -> list[Any]:
+        """Each choice so far, as the upstream wrote it: a message, or a list of items."""
 
     def reply(self) -> list[Json]:
         """The messages that join the thread, in a form that may be sent back. Empty if they cannot be read."""
@@ -156,24 +219,10 @@ class ReplyReader(Protocol):
 
 class ReplyFormat(Protocol):
     def reader(self, choices: int) -> ReplyReader: ...
+    def as_choice(self, reply: list[Json]) -> Any: ...
     def error_body(self, status: int, code: str, message: str, param: str | None) -> bytes: ...
     def error_event(self, body: bytes) -> bytes:
         """For a stream that has begun, and may have stopped in the middle of a line."""
-
-
-class CachePlaces(Struct, frozen=True):
-    """Where the planner wants the provider to cache. All numbers are places among the messages that are sent."""
-
-    wanted: Sequence[tuple[int, bool]]
-    """Best first: the last message of a prefix, and whether that prefix is to be stored or only to be found."""
-    after_system: int
-    first_received: int
-    """The messages between the system prompt and this one came from the stored thread."""
-
-
-class CacheFormat(Protocol):
-    def marked(self, messages: list[Json], body: Json, places: CachePlaces, *, translated: bool) -> list[Json]:
-        """`translated`: LiteLLM will translate the request for its provider."""
 
 
 class Dialect(Struct, frozen=True, eq=False):
@@ -181,34 +230,31 @@ class Dialect(Struct, frozen=True, eq=False):
     messages: MessageFormat
     requests: RequestFormat
     replies: ReplyFormat
-    cache: CacheFormat
+    state: StateFormat | None = None
 
     def read(self, raw: Json, edits: tuple[Edit, ...] = ()) -> "Content":
         """`raw` must have passed `messages.check`."""
-        role, parts, name, attached = self.messages.read(raw)
+        fields = self.messages.read(raw)
+        parts = fields.parts
         if len(parts) == 1 and isinstance(only := parts[0], Text):
-            return Content(self, raw, role, parts, name, attached, only.text, edits=edits)
+            return Content(self, raw, only.text, *fields, edits=edits)
         return Content(
             self,
             raw,
-            role,
-            parts,
-            name,
-            attached,
             "\n".join(part.text for part in parts if isinstance(part, Text | ToolResult)),
+            *fields,
             calls=tuple(part for part in parts if isinstance(part, ToolCall)),
             results=tuple(part for part in parts if isinstance(part, ToolResult)),
             media=tuple(part for part in parts if isinstance(part, Media)),
             edits=edits,
         )
 
-    def read_choice(self, choice: Json) -> "Content | None":
-        """A reply that was broken off is stored as it came. None if it is too malformed to read."""
+    def read_choice(self, choice: Json | list[Json]) -> "list[Content]":
+        """A reply that was broken off is stored as it came. Empty if it is too malformed to read."""
         try:
-            self.messages.check(raw := self.messages.new("assistant", "") | choice)
+            return list(Contents(self, choice if isinstance(choice, list) else [{"role": "assistant"} | choice]))
         except InvalidRequest:
-            return None
-        return self.read(raw)
+            return []
 
     def unpacked(self, packed: str, text: str) -> "Content":
         """A stored message, without its large media."""
@@ -225,12 +271,15 @@ class Content(Struct, frozen=True, eq=False):
 
     dialect: Dialect
     raw: Json
+    text: str
+    """That of its text parts and tool results together. The fields after it are those of `MessageFields`."""
     role: str
     parts: tuple[Part, ...]
     name: str
     attached: bool
-    text: str
-    """That of its text parts and tool results together."""
+    dependent: bool
+    holds_state: bool
+    compacts: bool
     calls: tuple[ToolCall, ...] = ()
     results: tuple[ToolResult, ...] = ()
     media: tuple[Media, ...] = ()
@@ -243,11 +292,9 @@ class Content(Struct, frozen=True, eq=False):
 
     @property
     def is_empty_reply(self) -> bool:
-        return self.role == "assistant" and not (self.text.strip() or self.calls or self.media)
-
-    @property
-    def media_bytes(self) -> int:
-        return sum(map(self.dialect.messages.size, self.media))
+        if self.role != "assistant" or self.text.strip() or self.calls or self.media:
+            return False
+        return not any(isinstance(part, Opaque) and not part.is_reasoning for part in self.parts)
 
     def tokens(self, count: Count) -> int:
         return self.dialect.messages.tokens_of(self.raw, count)
@@ -283,6 +330,9 @@ class Contents(Sequence[Content]):
             self._check(raw, place)
             self._read[place] = self.dialect.read(raw)
         return self._read[place]
+
+    def with_raws(self, raws: list[Json]) -> "Contents":
+        return Contents(self.dialect, raws, self._offset)
 
     def check(self, start: int = 0) -> None:
         """Raises `InvalidRequest` if a message from `start` on cannot be read."""

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from policies.dialects.base import Content
 from policies.dialects.content import Edit, RemoveMedia, RemoveReasoning, SetText
+from policies.dialects.media import patch_surcharge
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
 from policies.thread.messages import Message
@@ -37,10 +38,14 @@ class Adaptation(Struct, frozen=True):
     """The model's chat template leaves out the reasoning of earlier turns, so that costs nothing."""
     patches: bool = False
     """The model charges for an image by the patch."""
+    strips_stale: bool = False
+    """The model binds its thinking to the prefix, and cannot be asked to drop what is stale."""
+    stale_before: int = 0
+    """The thinking before this position is taken out for that reason."""
 
     @property
     def is_needed(self) -> bool:
-        return bool(self.media_from or self.reasoning_from or self.drops_reasoning or self.patches)
+        return bool(self.media_from or self.reasoning_from or self.drops_reasoning or self.patches or self.stale_before)
 
     def adapted(self, message: Message, form: Shown, asked: int, count: Count) -> Shown:
         """`form` itself if this model takes and counts it as it is. The newest turn begins at position `asked`."""
@@ -55,14 +60,21 @@ class Adaptation(Struct, frozen=True):
             form = message.derived(
                 (edit, form.content.edits), lambda: _changed(form, edit, because("foreign_reasoning"), count)
             )
+        form = self.without_stale(message, form, count)
         if self.drops_reasoning and not form.content.edits and message.position < asked:
             return Shown(form.content, form.tokens - thought(message, count))
         return form
 
+    def without_stale(self, message: Message, form: Shown, count: Count) -> Shown:
+        if message.position >= self.stale_before or not form.content.has_reasoning:
+            return form
+        return message.derived(
+            ("stale", form.content.edits), lambda: _changed(form, RemoveReasoning(), because("stale_thinking"), count)
+        )
+
 
 def surcharge(message: Message, count: Count) -> int:
-    content = message.content
-    return message.derived("patches", lambda: sum(content.dialect.messages.surcharge(m, count) for m in content.media))
+    return message.derived("patches", lambda: sum(patch_surcharge(m.wire, count) for m in message.content.media))
 
 
 def thought(message: Message, count: Count) -> int:

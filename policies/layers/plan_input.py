@@ -10,6 +10,7 @@ from policies.layers.adaptation import Adaptation, Shown
 from policies.retrieval.index import Recall
 from policies.schema.policy import Policy
 from policies.text.tokens import Count
+from policies.thread.binding import Binding
 from policies.thread.checkpoint import Checkpoint, Entry, Summary
 from policies.thread.messages import Message, Thread
 
@@ -44,6 +45,12 @@ class PlanInput(Struct, frozen=True):
     """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
     now: float | None = None
     adaptation: Adaptation = Adaptation()
+    binding: Binding | None = None
+    """None unless the model binds its thinking to the prefix."""
+    block_texts: Mapping[str, str] = {}
+    """Those of the binding's blocks, by their ids."""
+    quoted: Thread = ()
+    """The conversation that the request quotes, if it is a client's request to have that summarised."""
 
     def adapted(self, message: Message, form: Shown) -> Shown:
         return self.adaptation.adapted(message, form, self.thread[-1].asked, self.count)

@@ -17,6 +17,7 @@ from policies.retrieval.index import Hit, Recall
 from policies.text.reasons import Reason, because
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
+from policies.thread.steps import step_of
 
 # Need is a share of the layer's cap. These are the most for a follow-up and for a turn that asks nothing.
 _FOLLOW_UP, _REMARK = 0.3, 0.06
@@ -107,9 +108,13 @@ def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
 def _exchange(inputs: PlanInput, hit: Hit, cut: int, shown: set[int]) -> list[Message]:
     """The hit's message, and the question or reply that goes with it: a reply is asked for in its question's words."""
     thread, message = inputs.thread, inputs.thread[hit.position]
-    other = hit.position + (1 if message.opens_turn else -1)
+    other = hit.position + 1 if message.opens_turn else step_of(thread, hit.position).start - 1
+    if message.opens_turn and other < cut and thread[other].role == "assistant":
+        # A reply may begin with its reasoning, in an item of its own.
+        other = next((at for at in step_of(thread, other) if thread[at].text or thread[at].calls), other)
     pair = sorted((hit.position, other))
     is_pair = pair[0] >= 0 and pair[1] < cut and thread[pair[0]].opens_turn and not thread[pair[1]].calls
+    is_pair = is_pair and not message.is_result
     return [thread[at] for at in (hit.position, other)[: 1 + is_pair] if at not in shown]
 
 

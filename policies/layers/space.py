@@ -91,7 +91,8 @@ class Space(Struct, frozen=True):
             and held[-1].bulky >= held[0].position
             and any(message.calls and message.role == "assistant" for message in held)
         ):
-            step = sum(message.tokens for message in held) // sum(message.role == "assistant" for message in held)
+            steps = sum(message.role == "assistant" and message.separable for message in held)
+            step = sum(message.tokens for message in held) // max(steps, 1)
             return min(chosen, max(high - _STEPS_A_CUT * step, int(_DEEPEST * high)))
         if policy.transcript:
             # Each cut pays for the transcript again, and loses little, since the user's words stay.

@@ -21,7 +21,7 @@ from policies.text.reasons import because
 from policies.text.tokens import Count, clip
 from policies.thread.checkpoint import Checkpoint, Line, key_of
 from policies.thread.excerpts import GAP, labelled, with_gaps
-from policies.thread.messages import Message
+from policies.thread.messages import Message, Thread
 
 _PASTE, _OPENING = 300, 60
 """A message of more than the first number of tokens shrinks to the second, before any message is left out."""
@@ -75,7 +75,7 @@ def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
         return Candidates()
     thread = inputs.thread
     # The date of the question holds through its tool loop, so the prefix changes at most once a day, between turns.
-    now = inputs.now if thread[-1].opens_turn else inputs.dates.get(thread[thread[-1].asked].id, inputs.now)
+    now = inputs.now if thread[-1].awaits_reply else inputs.dates.get(thread[thread[-1].asked].id, inputs.now)
     today = "" if now is None else day(now)
     key = (checkpoint.anchor, checkpoint.transcript, inputs.struck, inputs.brought, today)
     latest: dict[object, Candidates] = thread[0].derived("transcript", dict)
@@ -139,8 +139,13 @@ def _candidates(inputs: PlanInput, cut: int) -> tuple[list[Message], list[Messag
     """The user's messages and the replies that have left."""
     kept = kept_before(inputs, cut)
     left = [message for message in inputs.thread[:cut] if message.position not in kept]
-    replies = [m for m in left if m.role == "assistant" and not m.calls and m.text]
+    replies = [m for m in left if m.role == "assistant" and not m.calls and m.text and not _goes_on(inputs.thread, m)]
     return [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not _is_struck(inputs, m)], replies
+
+
+def _goes_on(thread: Thread, reply: Message) -> bool:
+    """Whether the reply has further items, as a remark before a call has."""
+    return reply.position + 1 < len(thread) and not thread[reply.position + 1].separable
 
 
 def _headings(inputs: PlanInput, cut: int) -> list[str]:

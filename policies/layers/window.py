@@ -1,4 +1,4 @@
-"""The messages that are sent as messages: those after the cut, the one that began the cut turn, and documents."""
+"""The messages that are sent as messages: those after the cut, and the few before it that have to stay."""
 
 from bisect import bisect_left
 from operator import attrgetter
@@ -6,18 +6,13 @@ from operator import attrgetter
 from msgspec import Struct
 
 from policies.dialects.base import Content
-from policies.dialects.content import RemoveMedia, RemoveReasoning, SetText
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import shown
-from policies.text.reasons import because
-from policies.text.tokens import clip
+from policies.thread.binding import SentBlock
 from policies.thread.checkpoint import Checkpoint
-from policies.thread.excerpts import with_gaps
 from policies.thread.messages import Message
-from policies.thread.steps import opener
-
-_GAP_TOKENS = 12
+from policies.thread.steps import never_cut
 
 
 class Window(Struct, frozen=True):
@@ -27,6 +22,8 @@ class Window(Struct, frozen=True):
     cut: int = 0
     brought: frozenset[int] = frozenset()
     """The user's documents. The budget has stretched to pay for them, so they count for nothing here."""
+    lasting: tuple[SentBlock, ...] = ()
+    """The blocks of earlier turns that are still sent."""
 
     @property
     def shortened(self) -> dict[int, Shown]:
@@ -48,27 +45,32 @@ class Window(Struct, frozen=True):
         held = self.messages
         if end is not None:
             held = held[: self.place(end)]
-        if self.changes or self.brought or len(held) < 2:
-            return sum(map(self.size, held))
-        # Only the first may stand apart from the rest.
-        return held[0].tokens + held[1].tokens + held[-1].total - held[1].total
+        lasting = sum(block.tokens for block in self.lasting)
+        if self.changes or self.brought or len(held) < 2 or held[1].position < self.cut:
+            return lasting + sum(map(self.size, held))
+        # Only the first stands apart from the rest.
+        return lasting + held[0].tokens + held[1].tokens + held[-1].total - held[1].total
 
     @property
     def turns(self) -> int:
-        return self.messages[-1].turn - max(self.messages[0].turn, 1) + 1 if self.messages else 0
+        held = self.messages[self.place(self.cut) :]
+        return held[-1].turn - max(held[0].turn, 1) + 1 if held else 0
 
     @property
     def carrier(self) -> int:
-        """The user message that takes the blocks which change at a cut. Documents before it stay cached."""
-        asked = self.messages[-1].asked
-        candidates = (m.position for m in self.messages if m.opens_turn)
-        return next(at for at in candidates if at not in self.brought or at == asked or at >= self.cut)
+        """The user message that takes the blocks which change at a cut.
+
+        Documents before it stay cached. It follows any compaction, since a provider reads nothing before one.
+        """
+        last = self.messages[-1]
+        compacted = max((m.position for m in self.messages if m.content.compacts), default=0) if last.state >= 0 else 0
+        candidates = (m.position for m in self.messages if m.opens_turn and m.position >= compacted)
+        return next((at for at in candidates if at not in self.brought or at >= self.cut), last.asked)
 
 
 def kept_before(inputs: PlanInput, cut: int) -> set[int]:
     """The positions of the messages that stay although they lie before the cut."""
-    first = opener(inputs.thread, cut)
-    return {position for position in inputs.brought if position < cut} | ({first.position} if first else set())
+    return {position for position in inputs.brought if position < cut} | never_cut(inputs.thread, cut)
 
 
 def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
@@ -79,7 +81,7 @@ def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
         whole = {thread[-1].asked, *inputs.brought}
         for message in messages:
             if (message.is_result or message.has_media) and message.position not in whole:
-                form = shown(inputs, message, message.position < checkpoint.stubbed)
+                form = shown(inputs, message, message.position < checkpoint.reach)
                 if form.content.edits:
                     changes[message.position] = form
     if inputs.adaptation.is_needed:
@@ -88,32 +90,8 @@ def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
                 plain = changes.get(message.position) or Shown.of(message)
                 if (form := inputs.adapted(message, plain)) != plain:
                     changes[message.position] = form
-    return Window(messages, changes, checkpoint.cut, inputs.brought)
-
-
-def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
-    """A message of the previous exchange within `tokens`.
-
-    Its reasoning goes first, then its attachments. Of its text, the passages that the new turn is about stay, with the
-    start and the end.
-    """
-    count, text = inputs.count, message.said
-    content = (message.content.edited(SetText(text)) if text != message.text else message.content).edited(
-        RemoveReasoning()
+    is_unmoved = checkpoint is inputs.checkpoint or not (inputs.checkpoint or checkpoint.reach)
+    lasting = inputs.binding.blocks if inputs.binding and is_unmoved else ()
+    return Window(
+        messages, changes, checkpoint.cut, inputs.brought, tuple(b for b in lasting if b.position >= checkpoint.cut)
     )
-    if message.has_media and content.tokens(count) > tokens:
-        content = content.edited(RemoveMedia())
-        text = content.text if message.role == "user" else text
-    if content.tokens(count) > tokens:
-        room = tokens - content.edited(SetText("")).tokens(count)
-        spans, left = [], room // 2
-        hits = inputs.recall.hits if inputs.recall and text == message.full_text else ()
-        for hit in (hit for hit in hits if hit.position == message.position and hit.score >= hits[0].score / 2):
-            if hit.tokens <= left:
-                spans.append(hit.span)
-                left -= hit.tokens
-        left += room // 2 - _GAP_TOKENS
-        head, tail = clip(text, left * 2 // 3, count), clip(text, left // 3, count, tail=True)
-        kept = [(0, len(head)), *spans, (len(text) - len(tail), len(text))]
-        content = content.edited(SetText(with_gaps(text, kept)))
-    return Shown.counted(content, count, because("too_large"))

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from functools import lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from policies.dialects.base import RequestOptions
 from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
+from policies.thread.steps import step_of
 
 if TYPE_CHECKING:
     from policies.schema.policy import Policy
@@ -27,11 +28,13 @@ _USUAL_WINDOW = 128_000
 _MORE_DOCUMENTS = 3
 """All of a user's documents together may take this many times the budget for history. The newest may take more."""
 
+WindowSource = Literal["config", "upstream", "table", "overflow", "log"]
+
 
 class ModelLimit(Struct, frozen=True):
     context_window: int | None = None
-    source: str = ""
-    """Where the window was found: the config, the upstream, the model table or an overflow error."""
+    source: WindowSource = "config"
+    """Where the window was found."""
     usable: float = USABLE_SHARE
     ratio: float = 1.0
     """The model's tokens for each of ours."""
@@ -100,11 +103,11 @@ def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[in
         # The reply that ended the turn stays too, so that users and the assistant still take turns.
         end = bisect_right(thread, position, key=attrgetter("asked")) - 1
         last = thread[end] if end < len(thread) - 1 else thread[position]
-        group = {position: thread[position].tokens, last.position: last.tokens}
+        group = {at: thread[at].tokens for at in (position, *step_of(thread, last.position))}
         if wanted and wanted + sum(group.values()) > most:
             break
         wanted += sum(group.values())
-        if wanted <= spare and (last.opens_turn or (last.role == "assistant" and not last.calls)):
+        if wanted <= spare and (last.opens_turn or (last.role == "assistant" and not last.owed)):
             kept.update(group)
         position = thread[position - 1].document if position else -1
     return wanted, frozenset(kept)
@@ -116,7 +119,7 @@ def _within(budget: int, reason: Explanation, limit: ModelLimit, reserve: int) -
         budget, reason = smaller, because("refused_as_too_long", USABLE_SHARE, limit.too_much)
     if limit.context_window is None:
         return Budget(budget, because("window_unknown", reason), limit)
-    window = because("model_window", limit.context_window, limit.source)
+    window = because("model_window", limit.context_window, because(f"source.{limit.source}"))
     tokens, reason = min(
         (budget, reason),
         (int(limit.usable * limit.context_window), because("share_of", limit.usable, window)),

@@ -6,7 +6,7 @@ marks go where a later request will still agree with this one, and where an earl
 
 from collections.abc import Iterator
 
-from policies.dialects.base import CachePlaces
+from policies.dialects.cache_marks import CachePlaces
 from policies.planner.plan import Plan
 
 _SMALLEST_PROMPT = 350
@@ -22,7 +22,8 @@ def cache_places(plan: Plan, *, received: int, continues: bool, may_loop: bool) 
 
 def _places(plan: Plan, *, continues: bool, may_loop: bool) -> Iterator[tuple[int, bool]]:
     lead, window, settings = len(plan.inputs.system), plan.window.messages, plan.inputs.policy.window
-    fresh = min((written.position for written in plan.blocks if written.block.fresh), default=None)
+    passing = (written.position for written in plan.blocks if written.block.fresh and not plan.binding)
+    fresh = min(passing, default=None)
     slides = bool(plan.checkpoint and settings and settings.turns and not settings.slack)
     last = lead + len(window) - 1
     if window and (may_loop or (continues and fresh is None and not slides)):
@@ -30,9 +31,9 @@ def _places(plan: Plan, *, continues: bool, may_loop: bool) -> Iterator[tuple[in
     if fresh is not None and continues and not slides:
         # The fresh block is gone in the next turn, and with it everything that was stored after it.
         yield next(n for n, message in enumerate(window, lead) if message.position == fresh) - 1, True
-    replies = [n for n, message in enumerate(window, lead) if message.role == "assistant"]
+    replies = [n for n, message in enumerate(window, lead) if message.role == "assistant" and message.separable]
     questions = [n for n, message in enumerate(window, lead) if message.opens_turn]
-    opens = bool(window) and window[-1].opens_turn
+    opens = bool(window) and window[-1].awaits_reply
     if replies and not (opens and slides):
         yield replies[-1] - 1, False
     if opens and len(questions) > 1 and not slides:

@@ -9,7 +9,7 @@ from policies.layers.space import space_for
 from policies.layers.tool_results import may_shorten, offer, shown
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message, Thread
-from policies.thread.steps import last_reply, may_cut_before, newest_step, opener
+from policies.thread.steps import last_reply, may_cut_before, never_cut, newest_step
 
 _STUBS_SUFFICE = 0.3
 """Stubs alone will do if older steps then fill no more than this of the room that the newest leaves."""
@@ -61,8 +61,11 @@ def _target_with_results(inputs: PlanInput, previous: Checkpoint, stubbed: int, 
 
 
 def _window(inputs: PlanInput, cut: int, stubbed: int) -> int:
-    first = opener(inputs.thread, cut)
-    return sum(_size(inputs, message, stubbed) for message in (*([first] if first else ()), *inputs.thread[cut:]))
+    return _before(inputs, cut) + sum(_size(inputs, message, stubbed) for message in inputs.thread[cut:])
+
+
+def _before(inputs: PlanInput, cut: int) -> int:
+    return sum(_size(inputs, inputs.thread[at], cut) for at in never_cut(inputs.thread, cut))
 
 
 def _size(inputs: PlanInput, message: Message, stubbed: int) -> int:
@@ -91,7 +94,7 @@ def _latest_cut(inputs: PlanInput, floor: int, stubbed: int) -> int:
     whole = _window(inputs, cut, stubbed)
     if settings and settings.tokens and whole > settings.tokens:
         return newest_step(thread)
-    after = sum(_size(inputs, message, stubbed) for message in thread[reply + 1 :])
+    after = sum(_size(inputs, message, stubbed) for message in thread[reply + 1 :] if message.role != "assistant")
     return cut if min(whole, after + _LEAST_EXCHANGE) <= free else newest_step(thread)
 
 
@@ -106,12 +109,11 @@ def _earliest(inputs: PlanInput, floor: int, stubbed: int, target: int) -> int:
         tokens += _size(inputs, message, stubbed)
         if tokens > target:
             break
-        if position == floor or (position <= newest and may_cut_before(message)):
-            first = opener(thread, position)
-            if tokens + (_size(inputs, first, stubbed) if first else 0) <= target:
-                best = min(best, position)
-                if message.opens_turn and tokens > target // 2:
-                    at_turn = position
+        may_open = position == floor or (position <= newest and may_cut_before(message))
+        if may_open and tokens + _before(inputs, position) <= target:
+            best = min(best, position)
+            if message.opens_turn and tokens > target // 2:
+                at_turn = position
     return max(floor, at_turn if at_turn is not None and best != floor and at_turn <= latest else best)
 
 
@@ -122,7 +124,7 @@ def _recent_results(inputs: PlanInput, floor: int, room: int) -> int:
     for position in range(len(thread) - 1, floor - 1, -1):
         message = thread[position]
         tokens += _size(inputs, message, 0)
-        steps += bool(message.calls)
+        steps += bool(message.calls) and message.owed == len(message.calls)
         if tokens > room or (settings and steps > settings.keep):
             break
         if may_cut_before(message):

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from policies.candidates import FRESH_LAYERS, Candidates, Selection, select
 from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript
+from policies.layers.abridging import abridged
 from policies.layers.adaptation import surcharge
 from policies.layers.plan_input import PlanInput
 from policies.layers.space import Space
-from policies.layers.window import Window, abridged, window_at
+from policies.layers.window import Window, window_at
 from policies.planner.budget import divide
 from policies.planner.cuts import least_window
 from policies.thread.checkpoint import Checkpoint
@@ -85,21 +86,32 @@ def draft(space: Space, checkpoint: Checkpoint) -> Draft:
     given = divide(room, {name: claims[name] for name in order}, shares)
     for name in filter(offers.__contains__, FRESH_LAYERS):
         selections[name] = full[name] if given[name] >= claims[name] else select(offers[name], given[name], count)
+        if window.lasting:
+            selections[name] = _not_yet_shown(inputs, window, selections[name])
     return Draft(checkpoint, window, window.tokens(), selections)
+
+
+def _not_yet_shown(inputs: PlanInput, window: Window, selection: Selection) -> Selection:
+    shown = "".join(inputs.block_texts[block.text_id] for block in window.lasting)
+    new = [item for item in selection.kept if item.text not in shown]
+    return select(Candidates(new, selection.offer.note, selection.offer.passed), selection.allowed, inputs.count)
 
 
 def squeezed(space: Space, full: Draft) -> Draft:
     """For a window that cannot be cut further. The layers give way first.
 
-    If that is not enough, the newest results are shortened, or the previous exchange is.
+    If that is not enough, the newest results are shortened, or the previous exchange is, or a quoted conversation.
     """
     inputs, window = space.inputs, full.window
     room = space.free - full.window_tokens
     newest, reply = newest_step(inputs.thread), last_reply(inputs.thread)
-    if reply is None:
+    if inputs.quoted:
+        large, shorten = [m for m in window.messages if m.opens_turn and window.size(m)], abridged
+    elif reply is None:
         large, shorten = [m for m in window.messages if m.is_result and m.position >= newest], tool_results.shorten
     else:
-        large, shorten = [m for m in window.messages if m.position <= reply and window.size(m)], abridged
+        before = (m for m in window.messages if m.position <= reply or m.role == "assistant")
+        large, shorten = [m for m in before if window.size(m) and not m.content.holds_state], abridged
     if room >= 0 or not large:
         return _with_layers_within(space, full, room)
 

@@ -26,13 +26,13 @@ def summary_due(plan: Plan, thread: Thread) -> int:
 
     if settings.turns and plan.window.turns >= settings.turns + settings.slack:
         needed = max(needed, start_of_last_turns(thread, settings.turns - 1))
-    held, replies = plan.window.tokens(), max(len(plan.window.messages) // 2, 1)
+    held, replies = plan.window.tokens(), max(sum(m.separable or m.is_result for m in plan.window.messages) // 2, 1)
     coming = held + min(_NOTICE * plan.high_water, _REPLIES_OF_NOTICE * held / replies)
     lead = 0
     if coming >= plan.high_water:
         # A cut in the next turn would reach this far, less the last exchange, which it keeps.
         reach = _after(plan, max(held + held / replies, plan.high_water) - plan.low_water)
-        needed = max(needed, min(reach, thread[-1].asked) if not thread[-1].calls else reach)
+        needed = max(needed, min(reach, thread[-1].asked) if not thread[-1].owed else reach)
         lead = _after(plan, coming - plan.low_water + _LEAD * plan.high_water)
     if needed <= covered:
         return 0

@@ -44,6 +44,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
         elif position < cut and position in plan.window.brought:
             add(position, position + 1, "kept", because("brought_document"))
         elif position < cut:
-            add(position, position + 1, "kept", because("opens_window"))
+            opens = position == plan.inputs.thread[cut].asked
+            add(position, position + 1, "kept", because("opens_window" if opens else "holds_state"))
         done = position + 1
     return marks

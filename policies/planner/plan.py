@@ -16,12 +16,14 @@ from policies.layers.adaptation import surcharge
 from policies.layers.plan_input import PlanInput
 from policies.layers.space import Space, space_for
 from policies.layers.window import Window
+from policies.planner.binding import binding_after, without_stale_thinking
 from policies.planner.cuts import cut_to, start_of_last_turns
 from policies.planner.draft import Draft, draft, squeezed
 from policies.planner.render import RenderedBlock, edits_for, write_blocks
 from policies.text.jsontext import Json
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import REQUEST_FRAMING
+from policies.thread.binding import Binding
 from policies.thread.checkpoint import Checkpoint
 
 
@@ -42,6 +44,8 @@ class Plan(Struct, frozen=True, dict=True):
     low_water: int
     gave_way: bool
     """A layer got less than it was due, because the newest step needed the room."""
+    binding: Binding | None = None
+    """What this request shows to a model that binds its thinking."""
 
     @cached_property
     def messages(self) -> list[Json]:
@@ -58,6 +62,11 @@ class Plan(Struct, frozen=True, dict=True):
         return sum(self.tokens.values())
 
     @property
+    def is_cut(self) -> bool:
+        """Whether any message is left out or shortened."""
+        return len(self.window.messages) < len(self.inputs.thread) or bool(self.window.shortened)
+
+    @property
     def made_cut(self) -> bool:
         return self.checkpoint is not None and self.checkpoint is not self.inputs.checkpoint
 
@@ -65,9 +74,17 @@ class Plan(Struct, frozen=True, dict=True):
 def plan(inputs: PlanInput) -> Plan:
     space = space_for(inputs)
     chosen = _choose(space)
+    if chosen.window.lasting and chosen.tokens > space.free and inputs.binding:
+        return plan(replace(inputs, binding=replace(inputs.binding, blocks=())))
+    if chosen.tokens > space.free and inputs.policy.window and inputs.thread:
+        chosen = squeezed(space, chosen)
     selections = space.standing | chosen.selections
     items = (item for selection in selections.values() for item in selection.kept)
     blocks = write_blocks(inputs, chosen.window, items)
+    binding = binding_after(inputs, inputs.binding, chosen.window, blocks) if inputs.binding else None
+    if binding and inputs.adaptation.strips_stale and binding.stale > inputs.adaptation.stale_before:
+        window = without_stale_thinking(inputs, chosen.window, binding.stale)
+        chosen = replace(chosen, window=window, window_tokens=window.tokens())
     brought = sum(inputs.thread[position].tokens for position in inputs.brought)
     tokens = {
         "system": inputs.system[-1].total if inputs.system else 0,
@@ -86,6 +103,7 @@ def plan(inputs: PlanInput) -> Plan:
         high_water=space.high_water(chosen.stable, uncut=not chosen.checkpoint.reach),
         low_water=space.low_water(chosen.stable, chosen.window.messages),
         gave_way=chosen.gave_way,
+        binding=binding,
     )
 
 
@@ -138,7 +156,7 @@ def _choose(space: Space) -> Draft:
         if reason := _excess(space, current):
             target = int(leeway * (space.free - current.added))
             current = _moved(space, current, *cut_to(inputs, current.checkpoint, target), reason)
-    return squeezed(space, current) if current.tokens > space.free else current
+    return current
 
 
 def _might_fit_whole(space: Space) -> bool:
@@ -161,7 +179,7 @@ def _excess(space: Space, candidate: Draft) -> Explanation:
 def _crowds_retrieval(space: Space, candidate: Draft) -> Explanation:
     """Once there is a past to search, most of retrieval's share is kept free, so that few questions force a cut."""
     thread = space.inputs.thread
-    if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].opens_turn):
+    if not (candidate.checkpoint.cut and space.assured("retrieval") and thread[-1].awaits_reply):
         return ""
     held = candidate.stable + candidate.window_tokens - candidate.window.size(thread[-1])
     return because("retrieval_crowded") if held > space.free - space.for_retrieval(candidate.stable) * 2 // 3 else ""
@@ -169,7 +187,7 @@ def _crowds_retrieval(space: Space, candidate: Draft) -> Explanation:
 
 def _summary_caught_up(inputs: PlanInput, checkpoint: Checkpoint) -> bool:
     """Rules alone stood in at the cut, and the model has since covered it. That is worth one cache miss."""
-    return checkpoint.summarised < checkpoint.cut <= inputs.summary.covered and inputs.thread[-1].opens_turn
+    return checkpoint.summarised < checkpoint.cut <= inputs.summary.covered and inputs.thread[-1].awaits_reply
 
 
 def _moved(space: Space, current: Draft, cut: int, stubbed: int, reason: Explanation) -> Draft:

@@ -24,15 +24,18 @@ def write_blocks(inputs: PlanInput, window: Window, items: Iterable[Item]) -> li
     by_block: dict[Block, list[Item]] = {}
     for item in items:
         by_block.setdefault(item.block, []).append(item)
+    lasting = [RenderedBlock(Block.of(b.tag), b.position, inputs.block_texts[b.text_id]) for b in window.lasting]
     if not by_block:
-        return []
+        return lasting
     first, asked = window.carrier, inputs.thread[-1].asked
-    late = inputs.policy.placement == "question"
-    return [
+    late = inputs.policy.placement == "question" or inputs.binding is not None
+    new = [
         RenderedBlock(block, asked if block is Block.REMINDER or (block.fresh and late) else first, _text(block, kept))
         for block in Block
         if (kept := by_block.get(block))
     ]
+    # A message's blocks keep their order, in which those that change at a cut come first.
+    return [*(b for b in new if not b.block.fresh), *lasting, *(b for b in new if b.block.fresh)]
 
 
 def edits_for(window: Window, blocks: list[RenderedBlock]) -> dict[int, tuple[Edit, ...]]:

@@ -46,7 +46,7 @@ class Router(Struct, frozen=True):
         stay = replace(mode, turn_id=turn_id)
         if mode.policy == wanted.policy:
             return replace(wanted, mode=stay)
-        if mode.turn_id == turn_id and not thread[-1].opens_turn:
+        if mode.turn_id == turn_id and not thread[-1].awaits_reply:
             return Route(mode.policy, because("in_tool_loop", wanted.reason, wanted.policy), wanted.matched, stay)
         cooling = mode.switched_at is not None and 0 <= turn - mode.switched_at < self.cooldown
         current, other = self.policies[mode.policy], self.policies[wanted.policy]

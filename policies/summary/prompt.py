@@ -81,15 +81,18 @@ def next_piece(
     cost = {entry: 1 + count(_listed("e999", entry)) for entry in entries}
     for_record = max(0, min(room // 3, 2 * settings.max_tokens, sum(cost.values())))
 
-    left, lines = min(room - for_record, _MOST_MESSAGES), []
+    left, lines = min(room - for_record, _MOST_MESSAGES), list[str]()
     shown: list[str] = []
     for position in range(summary.covered, min(max(until, summary.covered + 1), len(thread))):
         message = thread[position]
+        if not (message.full_text or message.has_media or message.is_result or message.opens_turn):
+            shown.append("")
+            continue
         speaker = blank_entry(message).speaker
         most = _MOST_OF_ONE[speaker]
         text = _capped(message, max(_LEAST_OF_ONE, min(most, (room - for_record) * 3 // 4)), count)
         line = f"[{position + 1}] {_inert(f'{speaker} {message.name}')}: {_inert(text)}"
-        if (left := left - count(line) - 1) < 0 and shown:
+        if (left := left - count(line) - 1) < 0 and lines:
             break
         shown.append(text)
         lines.append(line)

@@ -1,13 +1,14 @@
 """Which history? Joins a request's messages to the thread that the gateway holds, or leaves them as they are."""
 
 from collections.abc import Hashable
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, pairwise, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from policies.dialects.base import Content, Contents
 from policies.dialects.content import RemoveMedia, Text
+from policies.dialects.media import identity
 from policies.text.jsontext import Json, digest
 from policies.text.reasons import Reason, because
 from policies.text.similarity import is_close_edit
@@ -43,6 +44,8 @@ def join(stored: Thread, messages: Contents, *, preamble: int = 0) -> Joined:
     """For a client that leaves its history to the gateway. Its thread was seeded with `preamble` messages."""
     if not stored:
         return Joined(messages.raws, because("begins_thread"), appended=True)
+    if _is_compacted(messages):
+        return Joined(messages.raws, because("compacted"))
     if opens_with(stored, messages, preamble):
         joined = join(stored, messages[preamble:])
         return Joined(joined.messages, because("after_preamble", joined.rule), joined.appended)
@@ -68,15 +71,16 @@ class Evidence(Struct, frozen=True):
 
 def guess(stored: Thread, messages: Contents, evidence: Evidence) -> Joined:
     """For a client that has not shown who holds its history."""
-    if not (stored and messages):
+    if not (stored and messages) or _is_compacted(messages):
         return join(stored, messages)
     if opening := through_last_reply(messages):
-        if _match(stored, opening) is not None and (opening[0].role != "assistant" or opening[0].calls):
+        first_reply = list(takewhile(lambda sent: sent.role == "assistant", opening))
+        if _match(stored, opening) is not None and (not first_reply or any(sent.calls for sent in first_reply)):
             return join(stored, messages)
         known = {call.id for message in stored for call in message.calls}
         is_new = known.isdisjoint(call.id for sent in opening for call in sent.calls)
         return Joined(messages.raws, because("own_steps"), sets_aside=is_new)
-    if evidence.resends_steps and stored[-1].calls and stored[-1].turn == 1 and messages[0].role == "user":
+    if evidence.resends_steps and stored[-1].owed and stored[-1].turn == 1 and messages[0].role == "user":
         return Joined(messages.raws, because("replaced_loop"), sets_aside=True)
     if asked := _only_turn(stored, messages):
         if _same(stored, messages) and not evidence.is_new_turn:
@@ -117,7 +121,7 @@ def opens_with(stored: Thread, messages: Contents, preamble: int) -> bool:
 
 def answers_calls(stored: Thread, messages: Contents) -> bool:
     """Whether the request begins with results for the stored thread's last calls, or with those calls themselves."""
-    if not (stored and stored[-1].calls and messages):
+    if not (stored and stored[-1].owed and messages):
         return False
     return bool(messages[0].results) or _same(stored[-1:], messages[:1])
 
@@ -130,15 +134,24 @@ def through_last_reply(messages: Contents) -> Contents:
     return messages[:end]
 
 
+def before_last_reply(messages: Contents) -> Contents:
+    """Without the reply, of however many items, that ends them."""
+    end = len(messages)
+    while end and messages[end - 1].role == "assistant":
+        end -= 1
+    return messages[:end]
+
+
 def is_side_request(stored: Thread, messages: Contents, *, same_system: bool) -> bool:
     """Tells a request for a title or tags, sent under the chat's id, from an edit of the chat's first message."""
-    asked = question(stored)
-    if asked is None or not messages or messages[0].text == stored[0].text:
+    if question(stored) is None or not messages or messages[0].text == stored[0].text:
         return False
-    if not same_system:
-        return True
-    text = messages[-1].text
-    quotable = {message.text.strip()[:80] for message in (stored[0], asked, stored[-1])}
+    return not same_system or quotes(stored, messages[-1].text)
+
+
+def quotes(stored: Thread, text: str) -> bool:
+    """Whether the text holds the thread's first message, its newest question or its last reply."""
+    quotable = {message.text.strip()[:80] for message in (stored[0], question(stored), stored[-1]) if message}
     return any(len(words) >= 8 and text.find(words) > 0 for words in quotable)
 
 
@@ -148,7 +161,7 @@ def is_trimmed(stored: Thread, messages: Contents) -> bool:
     A client that trims may keep its first turn. An edit keeps all that came before the edited message.
     """
     pairs = enumerate(zip(stored, messages[:4], strict=False))
-    shared = next((n for n, (message, sent) in pairs if _signature_of(message) != _signature(sent)), len(messages))
+    shared = next((n for n, (message, sent) in pairs if _signature_of(message) != signature(sent)), len(messages))
     return shared <= 2 and shared < len(messages) - 1 and len(messages) <= len(stored)
 
 
@@ -158,6 +171,10 @@ def lightened(message: Message) -> Message:
         return message
     content = light.dialect.read(light.raw)
     return replace(message, content=content, raw=content.raw, _derived={"signature": _signature_of(message)})
+
+
+def _is_compacted(messages: Contents) -> bool:
+    return any(sent.compacts for sent in messages)
 
 
 def _has_text(content: Content) -> bool:
@@ -175,23 +192,23 @@ def _same(stored: Thread, messages: Contents, *, replies: bool = False) -> bool:
     """Whether `stored` begins with these messages. With `replies`, their texts must agree too."""
     return len(messages) <= len(stored) and all(
         message.raw == sent.raw
-        or (_signature_of(message) == _signature(sent) and not (replies and message.said.strip() != sent.text.strip()))
+        or (_signature_of(message) == signature(sent) and not (replies and message.said.strip() != sent.text.strip()))
         for message, sent in zip(stored, messages, strict=False)
     )
 
 
-def _signature(content: Content) -> Hashable:
+def signature(content: Content) -> Hashable:
     """What a client leaves as it was. Replies are not part of it: clients trim them and strip their reasoning."""
     if content.role == "assistant":
         return "assistant", *((call.id, call.name) for call in content.calls)
     if content.results:
         return "result", *(result.call_id for result in content.results)
-    media = (digest(content.dialect.messages.identity(part)) for part in content.media)
+    media = (digest(identity(part)) for part in content.media)
     return content.role, content.text.strip(), *media
 
 
 def _signature_of(message: Message) -> Hashable:
-    return message.derived("signature", lambda: _signature(message.content))
+    return message.derived("signature", lambda: signature(message.content))
 
 
 def _match(stored: Thread, opening: Contents) -> int | None:
@@ -201,7 +218,7 @@ def _match(stored: Thread, opening: Contents) -> int | None:
         part = stored[start : start + len(opening)]
         if part[-1].text.strip() == last and _same(part, opening):
             return start
-    lengths = _prefix_lengths([*map(_signature, opening), None, *map(_signature_of, stored)])[len(opening) + 1 :]
+    lengths = _prefix_lengths([*map(signature, opening), None, *map(_signature_of, stored)])[len(opening) + 1 :]
     longest = max(lengths)
     if not longest:
         return None

@@ -13,6 +13,7 @@ from msgspec import Struct
 from policies.dialects.base import Content, Dialect
 from policies.dialects.content import ToolCall
 from policies.dialects.known import CHAT
+from policies.dialects.media import identity
 from policies.text.jsontext import Json, digest, dumps
 from policies.text.tokens import Count
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 DOCUMENT_TOKENS = 4000
 """A user message of this size, or one with a file attached, counts as a document that the user brought."""
-_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied", "size", "flaw")
+_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied", "size", "flaw", "state")
 _TYPED_TOKENS = 300
 """People rarely type more than this. The rest of a longer message is taken to be pasted."""
 _THINKING_TAG = "(?:think|thinking|reasoning|thought)"
@@ -64,6 +65,10 @@ class Message(Struct, frozen=True, eq=False):
     """How many calls of the latest step are still without a result, after this message."""
     flaw: int
     """The position of the first message that follows an unanswered call or an empty reply; -1 if there is none."""
+    state: int
+    """The position of the latest message that holds state, up to this one; -1 if there is none."""
+    awaits_reply: bool
+    """A turn has begun, and the model has not yet answered in it."""
     _derived: dict[Hashable, Any] = {}
 
     @property
@@ -123,6 +128,12 @@ def question(thread: Thread) -> Message | None:
     return thread[thread[-1].asked] if thread and thread[-1].asked >= 0 else None
 
 
+def is_separable(content: Content, before: Content | None) -> bool:
+    if content.results or content.dependent:
+        return False
+    return not (content.attached and before and before.role == "assistant")
+
+
 def without_thinking(reply: str) -> str:
     found = re.match(_THINKING, reply) if "</think>" in reply or re.match(r"\s*<", reply) else None
     return reply[found.end() :].lstrip() if found else reply
@@ -130,7 +141,7 @@ def without_thinking(reply: str) -> str:
 
 def chain(parent_id: str, parent_form: str, content: Content, written: bytes = b"") -> tuple[str, str]:
     """The id and the form of a message whose parent has these. `written` is its JSON, if that is at hand."""
-    media = map(content.dialect.messages.identity, content.media)
+    media = map(identity, content.media)
     calls = (dumps([call.name, call.arguments]) for call in content.calls)
     id = digest(parent_id, content.role, content.text, *media, *calls)
     return id, digest(parent_form, written or dumps(content.raw))
@@ -139,10 +150,10 @@ def chain(parent_id: str, parent_form: str, content: Content, written: bytes = b
 def _follow(parent: Message | None, content: Content, count: Count) -> Message:
     role, text, media, results = content.role, content.text, content.media, len(content.results)
     tokens, written = content.tokens(count), dumps(content.raw)
-    position, total, turn, asked, bulky, document, typed, replied, size, flaw = (
-        (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1)
+    position, total, turn, asked, bulky, document, typed, replied, size, flaw, state = (
+        (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1, -1)
     )
-    separable = not (results or (content.attached and parent and parent.role == "assistant"))
+    separable = is_separable(content, parent.content if parent else None)
     if flaw < 0 and parent and separable and (parent.owed or (parent.separable and parent.content.is_empty_reply)):
         flaw = position
     # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
@@ -176,4 +187,6 @@ def _follow(parent: Message | None, content: Content, count: Count) -> Message:
         size=size + len(written),
         owed=max(parent.owed - results, 0) + len(content.calls) if parent and not separable else len(content.calls),
         flaw=flaw,
+        state=position if content.holds_state else state,
+        awaits_reply=asked == position or bool(parent and parent.awaits_reply and separable and role != "assistant"),
     )

@@ -6,7 +6,7 @@ from operator import attrgetter
 from policies.dialects.base import Content
 from policies.dialects.content import SetText
 from policies.text.jsontext import Json
-from policies.thread.messages import Thread
+from policies.thread.messages import Thread, is_separable
 
 
 def repaired(stored: Thread, new: Sequence[Content], *, held: int = 0) -> list[Json]:
@@ -38,7 +38,7 @@ def _without_flaws(joined: list[Content], held: int) -> list[Json]:
     while position < len(joined):
         first, end = joined[position], position + 1
         stored_reply = position < held and first.role == "assistant"
-        while stored_reply and end < len(joined) and joined[end].attached:
+        while stored_reply and end < len(joined) and not is_separable(joined[end], joined[end - 1]):
             end += 1
         step = joined[position:end]
         # A request that answers only some of the calls is the client's mistake, for the upstream to name.

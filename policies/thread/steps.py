@@ -7,7 +7,9 @@ from policies.thread.messages import Message, Thread
 def may_cut_before(message: Message) -> bool:
     """A window may open here: on a user message, or on an assistant message behind the one that began its turn."""
     return message.opens_turn or (
-        message.role == "assistant" and message.separable and (message.asked >= 0 or bool(message.calls))
+        message.role == "assistant"
+        and message.separable
+        and (message.asked >= 0 or bool(message.calls) or message.state >= 0)
     )
 
 
@@ -21,9 +23,31 @@ def opener(thread: Thread, cut: int) -> Message | None:
     return thread[thread[cut].asked] if cut < len(thread) and 0 <= thread[cut].asked < cut else None
 
 
+def step_of(thread: Thread, position: int) -> range:
+    """The positions of the messages that cannot be parted from this one."""
+    start, end = position, position + 1
+    while start > 0 and not thread[start].separable:
+        start -= 1
+    while end < len(thread) and not thread[end].separable:
+        end += 1
+    return range(start, end)
+
+
+def never_cut(thread: Thread, cut: int) -> set[int]:
+    """The positions before `cut` that stay: the opener, and each step that holds state."""
+    kept, at, first = set[int](), thread[cut - 1].state if cut else -1, opener(thread, cut)
+    asked = -1
+    while at >= 0:
+        kept.update(step := step_of(thread, at))
+        asked = thread[at].asked if thread[step.start].role == "assistant" else asked
+        at = thread[step.start - 1].state if step.start else -1
+    # A conversation may not open with a reply, so the earliest of those keeps its question.
+    return kept | ({first.position if first else -1, asked} - {-1})
+
+
 def last_reply(thread: Thread) -> int | None:
     """The position of the reply that the user is now answering. None in a tool loop, and in the first turn."""
-    if not (thread and thread[-1].opens_turn):
+    if not (thread and thread[-1].awaits_reply):
         return None
     before = next((message for message in reversed(thread) if message.role == "assistant" or message.is_result), None)
     while before and before.role == "assistant" and not before.separable:
@@ -33,9 +57,7 @@ def last_reply(thread: Thread) -> int | None:
 
 def call_for(thread: Thread, message: Message, nth: int = 0) -> ToolCall | None:
     """The call that the message's `nth` tool result answers."""
-    start = message.position
-    while start > 0 and not thread[start].separable:
-        start -= 1
+    start = step_of(thread, message.position).start
     step, wanted = thread[start : message.position], message.content.results[nth].call_id
     calls, nth = [call for earlier in step for call in earlier.calls], nth + sum(len(m.content.results) for m in step)
     return next((call for call in (*calls[nth : nth + 1], *calls) if call.id == wanted), None)

@@ -11,10 +11,11 @@ from copy import deepcopy
 from typing import Any
 
 from gateway.core.api_errors import APIError, bad_request
-from gateway.upstreams.claude import with_unbound_thinking
 from gateway.upstreams.headers import headers_for
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target
+from policies.dialects.base import Contents
+from policies.dialects.known import MESSAGES, RESPONSES
 from policies.text.jsontext import Json, loads
 
 _TRANSLATED = {
@@ -26,6 +27,17 @@ _TRANSLATED = {
         | {"safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
         | {"thinking", "top_k", "cache_control", "context_management", "output_config", "safety_settings", "speed"}
     ),
+    "responses": frozenset(
+        {"input", "instructions", "stream", "include", "max_output_tokens", "temperature", "top_p", "top_logprobs"}
+        | {"tools", "tool_choice", "parallel_tool_calls", "max_tool_calls", "reasoning", "text", "truncation"}
+        | {"store", "user", "service_tier", "safety_identifier", "context_management"}
+        | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
+    ),
+    "messages": frozenset(
+        {"messages", "system", "stream", "max_tokens", "stop_sequences", "temperature", "top_p", "top_k"}
+        | {"tools", "tool_choice", "thinking", "output_config", "output_format", "context_management"}
+        | {"cache_control", "service_tier", "speed"}
+    ),
     "embeddings": frozenset({"input", "dimensions", "user", "input_type", "task_type"}),
     "rerank": frozenset({"query", "documents", "top_n", "return_documents", "rank_fields", "max_tokens_per_doc"}),
 }
@@ -34,17 +46,30 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "a number": (
         (int, float),
         "max_tokens max_completion_tokens n seed temperature top_p top_k presence_penalty frequency_penalty "
-        "top_logprobs dimensions top_n max_tokens_per_doc",
+        "top_logprobs max_output_tokens max_tool_calls dimensions top_n max_tokens_per_doc",
     ),
     "true or false": ((bool,), "stream parallel_tool_calls"),
-    "a list": ((list,), "tools functions modalities documents"),
-    "an object": ((dict,), "response_format logit_bias thinking audio prediction web_search_options output_config"),
+    "a list": ((list,), "tools functions modalities documents include stop_sequences"),
+    "an object": (
+        (dict,),
+        "response_format logit_bias thinking audio prediction web_search_options output_config reasoning text",
+    ),
     "a string or a list": ((str, list), "stop input"),
     "a string or an object": ((str, dict), "tool_choice function_call reasoning_effort"),
 }
-_REQUIRED = {"chat/completions": ("messages",), "embeddings": ("input",), "rerank": ("query", "documents")}
+_REQUIRED = {
+    "chat/completions": ("messages",),
+    "responses": ("input",),
+    "messages": ("messages", "max_tokens"),
+    "embeddings": ("input",),
+    "rerank": ("query", "documents"),
+}
+_NEED_A_PROVIDERS_STATE = ("previous_response_id", "conversation", "background", "prompt")
 # The gateway has acted on these. OpenAI's `metadata` only labels a request, but LiteLLM reads settings from it.
-_LEFT_OUT = frozenset({"model", "stream_options", "encoding_format", "metadata", "session_id", "litellm_session_id"})
+_LEFT_OUT = frozenset(
+    {"model", "stream_options", "encoding_format", "metadata", "client_metadata", "session_id", "litellm_session_id"}
+    | {"thread"}
+)
 # LiteLLM's list of its own arguments leaves these out.
 _SETTINGS = (
     r"_|(?:aws|azure|vertex|watsonx|oci|s3|gcs|litellm|mock|extra|api)_"
@@ -69,7 +94,11 @@ def body_of(outgoing: Outgoing) -> Json:
         raise bad_request("The body must be a JSON object.")
     if missing := next((name for name in _REQUIRED[outgoing.path] if body.get(name) is None), None):
         raise bad_request(f'"{missing}" is required.', missing)
-    return body
+    if outgoing.path == "responses" and (name := next(filter(body.get, _NEED_A_PROVIDERS_STATE), None)):
+        raise bad_request(
+            f'A model that goes through LiteLLM cannot be sent this "{name}". Send the whole input.', name
+        )
+    return {name: value for name, value in body.items() if value or name not in _NEED_A_PROVIDERS_STATE}
 
 
 def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments: frozenset[str]) -> Json:
@@ -81,14 +110,13 @@ def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments:
     for kind, (types, names) in _TYPES.items():
         if name := next((n for n in names.split() if n in arguments and type(arguments[n]) not in types), None):
             raise bad_request(f'"{name}" must be {kind}.', name)
-    if not target.settings.remote_media and any(_references(target, arguments)):
+    if not target.settings.remote_media and any(_references(target, outgoing.path, arguments)):
         problem = "The gateway would have to fetch an address in this request"
         raise bad_request(f"{problem}. Send the file as a base64 data: URL, or set remote_media for the model.")
 
-    if outgoing.path == "chat/completions":
+    if outgoing.path not in ("embeddings", "rerank"):
         _check_tools(arguments.get("tools"))
-        arguments = with_unbound_thinking(arguments, target)
-        if arguments.get("stream"):
+        if arguments.get("stream") and outgoing.path == "chat/completions":
             arguments["stream_options"] = {"include_usage": True}
         if headers := {
             name: value for name, value in headers_for(target, outgoing.headers).items() if name in _HEADERS
@@ -114,12 +142,20 @@ def _check_name(target: Target) -> None:
 
 def _check_tools(tools: Any) -> None:
     for tool in tools if isinstance(tools, list) else ():
-        if isinstance(tool, dict) and (tool.get("type") == "mcp" or "vector_store_ids" in tool):
-            raise bad_request("MCP and vector store tools would be run by LiteLLM, inside the gateway.", "tools")
+        runs_here = isinstance(tool, dict) and str(tool.get("type")).startswith(("mcp", "advisor"))
+        if runs_here or (isinstance(tool, dict) and "vector_store_ids" in tool):
+            raise bad_request(
+                "MCP, advisor and vector store tools would be run by LiteLLM, inside the gateway.", "tools"
+            )
 
 
-def _references(target: Target, arguments: Json) -> Iterator[bool]:
+def _references(target: Target, path: str, arguments: Json) -> Iterator[bool]:
     """For each value that may name a file, whether it points outside the request."""
+    if dialect := {"responses": RESPONSES, "messages": MESSAGES}.get(path):
+        # Calls and citations hold addresses too, which nobody fetches.
+        for raws in dialect.requests.split(arguments):
+            yield from _in_media([part.wire for content in Contents(dialect, raws) for part in content.media], "")
+        return
     messages = arguments.get("messages")
     for message in messages if isinstance(messages, list) else ():
         if isinstance(message, dict):

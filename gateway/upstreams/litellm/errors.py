@@ -1,4 +1,4 @@
-"""Gives LiteLLM's exceptions the provider's own status and words back, in OpenAI's shape."""
+"""Gives LiteLLM's exceptions the provider's own status and words back, in the shape of the API that was called."""
 
 import re
 from typing import Any
@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from gateway.core.api_errors import APIError
 from gateway.upstreams.target import Target
+from policies.dialects.base import Dialect
+from policies.dialects.known import MESSAGES
 from policies.dialects.overflow import overflow_in
 from policies.text.jsontext import Json, dumps, loads
 
@@ -25,7 +27,7 @@ class Rejection(Struct, frozen=True):
     headers: tuple[tuple[bytes, bytes], ...] = ()
 
 
-def rejection_for(error: Exception, target: Target) -> Rejection:
+def rejection_for(error: Exception, target: Target, dialect: Dialect) -> Rejection:
     """Raises a 502 or 504 `APIError` if the provider gave no answer, as the relay does."""
     causes = _causes(error)
     kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
@@ -42,9 +44,14 @@ def rejection_for(error: Exception, target: Target) -> Rejection:
     message = str(detail.get("message") or re.split(r"\n(?:Traceback|Received Messages)", said[-1])[0])
     too_long = "ContextWindowExceededError" in kinds or overflow_in(status, dumps(detail or message))
     code = "context_length_exceeded" if too_long else detail.get("code") or detail.get("type")
-    fields = loads(APIError(status, code if isinstance(code, str) else "upstream_error", "").body)["error"]
+    ours = loads(APIError(status, code if isinstance(code, str) else "upstream_error", "").body(dialect))
     # The provider's other fields stay, since some hold the size of the window.
-    body = dumps({"error": detail | fields | {"message": message[:_LONGEST], "param": detail.get("param")}})
+    fields = detail | ours["error"] | {"message": message[:_LONGEST]}
+    if dialect is not MESSAGES:
+        fields["param"] = detail.get("param")
+    elif str(detail.get("type")).endswith("_error"):
+        fields["type"] = detail["type"]
+    body = dumps(ours | {"error": fields})
     return Rejection(status, _without_secrets(body, target), _retry_headers(causes))
 
 

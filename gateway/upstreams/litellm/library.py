@@ -38,6 +38,6 @@ def load_library() -> LoadedLiteLLM:
     litellm.telemetry = False
     litellm.suppress_debug_info = litellm.turn_off_message_logging = litellm.disable_hf_tokenizer_download = True
     listed = importlib.import_module("litellm.types.utils").all_litellm_params
-    calls = (litellm.completion, litellm.acompletion, litellm.embedding)
+    calls = (litellm.completion, litellm.acompletion, litellm.embedding, litellm.aresponses)
     named = (name for call in calls for name in inspect.signature(call).parameters)
     return LoadedLiteLLM(litellm, frozenset({*listed, *named, *litellm.OPENAI_CHAT_COMPLETION_PARAMS}))

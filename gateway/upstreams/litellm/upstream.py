@@ -11,11 +11,22 @@ from gateway.core.api_errors import APIError
 from gateway.upstreams.litellm.arguments import arguments_for, body_of
 from gateway.upstreams.litellm.errors import Rejection, rejection_for
 from gateway.upstreams.litellm.library import LoadedLiteLLM, load_library
+from gateway.upstreams.paths import managed_path
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
+from policies.dialects.base import Dialect
+from policies.dialects.events import named_event
+from policies.dialects.fields import within
+from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, dumps
 
-_CALLS = {"chat/completions": "acompletion", "embeddings": "aembedding", "rerank": "arerank"}
+_CALLS = {
+    "chat/completions": "acompletion",
+    "responses": "aresponses",
+    "messages": "anthropic_messages",
+    "embeddings": "aembedding",
+    "rerank": "arerank",
+}
 
 
 class LiteLLM:
@@ -35,30 +46,38 @@ class LiteLLM:
             yield await self._reply(target, outgoing, stack)
 
     async def _reply(self, target: Target, outgoing: Outgoing, stack: AsyncExitStack) -> Reply:
+        dialect = path.dialect if (path := managed_path(outgoing.path)) else CHAT
         try:
             body, library = body_of(outgoing), await self._library()
             arguments = arguments_for(target, outgoing, body, library.own_arguments)
         except APIError as refusal:
-            return _whole(Rejection(refusal.status, refusal.body))
+            return _whole(Rejection(refusal.status, refusal.body(dialect)))
         try:
             async with asyncio.timeout(target.timeout):
                 answer = await getattr(library.module, _CALLS[outgoing.path])(**arguments)
             if not arguments.get("stream"):
                 return Reply(200, [(b"content-type", b"application/json")], _once(dumps(_finished(answer, body))))
             stack.push_async_callback(answer.aclose)
-            options = body.get("stream_options")
-            usage_apart = isinstance(options, dict) and bool(options.get("include_usage"))
-            chunks = await stack.enter_async_context(aclosing(_chunks(answer, usage_apart=usage_apart)))
+            chunks = await stack.enter_async_context(aclosing(_written(answer, dialect, body)))
             # Some providers are not called until the stream is read, and a failure then still deserves its status.
             first = await anext(chunks)
         except Exception as error:
-            return _whole(rejection_for(error, target))
-        events = await stack.enter_async_context(aclosing(_events(first, chunks, target)))
+            return _whole(rejection_for(error, target, dialect))
+        events = await stack.enter_async_context(aclosing(_events(first, chunks, target, dialect)))
         return Reply(200, [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")], events)
 
     async def _library(self) -> LoadedLiteLLM:
         self._loading = self._loading or asyncio.create_task(asyncio.to_thread(load_library))
         return await asyncio.shield(self._loading)
+
+
+async def _written(stream: Any, dialect: Dialect, request: Json) -> AsyncGenerator[bytes]:
+    if dialect is CHAT:
+        async for chunk in _chunks(stream, usage_apart=bool(within(request, "stream_options", "include_usage"))):
+            yield b"data: %b\n\n" % dumps(chunk)
+    else:
+        async for event in stream:
+            yield event if isinstance(event, bytes) else named_event(_plain(event))
 
 
 async def _chunks(stream: Any, *, usage_apart: bool) -> AsyncGenerator[Json]:
@@ -85,15 +104,16 @@ async def _chunks(stream: Any, *, usage_apart: bool) -> AsyncGenerator[Json]:
         yield last
 
 
-async def _events(first: Json, chunks: AsyncIterator[Json], target: Target) -> AsyncGenerator[bytes]:
-    yield b"data: %b\n\n" % dumps(first)
+async def _events(first: bytes, rest: AsyncIterator[bytes], target: Target, dialect: Dialect) -> AsyncGenerator[bytes]:
+    yield first
     try:
-        async for chunk in chunks:
-            yield b"data: %b\n\n" % dumps(chunk)
+        async for event in rest:
+            yield event
     except Exception as error:
-        yield b"data: %b\n\n" % rejection_for(error, target).body
+        yield dialect.replies.error_event(rejection_for(error, target, dialect).body)
     else:
-        yield b"data: [DONE]\n\n"
+        if dialect is CHAT:
+            yield b"data: [DONE]\n\n"
 
 
 def _finished(answer: Any, request: Json) -> Json:
@@ -109,8 +129,10 @@ def _finished(answer: Any, request: Json) -> Json:
 
 
 def _plain(answer: Any) -> Json:
-    body: Json = answer.model_dump(mode="json", exclude_none=True, warnings=False)
-    return body
+    body: Json = (
+        answer if isinstance(answer, dict) else answer.model_dump(mode="json", exclude_none=True, warnings=False)
+    )
+    return {name: value for name, value in body.items() if not name.startswith("_")}
 
 
 def _tidy(message: Json) -> None:

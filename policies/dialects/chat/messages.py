@@ -1,13 +1,11 @@
 """Reads and writes the messages of OpenAI's chat completions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from policies.dialects.base import MAX_NESTING, InvalidRequest, MessageFields
-from policies.dialects.chat.media import is_file, part_tokens, patch_surcharge
+from policies.dialects.base import InvalidRequest, MessageFields
 from policies.dialects.content import (
     Edit,
-    Media,
     Opaque,
     Part,
     Prepend,
@@ -18,39 +16,37 @@ from policies.dialects.content import (
     ToolCall,
     ToolResult,
 )
-from policies.text.jsontext import Json, deeper_than, dumps, loads
+from policies.dialects.fields import (
+    CALL_FRAMING,
+    MESSAGE_FRAMING,
+    as_text,
+    check_content,
+    check_depth,
+    mapping,
+    sealed_tokens,
+)
+from policies.dialects.media import as_media, marker, part_tokens
+from policies.dialects.packing import LARGE_PART
+from policies.text.jsontext import Json, dumps, loads
 from policies.text.tokens import Count
 
 IN_CALLS = '"arguments"'
-_MESSAGE_FRAMING, _CALL_FRAMING = 4, 8
 _IN_TEXTS = 0
 """Stands where a packed message's text was. No message that the gateway accepts has a number there."""
-_LARGE_PART = 1000
-"""In bytes. A larger part is stored apart, and a list of its id, type and size stands for it."""
-SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _OTHER_TEXT = ("name", "refusal")
 _THOUGHT = ("thinking", "text", "summary")
-_CHARACTERS_A_SEALED_TOKEN = 6
-"""Encrypted reasoning is about half as long again as its text, at four characters a token."""
 
 
 def check(raw: Json) -> None:
-    content, calls = raw.get("content"), raw.get("tool_calls")
+    calls = raw.get("tool_calls")
     if not isinstance(raw.get("role"), str):
         raise InvalidRequest('"role" must be a string')
-    if isinstance(content, list):
-        if not all(isinstance(part, dict) for part in content):
-            raise InvalidRequest('each part of "content" must be an object')
-        if not all(isinstance(part.get("text"), str) for part in content if is_text(part)):
-            raise InvalidRequest('a text part needs a "text" string')
-    elif content is not None and not isinstance(content, str):
-        raise InvalidRequest('"content" must be a string, a list of parts or null')
+    check_content(raw.get("content"), ("text",))
     if calls is not None and not (isinstance(calls, list) and all(isinstance(call, dict) for call in calls)):
         raise InvalidRequest('"tool_calls" must be a list of objects')
-    if deeper_than(raw, MAX_NESTING):
-        raise InvalidRequest(f"it is nested more than {MAX_NESTING} levels deep")
+    check_depth(raw)
 
 
 def read(raw: Json) -> MessageFields:
@@ -61,13 +57,13 @@ def read(raw: Json) -> MessageFields:
     parts: list[Part] = [
         Opaque(field, value if isinstance(value, str) else "", is_reasoning=field != "refusal")
         for field in (*REASONING_FIELDS, "refusal")
-        if (value := raw.get(field)) is not None
+        if (value := raw.get(field)) is not None and (value or field != "refusal")
     ]
     if role in RESULT_ROLES:
         parts.append(ToolResult(str(raw.get("tool_call_id") or ""), text_of(raw), name, bool(raw.get("is_error"))))
-        return MessageFields(role, (*parts, *map(_media, media_of(raw)), *calls_of(raw)), attached=True)
+        return MessageFields(role, (*parts, *map(as_media, media_of(raw)), *calls_of(raw)), attached=True)
     if isinstance(content, list):
-        parts += (Text(part["text"]) if is_text(part) else _media(part) for part in content)
+        parts += (Text(part["text"]) if is_text(part) else as_media(part) for part in content)
     elif content is not None:
         parts.append(Text(content))
     return MessageFields(role, (*parts, *calls_of(raw)), name)
@@ -75,6 +71,18 @@ def read(raw: Json) -> MessageFields:
 
 def new(role: str, text: str) -> Json:
     return {"role": role, "content": text}
+
+
+def composed(role: str, parts: Sequence[Text | ToolCall | ToolResult]) -> list[Json]:
+    if results := [part for part in parts if isinstance(part, ToolResult)]:
+        return [{"role": "tool", "tool_call_id": result.call_id, "content": result.text} for result in results]
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in parts
+        if isinstance(call, ToolCall)
+    ]
+    return [{"role": role, "content": text or None, "tool_calls": calls} if calls else new(role, text)]
 
 
 def apply(raw: Json, edit: Edit) -> Json:
@@ -89,7 +97,7 @@ def apply(raw: Json, edit: Edit) -> Json:
             return {**raw, "content": [{"type": "text", "text": text}, *content]}
         case Prepend(text):
             return {**raw, "content": text + (content or "")}
-        case RemoveMedia() if isinstance(content, list) and (parts := list(map(_marker, content))) != content:
+        case RemoveMedia() if isinstance(content, list) and (parts := list(map(marker, content))) != content:
             return {**raw, "content": parts}
         case RemoveReasoning(leave_empty):
             kept = {name: value for name, value in raw.items() if name not in REASONING_FIELDS}
@@ -106,24 +114,27 @@ def merged(first: Json, second: Json) -> Json:
     return {**second, "content": [part for parts in lists for part in parts]}
 
 
-def identity(media: Media) -> bytes:
-    return dumps({key: value for key, value in media.wire.items() if key != "cache_control"})
+def marked(raw: Json, mark: Json, *, translated: bool = False) -> Json | None:
+    """Empty text and thinking cannot be marked, and a mark on the text before a call would leave the call out.
+
+    A request that LiteLLM translates takes a mark on the message itself; others only on a part of its content.
+    """
+    content = raw.get("content")
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
+    last = parts[-1] if parts else {}
+    if raw.get("tool_calls") or not (as_text(last.get("text")).strip() or last.get("type") in ("image_url", "file")):
+        return None
+    if translated and (isinstance(content, str) or raw["role"] in RESULT_ROLES):
+        return raw | mark
+    return raw | {"content": [*parts[:-1], last | mark]}
 
 
-def size(media: Media) -> int:
-    stated = media.wire.get("bytes") if media.wire.keys() == {"type", "bytes"} else None
-    return stated if type(stated) is int and 0 < stated < 2**40 else len(dumps(media.wire))
-
-
-def is_link(media: Media) -> bool:
-    return b"base64" not in dumps(media.wire)[:300]
-
-
-def surcharge(media: Media, count: Count) -> int:
-    return patch_surcharge(media.wire, count)
+def arranged(messages: list[Json]) -> list[Json]:
+    return messages
 
 
 def pack(raw: Json, keep: Callable[[str], str]) -> Json:
+    """A large part is stored apart, and a list of its id, type and size stands for it."""
     content = raw.get("content")
     if not isinstance(content, list):
         return {**raw, "content": _IN_TEXTS} if isinstance(content, str) else raw
@@ -132,8 +143,8 @@ def pack(raw: Json, keep: Callable[[str], str]) -> Json:
     for part in content:
         if is_text(part):
             parts.append({**part, "text": _IN_TEXTS} if one_text else part)
-        elif len(written := dumps(part).decode()) > _LARGE_PART:
-            parts.append([keep(written), _media(part).label, len(written)])
+        elif len(written := dumps(part).decode()) > LARGE_PART:
+            parts.append([keep(written), as_media(part).label, len(written)])
         else:
             parts.append(part)
     return {**raw, "content": parts}
@@ -179,11 +190,11 @@ def calls_of(raw: Json) -> tuple[ToolCall, ...]:
 
 
 def tokens_of(raw: Json, count: Count) -> int:
-    tokens = _MESSAGE_FRAMING + count(text_of(raw))
+    tokens = MESSAGE_FRAMING + count(text_of(raw))
     for part in media_of(raw):
         tokens += part_tokens(part, count)
     for call in calls_of(raw):
-        tokens += _CALL_FRAMING + count(call.name) + count(call.arguments)
+        tokens += CALL_FRAMING + count(call.name) + count(call.arguments)
     for name in _OTHER_TEXT:
         if isinstance(text := raw.get(name), str):
             tokens += 1 + count(text)
@@ -200,30 +211,11 @@ def _reasoning_tokens(value: Any, count: Count) -> int:
     for block in value if isinstance(value, list) else ():
         if isinstance(block, dict):
             tokens += 1 + sum(count(text) for name in _THOUGHT if isinstance(text := block.get(name), str))
-            tokens += len(sealed) // _CHARACTERS_A_SEALED_TOKEN if isinstance(sealed := block.get("data"), str) else 0
+            tokens += sealed_tokens(block.get("data"))
     return tokens
 
 
-def _media(part: Json) -> Media:
-    return Media(str(part.get("type"))[:40], part, is_file(part))
-
-
 def _call(call: Json) -> ToolCall:
-    detail = call.get("function") or call.get("custom")
-    detail = detail if isinstance(detail, dict) else {}
-    arguments = detail.get("arguments", detail.get("input")) or ""
-    written = arguments if isinstance(arguments, str) else dumps(arguments).decode()
-    return ToolCall(str(call.get("id") or ""), str(detail.get("name") or ""), written)
-
-
-def _marker(part: Json) -> Json:
-    """Parts that are no image, sound or file, such as signed thinking, stay."""
-    kind = "" if is_text(part) else str(part.get("type"))
-    medium = next((name for name in ("image", "audio", "video", "file", "document") if name in kind), None)
-    if medium is None:
-        return part
-    detail = part.get(kind)
-    name = detail.get("filename") or detail.get("url") if isinstance(detail, dict) else detail
-    named = isinstance(name, str) and len(name) <= 120 and not name.startswith("data:")
-    marker = {"type": "text", "text": f"[{medium} removed: {name}]" if named else f"[{medium} removed]"}
-    return marker | {key: part[key] for key in ("cache_control",) if key in part}
+    detail = mapping(call.get("function") or call.get("custom"))
+    arguments = as_text(detail.get("arguments", detail.get("input")) or "")
+    return ToolCall(str(call.get("id") or ""), str(detail.get("name") or ""), arguments)

@@ -6,8 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from policies.dialects.base import InvalidRequest, Usage
-from policies.dialects.chat.messages import check, text_of
-from policies.text.jsontext import Json, dumps, loads
+from policies.dialects.chat.messages import check
+from policies.dialects.events import EventStream
+from policies.dialects.fields import mapping, number, parsed
+from policies.text.jsontext import Json, dumps
 
 _IN_PIECES = frozenset(
     {"content", "refusal", "reasoning", "reasoning_content", "arguments", "input", "text", "thinking", "summary"}
@@ -23,6 +25,10 @@ def reader(choices: int = 1) -> "ChatReplyReader":
     return ChatReplyReader(choices)
 
 
+def as_choice(reply: list[Json]) -> Any:
+    return reply[0]
+
+
 def error_body(status: int, code: str, message: str, param: str | None) -> bytes:
     kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
     return dumps({"error": {"message": message, "type": kind, "param": param, "code": code}})
@@ -34,13 +40,13 @@ def error_event(body: bytes) -> bytes:
 
 def usage_in(answer: Any) -> Usage:
     """Of a reply or an event. Embeddings and rerankers report theirs in the same way."""
-    usage = _mapping(_mapping(answer).get("usage"))
-    details = _mapping(usage.get("prompt_tokens_details"))
+    usage = mapping(mapping(answer).get("usage"))
+    details = mapping(usage.get("prompt_tokens_details"))
     return Usage(
-        _number(usage.get("prompt_tokens"), None if "completion_tokens" in usage else usage.get("total_tokens")),
-        _number(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens")),
-        _number(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
-        _number(usage.get("completion_tokens")),
+        number(usage.get("prompt_tokens"), None if "completion_tokens" in usage else usage.get("total_tokens")),
+        number(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens")),
+        number(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+        number(usage.get("completion_tokens")),
     )
 
 
@@ -61,17 +67,13 @@ class ChatReplyReader:
     has_token: bool = False
     confidence: float | None = None
     finish_reasons: dict[int, str] = field(default_factory=dict)
+    id: str = ""
+    is_kept: bool = False
+    ran_tools: bool = False
+    is_opening: bool = False
     _choices: dict[int, Json] = field(default_factory=dict)
-    _line: list[bytes] = field(default_factory=list)
-    _data: bytes = b""
+    _events: EventStream = field(default_factory=EventStream)
     _unread: list[bytes] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, answer: Any) -> "ChatReplyReader":
-        """For the reply to one of the gateway's own calls, which has been parsed."""
-        reader = cls(done=True)
-        reader._take(_mapping(answer), "message")
-        return reader
 
     @property
     def complete(self) -> bool:
@@ -81,57 +83,49 @@ class ChatReplyReader:
         return not self.error and finished == len(self._choices) and finished >= least
 
     def read_whole(self, body: bytes) -> None:
-        self._take(_parsed(body), "message")
+        self._take(parsed(body), "message")
         self.done = True
 
     def feed(self, chunk: bytes) -> None:
         """Whole events between the first token and the first finish wait for `catch_up`, which reads many for less."""
         self._unread.append(chunk)
-        in_the_middle = self.has_token and not (self.finish_reasons or self._line or self._data)
+        in_the_middle = self.has_token and not self.finish_reasons and self._events.is_between_events
         may_wait = in_the_middle and chunk.endswith((b"\n\n", b"\r\n\r\n")) and not _FINISHES.search(chunk)
         if not may_wait or len(self._unread) == _MOST_UNREAD:
             self.catch_up()
 
     def catch_up(self) -> None:
         chunk, self._unread = b"".join(self._unread), []
-        # Lines of bytes end only at CR and LF. Lines of text would also end at U+2028, inside the JSON.
-        for line in chunk.splitlines(keepends=True):
-            if line[-1] not in b"\r\n":
-                self._line.append(line)
-            elif self._line:
-                self._read_line(b"".join([*self._line, line]))
-                self._line.clear()
-            elif len(line) > 2:
-                self._read_line(line)
+        for data in self._events.data_in(chunk):
+            if data == b"[DONE]":
+                self.done = True
+            else:
+                self._take(self._events.event_of(data), "delta")
 
     def end(self) -> None:
         self.feed(b"\n")
         self.ended = True
 
-    def choices(self) -> list[Json]:
+    def choices(self) -> list[Any]:
         """Each choice so far, as the upstream wrote it."""
         return [_joined(self._choices[index]) for index in sorted(self._choices)]
 
     def reply(self) -> list[Json]:
         """The first choice as it may be sent back: strict providers refuse the empty fields that they send."""
-        written = next(iter(self.choices()), {})
+        written: Json = next(iter(self.choices()), {})
         reply = {"role": "assistant", "content": written.get("content")}
         reply |= {k: v for k, v in written.items() if v and k not in ("role", "annotations", "refusal", "audio")}
         # DeepSeek wants this key back even when it is empty.
         reply |= {"reasoning_content": ""} if written.get("reasoning_content") == "" else {}
         if isinstance(calls := reply.get("tool_calls"), list):
-            reply["tool_calls"] = [{k: v for k, v in _mapping(call).items() if k != "index"} for call in calls]
+            reply["tool_calls"] = [{k: v for k, v in mapping(call).items() if k != "index"} for call in calls]
         elif not reply["content"] and "function_call" not in reply:
-            reply["content"] = written.get("refusal") or _mapping(written.get("audio")).get("transcript") or ""
+            reply["content"] = written.get("refusal") or mapping(written.get("audio")).get("transcript") or ""
         try:
             check(reply)
         except InvalidRequest:
             return []
         return [reply]
-
-    @property
-    def text(self) -> str:
-        return "".join(map(text_of, self.reply()))
 
     @property
     def is_cut_off(self) -> bool:
@@ -140,18 +134,6 @@ class ChatReplyReader:
     @property
     def is_filtered(self) -> bool:
         return "content_filter" in self.finish_reasons.values()
-
-    def _read_line(self, line: bytes) -> None:
-        if not line.startswith(b"data:"):
-            return
-        data = line[5:].strip()
-        if data == b"[DONE]":
-            self.done = True
-            return
-        # One event's JSON may be spread over several lines.
-        event = (self._data and _parsed(self._data + data)) or _parsed(data)
-        self._data = b"" if event else (self._data + data)[-100_000:]
-        self._take(event, "delta")
 
     def _take(self, event: Json, part: str) -> None:
         if event.get("error"):
@@ -246,22 +228,7 @@ def _joined(value: Any, depth: int = 0) -> Any:
 
 
 def _mean_logprob(choice: Json) -> float | None:
-    tokens = _mapping(choice.get("logprobs")).get("content")
-    values = [_mapping(token).get("logprob") for token in tokens] if isinstance(tokens, list) else []
+    tokens = mapping(choice.get("logprobs")).get("content")
+    values = [mapping(token).get("logprob") for token in tokens] if isinstance(tokens, list) else []
     numbers = [value for value in values if isinstance(value, int | float)]
     return fmean(numbers) if numbers else None
-
-
-def _parsed(data: bytes) -> Json:
-    try:
-        return _mapping(loads(data))
-    except (ValueError, RecursionError):
-        return {}
-
-
-def _mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _number(*values: Any) -> int | None:
-    return next((value for value in values if type(value) is int and 0 <= value < 2**40), None)

@@ -40,7 +40,7 @@ async def test_a_sandbox_sends_each_request_exactly_as_the_proxy_does(serve, ups
         for messages, reply in chat.turns():
             attempt = await sandbox.plan(chat.call(messages, caller_of(config, None, None, "gpt-4o")))
             await sandbox.answer(attempt, [reply])
-            bodies.append(attempt.body)
+            bodies.append(attempt.sent.body)
     assert bodies == [received.body for received in upstream.chats]
     assert len(bodies[-1]["messages"]) < len(history) / 2
 

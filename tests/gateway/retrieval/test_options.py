@@ -6,6 +6,7 @@ import pytest
 from gateway.sessions.request import parse_request
 from gateway.store.derived import keep
 from gateway.store.tables import message_vectors
+from gateway.upstreams.paths import APIPath
 from tests.rig import SUMMARISER, completion, error, eventually
 from tests.shelves import MANUAL, TONER, embedded, embeddings, reranker, upload
 from tests.talk import chatter, tool_step, turn, user
@@ -183,8 +184,8 @@ async def test_a_preview_calls_no_remote_model_and_remembers_nothing(serve, upst
     gateway = await serve(knowledge=knowledge(rerank={"model": "r"}, rewrite={"model": SUMMARISER, "when": "always"}))
     await upload(gateway)
     body = json.dumps({"model": "gpt-4o", "messages": [user(TONER)]}).encode()
-    request = parse_request(body, {}, "tenant", gateway.runtime.config.current)
+    request = parse_request(body, {}, "tenant", gateway.runtime.config.current, APIPath())
     attempt = await gateway.runtime.planner.first_attempt(request, preview=True)
-    assert b"TN-2420" in attempt.data and ["a preview" in str(note) for note in attempt.notes] == [True, True]
+    assert b"TN-2420" in attempt.sent.data and ["a preview" in str(note) for note in attempt.notes] == [True, True]
     assert not upstream.summaries and not [call for call in upstream.others if call.method == "POST"]
     assert not attempt.conversation.session.cached.search.turns

@@ -4,7 +4,7 @@ import pytest
 
 from gateway.snapshots import format_0001
 from gateway.snapshots.templates import filled, template_of
-from policies.dialects.base import CachePlaces
+from policies.dialects.cache_marks import CachePlaces, with_cache_control
 from policies.dialects.content import Prepend
 from policies.dialects.known import CHAT
 from policies.text.reasons import involves
@@ -18,7 +18,7 @@ SOURCES = [user(noise(1)), user(""), user(None), user(BLOCK), user([PHOTO, {"typ
 @pytest.mark.parametrize("source", SOURCES, ids=range(len(SOURCES)))
 def test_a_template_gives_back_what_was_sent_and_repeats_none_of_its_text(source):
     sent = CHAT.messages.apply(source, Prepend(BLOCK))
-    [marked] = CHAT.cache.marked([sent], {}, CachePlaces([(0, True)], 0, 0), translated=False)
+    [marked] = with_cache_control(CHAT, [sent], {}, CachePlaces([(0, True)], 0, 0), translated=False)
     templates = json.dumps(template_of(sent, source, BLOCK)), json.dumps(template_of(marked, sent))
     assert filled(templates[0], source, BLOCK) == sent != marked == filled(templates[1], sent)
     assert max(map(len, templates)) < 400

@@ -21,6 +21,6 @@ async def test_one_of_anything_is_singular(serve, capsys):
 
 
 def test_a_longer_period_is_suggested_only_for_a_policy_that_exists():
-    empty = {"refused": 0, "unrecorded": 0}
+    empty = {"refused": 0, "unrecorded": 0, "relayed": {}}
     assert "--since all" in nothing_to_report(empty, "7d", "small", ["small"])
     assert nothing_to_report(empty, "7d", "smal", ["small"]).endswith("There are: small.")

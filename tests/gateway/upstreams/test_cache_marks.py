@@ -7,7 +7,7 @@ import pytest
 
 from gateway.config.loader import load
 from gateway.config.source import Source
-from gateway.upstreams.claude import takes_cache_marks
+from gateway.upstreams.families import cache_marks_of
 from gateway.upstreams.target import target_for
 from tests.gateway.upstreams.anthropic import blocks_of, text
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
@@ -153,4 +153,4 @@ async def test_a_prompt_too_short_to_cache_is_left_as_it_is(serve):
 )
 async def test_only_models_that_need_marks_get_them(unstarted, entry, expected):
     config = load(Source(unstarted({"models": {"m": entry}}).config))
-    assert takes_cache_marks(target_for(config.settings, "m")) is expected
+    assert bool(cache_marks_of(target_for(config.settings, "m"))) is expected

@@ -4,7 +4,7 @@ import pytest
 
 from gateway.config.schema import ConfigFile
 from tests.gateway.upstreams.anthropic import text
-from tests.talk import assistant, user
+from tests.talk import assistant, chatter, user
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
 THOUGHT = assistant("Yes.") | {"thinking_blocks": [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}]}
@@ -82,7 +82,7 @@ def test_a_config_must_name_the_provider():
 
 
 async def test_a_model_that_binds_thinking_to_its_prefix_is_asked_to_drop_what_is_stale(serve, anthropic):
-    gateway = await serve({"models": {"claude-*": anthropic.entry("anthropic/*")}})
+    gateway = await serve({"models": {"claude-*": anthropic.entry("anthropic/*")}}, budget=1500)
     history = [user("a"), THOUGHT, user("b")]
 
     await gateway.send(history, model="claude-fable-5-1", reasoning_effort="low")
@@ -90,8 +90,9 @@ async def test_a_model_that_binds_thinking_to_its_prefix_is_asked_to_drop_what_i
     assert "thinking-binding-controls" in anthropic.last.headers["anthropic-beta"]
     assert anthropic.last.messages[1]["content"][0] == THOUGHT["thinking_blocks"][0]
 
-    await gateway.send(history, model="claude-haiku-5-5", thinking={"type": "disabled"})
-    assert anthropic.last.messages[1]["content"] == [text("Yes.")]
+    for kind in ("disabled", "between_tools"):
+        await gateway.send([*chatter(30), *history], model="claude-sonnet-5-5", session=kind, thinking={"type": kind})
+        assert "Hm." not in anthropic.last.text and "block_binding" not in anthropic.last.raw.decode()
 
     await gateway.send(history, model="claude-sonnet-4-20250514")
     assert "thinking" not in anthropic.last.body

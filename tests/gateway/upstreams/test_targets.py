@@ -71,7 +71,7 @@ async def test_with_a_held_key_only_stateless_and_listed_paths_are_relayed(serve
         "GET models": 200,
         "GET batches/b1": 200,
         "GET files": 403,
-        "POST responses": 403,
+        "POST conversations": 403,
         "GET chat/completions/c1": 403,
         "DELETE models/ft:1": 403,
         "GET models/..;/files": 400,

@@ -22,4 +22,4 @@ def test_a_finish_is_seen_in_the_chunk_that_completes_it_however_the_stream_is_w
         reader.feed(whole[start:end])
         assert reader.complete == (end >= finished_at)
         start = end
-    assert reader.text == "".join(pieces) + "data: end"
+    assert reader.reply()[0]["content"] == "".join(pieces) + "data: end"

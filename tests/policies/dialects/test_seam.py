@@ -46,10 +46,9 @@ FORMAT = SimpleNamespace(
     read=read,
     apply=apply,
     tokens_of=tokens_of,
-    identity=None,
     merged=lambda first, second: second | {"says": f"{first['says']} {second['says']}"},
 )
-ITEMS = Dialect("items", FORMAT, None, None, None)
+ITEMS = Dialect("items", FORMAT, None, None)
 TASK = {"by": "user", "says": "Audit the modules."}
 
 

@@ -7,10 +7,10 @@ from gateway.store.upgrade import VERSION_TABLE, formats
 from tests.rig import completion
 from tests.shelves import TONER, upload
 from tests.stock import POLICY, contents, pin, stock
-from tests.talk import tool_step, user
+from tests.talk import chatter, tool_step, user
 
 
-async def test_record_a_store_of_this_format(serve, upstream):
+async def test_record_a_store_of_this_format(serve, upstream, responses, messages):
     gateway = await serve(**POLICY, knowledge={"collections": ["manual"]})
     await upload(gateway)
     await stock(gateway, "Ann")
@@ -21,6 +21,9 @@ async def test_record_a_store_of_this_format(serve, upstream):
     await gateway.play([user("Find it."), *tool_step("On shelf 9."), *tool_step("Gone.")], session=None)
     photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "AAAA" * 300}}
     await gateway.chat([user([photo, {"type": "text", "text": "Whose is this?"}])], session="photo")
+    await responses.chat(gateway, "The door code is 7741.", session=None)
+    await responses.chat(gateway, "Thanks.", session=None, previous_response_id="resp_0")
+    await messages.chat(gateway, [*chatter(20), user("And now?")], session="claude")
     await gateway.runtime.metrics.count()
 
     rows, shown = await contents(gateway.store), {}
@@ -28,6 +31,6 @@ async def test_record_a_store_of_this_format(serve, upstream):
     for row in rows["snapshots"]:
         snapshot = await gateway.snapshot(row["id"])
         shown[row["id"]] = {part: snapshot[part] for part in ("received", "sent", "reply")}
-    assert len(shown) == len(upstream.chats) and rows["tallies"]
+    assert len(shown) == len(upstream.chats + responses.requests + messages.requests) and rows["tallies"]
     with Path(__file__).with_name(f"{formats()[-1]}.json").open("x") as file:
         print(json.dumps({"rows": rows, "snapshots": shown}, default=lambda data: {"hex": data.hex()}), file=file)

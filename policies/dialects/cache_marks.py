@@ -1,20 +1,46 @@
-"""Writes `cache_control` marks, within the provider's four and beside the client's own."""
+"""Writes Anthropic's `cache_control` marks and OpenAI's breakpoints, beside the client's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from policies.dialects.base import CachePlaces
-from policies.dialects.chat.messages import RESULT_ROLES
+from msgspec import Struct
+
+from policies.dialects.base import Dialect
 from policies.text.jsontext import Json
 
 _MOST_MARKS = 4
 _LOOK_BACK = 16
 """Short of the provider's 20, since a translation may make more blocks of a message than we count."""
 _MARK = "cache_control"
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_NESTED = ("content", "tool_calls", "output")
 
 
-def marked(messages: list[Json], body: Json, places: CachePlaces, *, translated: bool) -> list[Json]:
-    """A request that LiteLLM translates takes a mark on the message itself; others only on a part of its content."""
+class CachePlaces(Struct, frozen=True):
+    """Where the planner wants the provider to cache. All numbers are places among the messages that are sent."""
+
+    wanted: Sequence[tuple[int, bool]]
+    """Best first: the last message of a prefix, and whether that prefix is to be stored or only to be found."""
+    after_system: int
+    first_received: int
+    """The messages between the system prompt and this one came from the stored thread."""
+
+
+def with_breakpoints(dialect: Dialect, messages: list[Json], places: CachePlaces) -> list[Json]:
+    """The provider adds one at the last message, stores the latest three of these, and looks for all of them."""
+    messages = list(messages)
+    for wanted in {wanted for wanted, _ in places.wanted} - {len(messages) - 1}:
+        for n in range(wanted, -1, -1):
+            if messages[n].get("role") != "assistant" and (marked := dialect.messages.marked(messages[n], _BREAKPOINT)):
+                messages[n] = marked
+                break
+    return messages
+
+
+def with_cache_control(
+    dialect: Dialect, messages: list[Json], body: Json, places: CachePlaces, *, translated: bool
+) -> list[Json]:
+    """Within the provider's four. `translated`: LiteLLM will translate the request for its provider."""
     messages = list(messages)
     theirs = {n: marks for n, message in enumerate(messages) if (marks := list(_marks_in(message)))}
     tools = body["tools"] if isinstance(body.get("tools"), list) else ()
@@ -32,24 +58,17 @@ def marked(messages: list[Json], body: Json, places: CachePlaces, *, translated:
         theirs.setdefault(len(messages) - 1, []).extend(automatic)
     taken = set(theirs)
     for wanted, stores in places.wanted:
-        n = next((n for n in range(wanted, -1, -1) if _can_carry(messages[n])), None)
+        n = next((n for n in range(wanted, -1, -1) if dialect.messages.marked(messages[n], {})), None)
         if room <= 0 or n is None or n in taken or (not stores and _is_in_reach(messages, n, taken)):
             continue
         # A mark with a short life must not come before one with a long life.
         later = (mark for at, marks in theirs.items() if at > n for mark in marks if isinstance(mark, dict))
         ttl = {"ttl": "1h"} if any(mark.get("ttl") == "1h" for mark in later) else {}
-        messages[n] = _with_mark(messages[n], {_MARK: {"type": "ephemeral", **ttl}}, translated)
+        mark = {_MARK: {"type": "ephemeral", **ttl}}
+        messages[n] = dialect.messages.marked(messages[n], mark, translated=translated) or messages[n]
         taken.add(n)
         room -= 1
     return messages
-
-
-def _with_mark(message: Json, mark: Json, translated: bool) -> Json:
-    content = message["content"]
-    if translated and (isinstance(content, str) or message["role"] in RESULT_ROLES):
-        return message | mark
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return message | {"content": [*parts[:-1], parts[-1] | mark]}
 
 
 def _is_in_reach(messages: list[Json], n: int, marked: set[int]) -> bool:
@@ -59,15 +78,7 @@ def _is_in_reach(messages: list[Json], n: int, marked: set[int]) -> bool:
 
 def _blocks(message: Json) -> int:
     lists = (message.get(name) for name in ("content", "tool_calls", "thinking_blocks"))
-    return sum(len(value) if isinstance(value, list) else bool(value) for value in lists)
-
-
-def _can_carry(message: Json) -> bool:
-    """Empty text and thinking cannot be marked, and a mark on the text before a call would leave the call out."""
-    content = message.get("content")
-    if isinstance(content, list) and content:
-        content = content[-1].get("text") or content[-1].get("type") in ("image_url", "file")
-    return bool(content.strip() if isinstance(content, str) else content) and not message.get("tool_calls")
+    return max(sum(len(value) if isinstance(value, list) else bool(value) for value in lists), 1)
 
 
 def _marks_in(holder: Any) -> Iterator[Any]:
@@ -75,7 +86,7 @@ def _marks_in(holder: Any) -> Iterator[Any]:
         if holder.get(_MARK):
             yield holder[_MARK]
         yield from _marks_in(holder.get("function"))
-        for name in ("content", "tool_calls"):
+        for name in _NESTED:
             for inner in holder[name] if isinstance(holder.get(name), list) else ():
                 yield from _marks_in(inner)
 
@@ -85,5 +96,5 @@ def _unmarked(holder: Any) -> Any:
         return [_unmarked(inner) for inner in holder]
     if not isinstance(holder, dict):
         return holder
-    nested = ("content", "tool_calls", "function")
+    nested = (*_NESTED, "function")
     return {name: _unmarked(value) if name in nested else value for name, value in holder.items() if name != _MARK}

@@ -1,0 +1,25 @@
+"""Records the ids that a provider has given to a reply, so that later requests can continue it or quote its items."""
+
+from gateway.pipeline.exchange import Exchange
+from gateway.store.provider_ids import RecordedReply, id_row
+from gateway.store.rows import Row, Rows
+from gateway.store.state import Tip
+from policies.thread.messages import Thread
+
+
+def id_rows(exchange: Exchange, reply: Thread, rows: Rows) -> list[Row]:
+    """A reply that did not join the thread is recorded only as its tenant's."""
+    attempt, reader = exchange.attempt, exchange.reader
+    request, target, state = attempt.request, attempt.target, attempt.request.dialect.state
+    if state is None or not reader.id or not state.may_be_continued(request.body):
+        return []
+    # The servers that report their own window are the local ones and the routers, which remember nothing.
+    remembers = reader.is_kept and not target.settings.litellm and attempt.budget.limit.source != "upstream"
+    holder = target.account if remembers and request.held_by != "" else ""
+    items = [id_row(id, RecordedReply(Tip.of([m]), holder)) for m in reply if (id := state.id_of(m.raw))]
+    if not reply or request.unmanaged:
+        return [*items, id_row(reader.id, RecordedReply(model=target.model))]
+    system, fields = state.handed_down(attempt.sent.body, [message.raw for message in attempt.conversation.system])
+    is_whole = not (attempt.plan.is_cut or attempt.plan.edits)
+    handed_down = rows.json([system, fields]) if system or fields else ""
+    return [*items, id_row(reader.id, RecordedReply(Tip.of(reply), holder * is_whole, target.model, handed_down))]

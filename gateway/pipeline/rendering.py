@@ -1,0 +1,123 @@
+"""Writes the request that goes upstream. One that needs no change is the client's own bytes."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from msgspec import Struct
+
+from gateway.sessions.conversation import Conversation
+from gateway.sessions.request import ClientRequest
+from gateway.snapshots.detail import Layout
+from gateway.upstreams.families import cache_marks_of
+from gateway.upstreams.target import Target
+from policies.dialects.anthropic import thinking
+from policies.dialects.base import RequestOptions
+from policies.dialects.cache_marks import with_breakpoints, with_cache_control
+from policies.dialects.known import CHAT
+from policies.planner.budget import ModelLimit, fitted_output_limit
+from policies.planner.cache_marks import cache_places
+from policies.planner.plan import Plan
+from policies.schema.policy import Policy
+from policies.text.jsontext import Json, dumps, with_fields
+
+
+class Rendered(Struct, frozen=True):
+    messages: list[Json]
+    """The plan's, with cache marks."""
+    layout: Layout
+    body: Json
+    data: bytes
+    headers: Mapping[str, str]
+    """The caller's, with any flag that the body needs."""
+
+    __repr__ = object.__repr__  # It holds a key.
+
+
+def with_settings(request: ClientRequest, policy: Policy, target: Target) -> Json:
+    """The body with the policy's request settings, and with the name that the upstream has for its model."""
+    settings, body = policy.request, with_fields(request.body, request.previous.fields if request.previous else {})
+    with_options = partial(request.dialect.requests.with_options, newer=target.wants_newer_limit)
+    if request.path.action != "reply":
+        # The endpoints that count and compact refuse the settings of a reply.
+        body = with_options(body, model=settings.model)
+    else:
+        body = with_options(
+            body, model=settings.model, temperature=settings.temperature, output_limit=settings.max_tokens
+        )
+        body = with_fields(body, settings.extra)
+    renamed = target.name != target.model or (request.path.deployment and target.own_address)
+    return with_options(body, model=target.name) if renamed and not target.settings.litellm else body
+
+
+def render(
+    request: ClientRequest,
+    conversation: Conversation,
+    target: Target,
+    planned: Plan,
+    body: Json,
+    options: RequestOptions,
+    limit: ModelLimit,
+) -> Rendered:
+    dialect, messages, headers = request.dialect, planned.messages, request.headers
+    layout = _layout(request, conversation, target, planned)
+    if layout != "received":
+        is_changed = layout == "arranged" or bool(planned.edits)
+        messages = _with_cache_marks(request, conversation, target, planned, body, options, is_changed=is_changed)
+        body = dialect.requests.with_messages(
+            body, dialect.messages.arranged(messages) if layout == "arranged" else messages
+        )
+    if _asks_to_drop_thinking(planned, target):
+        body, flags = thinking.dropping_stale(body), headers.get("anthropic-beta", "")
+        if thinking.BETA not in flags:
+            headers = {**headers, "anthropic-beta": f"{flags},{thinking.BETA}".lstrip(",")}
+    if not request.unmanaged and (output_limit := fitted_output_limit(options, limit, planned.total)):
+        body = dialect.requests.with_lower_limit(body, output_limit)
+    return Rendered(messages, layout, body, request.data if body is request.body else dumps(body), headers)
+
+
+def _layout(request: ClientRequest, conversation: Conversation, target: Target, planned: Plan) -> Layout:
+    if request.unmanaged:
+        return "received"
+    if planned.is_cut or request.held_by not in (None, target.account):
+        return "arranged"
+    added = conversation.added_to(request.messages)
+    if request.previous and not planned.edits and added == request.previous.tip.length:
+        return "received"
+    return "arranged" if added or request.previous else "listed"
+
+
+def _with_cache_marks(
+    request: ClientRequest,
+    conversation: Conversation,
+    target: Target,
+    planned: Plan,
+    body: Json,
+    options: RequestOptions,
+    *,
+    is_changed: bool,
+) -> list[Json]:
+    dialect, kind = request.dialect, cache_marks_of(target, request.dialect)
+    # Clients of chat completions do not mark for Claude, so the gateway does even where it has changed nothing.
+    is_always = target.settings.cache_marks or (kind == "anthropic" and (dialect is CHAT or target.settings.litellm))
+    if not kind or not (is_changed or is_always):
+        return planned.messages
+    # Storing a prompt costs a quarter more, which a request that stands alone never earns back.
+    is_known = request.identity.session or request.previous or conversation.shows_history
+    places = cache_places(
+        planned,
+        received=len(request.messages),
+        continues=bool(is_known) and not conversation.side_request,
+        may_loop=bool(options.tools),
+    )
+    if kind == "openai":
+        return with_breakpoints(dialect, planned.messages, places)
+    return with_cache_control(dialect, planned.messages, body, places, translated=bool(target.settings.litellm))
+
+
+def _asks_to_drop_thinking(planned: Plan, target: Target) -> bool:
+    """A request that LiteLLM translates is never the client's own bytes, so there it is always safe to ask."""
+    binding = planned.binding
+    if binding is None or planned.inputs.adaptation.strips_stale:
+        return False
+    may_be_stale = binding.stale or binding.changes or target.settings.litellm
+    return bool(may_be_stale) and any(message.content.has_reasoning for message in planned.window.messages)

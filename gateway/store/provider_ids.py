@@ -1,0 +1,47 @@
+"""Finds the replies, and the items of replies, that requests name by a provider's id."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from gateway.core.identity import Identity
+from gateway.store.database import Database
+from gateway.store.rows import Row, decoded, encoded
+from gateway.store.state import Tip
+from gateway.store.tables import provider_ids, sessions
+from policies.text.jsontext import digest
+
+_PAGE = 400
+_OWNER = sessions.c["tenant", "user_id", "session_id", "agent_id", "opening"]
+
+
+class RecordedReply(Struct, frozen=True, omit_defaults=True):
+    tip: Tip = Tip()
+    """The end of its thread, or the item itself. Empty if the gateway did not see all of the conversation."""
+    held_by: str = ""
+    """Names the provider that remembers it just as it is recorded, if one does."""
+    model: str = ""
+    handed_down: str = ""
+    """The id of a text: what a request that continues it leaves out."""
+
+
+class OwnedReply(Struct, frozen=True):
+    owner: Identity
+    reply: RecordedReply
+
+
+def id_row(id: str, reply: RecordedReply) -> Row:
+    return {"id": digest(id), "form": reply.tip.form, "json": encoded(reply)}
+
+
+async def replies_named(database: Database, ids: Collection[str]) -> dict[str, list[OwnedReply]]:
+    """Of every tenant, the latest session's first. Local servers may give the same id twice."""
+    named, found = {digest(id): id for id in ids}, dict[str, list[OwnedReply]]()
+    query = select(*provider_ids.c["id", "json"], *_OWNER).join(sessions, sessions.c.key == provider_ids.c.session)
+    for start in range(0, len(named), _PAGE):
+        some = provider_ids.c.id.in_(list(named)[start : start + _PAGE])
+        for row in await database.rows(query.where(some).order_by(sessions.c.updated_at.desc())):
+            owned = OwnedReply(Identity.of_row(row._mapping), decoded(row.json, RecordedReply))
+            found.setdefault(named[row.id], []).append(owned)
+    return found

@@ -1,0 +1,249 @@
+"""Reads and writes the messages of Anthropic's API. A user message that holds tool results counts as a tool's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from policies.dialects.base import InvalidRequest, MessageFields
+from policies.dialects.content import (
+    Edit,
+    Opaque,
+    Part,
+    Prepend,
+    RemoveMedia,
+    RemoveReasoning,
+    SetText,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from policies.dialects.fields import (
+    CALL_FRAMING,
+    MESSAGE_FRAMING,
+    as_text,
+    check_content,
+    check_depth,
+    objects,
+    parsed,
+    sealed_tokens,
+    string,
+    within,
+)
+from policies.dialects.media import as_media, marker, part_tokens
+from policies.dialects.packing import kept_ids as kept_ids
+from policies.dialects.packing import packed
+from policies.dialects.packing import unpack as unpack
+from policies.text.jsontext import Json
+from policies.text.tokens import Count
+
+IN_CALLS = '"tool_use"'
+SYSTEM = "system"
+"""The type of the message that stands for the body's `system`. It is never sent as a message."""
+_THINKING = ("thinking", "redacted_thinking")
+_STATE = ("compaction", "tool_reference", "tool_search_tool_result", "tool_addition", "tool_removal")
+_MEDIA = ("image", "document")
+_MARKABLE = (*_MEDIA, "tool_use", "tool_result")
+
+
+def check(raw: Json) -> None:
+    if not isinstance(raw.get("role"), str):
+        raise InvalidRequest('"role" must be a string')
+    check_content(content := raw.get("content"), ("text",))
+    for block in content if isinstance(content, list) else ():
+        if _is_result(block):
+            check_content(block.get("content"), ("text",))
+    check_depth(raw)
+
+
+def read(raw: Json) -> MessageFields:
+    role, content = raw["role"], raw.get("content")
+    is_reply, holds_state = role == "assistant", role == "system" and bool(raw.get("output_config"))
+    if isinstance(content, str):
+        return MessageFields(role, (Text(content),), "", is_reply, False, holds_state)
+    parts = tuple(part for block in content or () for part in _parts(block, role))
+    has_results = role == "user" and any(isinstance(part, ToolResult) for part in parts)
+    labels = {part.label for part in parts if isinstance(part, Opaque)}
+    return MessageFields(
+        "tool" if has_results else role,
+        parts,
+        attached=is_reply or has_results,
+        dependent=is_reply and _finishes_earlier_call(content or ()),
+        holds_state=holds_state or not labels.isdisjoint(_STATE),
+        compacts="compaction" in labels,
+    )
+
+
+def new(role: str, text: str) -> Json:
+    return {"role": role, "content": text} | ({"type": SYSTEM} if role == "system" else {})
+
+
+def composed(role: str, parts: Sequence[Text | ToolCall | ToolResult]) -> list[Json]:
+    def block(part: Text | ToolCall | ToolResult) -> Json:
+        if isinstance(part, ToolCall):
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": parsed(part.arguments)}
+        if isinstance(part, ToolResult):
+            return {"type": "tool_result", "tool_use_id": part.call_id, "content": part.text}
+        return _text(part.text)
+
+    return [{"role": "user" if role == "tool" else role, "content": list(map(block, parts))}]
+
+
+def tokens_of(raw: Json, count: Count) -> int:
+    return MESSAGE_FRAMING + _tokens(raw.get("content"), count)
+
+
+def apply(raw: Json, edit: Edit) -> Json:
+    content = raw.get("content")
+    match edit:
+        case SetText(text, None):
+            changed = _with_text(content, text)
+        case SetText(text, nth):
+            at = [n for n, block in enumerate(objects(content)) if _is_result(block)][nth or 0]
+            changed = list(objects(content))
+            changed[at] = changed[at] | {"content": _with_text(changed[at].get("content"), text)}
+        case Prepend(text):
+            # Clients write a message as blocks while it bears their cache mark, and as a string afterwards.
+            changed = [_text(text), *_blocks(content)]
+        case RemoveMedia():
+            changed = _without_media(content)
+        case RemoveReasoning():
+            changed = [b for b in content if b.get("type") not in _THINKING] if isinstance(content, list) else content
+    return raw if changed == content else raw | {"content": changed}
+
+
+def merged(first: Json, second: Json) -> Json:
+    return first | second | {"content": [*_blocks(first.get("content")), *_blocks(second.get("content"))]}
+
+
+def marked(raw: Json, mark: Json, *, translated: bool = False) -> Json | None:
+    """A message that the provider clears after a turn must be sent again unchanged."""
+    *blocks, last = _blocks(raw.get("content")) or [{}]
+    can_carry = string(last.get("text")).strip() or last.get("type") in _MARKABLE
+    return raw | {"content": [*blocks, last | mark]} if can_carry and not raw.get("clear_at") else None
+
+
+def arranged(messages: list[Json]) -> list[Json]:
+    """A system message may stand only after the user's and before a reply, so one that has lost its place moves on."""
+    sent: list[Json] = []
+    waiting: Json | None = None
+    for raw in messages:
+        if raw["role"] == "system" and raw.get("type") != SYSTEM:
+            waiting = merged(waiting, raw) if waiting else raw
+        elif raw["role"] != "assistant":
+            sent.append(raw)
+        elif raw.get("content"):
+            if waiting and sent and sent[-1]["role"] == "user":
+                sent, waiting = [*sent, waiting], None
+            sent.append(_without_numbered_citations(raw))
+    return [*sent, waiting] if waiting else sent
+
+
+def pack(raw: Json, keep: Callable[[str], str]) -> Json:
+    return packed(raw, read(raw), keep)
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _blocks(content: Any) -> list[Json]:
+    return [_text(content)] if content and isinstance(content, str) else objects(content)
+
+
+def _is_result(block: Json) -> bool:
+    return block.get("type") == "tool_result"
+
+
+def _parts(block: Json, role: str) -> Iterator[Part]:
+    kind = string(block.get("type"))
+    if kind == "text":
+        yield Text(block["text"])
+    elif kind == "tool_use":
+        yield ToolCall(string(block.get("id")), string(block.get("name")), as_text(block.get("input")))
+    elif kind == "tool_result":
+        inner = _blocks(block.get("content"))
+        text = "\n".join(part["text"] for part in inner if part.get("type") == "text")
+        yield ToolResult(string(block.get("tool_use_id")), text, failed=bool(block.get("is_error")))
+        yield from (_other(part, role) for part in inner if part.get("type") != "text")
+    else:
+        yield _other(block, role)
+
+
+def _other(block: Json, role: str) -> Part:
+    kind = string(block.get("type"))
+    if kind in _MEDIA or (role == "user" and kind not in _STATE):
+        return as_media(block)
+    return Opaque(kind[:40], string(block.get("thinking") or block.get("content")), is_reasoning=kind in _THINKING)
+
+
+def _finishes_earlier_call(blocks: Sequence[Json]) -> bool:
+    """A tool that the provider runs may call the client's tools, and give its own result in a later reply."""
+    made = {string(block.get("id")) for block in blocks}
+    named = (block.get("tool_use_id") or within(block, "caller", "tool_id") for block in blocks)
+    return any(string(id) not in made for id in named if id)
+
+
+def _tokens(content: Any, count: Count) -> int:
+    if isinstance(content, str):
+        return count(content)
+    tokens = 0
+    for block in content or ():
+        kind = block.get("type")
+        if kind == "text":
+            tokens += count(block["text"])
+        elif kind == "tool_use":
+            tokens += CALL_FRAMING + count(string(block.get("name"))) + count(as_text(block.get("input")))
+        elif kind == "tool_result":
+            tokens += MESSAGE_FRAMING + _tokens(_blocks(block.get("content")), count)
+        elif kind in _THINKING:
+            # The text may be a summary, or empty. The signature holds the whole.
+            sealed = sealed_tokens(block.get("signature") or block.get("data"))
+            tokens += 1 + max(count(string(block.get("thinking"))), sealed)
+        elif kind == "web_search_tool_result":
+            tokens += sealed_tokens(as_text(block))
+        else:
+            tokens += part_tokens(block, count)
+    return tokens
+
+
+def _with_text(content: Any, text: str) -> Any:
+    """The text takes the place of the last text block, and keeps its cache mark. An empty block would be refused."""
+    if not isinstance(content, list):
+        return text
+    places = [n for n, block in enumerate(content) if block.get("type") == "text"]
+    last = places[-1] if places else len(content)
+    mark = {
+        name: value for block in content[last : last + 1] for name, value in block.items() if name == "cache_control"
+    }
+    before = [block for block in content[:last] if block.get("type") != "text"]
+    return [*before, *([_text(text) | mark] if text else ()), *content[last + 1 :]]
+
+
+def _without_media(content: Any) -> Any:
+    if not isinstance(content, list):
+        return content
+    return [
+        block | {"content": _without_media(block["content"])}
+        if _is_result(block) and "content" in block
+        else marker(block)
+        if block.get("type") in _MEDIA
+        else block
+        for block in content
+    ]
+
+
+def _without_numbered_citations(raw: Json) -> Json:
+    """Those name a document by its place in the request, which a cut changes."""
+
+    def is_numbered(block: Json) -> bool:
+        return any("document_index" in cited or "search_result_index" in cited for cited in objects(block["citations"]))
+
+    content = raw["content"]
+    if isinstance(content, str) or not any("citations" in block for block in content):
+        return raw
+    plain = (
+        {name: value for name, value in block.items() if name != "citations"}
+        if "citations" in block and is_numbered(block)
+        else block
+        for block in content
+    )
+    return raw | {"content": list(plain)}
