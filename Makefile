@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AGENTS := tests/clients/agents
 # uv is many times faster than pip, and is given the mirror that pip has been set to, if any.
 UV := UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}}" $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint requirements.lock --editable
 
-.PHONY: install demo test lint reference lock
+.PHONY: install demo test agents lint reference lock
 
 install: .venv/installed
 
@@ -13,6 +14,12 @@ demo: install
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 4 --dist worksteal --quiet
+
+agents: .venv/installed-dev
+	npm install --prefix $(AGENTS) --no-package-lock --no-audit --no-fund --silent
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(AGENTS)/.venv
+	@$(UV) pip install --quiet --python $(AGENTS)/.venv/bin/python --requirement $(AGENTS)/requirements.txt
+	$(BIN)/pytest $(AGENTS)/runs.py --quiet -rP --show-capture=stdout
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

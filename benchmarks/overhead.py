@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from benchmarks import chats, processes
-from benchmarks.peers import REPLY
+from benchmarks.peers import ITEM, REPLY
 from benchmarks.processes import Server
+from policies.text.jsontext import Json
 
 _CHATS = 16
 _REPEATS = 7
@@ -22,7 +23,13 @@ async def _cpu(server: Server, play: Callable[[int], Awaitable[object]]) -> floa
     return server.cpu_seconds - before
 
 
-async def per_request(server: Server, name: str, messages: int, turns: int) -> float:
+def _body(path: str, model: str, messages: list[Json]) -> Json:
+    return {"model": model, "input" if path == "responses" else "messages": messages}
+
+
+async def per_request(
+    server: Server, name: str, messages: int, turns: int, path: str = "chat/completions", model: str = "gpt-4o"
+) -> float:
     """Milliseconds, for chats that each resend a growing history and ask on every other turn, from the second on."""
     rng = random.Random(name)
     threads = [chats.history(rng, messages) for _ in range(_CHATS)]
@@ -30,20 +37,26 @@ async def per_request(server: Server, name: str, messages: int, turns: int) -> f
     async def play(chat: int, turns: int) -> None:
         for _ in range(turns):
             threads[chat].append(chats.new_turn(rng, asks=len(threads[chat]) % 4 == 0))
-            await server.chat({"messages": threads[chat]}, f"{name}-{chat}")
-            threads[chat].append({"role": "assistant", "content": REPLY})
+            await server.chat(_body(path, model, threads[chat]), f"{name}-{chat}", path)
+            threads[chat].append(ITEM if path == "responses" else {"role": "assistant", "content": REPLY})
 
     await _cpu(server, lambda chat: play(chat, 1))
     return 1000 * await _cpu(server, lambda chat: play(chat, turns)) / (_CHATS * turns)
 
 
-async def per_chunk(server: Server, name: str, chunks: int = 1000) -> float:
+async def per_chunk(
+    server: Server, name: str, chunks: int = 1000, path: str = "chat/completions", model: str = "gpt-4o"
+) -> float:
     """Milliseconds. The chunks are 5 ms apart, so each is relayed on its own, as a real model's are."""
-    body = {"messages": [{"role": "user", "content": "Go on."}], "stream": True, "max_tokens": chunks, "seed": 5}
-    return 1000 * await _cpu(server, lambda chat: server.chat(body, f"{name}-{chat}")) / (_CHATS * chunks)
+    body = _body(path, model, [{"role": "user", "content": "Go on."}]) | {
+        "stream": True,
+        "max_tokens": chunks,
+        "seed": 5,
+    }
+    return 1000 * await _cpu(server, lambda chat: server.chat(body, f"{name}-{chat}", path)) / (_CHATS * chunks)
 
 
-def _spread(ratios: list[float]) -> str:
+def spread(ratios: list[float]) -> str:
     """Each is taken within one round, since a machine's speed drifts from one to the next."""
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
@@ -68,7 +81,7 @@ async def main(litellm: str | None) -> None:
             rounds = [{name: await measure(s, f"{number}-{n}") for name, s in servers.items()} for n in range(_REPEATS)]
             ms = {name: statistics.median(taken[name] for taken in rounds) for name in servers}
             pairs = [pair for pair in (("gateway", "relay"), ("LiteLLM", "gateway")) if pair[0] in servers]
-            ratios = [f"{a}/{b} {_spread([taken[a] / taken[b] for taken in rounds])}" for a, b in pairs]
+            ratios = [f"{a}/{b} {spread([taken[a] / taken[b] for taken in rounds])}" for a, b in pairs]
             print(f"  {what}: {', '.join(f'{name} {value:.3f}' for name, value in ms.items())}; {', '.join(ratios)}")
 
 

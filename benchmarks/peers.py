@@ -1,6 +1,7 @@
 """The two servers that the gateway is measured with: an upstream that answers at once, and a bare relay."""
 
 import asyncio
+import secrets
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,12 +10,17 @@ import aiohttp
 import msgspec
 import uvicorn
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from policies.dialects.events import named_event
+from policies.text.jsontext import Json
+
 REPLY = "That is on its way."
+ITEM = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": REPLY}]}
 CALL = {"id": "call", "type": "function", "function": {"name": "read", "arguments": '{"path": "src/next.py"}'}}
 
 
@@ -52,11 +58,40 @@ def upstream(port: int) -> None:
         await response.write(b"data: [DONE]\n\n")
         return response
 
+    def in_events(whole: Json, opening: list[Json], delta: Json, ending: list[Json]) -> Handler:
+        async def answer(request: web.Request) -> web.StreamResponse:
+            asked, id = msgspec.json.decode(await request.read(), type=_Asked), {"id": secrets.token_hex(8)}
+            if not asked.stream:
+                return web.json_response(whole | id)
+            response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+            await response.prepare(request)
+            for event in (*opening, *[delta] * asked.max_tokens, *ending):
+                await response.write(named_event(event))
+                await asyncio.sleep(asked.seed / 1000)
+            return response
+
+        return answer
+
+    finished = {"status": "completed", "output": [ITEM]}
+    responses = in_events(
+        finished,
+        [{"type": "response.created"}],
+        {"type": "response.output_text.delta", "item_id": "m", "output_index": 0, "content_index": 0, "delta": " word"},
+        [{"type": "response.completed", "response": finished}],
+    )
+    messages = in_events(
+        {"role": "assistant", "content": [{"type": "text", "text": REPLY}], "stop_reason": "end_turn"},
+        [{"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}],
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": " word"}},
+        [{"type": "message_delta", "delta": {"stop_reason": "end_turn"}}],
+    )
+
     async def anything(request: web.Request) -> web.Response:
         return web.json_response({"data": []})
 
     app = web.Application(client_max_size=2**27)
     app.add_routes([web.post("/v1/chat/completions", chat), web.get("/{path:.*}", anything)])
+    app.add_routes([web.post("/v1/responses", responses), web.post("/v1/messages", messages)])
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None, backlog=4096)
 
 

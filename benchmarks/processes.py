@@ -43,12 +43,10 @@ class Server:
     def megabytes(self) -> float:
         return self.process.memory_info().rss / 2**20
 
-    async def chat(self, body: Json | bytes, session: str) -> bytes:
+    async def chat(self, body: Json | bytes, session: str, path: str = "chat/completions") -> bytes:
         data = body if isinstance(body, bytes) else json.dumps({"model": "gpt-4o", **body}).encode()
         headers = {"x-session-id": session, "authorization": f"Bearer {KEY}", "content-type": "application/json"}
-        async with self.http.post(
-            f"{self.url}/v1/chat/completions", data=io.BytesIO(data), headers=headers
-        ) as response:
+        async with self.http.post(f"{self.url}/v1/{path}", data=io.BytesIO(data), headers=headers) as response:
             response.raise_for_status()
             return await response.read()
 

@@ -98,7 +98,8 @@ async def _compare(
     if not any(content.role == "assistant" for content in messages):
         stored = await threads.stored(key, cached, state.head, request.dialect)
         same = request.system == await threads.stored_system(cached, state)
-        is_beside = is_side_request(stored, messages, same_system=same)
+        # An agent's first request may follow one for its title, and its history may begin anew after a compaction.
+        is_beside = is_side_request(stored, messages, same_system=same) and not request.options.declares_tools
         return _Comparison(raws, is_beside, quoted=stored if is_beside and quotes(stored, messages[-1].text) else ())
     asked = state.head.length - state.reply_length
     if len(raws) > asked + 1 and known >= asked and not state.sliding:

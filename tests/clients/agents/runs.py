@@ -1,0 +1,256 @@
+"""Real agents run a long tool loop through the gateway, before a strict provider. `make agents` installs and runs them.
+
+Each has an empty home, a dummy key and no telemetry. Anything that it sends elsewhere goes to a proxy on loopback.
+"""
+
+import asyncio
+import json
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.providers import Call
+from tests.rig import free_port
+from tests.talk import noise
+
+HERE = Path(__file__).parent
+BIN = HERE / "node_modules" / ".bin"
+STEPS, SUBSTEPS, DELEGATES_AT, BUDGET = 100, 3, 10, 40_000
+TASK, SUBTASK, AGAIN = "Read every module. My ticket is TCK-4471.", "SUBTASK: read the part.", "Read two more."
+SUMMARY = "We read the modules for TCK-4471."
+
+
+class Client:
+    """Says how to run one agent, and plays the model for it."""
+
+    def __init__(self, provider, gateway, folder):
+        self.provider, self.gateway, self.work = provider, gateway, folder / "work"
+        self.home, self.steps, self.until, self.compacting = folder / "home", Counter(), STEPS, False
+        for made in (self.work, self.home):
+            made.mkdir()
+        for n in range(STEPS + 10):
+            (self.work / f"m{n}.py").write_text("\n".join(f"# {noise((n, line), 10)}" for line in range(60)))
+        (self.work / "part.py").write_text("# Only the helper reads HELPER-ONLY.")
+        provider.model = self.answer
+
+    def answer(self, prompt):
+        if self.compacting or not re.search('"tools": \\[{', json.dumps(prompt)):
+            return self.summary(prompt)
+        who = "helper" if self.is_helper(prompt) else "main"
+        self.steps[who] += 1
+        if self.steps[who] > (SUBSTEPS if who == "helper" else self.until):
+            self.steps[who] -= 1
+            return ["Done."]
+        if who == "main" and self.steps[who] == DELEGATES_AT:
+            return [self.delegate()]
+        return [self.read(str(self.work / ("part.py" if who == "helper" else f"m{self.steps[who]}.py")))]
+
+    def summary(self, prompt):
+        return [SUMMARY]
+
+    def is_helper(self, prompt):
+        return TASK not in self.provider.text and SUBTASK in self.provider.text and SUMMARY not in self.provider.text
+
+    async def start(self, *command, **environment):
+        nowhere = self.gateway.upstream.url.removesuffix("/v1")
+        environment |= {
+            "HOME": str(self.home),
+            "PATH": "/usr/local/bin:/usr/bin:/bin:" + node_folder(),
+            "DO_NOT_TRACK": "1",
+        }
+        environment |= {"HTTPS_PROXY": nowhere, "HTTP_PROXY": nowhere, "NO_PROXY": "127.0.0.1"}
+        pipe = asyncio.subprocess.PIPE
+        return await asyncio.create_subprocess_exec(
+            *map(str, command),
+            cwd=self.work,
+            env=environment,
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+        )
+
+    async def run(self, *command, **environment):
+        process = await self.start(*command, **environment)
+        try:
+            async with asyncio.timeout(300):
+                out, err = await process.communicate()
+        finally:
+            if process.returncode is None:
+                process.kill()
+        assert (process.returncode, self.provider.refusals) == (0, []), (out + err).decode()[-2000:]
+
+
+def node_folder():
+    return str(Path(shutil.which("node")).parent)
+
+
+class ClaudeCode(Client):
+    def read(self, path):
+        return Call("Read", {"file_path": path})
+
+    def delegate(self):
+        return Call("Agent", {"description": "Read a part", "prompt": SUBTASK, "run_in_background": False})
+
+    def is_helper(self, prompt):
+        return "x-claude-code-agent-id" in self.provider.last.headers
+
+    async def ask(self, text, *, resume=False):
+        command = [BIN / "claude", "--print", text, "--allowedTools", "Read,Agent", *["--continue"] * resume]
+        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1", "DISABLE_AUTOUPDATER": "1"}
+        await self.run(*command, ANTHROPIC_BASE_URL=self.gateway.url, ANTHROPIC_API_KEY="sk-dummy", **quiet)
+
+    async def compact(self):
+        await self.ask("/compact", resume=True)
+
+
+class Codex(Client):
+    """With its default model, whose tools come in an item and whose sub-agents start from a copy of the history."""
+
+    def read(self, path):
+        program = f"text((await tools.exec_command({json.dumps({'cmd': f'cat {path}', 'login': False})})).output)"
+        return Call("exec", program, {"namespace": "functions"})
+
+    def delegate(self):
+        return Call("spawn_agent", {"task_name": "part", "message": SUBTASK}, {"namespace": "collaboration"})
+
+    def is_helper(self, prompt):
+        return "x-openai-subagent" in self.provider.last.headers
+
+    def summary(self, prompt):
+        self.compacting = False
+        if prompt["input"][-1].get("type") == "compaction_trigger":
+            return [{"type": "compaction", "encrypted_content": SUMMARY}]
+        return [SUMMARY]
+
+    async def ask(self, text, *settings, resume=False):
+        settings = (f'openai_base_url="{self.gateway.url}/v1"', "analytics.enabled=false", *settings)
+        command = [
+            BIN / "codex",
+            "exec",
+            "--skip-git-repo-check",
+            "--sandbox",
+            "danger-full-access",
+        ]
+        command += [word for setting in settings for word in ("-c", setting)]
+        await self.run(*command, *["resume", "--last"] * resume, text, CODEX_API_KEY="sk-dummy")
+
+    async def compact(self):
+        """Without its terminal it has no /compact, so its limit is lowered until it compacts by itself."""
+        await self.ask("Go on.", "model_auto_compact_token_limit=10000", resume=True)
+
+
+class Opencode(Client):
+    def read(self, path):
+        return Call("read", {"filePath": path})
+
+    def delegate(self):
+        return Call("task", {"description": "Read a part", "prompt": SUBTASK, "subagent_type": "general"})
+
+    def is_helper(self, prompt):
+        return "x-parent-session-id" in self.provider.last.headers
+
+    @property
+    def model_name(self):
+        return ("openai", "gpt-5") if self.provider.name == "responses" else ("anthropic", "claude-sonnet-4-5")
+
+    @property
+    def environment(self):
+        options = {"baseURL": f"{self.gateway.url}/v1", "apiKey": "sk-dummy"}
+        config = {"provider": {self.model_name[0]: {"options": options}}, "model": "/".join(self.model_name)}
+        off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+        return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+
+    async def ask(self, text, *, resume=False):
+        await self.run(BIN / "opencode", "run", "--pure", *["--continue"] * resume, text, **self.environment)
+
+    async def compact(self):
+        """Its terminal's /compact makes this call to its server."""
+        port, (provider, model) = free_port(), self.model_name
+        server = await self.start(BIN / "opencode", "serve", "--pure", "--port", port, **self.environment)
+        try:
+            await asyncio.wait_for(server.stdout.readuntil(b"listening"), 60)
+            session, http = self.provider.last.headers["x-session-id"], self.gateway.http
+            body = {"providerID": provider, "modelID": model}
+            async with http.post(f"http://127.0.0.1:{port}/session/{session}/summarize", json=body) as answer:
+                assert answer.status == 200, await answer.text()
+        finally:
+            server.kill()
+            await server.communicate()
+
+
+class AgentsSDK(Client):
+    mode = "session"
+
+    def read(self, path):
+        return Call("read_file", {"path": path})
+
+    def delegate(self):
+        return Call("helper", {"input": SUBTASK})
+
+    def is_helper(self, prompt):
+        return "one part" in prompt["instructions"]
+
+    async def ask(self, text, *, resume=False, mode=None):
+        address = {"OPENAI_BASE_URL": f"{self.gateway.url}/v1", "OPENAI_API_KEY": "sk-dummy"}
+        command = (HERE / ".venv/bin/python", HERE / "sdk_agent.py", mode or self.mode, text)
+        await self.run(*command, **address, OPENAI_AGENTS_DISABLE_TRACING="1")
+
+    async def compact(self):
+        async def compacted(request):
+            prompt = self.provider.prompt(await request.json(), request.headers)
+            self.provider.prompts.append(prompt)
+            item = {"type": "compaction", "id": "cmp_1", "encrypted_content": SUMMARY}
+            usage = self.provider.replies[-1]["usage"]
+            return {"id": "resp_c", "object": "response.compaction", "created_at": 1, "output": [item], "usage": usage}
+
+        self.gateway.upstream.paths["/v1/responses/compact"] = compacted
+        await self.ask("", mode="compact")
+
+
+class ChainedAgentsSDK(AgentsSDK):
+    """It sends only what is new, so it has nothing of its own to compact."""
+
+    mode, compact = "chain", None
+
+
+@pytest.mark.parametrize(
+    ("kind", "api"),
+    [
+        (ClaudeCode, "messages"),
+        (Codex, "responses"),
+        (Opencode, "responses"),
+        (Opencode, "messages"),
+        (AgentsSDK, "responses"),
+        (ChainedAgentsSDK, "responses"),
+    ],
+    indirect=["api"],
+)
+async def test_a_long_run_is_managed_and_can_be_resumed_and_compacted(serve, api, kind, tmp_path):
+    gateway = await serve(extends="agent", budget=BUDGET)
+    client = kind(api, gateway, tmp_path)
+    await client.ask(TASK)
+    assert client.steps == {"main": STEPS, "helper": SUBSTEPS}
+
+    client.until += 2
+    await client.ask(AGAIN, resume=True)
+    assert client.steps["main"] == client.until and TASK in api.text and AGAIN in api.text
+    assert "HELPER-ONLY" not in api.text
+    [(history, sessions)] = await gateway.sql("SELECT max(tokens_history), count(DISTINCT session) FROM snapshots")
+    assert (history > 2 * BUDGET, sessions) == (True, 2)
+
+    if client.compact:
+        client.compacting = True
+        await client.compact()
+        client.compacting, client.until = False, client.until + 2
+        await client.ask(AGAIN, resume=True)
+        assert client.steps["main"] == client.until and SUMMARY in json.dumps(api.last.body)
+        assert (await gateway.snapshot())["tokens_history"] < history / 2
+
+    assert max(map(api.size_of, api.prompts)) <= BUDGET
+    rows = await gateway.sql("SELECT outcome, flags FROM snapshots")
+    assert [row for row in rows if row[0] != "ok" or "unmanaged" in row[1] or "over_budget" in row[1]] == []
+    cuts = sum("cut" in flags.split() for _, flags in rows)
+    print(f"{kind.__name__} on {api.name}: {len(rows)} requests, {cuts} cuts, a history of up to {history:,} tokens")
