@@ -45,6 +45,7 @@ def serve(
         for warning in advice_on(loaded):
             say(f"warning: {warning}", style="yellow")
         say(f"Point your client at {address_of(listener)}/v1", style="bold")
+        say(f"  Anthropic's clients take it without the /v1: ANTHROPIC_BASE_URL={address_of(listener)}")
         say(f"  upstream   {loaded.settings.upstream.base_url}")
         say(f"  config     {f'{source.path} (a saved edit applies at once)' if source.path else 'built in'}")
         say(f"  store      {store_name}")

@@ -126,7 +126,7 @@ class Codex(Client):
         return [SUMMARY]
 
     async def ask(self, text, *settings, resume=False):
-        settings = (f'openai_base_url="{self.gateway.url}/v1"', "analytics.enabled=false", *settings)
+        settings = (f"openai_base_url={self.gateway.url}/v1", "analytics.enabled=false", *settings)
         command = [
             BIN / "codex",
             "exec",

@@ -15,8 +15,8 @@ export async function overview({ since = "24h", policy }) {
     PERIODS.map((name) => [t(`period.${name}`), to("overview", { since: name, policy }), name === since]),
   );
   const title = h("div.title", h("h1", t("overview")), periods);
-  const unrouted =
-    report.refused + report.unrecorded > 0 && h("p.soft", t("unrouted", report.refused, report.unrecorded));
+  const besides = [report.refused, report.unrecorded, Object.values(report.relayed).reduce((a, b) => a + b, 0)];
+  const unrouted = besides.some(Boolean) && h("p.soft", t("unrouted", ...besides));
   if (!report.policies.length) {
     const address = new URL("v1", location.href).href;
     return [title, card(null, h("p.empty", t("overview.empty"), " ", h("code", address))), unrouted];
