@@ -12,7 +12,6 @@ from cachetools import LRUCache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.core.api_errors import APIError
 from gateway.core.tasks import LONG_TOKENS, computed
 from gateway.pipeline.rendering import Rendered, render, with_settings
 from gateway.pipeline.withheld import adaptation_for, withheld_from, within_bytes
@@ -26,13 +25,11 @@ from gateway.sessions.resolver import Resolver
 from gateway.store.database import StoreError
 from gateway.store.state import Withheld
 from gateway.store.store import Store
-from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.families import stale_thinking_in
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
 from policies.dialects.base import RequestOptions
-from policies.dialects.known import MESSAGES
 from policies.layers.adaptation import thought
 from policies.layers.plan_input import PlanInput
 from policies.layers.profile import learned
@@ -156,9 +153,6 @@ class Planner:
         """`withheld` is given when an earlier attempt has shown what the provider will not take."""
         policy = Policy() if request.unmanaged else request.config.router.policies[route.policy]
         target = target_for(request.config.settings, policy.request.model or request.model)
-        if request.dialect is MESSAGES and target.callers_key and provider_of(target) == "openai":
-            problem = "The upstream is OpenAI, which has no Messages API, so your key was not sent there"
-            raise APIError(404, "no_such_endpoint", f"{problem}. Serve with --upstream https://api.anthropic.com/v1.")
         if policy.request.timeout:
             target = replace(target, timeout=policy.request.timeout)
         requests, body = request.dialect.requests, with_settings(request, policy, target)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from gateway.core.api_errors import APIError
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.session_ids import CLIENT_SESSION_HEADERS
 from gateway.upstreams.catalogue import provider_of
@@ -30,7 +31,7 @@ _ANTHROPIC_VERSION = "2023-06-01"
 
 
 def headers_for(target: Target, received: Mapping[str, str], path: str = "") -> dict[str, str]:
-    """What to send, given what the caller sent."""
+    """What to send, given what the caller sent. Raises `APIError` if the key is plainly another provider's."""
     if target.own_address:
         sent = {name: value for name, value in received.items() if name in _HARMLESS or name.startswith("x-codex-")}
     else:
@@ -41,6 +42,9 @@ def headers_for(target: Target, received: Mapping[str, str], path: str = "") -> 
     provider, endpoint = provider_of(target), path.partition("?")[0]
     is_messages = endpoint.endswith((*MESSAGES.requests.ENDPOINTS,)) and not endpoint.startswith("threads/")
     is_anthropics = is_messages or (provider == "anthropic" and not endpoint.endswith(CHAT.requests.PATH))
+    if is_messages and provider == "openai" and target.callers_key:
+        problem = "The upstream is OpenAI, which has no Messages API, so your key was not sent there"
+        raise APIError(404, "no_such_endpoint", f"{problem}. Serve with --upstream https://api.anthropic.com/v1.")
     if is_anthropics:
         sent.setdefault("anthropic-version", _ANTHROPIC_VERSION)
     if not target.key:

@@ -215,8 +215,8 @@ async def test_the_inspector_shows_the_messages_and_the_reply(serve, api):
     assert "src/m1.py" in page["parts"]["reply"]["text"] and page["parts"]["tools"]["text"] == "lookup"
 
 
-async def test_eval_gives_the_same_recall_in_each_api(serve):
-    gateway = await serve()
+async def test_eval_gives_the_same_recall_in_each_api(unstarted):
+    gateway = unstarted({"upstream": None})
     results = [
         json.loads(await gateway.cli("eval", "--api", api, "--json"))["results"]
         for api in ("chat", "responses", "messages")

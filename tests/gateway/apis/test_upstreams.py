@@ -1,11 +1,11 @@
 """Which provider gets a request in these APIs, and with which key."""
 
-import json
 import warnings
 
 import pytest
 
 from gateway.config.providers import Providers
+from gateway.core.api_errors import APIError
 from gateway.upstreams.headers import headers_for
 from gateway.upstreams.target import target_for
 from tests.providers import Call, Messages
@@ -74,12 +74,9 @@ async def test_the_callers_own_key_and_query_reach_the_upstream(serve, messages)
         assert (messages.last.path, messages.last.headers["x-api-key"]) == ("/v1/messages?beta=true", "sk-mine")
 
 
-async def test_a_key_for_anthropic_is_not_sent_to_openai(unstarted, tmp_path):
-    """A preview calls no upstream, whatever it decides."""
-    gateway, body = unstarted(), {"model": "claude-opus-5-5", "system": "Hi.", "messages": [user("Hello.")]}
-    gateway.configure({"upstream": {"base_url": "https://api.openai.com/v1"}})
-    (tmp_path / "body.json").write_text(json.dumps(body))
-    assert "--upstream https://api.anthropic.com/v1" in await gateway.cli("preview", "body.json", status=1)
+def test_a_key_for_anthropic_is_not_sent_to_openai():
+    with pytest.raises(APIError, match=r"--upstream https://api\.anthropic\.com/v1"):
+        headers_for(target_for(Providers(), "claude-opus-5-5"), {"x-api-key": "sk-ant"}, "messages")
 
 
 @pytest.mark.parametrize("streamed", [False, True])
