@@ -19,6 +19,7 @@ from gateway.pipeline.runtime import Runtime
 from gateway.sessions.unnamed import UnnamedChats
 from gateway.snapshots.queries import SessionFilter
 from gateway.upstreams.paths import APIPath
+from policies.dialects.base import InvalidRequest
 from policies.dialects.known import CHAT, DIALECTS
 
 _HIGHEST_LIMIT = 50
@@ -44,7 +45,10 @@ async def _preview(runtime: Runtime, request: Request, send: Send) -> None:
     token, api = request.headers.get("x-context-admin-token"), request.query_params.get("api", CHAT.name)
     if api not in DIALECTS:
         raise bad_request(f"api must be one of {', '.join(DIALECTS)}.")
-    received = await received_by(runtime, request, APIPath.of(DIALECTS[api]), None)
+    try:
+        received = await received_by(runtime, request, APIPath.of(DIALECTS[api]), None)
+    except InvalidRequest as error:
+        raise bad_request(f"{error} The body was read as api={api}; ?api= may be {', '.join(DIALECTS)}.") from None
     if token is not None and not same_secret([token], admin_token(runtime.config.current, runtime.store)):
         raise APIError(401, "invalid_admin_token", "X-Context-Admin-Token is not the admin token. Leave it out.")
     # It must not keep a real request from the chat that it previews.

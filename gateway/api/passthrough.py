@@ -17,13 +17,15 @@ from gateway.pipeline.forward import send_chunk
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.request import headers_of
 from gateway.store.database import StoreError
-from gateway.store.provider_ids import replies_named
+from gateway.store.provider_ids import OwnedReply, forget_reply, replies_named
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
 from policies.text.jsontext import Json, dumps
 
 _OF_A_RESPONSE = r"responses/([^/]+)(?:/cancel)?"
 """Not `input_items`, which would show the operator's instructions and documents to the caller."""
+_GONE = (200, 204, 404, 405)
+"""The provider has deleted a response, or keeps none."""
 _MODEL_IN_FORM = rb'; name="model"\r\n(?:[^\r\n]{1,200}\r\n){0,3}\r\n([^\r\n]{1,256})\r\n'
 
 
@@ -35,8 +37,10 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
         return
     server = config.settings.server
     target, body = await _destination(config, await read_body(request, server.max_body, server.upload_timeout), headers)
-    if found := re.fullmatch(_OF_A_RESPONSE, path):
-        target = await _holder(runtime, tenant, headers, found[1])
+    own = None
+    if named := re.fullmatch(_OF_A_RESPONSE, path):
+        own = await _own_reply(runtime, tenant, headers, named[1])
+        target = target_for(config.settings, own.reply.model if own else None)
     else:
         check_relayed(config, target, request.method, path)
     runtime.metrics.note_relayed(path)
@@ -47,6 +51,8 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     started = False
     try:
         async with while_connected(request.receive), runtime.upstreams.open(target, outgoing) as reply:
+            if named and own and request.method == "DELETE" and reply.status in _GONE:
+                await _forget(runtime, named[1], own)
             started = True
             await send(
                 {"type": "http.response.start", "status": reply.status, "headers": [*reply.headers, NOT_MANAGED]}
@@ -61,8 +67,8 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     await send(end_of_body())
 
 
-async def _holder(runtime: Runtime, tenant: str, headers: dict[str, str], id: str) -> Target:
-    """Where a stored response is. With a held key, it must be the caller's own."""
+async def _own_reply(runtime: Runtime, tenant: str, headers: dict[str, str], id: str) -> OwnedReply | None:
+    """With a held key, a stored response must be the caller's own."""
     settings, user = runtime.config.current.settings, identity_of(tenant, headers)[0].user
     try:
         candidates = (await replies_named(runtime.store.database, [id])).get(id, [])
@@ -72,11 +78,20 @@ async def _holder(runtime: Runtime, tenant: str, headers: dict[str, str], id: st
     ours = (
         c for c in candidates if c.owner.tenant == tenant and (c.owner.user == user or not (user or c.owner.session))
     )
-    found = next(ours, None)
-    target = target_for(settings, found.reply.model if found else None)
-    if not (found or target.callers_key or (not candidates and settings.upstream.relays(f"responses/{id}"))):
+    may_pass = target_for(settings, None).callers_key or (
+        not candidates and settings.upstream.relays(f"responses/{id}")
+    )
+    if (found := next(ours, None)) is None and not may_pass:
         raise APIError(404, "not_found", f"The gateway has no response with the id {id[:100]!r} for this key and user.")
-    return target
+    return found
+
+
+async def _forget(runtime: Runtime, id: str, found: OwnedReply) -> None:
+    try:
+        await forget_reply(runtime.store.database, id, found)
+    except StoreError as error:
+        raise store_down(error) from None
+    runtime.cache.forget(found.owner.key)
 
 
 async def _models(runtime: Runtime, config: Config, path: str, headers: dict[str, str]) -> Json | None:

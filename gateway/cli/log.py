@@ -136,12 +136,12 @@ def sessions(
     elif not found:
         say("No such sessions yet.", error=True)
     else:
-        columns = ("user_id", "tenant", "requests", "messages", "policy", "key")
+        columns = ("user_id", "tenant", "requests", "messages", "policy", "api", "key")
         rows = [
             (when(s["updated_at"]), session_name(s), *(s[name] if s[name] != "" else None for name in columns))
             for s in found
         ]
-        say_table(("last active", "session", "user", "tenant", "requests", "messages", "policy", "key"), rows)
+        say_table(("last active", "session", "user", "tenant", "requests", "messages", "policy", "api", "key"), rows)
 
 
 def _log_line(row: Json) -> tuple[object, ...]:

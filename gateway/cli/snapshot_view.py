@@ -99,7 +99,7 @@ def _say_message(message: Content, *, full: bool) -> None:
     media = [f"[{part.label}]" for part in message.media]
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
     others = [f"[{part.label}]" for part in message.parts if isinstance(part, Opaque)]
-    text = " ".join(filter(None, [*others, message.text, *media, *calls]))
+    text = " ".join(filter(None, [*others, message.text, *media, *calls, *message.outputs]))
     say(f"  {one_line(message.role, 9):>9}  {_fitted(text, full=full)}")
 
 

@@ -101,7 +101,8 @@ def _money(figures: Json) -> list[tuple[str, str]]:
         sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries and search"
         lines.append(("lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}: {sides}"))
     if unpriced := figures["unpriced_models"]:
-        lines.append(("no price", f"{one_line(', '.join(unpriced), 120)}: not costed until models.NAME.price is set"))
+        names = one_line(", ".join(name or "(no model)" for name in unpriced), 120)
+        lines.append(("no price", f"{names}: not costed until models.NAME.price is set"))
     return lines
 
 

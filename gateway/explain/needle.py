@@ -92,7 +92,7 @@ class Needle:
 
 def readable(content: Content) -> str:
     """A message's text with its tool calls."""
-    return "\n".join([content.text, *(f"{call.name}({call.arguments})" for call in content.calls)])
+    return "\n".join([content.text, *(f"{call.name}({call.arguments})" for call in content.calls), *content.outputs])
 
 
 def _unescaped(text: str) -> str:

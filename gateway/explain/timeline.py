@@ -85,6 +85,8 @@ def _left(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Findin
         if layer in ("retrieval", "documents") or layer in answered[-1].through:
             continue
         before, now = [pair for pair in pairwise(answered) if layer in pair[0].through][-1]
+        if "window" in now.through and layer in ("transcript", "summary", "references"):
+            continue
         code, why = "withdrawn", _withdrawn(layer)
         if layer == "system":
             code, why = _system_gone(now)

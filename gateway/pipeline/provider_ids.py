@@ -16,10 +16,12 @@ def id_rows(exchange: Exchange, reply: Thread, rows: Rows) -> list[Row]:
     # The servers that report their own window are the local ones and the routers, which remember nothing.
     remembers = reader.is_kept and not target.settings.litellm and attempt.budget.limit.source != "upstream"
     holder = target.account if remembers and request.held_by != "" else ""
-    items = [id_row(id, RecordedReply(Tip.of([m]), holder)) for m in reply if (id := state.id_of(m.raw))]
+    named = {id: message for message in reply if (id := state.id_of(message.raw))}
+    items = [id_row(id, RecordedReply(Tip.of([message]), holder)) for id, message in named.items()]
     if not reply or request.unmanaged:
-        return [*items, id_row(reader.id, RecordedReply(model=target.model))]
+        return [*items, id_row(reader.id, RecordedReply(model=target.model, items=tuple(named)))]
     system, fields = state.handed_down(attempt.sent.body, [message.raw for message in attempt.conversation.system])
     is_whole = not (attempt.plan.is_cut or attempt.plan.edits)
     handed_down = rows.json([system, fields]) if system or fields else ""
-    return [*items, id_row(reader.id, RecordedReply(Tip.of(reply), holder * is_whole, target.model, handed_down))]
+    recorded = RecordedReply(Tip.of(reply), holder * is_whole, target.model, handed_down, tuple(named))
+    return [*items, id_row(reader.id, recorded)]

@@ -65,7 +65,11 @@ def create_app(config: LiveConfig) -> Starlette:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        hint = " A client's base URL must end in /v1." if error.status_code == 404 else ""
+        hint = (
+            " The APIs are under /v1, which Anthropic's clients add by themselves and OpenAI's do not."
+            if error.status_code == 404
+            else ""
+        )
         error = APIError(error.status_code, "no_such_endpoint", f"{error.detail}.{hint}")
     if not isinstance(error, APIError):
         error = APIError(500, "gateway_error", "The gateway failed on this request. Its log says where.")

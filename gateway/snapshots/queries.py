@@ -121,7 +121,8 @@ async def one_session(database: Database, which: SessionFilter) -> Json:
         raise NotFound(f'No session "{which.session}" in {database.name}. `ctxmode sessions` lists them.')
     if len(found) > 1:
         listed = "".join(
-            f"\n  {s['key']}  tenant={s['tenant']} user={s['user_id']} agent={s['agent_id']}" for s in found
+            f"\n  {s['key']}  tenant={s['tenant']} user={s['user_id']} agent={s['agent_id']} api={s['api']}"
+            for s in found
         )
         raise NotFound(f'More than one session has the id "{which.session}". Name it by its key instead:{listed}')
     return found[0]
@@ -144,7 +145,12 @@ def session_overview(row: Json) -> Json:
     state = loads(row["state"])
     shown = {name: row[name] for name in ("key", *_WHO, "opening", "created_at", "updated_at", "requests")}
     policy = (state["mode"] or {}).get("policy")
-    return shown | {"title": state.get("title", ""), "messages": state["head"]["length"], "policy": policy}
+    return shown | {
+        "title": state.get("title", ""),
+        "messages": state["head"]["length"],
+        "policy": policy,
+        "api": state.get("dialect", "chat"),
+    }
 
 
 def _narrowed(policy: str | None, start: float) -> list[ColumnElement[bool]]:

@@ -24,6 +24,8 @@ class RecordedReply(Struct, frozen=True, omit_defaults=True):
     model: str = ""
     handed_down: str = ""
     """The id of a text: what a request that continues it leaves out."""
+    items: tuple[str, ...] = ()
+    """The ids of its items."""
 
 
 class OwnedReply(Struct, frozen=True):
@@ -45,3 +47,10 @@ async def replies_named(database: Database, ids: Collection[str]) -> dict[str, l
             owned = OwnedReply(Identity.of_row(row._mapping), decoded(row.json, RecordedReply))
             found.setdefault(named[row.id], []).append(owned)
     return found
+
+
+async def forget_reply(database: Database, id: str, found: OwnedReply) -> None:
+    """After this, no request can continue the reply or refer to its items. The session keeps its messages."""
+    ids = provider_ids.c.id.in_([digest(name) for name in (id, *found.reply.items)])
+    async with database.writing() as connection:
+        await connection.execute(provider_ids.delete().where(provider_ids.c.session == found.owner.key, ids))

@@ -291,6 +291,11 @@ class Content(Struct, frozen=True, eq=False):
         return any(isinstance(part, Opaque) and part.is_reasoning for part in self.parts)
 
     @property
+    def outputs(self) -> list[str]:
+        """What the provider's own tools were asked and gave."""
+        return [part.text for part in self.parts if isinstance(part, Opaque) and part.is_output and part.text]
+
+    @property
     def is_empty_reply(self) -> bool:
         if self.role != "assistant" or self.text.strip() or self.calls or self.media:
             return False

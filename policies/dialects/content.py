@@ -40,6 +40,8 @@ class Opaque(Struct, frozen=True, gc=False):
     text: str = ""
     """What can be shown of it."""
     is_reasoning: bool = False
+    is_output: bool = False
+    """It is the call or the result of a tool that the provider ran, so its text is searched."""
 
 
 Part = Text | Media | ToolCall | ToolResult | Opaque
@@ -64,4 +66,8 @@ class RemoveReasoning(Struct, frozen=True):
     """The provider refuses a reply that has no reasoning at all, so an empty one is left."""
 
 
-Edit = SetText | Prepend | RemoveMedia | RemoveReasoning
+class RemoveOutputs(Struct, frozen=True):
+    """Takes out the calls and results of the tools that the provider ran, leaving a reply that can be given a text."""
+
+
+Edit = SetText | Prepend | RemoveMedia | RemoveReasoning | RemoveOutputs

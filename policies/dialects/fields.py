@@ -1,5 +1,6 @@
 """Reads the fields that all dialects have. A value of the wrong type counts as missing, unless it is being checked."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ TOO_DEEP = f"The body is nested more than {MAX_NESTING} levels deep."
 SYSTEM_ROLES = ("system", "developer")
 MESSAGE_FRAMING, CALL_FRAMING = 4, 8
 _LONGEST_NAME = 256
+_NOT_WORDS = r"(?:\w+_)?(?:type|id)|status|encrypted_\w+|cache_control|citations|caller"
 _CHARACTERS_A_SEALED_TOKEN = 6
 """Encrypted text is about half as long again as the text itself, at four characters a token."""
 
@@ -73,6 +75,16 @@ def emptied(body: Json, *fields: str) -> Json:
 def as_text(value: Any) -> str:
     """A string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else "" if value is None else dumps(value).decode()
+
+
+def words_within(value: Any) -> str:
+    """The strings in an item of any shape that are meant to be read, one on each line."""
+    if isinstance(value, dict):
+        is_encoded = value.get("type") == "base64"
+        value = [inner for name, inner in value.items() if not (is_encoded or re.fullmatch(_NOT_WORDS, name))]
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(words_within, value)))
+    return "" if string(value).startswith("data:") else string(value)
 
 
 def joined_json(values: Iterable[Any]) -> str:

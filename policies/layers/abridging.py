@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from policies.dialects.content import RemoveMedia, RemoveReasoning, SetText
+from policies.dialects.content import RemoveMedia, RemoveOutputs, RemoveReasoning, SetText
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.text.passages import Span
@@ -18,8 +18,8 @@ _RECOGNISED_BY, _MOST_SOUGHT = 80, 500
 def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     """The message within `tokens`.
 
-    Its reasoning goes first, then its attachments. Of its text, the passages that matter stay, with the start and
-    the end.
+    Its reasoning goes first, then its attachments, and what the provider's tools gave becomes text. Of its text, the
+    passages that matter stay, with the start and the end.
     """
     count, text = inputs.count, message.said
     content = (message.content.edited(SetText(text)) if text != message.text else message.content).edited(
@@ -28,6 +28,8 @@ def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     if message.has_media and content.tokens(count) > tokens:
         content = content.edited(RemoveMedia())
         text = content.text if message.role == "user" else text
+    if content.outputs and not content.calls and content.tokens(count) > tokens:
+        content = content.edited(RemoveOutputs()).edited(SetText(text := message.full_text))
     if content.tokens(count) > tokens:
         room = tokens - content.edited(SetText("")).tokens(count)
         spans, left = [], room // 2

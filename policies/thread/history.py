@@ -49,6 +49,9 @@ def join(stored: Thread, messages: Contents, *, preamble: int = 0) -> Joined:
     if opens_with(stored, messages, preamble):
         joined = join(stored, messages[preamble:])
         return Joined(joined.messages, because("after_preamble", joined.rule), joined.appended)
+    if len(messages) == 1 and messages[0].outputs and messages[0].outputs == stored[-1].content.outputs:
+        # The provider paused its own tools, and the client has sent that reply back for it to go on.
+        return Joined(repaired(stored[:-1], messages), because("continues_thread", len(stored)))
     if not (opening := through_last_reply(messages)):
         return Joined(repaired(stored, messages), because("appended"), appended=True)
     start = _match(stored, opening)

@@ -88,11 +88,11 @@ class Message(Struct, frozen=True, eq=False):
 
     @property
     def full_text(self) -> str:
-        """What was said, with the tool calls written out."""
-        if not self.calls:
-            return self.said
+        """What was said, with the tool calls written out, and what the provider's own tools gave."""
+        if self.role != "assistant" and not self.calls:
+            return self.text
         calls = (f"{call.name}({call.arguments})" for call in self.calls)
-        return self.derived("full text", lambda: "\n".join(filter(None, [self.said, *calls])))
+        return self.derived("full text", lambda: "\n".join(filter(None, [self.said, *calls, *self.content.outputs])))
 
     @property
     def name(self) -> str:

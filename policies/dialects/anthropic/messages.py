@@ -1,6 +1,7 @@
 """Reads and writes the messages of Anthropic's API. A user message that holds tool results counts as a tool's."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from policies.dialects.base import InvalidRequest, MessageFields
@@ -10,6 +11,7 @@ from policies.dialects.content import (
     Part,
     Prepend,
     RemoveMedia,
+    RemoveOutputs,
     RemoveReasoning,
     SetText,
     Text,
@@ -27,6 +29,7 @@ from policies.dialects.fields import (
     sealed_tokens,
     string,
     within,
+    words_within,
 )
 from policies.dialects.media import as_media, marker, part_tokens
 from policies.dialects.packing import kept_ids as kept_ids
@@ -107,6 +110,9 @@ def apply(raw: Json, edit: Edit) -> Json:
             changed = _without_media(content)
         case RemoveReasoning():
             changed = [b for b in content if b.get("type") not in _THINKING] if isinstance(content, list) else content
+        case RemoveOutputs():
+            ran = _ids(content, "id") & _ids(content, "tool_use_id")
+            changed = [b for b in objects(content) if _call_id(b) not in ran] if ran else content
     return raw if changed == content else raw | {"content": changed}
 
 
@@ -125,7 +131,7 @@ def arranged(messages: list[Json]) -> list[Json]:
     """A system message may stand only after the user's and before a reply, so one that has lost its place moves on."""
     sent: list[Json] = []
     waiting: Json | None = None
-    for raw in messages:
+    for raw in _without_abandoned_calls(messages):
         if raw["role"] == "system" and raw.get("type") != SYSTEM:
             waiting = merged(waiting, raw) if waiting else raw
         elif raw["role"] != "assistant":
@@ -153,17 +159,35 @@ def _is_result(block: Json) -> bool:
     return block.get("type") == "tool_result"
 
 
+def _is_text(block: Json) -> bool:
+    """A search result, and a document that is given as text, are searched and shortened like any other text."""
+    kind = block.get("type")
+    return kind in ("text", "search_result") or (kind == "document" and within(block, "source", "type") == "text")
+
+
+def _text_of(block: Json) -> str:
+    return string(block["text"]) if block["type"] == "text" else words_within(block)
+
+
+def _ids(content: Any, name: str) -> set[str]:
+    return {string(block.get(name)) for block in objects(content)} - {""}
+
+
+def _call_id(block: Json) -> str:
+    return string(block.get("id") or block.get("tool_use_id"))
+
+
 def _parts(block: Json, role: str) -> Iterator[Part]:
     kind = string(block.get("type"))
-    if kind == "text":
-        yield Text(block["text"])
+    if _is_text(block):
+        yield Text(_text_of(block))
     elif kind == "tool_use":
         yield ToolCall(string(block.get("id")), string(block.get("name")), as_text(block.get("input")))
     elif kind == "tool_result":
         inner = _blocks(block.get("content"))
-        text = "\n".join(part["text"] for part in inner if part.get("type") == "text")
+        text = "\n".join(map(_text_of, filter(_is_text, inner)))
         yield ToolResult(string(block.get("tool_use_id")), text, failed=bool(block.get("is_error")))
-        yield from (_other(part, role) for part in inner if part.get("type") != "text")
+        yield from (_other(part, role) for part in inner if not _is_text(part))
     else:
         yield _other(block, role)
 
@@ -172,6 +196,8 @@ def _other(block: Json, role: str) -> Part:
     kind = string(block.get("type"))
     if kind in _MEDIA or (role == "user" and kind not in _STATE):
         return as_media(block)
+    if kind.endswith(("_tool_use", "_tool_result")) and kind not in _STATE:
+        return Opaque(kind[:40], words_within(block), is_output=True)
     return Opaque(kind[:40], string(block.get("thinking") or block.get("content")), is_reasoning=kind in _THINKING)
 
 
@@ -209,12 +235,12 @@ def _with_text(content: Any, text: str) -> Any:
     """The text takes the place of the last text block, and keeps its cache mark. An empty block would be refused."""
     if not isinstance(content, list):
         return text
-    places = [n for n, block in enumerate(content) if block.get("type") == "text"]
+    places = [n for n, block in enumerate(content) if _is_text(block)]
     last = places[-1] if places else len(content)
     mark = {
         name: value for block in content[last : last + 1] for name, value in block.items() if name == "cache_control"
     }
-    before = [block for block in content[:last] if block.get("type") != "text"]
+    before = [block for block in content[:last] if not _is_text(block)]
     return [*before, *([_text(text) | mark] if text else ()), *content[last + 1 :]]
 
 
@@ -225,10 +251,18 @@ def _without_media(content: Any) -> Any:
         block | {"content": _without_media(block["content"])}
         if _is_result(block) and "content" in block
         else marker(block)
-        if block.get("type") in _MEDIA
+        if block.get("type") in _MEDIA and not _is_text(block)
         else block
         for block in content
     ]
+
+
+def _without_abandoned_calls(messages: list[Json]) -> Iterator[Json]:
+    """The provider paused in a call of its own tool, and the user has spoken instead of letting it go on."""
+    for raw, following in pairwise([*messages, {}]):
+        *before, last = objects(raw.get("content")) or [{}]
+        is_paused = last.get("type") in ("server_tool_use", "mcp_tool_use") and following.get("role") == "user"
+        yield raw | {"content": before} if is_paused and not _ids(following.get("content"), "tool_use_id") else raw
 
 
 def _without_numbered_citations(raw: Json) -> Json:

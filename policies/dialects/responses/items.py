@@ -12,6 +12,7 @@ from policies.dialects.content import (
     Part,
     Prepend,
     RemoveMedia,
+    RemoveOutputs,
     RemoveReasoning,
     SetText,
     Text,
@@ -29,6 +30,7 @@ from policies.dialects.fields import (
     sealed_tokens,
     string,
     within,
+    words_within,
 )
 from policies.dialects.media import as_media, marker, part_tokens
 from policies.dialects.packing import kept_ids as kept_ids
@@ -94,7 +96,10 @@ def read(raw: Json) -> MessageFields:
     if call := _call(raw, kind):
         return MessageFields("assistant", (call,), attached=True, dependent=in_program)
     # The tools that the provider runs leave their calls and outputs in the reply.
-    in_reply = kind in _IN_A_REPLY or kind.endswith(("_call", "_output"))
+    ran = kind.endswith(("_call", "_output"))
+    if ran and not holds_state and kind != "image_generation_call":
+        return MessageFields("assistant", (Opaque(kind[:40], words_within(raw), is_output=True),), attached=True)
+    in_reply = ran or kind in _IN_A_REPLY
     role = "assistant" if in_reply else string(raw.get("role")) or "system"
     return MessageFields(role, (Opaque(kind[:40]),), "", in_reply, False, holds_state, kind == "compaction")
 
@@ -235,6 +240,8 @@ def _edited(raw: Json, kind: str, edit: Edit) -> Json:
     match edit:
         case RemoveReasoning() if kind == "reasoning":
             return _REMOVED
+        case RemoveOutputs() if any(isinstance(part, Opaque) and part.is_output for part in read(raw).parts):
+            return new("assistant", "")
         case SetText(text) if kind == "shell_call_output":
             return raw | {"output": [run | {"stdout": text, "stderr": ""} for run in objects(value)[-1:]]}
         case SetText(text) if isinstance(value, list):

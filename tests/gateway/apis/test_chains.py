@@ -172,3 +172,13 @@ async def test_a_thread_is_held_by_the_gateway_with_its_prompt_and_tools(serve, 
 
     unknown = await messages.send(gateway, results, key="key-b", thread=thread)
     assert (unknown.status, unknown.body["error"]["details"]) == (404, {"error_code": "thread_not_found"})
+
+
+async def test_a_deleted_response_is_not_sent_again(serve, responses):
+    gateway = await serve()
+    await follow(responses, gateway, [SECRET])
+    said = responses.said()[-1]
+    assert (await gateway.request("DELETE", "/v1/responses/resp_0")).status == 200
+    responses.chains.clear(), responses.items.clear()
+    assert (await responses.send(gateway, "The code?", session=None, previous_response_id="resp_0")).status == 400
+    assert (await responses.send(gateway, [user("Hi."), reference(said)], session=None)).status == 404

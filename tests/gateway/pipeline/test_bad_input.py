@@ -102,7 +102,7 @@ async def test_a_stray_slash_does_not_get_a_chat_past_the_policy(serve):
 
 async def test_a_base_url_without_v1_is_told_so(serve):
     answer = await (await serve()).request("POST", "/chat/completions", data=body(user("hi")))
-    assert (answer.status, "must end in /v1" in answer.problem) == (404, True)
+    assert (answer.status, "are under /v1" in answer.problem) == (404, True)
 
 
 async def test_an_unreachable_upstream_gets_502_and_a_snapshot(serve):
