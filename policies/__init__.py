@@ -19,7 +19,7 @@ mode            The policy that a session is in, with what routing needs in orde
 budget          The most tokens that a request may take.
 context window  The most tokens that a model takes. "Window" alone is always the next word.
 window          The newest messages, which are sent as messages.
-layer           One source of context: window, transcript, summary, retrieval, tool_results, knowledge, profile.
+layer           One source of context, such as window, transcript, summary, retrieval, working_state or knowledge.
 item            A piece of text that a layer could add, with its origin, score and tokens.
 candidates      All the items of one layer, best first. The planner selects those that fit.
 block           The delimited text in which selected items reach the model, in front of a user message.

@@ -106,3 +106,12 @@ async def test_multi_agent_shares_only_the_pinned_brief(cook):
             )
             seen[sent.answer.headers["x-context-policy"]] = len(sent.messages)
         assert seen == {"planner": 3, "worker": 3, "reviewer": 1}
+
+
+async def test_ask_when_needed_lets_the_model_read_an_old_reply(cook, upstream):
+    async with (await cook("ask-when-needed")).in_process() as gateway:
+        call = {"id": "r", "type": "function", "function": {"name": "context_recall", "arguments": '{"message": 2}'}}
+        upstream.script.append(completion(None, "tool_calls", tool_calls=[call]))
+        history = [*turn("Name it.", f"{noise(0, 200)} Call it Heron."), *chatter(150), user("Again?")]
+        assert (await gateway.send(history)).status == 200
+        assert ["Heron" in chat.text for chat in upstream.chats[:2]] == [False, True]

@@ -9,6 +9,7 @@ from gateway.core.api_errors import APIError, as_api_error
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.forward import forward
+from gateway.pipeline.recall import next_round
 from gateway.pipeline.retries import next_attempt
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.cache import SessionCache
@@ -56,6 +57,8 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:
         try:
             with runtime.upstreams.slots.in_use(attempt.target):
                 await forward(exchange, runtime.upstreams, send, recording.commit)
+                while await next_round(exchange, runtime.searcher):
+                    await forward(exchange, runtime.upstreams, send, recording.commit)
             following = await next_attempt(exchange, runtime.planner, runtime.limits)
             if following is None:
                 await recording.commit()

@@ -8,7 +8,7 @@ import typer
 
 from gateway.cli.options import ConfigPath, source_of
 from gateway.cli.terminal import say, say_json, say_table
-from gateway.config.advice import advice_on
+from gateway.config.advice import advice_on, notes_on
 from gateway.config.live import check_exposure
 from gateway.config.loader import load
 from gateway.config.source import DEFAULT_FILE
@@ -57,6 +57,8 @@ def check(
             if (policy := router.policies[name])
         ],
     )
+    for note in notes_on(loaded):
+        say(f"\nnote: {note}")
     for warning in warnings:
         say(f"\nwarning: {warning}", style="yellow")
     if strict and warnings:

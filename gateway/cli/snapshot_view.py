@@ -37,6 +37,11 @@ def say_snapshot(snapshot: Json, *, full: bool) -> None:
             _say_message(message, full=full)
         elif n == hidden.start:
             say(f"  {'…':>9}  {len(hidden)} more", style="dim")
+    for n, done in enumerate(snapshot["rounds"], 1):
+        _heading(f"Recall, round {n}: {done['tokens_sent']:,} tokens sent")
+        for call in done["calls"]:
+            say(f"  {'assistant':>9}  {_fitted(call['call'], full=full)}")
+            say(f"  {'gateway':>9}  {_fitted(call['answer'], full=full)}")
     if snapshot["reply"]:
         _heading("Reply")
         for choice in (snapshot["reply"], *snapshot["other_choices"]):

@@ -56,6 +56,10 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
     sent, history = figures["tokens_sent"], figures["tokens_history"]
     reported = f"{usage['estimated']:,} estimated, {usage['reported']:,} reported"
     calls = f"{counted(summary['calls'], 'call')}, {summary['failures']:,} failed"
+    recall = figures["recall"]
+    asked = (
+        f"{counted(recall['rounds'], 'round')} in {counted(recall['requests'], 'request')}, {recall['tokens']:,} tokens"
+    )
     stood_in = counted(summary["fallbacks"], "request")
     return [
         ("requests", outcomes),
@@ -81,6 +85,7 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
             if summary["calls"] or summary["fallbacks"]
             else ()
         ),
+        *([("recall tool", asked)] if recall["rounds"] else ()),
         (
             "repeated",
             f"{figures['repeated_rate'] or 0:.1%} of {counted(figures['turns'], 'turn')} asked a question again",
@@ -98,7 +103,7 @@ def _money(figures: Json) -> list[tuple[str, str]]:
     if money := figures["money"]:
         share = f" ({abs(money['saved_share']):.0%})" if money["saved_share"] else ""
         untouched, sent, summariser = (_dollars(money[name]) for name in ("untouched", "sent", "summariser"))
-        sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries and search"
+        sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries, search and recall"
         lines.append(("lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}: {sides}"))
     if unpriced := figures["unpriced_models"]:
         names = one_line(", ".join(name or "(no model)" for name in unpriced), 120)

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from gateway.config.document import Place
 from gateway.config.loader import Config
+from policies.planner.budget import is_cramped
 from policies.routing.reachability import covers, why_impossible
 from policies.schema.policy import Policy
+
+_AN_AGENTS_PROMPT = 12_000
 
 
 def advice_on(config: Config) -> list[str]:
@@ -13,6 +16,19 @@ def advice_on(config: Config) -> list[str]:
     for name in config.document.values.get("policies", ()):
         found += [(("policies", name, *place), problem) for place, problem in _on_policy(config.router.policies[name])]
     return [config.document.at(place, problem) for place, problem in found]
+
+
+def notes_on(config: Config) -> list[str]:
+    """What may hurt, depending on the clients."""
+    problem = f"leaves little beside a coding agent's prompt and tools, which take {_AN_AGENTS_PROMPT:,} tokens or more"
+    return [
+        config.document.at(("policies", name, "budget"), f"{problem}. `history_budget` leaves them out.")
+        for name in config.document.values.get("policies", ())
+        if (policy := config.router.policies[name]).has_ceiling
+        and policy.tool_results
+        and policy.tool_results.keeps
+        and is_cramped(policy.budget, _AN_AGENTS_PROMPT)
+    ]
 
 
 def _on_routes(config: Config) -> Iterator[tuple[Place, str]]:
@@ -42,6 +58,11 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
             ("budget" if policy.has_ceiling else "history_budget",),
             f"is {policy.budget} tokens, which holds no conversation. Did you mean {policy.budget}k?",
         )
+    keeps = policy.tool_results and policy.tool_results.keeps
+    if keeps and policy.working_state is None:
+        yield ("working_state",), "is off, so the `keep` rules of tools do nothing. Add `working_state: {}`."
+    if policy.instructions and policy.has_ceiling and is_cramped(policy.budget, len(policy.instructions.text) // 4):
+        yield ("instructions",), "take most of the budget, so cuts will come often. Raise `budget`."
     for name in ("summary", "profile"):
         if policy.shares.get(name) == 0:
             yield (name,), "has no share of the budget left, so it will be empty. Give it a `share`."

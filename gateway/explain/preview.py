@@ -16,7 +16,7 @@ from policies.text.tokens import Count
 
 _FIGURES = ("policy", "turn", "budget", "tokens_received", "tokens_history", "tokens_sent", "sources")
 _FOR_CALLERS = (*_FIGURES, "outcome", "history", "marks")
-_FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results")
+_FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results", "working_state")
 
 
 async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, request: ClientRequest) -> Snapshot:

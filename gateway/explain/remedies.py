@@ -24,7 +24,6 @@ from policies.text.tokens import Count
 from policies.thread.checkpoint import key_of
 from policies.thread.messages import Message, extend
 from policies.thread.steps import call_for
-from policies.tool_results.rules import rule_for
 
 _PAID_FOR = ("tools", "pins", "profile", "knowledge")
 """Taken at the size that they had."""
@@ -125,6 +124,9 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
         yield "retrieval", [{"retrieval": {"max_tokens": _rounded(2 * trial.snapshot.layers["retrieval"].tokens)}}]
     if policy.tool_results is None and (message.is_result or message.calls):
         yield "references", [{"tool_results": {}}]
+    if message.is_result and (call := call_for(trial.thread, message)):
+        kept = {"tool_results": {"tools": {call.name: {"keep": "always"}}}}
+        yield "working_state", [kept if policy.working_state else kept | {"working_state": {}}]
 
     base: Json = {}
     if policy.window and policy.window.turns and policy.window.turns <= last.turn - message.turn:
@@ -133,7 +135,7 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
         base = _merged(base, {"window": {"tokens": _rounded(last.total)}})
     whole: Json = {}
     if policy.tool_results and message.is_result and (call := call_for(trial.thread, message)):
-        rule = rule_for(call.name, policy.tool_results.tools)
+        rule = policy.tool_results.forming(call.name)
         if rule and (rule.fields or rule.template):
             base = _merged(base, {"tool_results": {"tools": {call.name: {"fields": [], "template": None}}}})
         if trial.snapshot.fates[message.position][0] != "dropped":

@@ -13,6 +13,7 @@ from policies.text.reasons import Explanation, Reason, because, involves
 _MOST_SAID = 5
 _SPEAKERS = ("user", "assistant", "tool")
 _SHORTENED = ("old_result", "too_large", "tool_rule")
+_OF_THE_CUT = ("transcript", "summary", "references", "working_state")
 _WITHDRAWN = ("system", "tools", "pins", "instructions", "profile", "documents", "summary")
 
 
@@ -82,18 +83,20 @@ def _left(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Findin
     """The last time that it left each layer that it is not in now. Retrieval and documents come and go by design."""
     answered = [sighting for sighting in seen if sighting.answered and "side_request" not in sighting.request.flags]
     for layer in dict.fromkeys(name for sighting in answered for name in sighting.through):
-        if layer in ("retrieval", "documents") or layer in answered[-1].through:
+        if layer in ("retrieval", "documents", "recall_tool") or layer in answered[-1].through:
             continue
         before, now = [pair for pair in pairwise(answered) if layer in pair[0].through][-1]
-        if "window" in now.through and layer in ("transcript", "summary", "references"):
+        if "window" in now.through and layer in _OF_THE_CUT:
             continue
         code, why = "withdrawn", _withdrawn(layer)
         if layer == "system":
             code, why = _system_gone(now)
-        elif layer == "window" or (layer in ("transcript", "summary", "references") and now.loss == "not_in_thread"):
+        elif layer == "window" or (layer in _OF_THE_CUT and now.loss == "not_in_thread"):
             code, why = _cause(traces, seen, now)
         elif layer == "transcript":
             code, why = "displaced", because("displaced.transcript")
+        elif layer == "working_state":
+            code, why = "displaced", because("displaced.working_state")
         elif layer in ("summary", "references"):
             code, why = "displaced", because("displaced.entries")
         if before.request.policy != now.request.policy:
@@ -118,6 +121,9 @@ def _verdict(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Fin
             yield from _not_brought_back(last, last.message.position)
     if "truncated" in request.flags:
         yield Finding("cause", "truncated", because("truncated"), request.id)
+    if last.detail.rounds:
+        calls = "; ".join(call for done in last.detail.rounds for call, _ in done.calls)
+        yield Finding("note", "recall_tool", because("model_asked", calls), request.id)
     for note in last.detail.notes:
         yield Finding("note", "degraded", because("note", note), request.id)
 

@@ -23,6 +23,7 @@ _LAYER_OF = {
     Block.TRANSCRIPT: "transcript",
     Block.SUMMARY: "summary",
     Block.REFERENCES: "references",
+    Block.WORKING_STATE: "working_state",
     Block.RECALLED: "retrieval",
     Block.DOCUMENTS: "documents",
     Block.REMINDER: "instructions",
@@ -72,6 +73,7 @@ def sightings(traces: Traces, needle: Needle) -> list[Sighting]:
             *(name for name in ("system", "tools") if getattr(request, name) in traces.prompts),
             *(["window"] if message is not None and loss is None else ()),
             *layers,
+            *["recall_tool"] * any(id in traces.blocks for done in detail.rounds for _, id in done.calls),
         )
         held = bool(through) or message is not None
         if held or ((found or replied) and "side_request" not in request.flags):

@@ -57,6 +57,15 @@ async def request_page(store: Store, id: str, language: Mapping[str, str]) -> Js
             "carriers": sorted({position for _, position, _ in detail.blocks}),
             "layers": _layers(snapshot, language),
             "summary_change": _summary_change(snapshot, before),
+            "rounds": [
+                {
+                    "tokens_sent": done.tokens_sent,
+                    "calls": [
+                        {"call": call, "answer": passage(f"block.{id}", snapshot.texts[id])} for call, id in done.calls
+                    ],
+                }
+                for done in detail.rounds
+            ],
             "parts": shown,
         }
 

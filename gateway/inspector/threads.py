@@ -48,7 +48,7 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
         text = next((text for _, _, text in await _read(store, snapshot, [position])), None)
     elif kind == "shortened" and position in snapshot.shortened:
         text = written_out(snapshot.dialect.read(snapshot.shortened[position]))
-    elif kind == "block" and any(id == name for _, _, id in snapshot.detail.blocks):
+    elif kind == "block" and name in snapshot.texts:
         text = snapshot.texts[name].rstrip()
     else:
         text = (await parts_of(store, snapshot)).get(part)

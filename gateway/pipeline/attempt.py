@@ -33,6 +33,7 @@ from policies.dialects.base import RequestOptions
 from policies.layers.adaptation import thought
 from policies.layers.plan_input import PlanInput
 from policies.layers.profile import learned
+from policies.layers.recall_tool import definition, obstacle
 from policies.planner.budget import Budget, budget_for
 from policies.planner.plan import Plan, plan
 from policies.routing.conditions import Request
@@ -169,6 +170,7 @@ class Planner:
         adaptation = adaptation_for(target, withheld, limit, options, conversation.lightened)
         if binding and stale == "strip":
             adaptation = replace(adaptation, strips_stale=True, stale_before=binding.stale)
+        recall_tool, aside = await self._recall_tool(request, conversation, policy, options)
         inputs = PlanInput(
             policy=policy,
             budget=budget.counted,
@@ -189,9 +191,12 @@ class Planner:
             binding=binding,
             block_texts=conversation.session.cached.block_texts,
             quoted=conversation.quoted,
+            recall_tool=recall_tool,
         )
         inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
+        if policy.recall_tool and planned.is_cut and not planned.offers_recall:
+            notes += (because("recall.aside", aside or because("recall.no_room")),)
 
         sent = render(request, conversation, target, planned, body, options, limit)
         if policy.window and len(sent.data) > target.settings.max_request:
@@ -221,6 +226,18 @@ class Planner:
             tokens = await computed(lambda: self._count(written), long=len(written) > 4 * LONG_TOKENS)
             self._tool_tokens[key] = tokens
         return tokens
+
+    async def _recall_tool(
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, options: RequestOptions
+    ) -> tuple[int, Explanation]:
+        """The tokens of its definition, or else why it cannot be offered."""
+        if policy.recall_tool is None:
+            return 0, ""
+        is_conversation = request.path.action != "compact" and not conversation.quoted
+        if reason := obstacle(options, conversation.thread, is_conversation=is_conversation):
+            return 0, reason
+        written = dumps([definition(request.dialect, policy), request.dialect.requests.NO_CALLS])
+        return await self._tools(written.decode()), ""
 
     async def _binding(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Binding:
         session = conversation.session

@@ -28,7 +28,13 @@ _KEYS_KEPT = 16
 class Commit:
     """Call `prepare`, add any rows of your own to `rows`, and then call `write`."""
 
-    def __init__(self, store: Store, cache: SessionCache, attempt: Attempt, at: float) -> None:
+    def __init__(
+        self, store: Store, cache: SessionCache, attempt: Attempt, at: float, *, recalled: bool = False
+    ) -> None:
+        self._binding = attempt.plan.binding or Binding()
+        if recalled and attempt.plan.binding:
+            # The reply's thinking is bound to the recall tool's steps, which no later request holds.
+            self._binding = replace(self._binding, changes="recalled")
         self._store, self._cache, self._attempt, self._at = store, cache, attempt, at
         self._cached = attempt.conversation.session.cached
         self._system: str | None = None
@@ -151,7 +157,7 @@ class Commit:
             before_head=before,
             answered=answered,
             reply_length=len(self.reply),
-            binding=attempt.plan.binding or Binding(),
+            binding=self._binding,
             afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
             last_request=fingerprint,
             keyed=keyed,

@@ -6,17 +6,61 @@ from typing import Literal
 
 from gateway.core.api_errors import APIError
 from gateway.pipeline.attempt import Attempt
+from gateway.upstreams.reply import Outgoing
 from policies.dialects.base import ReplyReader
+from policies.dialects.content import ToolCall
+from policies.dialects.known import SPLICERS
 from policies.dialects.overflow import Overflow
+from policies.dialects.splicing import Splicer
+from policies.layers.recall_tool import NAME
+from policies.text.jsontext import Json
 
 Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
 NOT_MANAGED = b"x-context-managed", b"false"
 
 
 @dataclass(slots=True)
+class Round:
+    """A step in which the model called the recall tool, and the request that gave it the answers."""
+
+    step: list[Json]
+    calls: list[ToolCall]
+    answers: list[str]
+    tokens_sent: int
+    at: float
+    reader: ReplyReader
+    """Of the upstream's reply to that request."""
+
+
+@dataclass(slots=True)
+class Recalling:
+    """Stands between the upstream's replies and the client, in an attempt that offers the recall tool."""
+
+    splicer: Splicer
+    first: ReplyReader
+    rounds: list[Round] = field(default_factory=list)
+
+    @property
+    def reader(self) -> ReplyReader:
+        return self.rounds[-1].reader if self.rounds else self.first
+
+    def streamed(self, chunk: bytes) -> bytes:
+        """A comment keeps the client's connection open while there is nothing to show."""
+        self.reader.feed(chunk)
+        return self.splicer.feed(chunk) or (b"" if self.reader.is_opening else b":\n\n")
+
+    def whole(self, body: bytes) -> bytes:
+        self.reader.read_whole(body)
+        return self.splicer.whole(body)
+
+
+@dataclass(slots=True)
 class Exchange:
     attempt: Attempt
+    outgoing: Outgoing
     reader: ReplyReader
+    """Reads the reply that the client gets."""
+    recalling: Recalling | None = None
     outcome: Outcome = "cancelled"
     """Until something else is known."""
     status: int = 0
@@ -32,9 +76,29 @@ class Exchange:
 
     @classmethod
     def of(cls, attempt: Attempt) -> "Exchange":
-        return cls(attempt, attempt.request.dialect.replies.reader(attempt.options.choices))
+        dialect = attempt.request.dialect
+        recalling = (
+            Recalling(SPLICERS[dialect](NAME), dialect.replies.reader(1)) if attempt.plan.offers_recall else None
+        )
+        return cls(attempt, attempt.outgoing, dialect.replies.reader(attempt.options.choices), recalling)
+
+    @property
+    def rounds(self) -> list[Round]:
+        return self.recalling.rounds if self.recalling else []
+
+    @property
+    def is_waiting(self) -> bool:
+        """The model has called the recall tool."""
+        return bool(self.recalling and self.recalling.splicer.asks)
+
+    @property
+    def first_reader(self) -> ReplyReader:
+        """Its usage is that of the request that was planned."""
+        return self.recalling.first if self.recalling and self.rounds else self.reader
 
     def fail(self, refusal: APIError) -> None:
+        if self.recalling:
+            self.recalling.splicer.asks = False
         self.outcome = "timeout" if refusal.status == 504 else "incomplete" if self.streaming else "unreachable"
         self.problem = refusal.message
         if not self.streaming:
@@ -47,7 +111,7 @@ class Exchange:
     @property
     def comparable_prompt_tokens(self) -> int | None:
         """The upstream's count, unless it includes media, which are only estimated, or what the gateway never saw."""
-        reported, attempt = self.reader.usage.prompt, self.attempt
+        reported, attempt = self.first_reader.usage.prompt, self.attempt
         return (
             None if reported and (attempt.has_media or self.reader.ran_tools or attempt.request.unmanaged) else reported
         )

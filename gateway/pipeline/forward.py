@@ -23,7 +23,7 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
     attempt, reader = exchange.attempt, exchange.reader
     request, target = attempt.request, attempt.target
     try:
-        async with upstreams.open(target, attempt.outgoing) as reply:
+        async with upstreams.open(target, exchange.outgoing) as reply:
             exchange.status, exchange.headers = reply.status, reply.headers
             if reply.status == 429:
                 upstreams.note_rate_limit(target, request.identity.tenant, reply.header(b"retry-after"))
@@ -32,8 +32,12 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
             else:
                 exchange.body = await reply.read()
                 exchange.first_token_at = time.perf_counter()
-                if reply.status == 200:
-                    reader.read_whole(exchange.body)
+                if exchange.streaming:
+                    await _fail_later_round(exchange, send)
+                elif reply.status == 200:
+                    exchange.body = exchange.recalling.whole(exchange.body) if exchange.recalling else exchange.body
+                    if not exchange.is_waiting:
+                        reader.read_whole(exchange.body)
     except APIError as refusal:
         # A connection that breaks after the last choice has finished has cost the client nothing but the usage.
         if exchange.outcome != "ok" or refusal.status == 503:
@@ -43,6 +47,8 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         return
     finally:
         reader.catch_up()
+    if exchange.is_waiting:
+        return
     if exchange.status != 200 or reader.error:
         error = reader.error or exchange.body
         exchange.overflow = overflow_in(
@@ -60,10 +66,17 @@ def send_chunk(send: Send, chunk: bytes) -> Awaitable[None]:
     return send({"type": "http.response.body", "body": chunk, "more_body": True})
 
 
+async def _fail_later_round(exchange: Exchange, send: Send) -> None:
+    """The client's stream has begun, so the upstream's refusal can reach it only as an event."""
+    dialect, said = exchange.attempt.request.dialect, exchange.body[:500].decode(errors="replace")
+    refusal = APIError(502, "upstream_broke", f"The upstream gave status {exchange.status} during the reply: {said}")
+    await send_chunk(send, dialect.replies.error_event(refusal.body(dialect)))
+
+
 async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -> None:
     reader, committed, held = exchange.reader, False, b""
     async for chunk in reply.chunks:
-        reader.feed(chunk)
+        reader.feed(chunk := exchange.recalling.streamed(chunk) if exchange.recalling else chunk)
         if not exchange.streaming:
             # The status waits for more than the opening events, so that a failure just after them can be retried.
             chunk = held = held + chunk
@@ -80,6 +93,11 @@ async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -
             committed, exchange.outcome = True, "ok"
             await commit()
         await send_chunk(send, chunk)
+    if exchange.recalling and (rest := exchange.recalling.splicer.feed(b"\n")) and exchange.streaming:
+        reader.feed(rest)
+        await send_chunk(send, rest)
+    if exchange.is_waiting:
+        return
     reader.end()
     exchange.body = b"" if exchange.streaming else held
     if not committed and reader.complete:

@@ -16,7 +16,7 @@ from gateway.pipeline.admission import LARGEST_UNPROVEN_BODY, Admission
 from gateway.pipeline.commit import AfterTurn, Commit
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.provider_ids import id_rows
-from gateway.pipeline.snapshot_rows import bare_row, outcome_columns, plan_row, with_reply
+from gateway.pipeline.snapshot_rows import bare_row, outcome_columns, plan_row, round_rows, with_reply
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.conversation import unavailable
 from gateway.snapshots.detail import Detail
@@ -88,20 +88,19 @@ class Recording:
     def close(self) -> None:
         """For every attempt, however it ended. It does not wait, so that it works in a task that is being cancelled."""
         self._saving = self._saving or self._recorder.tasks.start(self._save())
-        if self._saving.done() and not self._exchange.streaming:
+        if self._saving.done() and not (self._exchange.streaming or self._exchange.rounds):
             self._learn()
         else:
             self._recorder.tasks.start(self._finish(self._saving, outcome_columns(self._exchange, "")))
 
     async def _finish(self, saving: asyncio.Task[StoreError | None], late: Row) -> None:
         failed = await saving
+        rows, request = Rows(model_calls=round_rows(self._exchange)), self._exchange.attempt.request
         if self._row and self._exchange.streaming:
             self._row = self._row | late | {"flags": f"{self._row['flags']} {late['flags']}".strip()}
-            if not failed:
-                request = self._exchange.attempt.request
-                await self._recorder.store.write_if_up(
-                    Write(request.identity, self._epoch, request.at, Rows(snapshots=[self._row]))
-                )
+            rows.snapshots.append(self._row)
+        if self._row and not failed and (rows.snapshots or rows.model_calls):
+            await self._recorder.store.write_if_up(Write(request.identity, self._epoch, request.at, rows))
         self._learn()
 
     def _learn(self) -> None:
@@ -120,11 +119,12 @@ class Recording:
             recorder.cache.forget(attempt.request.identity.key)
             recorder.refused(APIError(exchange.status, "", problem), attempt.request.config, attempt.id)
             return None
-        commit = Commit(recorder.store, recorder.cache, attempt, now)
+        commit = Commit(recorder.store, recorder.cache, attempt, now, recalled=bool(exchange.rounds))
         await commit.prepare(exchange.reader.reply() if exchange.outcome == "ok" else [])
         rows, reply = commit.rows, commit.reply
         rows.provider_ids = id_rows(exchange, reply, rows)
         row, detail = plan_row(attempt, rows)
+        row["flags"] = f"{row['flags']} recalled".strip() if exchange.rounds else row["flags"]
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=len(reply)))
         self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": reply[-1].form if reply else None}
         rows.snapshots.append(self._row)

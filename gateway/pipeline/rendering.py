@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 from msgspec import Struct
 
@@ -13,7 +14,9 @@ from gateway.upstreams.target import Target
 from policies.dialects.anthropic import thinking
 from policies.dialects.base import RequestOptions
 from policies.dialects.cache_marks import with_breakpoints, with_cache_control
+from policies.dialects.content import RemoveReasoning
 from policies.dialects.known import CHAT
+from policies.layers.recall_tool import definition
 from policies.planner.budget import ModelLimit, fitted_output_limit
 from policies.planner.cache_marks import cache_places
 from policies.planner.plan import Plan
@@ -66,13 +69,31 @@ def render(
         body = dialect.requests.with_messages(
             body, dialect.messages.arranged(messages) if layout == "arranged" else messages
         )
+    if planned.offers_recall:
+        tools = options.tools if isinstance(options.tools, list) else []
+        body = body | {"tools": [*tools, definition(dialect, planned.inputs.policy)]}
     if _asks_to_drop_thinking(planned, target):
         body, flags = thinking.dropping_stale(body), headers.get("anthropic-beta", "")
         if thinking.BETA not in flags:
             headers = {**headers, "anthropic-beta": f"{flags},{thinking.BETA}".lstrip(",")}
-    if not request.unmanaged and (output_limit := fitted_output_limit(options, limit, planned.total)):
+    if not request.unmanaged and (
+        output_limit := fitted_output_limit(options, limit, planned.total + planned.inputs.reserved)
+    ):
         body = dialect.requests.with_lower_limit(body, output_limit)
     return Rendered(messages, layout, body, request.data if body is request.body else dumps(body), headers)
+
+
+def with_steps(request: ClientRequest, planned: Plan, sent: Rendered, steps: list[Json], *, is_last: bool) -> bytes:
+    """The request again, with the recall tool's calls and answers. In the last, that tool cannot be called."""
+    dialect, body = request.dialect, sent.body
+    messages = [*chain(*dialect.requests.split(body)), *steps]
+    if is_last and len(body["tools"]) == 1:
+        body = body | dialect.requests.NO_CALLS
+    elif is_last:
+        body = body | {"tools": body["tools"][:-1]}
+        if planned.binding:
+            messages = dialect.messages.arranged([dialect.edited(raw, [RemoveReasoning()]) for raw in messages])
+    return dumps(dialect.requests.with_messages(body, messages))
 
 
 def _layout(request: ClientRequest, conversation: Conversation, target: Target, planned: Plan) -> Layout:
@@ -107,7 +128,7 @@ def _with_cache_marks(
         planned,
         received=len(request.messages),
         continues=bool(is_known) and not conversation.side_request,
-        may_loop=bool(options.tools),
+        may_loop=bool(options.tools) or planned.offers_recall,
     )
     if kind == "openai":
         return with_breakpoints(dialect, planned.messages, places)

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from gateway.core.credentials import credentials_in
 from gateway.pipeline.attempt import Attempt, summary_shape
-from gateway.pipeline.exchange import Exchange
-from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord
+from gateway.pipeline.exchange import Exchange, Round
+from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord, RoundRecord
 from gateway.snapshots.templates import template_of
 from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
 from policies.candidates import FRESH_LAYERS, Block, Item, Selection
+from policies.planner.budget import is_cramped
 from policies.planner.marks import window_marks
 from policies.planner.render import prefix_at
 from policies.text.reasons import Explanation, because
@@ -78,6 +79,7 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         received_text=None if as_sent else rows.json(request.messages.raws),
         received_system=bool(request.system) or not conversation.system,
         received_lead=len(request.system) if request.previous else None,
+        added_tool_text=rows.json(attempt.sent.body["tools"][-1]) if plan.offers_recall else None,
         layout=attempt.sent.layout,
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
@@ -98,6 +100,7 @@ def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: int) -
     return replace(
         detail,
         problem=problem,
+        rounds=[_round(done, rows) for done in exchange.rounds],
         choices_text=rows.json(choices) if len(choices) > bool(joined) else None,
         replies=joined or 1,
         finish_reason=next(iter(reader.finish_reasons.values()), "")[:40],
@@ -106,7 +109,7 @@ def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: int) -
 
 def outcome_columns(exchange: Exchange, flags: str) -> Row:
     """What may still change after the turn is committed: a stream's usage comes after its last choice."""
-    usage, attempt, first = exchange.reader.usage, exchange.attempt, exchange.first_token_at
+    usage, attempt, first = exchange.first_reader.usage, exchange.attempt, exchange.first_token_at
     reported = exchange.comparable_prompt_tokens
     # Some servers report only the tokens that they did not have cached.
     read = (reported or 0) + (usage.cached or 0)
@@ -127,6 +130,21 @@ def outcome_columns(exchange: Exchange, flags: str) -> Row:
         "upstream_ms": _ms(time.perf_counter() - exchange.sent_at),
         "gateway_ms": _ms(exchange.sent_at - attempt.started),
     }
+
+
+def round_rows(exchange: Exchange) -> list[Row]:
+    """For `model_calls`: the requests after the first are the gateway's own."""
+    attempt, ends = exchange.attempt, [*(done.at for done in exchange.rounds[1:]), time.time()]
+    return [
+        {"at": done.at, "purpose": "recall", "policy": attempt.route.policy, "model": attempt.target.model}
+        | {"error": None if done.reader.complete else exchange.outcome, "ms": _ms(end - done.at)}
+        | {
+            "prompt_tokens": done.reader.usage.prompt or done.tokens_sent * done.reader.complete,
+            "cached_tokens": done.reader.usage.cached,
+            "completion_tokens": done.reader.usage.completion or 0,
+        }
+        for done, end in zip(exchange.rounds, ends, strict=False)
+    ]
 
 
 def bare_row(id: str, at: float, config: str) -> Row:
@@ -161,9 +179,11 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     # Clients tidy the reply that they send back, so only the message before it tells a continuation from a branch.
     thread, asked = conversation.thread, state.head.length - state.reply_length
     branched = continues and asked > 0 and (len(thread) <= asked or thread[asked - 1].id != state.answered)
+    prompt = plan.tokens.get("system", 0) + inputs.tools
     flags = {
         "cut": plan.made_cut,
         "over_budget": plan.total > inputs.budget and not attempt.request.unmanaged,
+        "cramped": plan.made_cut and is_cramped(inputs.budget, prompt),
         "unmanaged": bool(attempt.request.unmanaged),
         "switched": attempt.route.switched_from is not None,
         "repeated": inputs.repeated and conversation.thread[-1].awaits_reply,
@@ -178,6 +198,8 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     notes = list(attempt.notes)
     if flags["over_budget"]:
         notes.append(because("uncuttable") if inputs.policy.window else because("no_window"))
+    if flags["cramped"]:
+        notes.append(because("cramped", prompt, inputs.budget))
     if plan.gave_way:
         notes.append(because("layers_gave_way"))
     if flags["summary_behind"] and checkpoint:
@@ -185,6 +207,11 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     if flags["summary_failed"] and job:
         notes.append(because("summary_failed", job.failures, job.error))
     return [name for name, raised in flags.items() if raised], notes
+
+
+def _round(done: Round, rows: Rows) -> RoundRecord:
+    calls = zip(done.calls, done.answers, strict=True)
+    return RoundRecord([(f"{call.name}({call.arguments})", rows.text(text)) for call, text in calls], done.tokens_sent)
 
 
 def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> LayerRecord:

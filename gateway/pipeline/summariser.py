@@ -108,6 +108,7 @@ class Summariser:
             "error": error or None,
             "prompt_tokens": reader.usage.prompt or estimate * reader.complete,
             "completion_tokens": reader.usage.completion or self.count(reply.text) * reader.complete,
+            "cached_tokens": reader.usage.cached,
             "ms": round(1000 * (time.time() - started), 1),
         }
         return SummaryResult(extended, error, call)

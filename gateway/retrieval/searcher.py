@@ -24,15 +24,17 @@ from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
+from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.layers.plan_input import PlanInput
 from policies.planner.plan import may_be_cut
 from policies.retrieval.index import Recall
 from policies.schema.policy import Policy
+from policies.schema.search import RetrievalSettings
 from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
-from policies.thread.messages import Thread, question
+from policies.thread.messages import Thread, extend, question
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +85,7 @@ class Searcher:
                 )
             else:
                 inputs = replace(inputs, recall=await by_words(conversation))
-        if knowledge and (allowed := open_to(request.config, request.identity.tenant, knowledge.collections)):
+        if knowledge and (allowed := _collections(request, inputs.policy)):
             searches["knowledge"] = (
                 digest(knowledge.model_dump_json(), *allowed),
                 lambda inquiry: self.lookup.search(inquiry, knowledge, allowed),
@@ -108,6 +110,27 @@ class Searcher:
             elif searched.result is not None:
                 inputs = replace(inputs, documents=searched.result)
         return inputs, tuple(notes)
+
+    async def search_for(
+        self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, query: str
+    ) -> tuple[Recall, DocumentSearch]:
+        """The whole thread and the policy's collections, for a query that the model has written."""
+        policy, new = inputs.policy, request.dialect.messages.new
+        # Searches go by the newest turn, so the query becomes one.
+        thread = extend(conversation.thread, [new("assistant", "."), new("user", f"{query}?")], inputs.count)
+        asking, account = replace(conversation, thread=thread), _account(request, policy)
+        inquiry, documents = Inquiry(self.models, account, thread), DocumentSearch()
+        retrieval = (policy.retrieval or RetrievalSettings()).model_copy(update={"rewrite": None})
+        recall = await self._recalling.search(inquiry, retrieval, request.identity.key, asking)
+        if policy.knowledge and (allowed := _collections(request, policy)):
+            documents = await self.lookup.search(
+                inquiry, policy.knowledge.model_copy(update={"rewrite": None}), allowed
+            )
+        conversation.session.cached.search.calls += account.take_calls()
+        return recall, documents
+
+    async def shelves_for(self, request: ClientRequest, policy: Policy) -> dict[str, CollectionIndex]:
+        return (await self.lookup.library.shelves(_collections(request, policy), patient=False))[0]
 
     def after_turn(
         self, request: ClientRequest, conversation: Conversation, policy: Policy, thread: Thread, state: SessionState
@@ -183,3 +206,7 @@ def _account(request: ClientRequest, policy: Policy) -> Account:
     name = next((name for name, other in request.config.router.policies.items() if other is policy), "")
     model = policy.request.model or request.model
     return Account(request.config, name, request.identity.tenant, request.headers, model, path=request.path)
+
+
+def _collections(request: ClientRequest, policy: Policy) -> list[str]:
+    return open_to(request.config, request.identity.tenant, policy.knowledge.collections if policy.knowledge else ())

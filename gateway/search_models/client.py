@@ -166,4 +166,8 @@ class Models:
 
 def _usage(reply: Any) -> Row:
     usage = reply.reader.usage if isinstance(reply, OwnReply) else usage_in(reply)
-    return {"prompt_tokens": usage.prompt or 0, "completion_tokens": usage.completion or 0}
+    return {
+        "prompt_tokens": usage.prompt or 0,
+        "completion_tokens": usage.completion or 0,
+        "cached_tokens": usage.cached,
+    }

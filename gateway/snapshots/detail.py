@@ -32,6 +32,14 @@ class LayerRecord(Struct, frozen=True, omit_defaults=True):
     items: list[ItemRecord] = field(default_factory=list)
 
 
+class RoundRecord(Struct, frozen=True, omit_defaults=True):
+    """A step in which the model called the recall tool, and the request that gave it the answers."""
+
+    calls: list[tuple[str, str]]
+    """Each call as it was written, and the id of its answer's text."""
+    tokens_sent: int
+
+
 class Detail(Struct, frozen=True, omit_defaults=True):
     """Each `*_text` is the id of a row in `texts`."""
 
@@ -79,6 +87,9 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     choices_text: str | None = None
     """The reply's choices, where they are not just what joined the thread."""
     finish_reason: str = ""
+    added_tool_text: str | None = None
+    """The recall tool's definition, if it was sent after the client's tools."""
+    rounds: list[RoundRecord] = field(default_factory=list)
 
 
 def detail_from(written: str) -> Detail:

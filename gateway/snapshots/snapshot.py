@@ -18,7 +18,12 @@ from policies.planner.marks import Fate
 from policies.text.jsontext import Json, loads
 from policies.text.reasons import Explanation, because, involves
 
-_BROUGHT_BACK: dict[str, Fate] = {"summary": "summarised", "transcript": "transcribed", "retrieval": "retrieved"}
+_BROUGHT_BACK: dict[str, Fate] = {
+    "summary": "summarised",
+    "transcript": "transcribed",
+    "working_state": "carried",
+    "retrieval": "retrieved",
+}
 
 
 class Snapshot(Struct, frozen=True):
@@ -64,9 +69,23 @@ class Snapshot(Struct, frozen=True):
         for place, id in self.detail.with_cache_marks:
             messages[place] = filled(self.texts[id], messages[place])
         is_arranged = self.detail.layout == "arranged"
-        return self._body(
+        body = self._body(
             self.detail.envelope_text, self.dialect.messages.arranged(messages) if is_arranged else messages
         )
+        if body and (added := self.detail.added_tool_text):
+            return body | {"tools": [*(self.tools if isinstance(self.tools, list) else ()), loads(self.texts[added])]}
+        return body
+
+    @property
+    def rounds(self) -> list[Json]:
+        """The steps that followed what was `sent`, and that the client did not see."""
+        return [
+            {
+                "calls": [{"call": call, "answer": self.texts[id]} for call, id in done.calls],
+                "tokens_sent": done.tokens_sent,
+            }
+            for done in self.detail.rounds
+        ]
 
     @property
     def received(self) -> Json | None:
@@ -137,6 +156,7 @@ class Snapshot(Struct, frozen=True):
             "layers": layers,
             "received": self.received,
             "sent": self.sent,
+            "rounds": self.rounds,
             "reply": choices[0] if choices else None,
             "other_choices": choices[1:],
             "finish_reason": detail.finish_reason or None,
@@ -190,5 +210,6 @@ def referred_to(detail: Detail) -> list[str]:
     return [
         *filter(None, named),
         *(id for _, _, id in detail.blocks),
+        *(id for done in detail.rounds for _, id in done.calls),
         *(id for _, id in detail.with_blocks + detail.with_cache_marks),
     ]

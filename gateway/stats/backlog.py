@@ -161,5 +161,11 @@ def count_request(tally: Tally, row: Row, before: Row | None, tariff: Tariff) ->
 def count_call(tally: Tally, row: Row, tariff: Tariff) -> None:
     tally[f"{'failed_calls' if row['error'] else 'good_calls'}:{row['purpose']}"] += 1
     if row["prompt_tokens"]:
-        tokens = {"own:fresh": row["prompt_tokens"], "own:output": row["completion_tokens"]}
+        cached = min(row["cached_tokens"] or 0, row["prompt_tokens"])
+        tokens = {
+            "own:fresh": row["prompt_tokens"] - cached,
+            "own:cached": cached,
+            "own:output": row["completion_tokens"],
+        }
+        tally[f"call_tokens:{row['purpose']}"] += row["prompt_tokens"] + row["completion_tokens"]
         tally.add({"own_calls_billed": 1, **in_tier(tokens, tariff.tier(row["prompt_tokens"]))})

@@ -7,12 +7,14 @@ from policies.text.jsontext import Json
 REPEATED_QUESTIONS = 0.05
 _CHANGING_SYSTEM = 0.5
 _FAILING = 0.2
-_ENOUGH = {"continued": 4, "turns": 20, "calls": 3, "priced": 20}
+_ENOUGH = {"continued": 4, "turns": 20, "calls": 3, "priced": 20, "flag:cut": 2}
 """With fewer than these, a rate says little."""
 _SUMMARISING = ("summary", "profile")
 _WORDING = {
     "large_system": "The system prompt is over {limit:,} tokens in {requests:,} of the requests, "
     "{tokens:,} on average. It is never cut: move reference text into a knowledge collection.",
+    "cramped": "In {rate:.0%} of cuts, the system prompt and the tools left little of the budget, so cuts come often. "
+    "Raise `budget`, or set `history_budget` instead, which leaves them out.",
     "changing_system": "The system prompt changes on {rate:.0%} of requests, which defeats the provider's cache. "
     "Move times and ids out of it, into the user's message.",
     "repeated_questions": "{rate:.1%} of turns repeat an earlier question, a sign that the model forgets. "
@@ -65,6 +67,11 @@ def headline(tally: Tally) -> Json:
             "failures": int(failed),
             "fallbacks": int(tally["flag:summary_behind"]),
         },
+        "recall": {
+            "requests": int(tally["flag:recalled"]),
+            "rounds": int(tally["good_calls:recall"] + tally["failed_calls:recall"]),
+            "tokens": int(tally["call_tokens:recall"]),
+        },
         "repeated_rate": _share(tally["flag:repeated"], tally["turns"]),
         "cuts": int(tally["flag:cut"]),
         "switches": int(tally["switches"]),
@@ -93,6 +100,7 @@ def _findings(tally: Tally, shown: Json) -> list[Json]:
         ("changing_system", "continued", _share(tally["new_system"], tally["continued"]), _CHANGING_SYSTEM),
         ("repeated_questions", "turns", shown["repeated_rate"], REPEATED_QUESTIONS),
         ("failing_summariser", "calls", _share(shown["summary"]["failures"], known["calls"]), _FAILING),
+        ("cramped", "flag:cut", _share(tally["flag:cramped"], tally["flag:cut"]), 0.5),
         ("losing_money", "priced", loss, 0.01),
     )
     return found + [

@@ -165,6 +165,7 @@ model_calls = Table(
     Column("prompt_tokens", BigInteger, nullable=False),
     Column("completion_tokens", BigInteger, nullable=False),
     Column("ms", Double, nullable=False),
+    Column("cached_tokens", BigInteger),
     Index("model_calls_by_session", "session"),
 )
 

@@ -86,6 +86,8 @@ class RequestOptions(Struct, frozen=True):
     thinking_budget: int
     keeps_reasoning: bool
     """The request asks the chat template to keep the reasoning of earlier turns."""
+    constraint: str = ""
+    """The name of a field that leaves the model no free choice between text and one more tool."""
 
 
 class RequestFormat(Protocol):
@@ -94,6 +96,8 @@ class RequestFormat(Protocol):
     """The field that holds the list of messages."""
     ENDPOINTS: dict[str, Action]
     """By their paths under `/v1`."""
+    NO_CALLS: Json
+    """The fields that forbid the model to call a tool."""
 
     def check(self, body: Json) -> None: ...
     def split(self, body: Json) -> tuple[list[Json], list[Json]]:

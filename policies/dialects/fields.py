@@ -1,7 +1,7 @@
 """Reads the fields that all dialects have. A value of the wrong type counts as missing, unless it is being checked."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from policies.dialects.base import MAX_NESTING, InvalidRequest
@@ -126,3 +126,7 @@ def string(value: Any) -> str:
 def number(*values: Any) -> int | None:
     """The first of them that is a count."""
     return next((value for value in values if type(value) is int and 0 <= value < 2**40), None)
+
+
+def constraint_in(is_set: Mapping[str, Any]) -> str:
+    return next((name for name, value in is_set.items() if value), "")

@@ -4,12 +4,16 @@ from policies.dialects.anthropic import messages as anthropic_messages
 from policies.dialects.anthropic import replies as anthropic_replies
 from policies.dialects.anthropic import requests as anthropic_requests
 from policies.dialects.anthropic import threads
+from policies.dialects.anthropic.splicing import MessageSplicer
 from policies.dialects.base import Dialect
 from policies.dialects.chat import messages, replies, requests
+from policies.dialects.chat.splicing import ChatSplicer
 from policies.dialects.fields import objects
 from policies.dialects.responses import chains, items
 from policies.dialects.responses import replies as responses_replies
 from policies.dialects.responses import requests as responses_requests
+from policies.dialects.responses.splicing import ResponseSplicer
+from policies.dialects.splicing import Splicer
 from policies.text.jsontext import Json
 
 CHAT = Dialect("chat", messages, requests, replies)
@@ -17,6 +21,7 @@ RESPONSES = Dialect("responses", items, responses_requests, responses_replies, c
 MESSAGES = Dialect("messages", anthropic_messages, anthropic_requests, anthropic_replies, threads)
 
 DIALECTS = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
+SPLICERS: dict[Dialect, type[Splicer]] = {CHAT: ChatSplicer, RESPONSES: ResponseSplicer, MESSAGES: MessageSplicer}
 
 
 def dialect_written_in(body: Json) -> Dialect:

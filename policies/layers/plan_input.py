@@ -51,6 +51,10 @@ class PlanInput(Struct, frozen=True):
     """Those of the binding's blocks, by their ids."""
     quoted: Thread = ()
     """The conversation that the request quotes, if it is a client's request to have that summarised."""
+    recall_tool: int = 0
+    """The tokens of that tool's definition, if this request may be given it."""
+    reserved: int = 0
+    """Tokens that the plan must leave free."""
 
     def adapted(self, message: Message, form: Shown) -> Shown:
         return self.adaptation.adapted(message, form, self.thread[-1].asked, self.count)

@@ -22,6 +22,9 @@ _TRANSCRIPT_TOKENS = 280
 """Enough for its frame and a few messages, under a small budget."""
 _TRANSCRIPT_UNCLAIMED = 0.45
 """The most that it takes where the other layers leave more than its share."""
+_WORKING_STATE = 0.35
+_LEAST_STEPS, _STEPS_SAMPLED, _A_CALL = 8, 80, 100
+"""Views leave the window room for so many usual steps. Those are judged by so many messages, with this for a call."""
 
 
 class Space(Struct, frozen=True):
@@ -65,6 +68,15 @@ class Space(Struct, frozen=True):
             min(unclaimed, int(_TRANSCRIPT_UNCLAIMED * self.free)),
         )
         return max(0, min(wanted, self.free - promised, self.cap("transcript")))
+
+    def for_working_state(self, stable: int) -> tuple[int, int]:
+        """What it may take at a cut beside `stable` tokens of other blocks, and how much of that views may fill."""
+        settings = self.inputs.policy.working_state
+        if settings is None or "share" in settings.model_fields_set:
+            return self.assured("working_state"), self.free
+        steps = sorted(m.tokens for m in self.inputs.thread[-_STEPS_SAMPLED:] if m.is_result) or [0]
+        step = steps[len(steps) // 2] + _A_CALL
+        return min(int(_WORKING_STATE * self.free), settings.max_tokens), self.high_water(stable) - _LEAST_STEPS * step
 
     def for_retrieval(self, stable: int) -> int:
         """What is set aside for retrieval beside `stable` tokens of cached blocks and the window's share."""
@@ -116,4 +128,4 @@ def space_for(inputs: PlanInput) -> Space:
     system = inputs.system[-1].total if inputs.system else 0
     fixed = REQUEST_FRAMING + system + inputs.tools + sum(chosen.tokens for chosen in standing.values())
     fixed += sum(inputs.thread[position].tokens for position in inputs.brought)
-    return Space(inputs, standing, fixed, inputs.budget - fixed)
+    return Space(inputs, standing, fixed, inputs.budget - fixed - inputs.reserved)

@@ -14,10 +14,10 @@ from policies.schema.tool_results import ToolRule
 from policies.text.reasons import because
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
-from policies.thread.steps import call_for
+from policies.thread.steps import calls_answered_by
 from policies.tool_results.mentions import has_tool_traffic, ranked, sought_by, topic_of, wording_of
 from policies.tool_results.names import pick
-from policies.tool_results.rules import applied, rule_for
+from policies.tool_results.rules import applied
 from policies.tool_results.shorten import by_kind, head_and_tail
 from policies.tool_results.stubs import stub
 
@@ -35,7 +35,8 @@ def shown(inputs: PlanInput, message: Message, stubbed: bool) -> Shown:
     arrived = message.derived(("arrived", rules), lambda: _arrived(inputs, message, rules))
     if not stubbed or (rules and not _shortenable(rules)):
         return arrived
-    return message.derived(("stubbed", rules), lambda: _stubbed(inputs, message, arrived, _shortenable(rules)))
+    key = "stubbed", rules, inputs.policy.recall_tool is None
+    return message.derived(key, lambda: _stubbed(inputs, message, arrived, _shortenable(rules)))
 
 
 def may_shorten(inputs: PlanInput, message: Message) -> bool:
@@ -44,7 +45,7 @@ def may_shorten(inputs: PlanInput, message: Message) -> bool:
 
 def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     """A message of the newest results within `tokens`, or as small as it can be made."""
-    settings, count, thread = inputs.policy.tool_results, inputs.count, inputs.thread
+    settings, count = inputs.policy.tool_results, inputs.count
     whole, which = (
         shown(inputs, message, False) if settings else Shown.of(message),
         _shortenable(_rules(inputs, message)),
@@ -55,26 +56,31 @@ def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
     def without_text(content: Content) -> int:
         return _with_results(content, dict.fromkeys(which, "")).tokens(count)
 
-    def fitted(text: str, room: int) -> str:
-        if settings is None:
-            return head_and_tail(text, room, count)
-        return by_kind(
-            text, room, count, sought_by(thread, message), topic_of(thread, message), wording_of(thread, message)
-        )
-
     content = whole.content
     # A picture is worth keeping only if the text beside it is not crowded out.
     if content.media and without_text(content) > tokens - min(tokens // 4, count(content.text[:4000])):
         content = content.edited(RemoveMedia())
     if content is whole.content or content.tokens(count) > tokens:
         room = (tokens - without_text(content)) // len(which)
-        content = _with_results(content, {n: fitted(content.results[n].text, room) for n in which})
+        content = _with_results(
+            content, {n: fitted_text(inputs, message, content.results[n].text, room) for n in which}
+        )
     smaller = Shown.counted(content, count, because("too_large"))
     return smaller if smaller.tokens < whole.tokens else whole
 
 
-def references(inputs: PlanInput, cut: int, room: int) -> tuple[str, ...]:
-    """The paths, ids and symbols of the messages before `cut`, the last to go first."""
+def fitted_text(inputs: PlanInput, message: Message, text: str, room: int) -> str:
+    """A result of the message within `room` tokens."""
+    thread, count = inputs.thread, inputs.count
+    if inputs.policy.tool_results is None:
+        return head_and_tail(text, room, count)
+    return by_kind(
+        text, room, count, sought_by(thread, message), topic_of(thread, message), wording_of(thread, message)
+    )
+
+
+def references(inputs: PlanInput, cut: int, room: int, in_view: str = "") -> tuple[str, ...]:
+    """The paths, ids and symbols of the messages before `cut` that are not `in_view`, the last to go first."""
     thread, count = inputs.thread, inputs.count
     if not has_tool_traffic(thread, cut):
         return ()
@@ -85,7 +91,7 @@ def references(inputs: PlanInput, cut: int, room: int) -> tuple[str, ...]:
 
     # Each line costs a break, and its first name may cost more for want of a space before it.
     room -= frame_tokens(Block.REFERENCES, count) + 3 * (1 + room // _NAMES_A_LINE)
-    likely, others = ranked(thread, cut, ruled)
+    likely, others = ([name for name in names if name not in in_view] for names in ranked(thread, cut, ruled))
     kept = pick(likely, room, count)
     # Every name is paid for on every request, so long shots only top up a short list.
     return (*kept, *pick(others, room // 2 - count(" ".join(kept)), count))
@@ -107,8 +113,8 @@ def _rules(inputs: PlanInput, message: Message) -> Rules:
     settings, results = inputs.policy.tool_results, message.content.results
     if not (settings and settings.tools and results):
         return (None,) * len(results)
-    calls = message.derived("calls", lambda: [call_for(inputs.thread, message, n) for n in range(len(results))])
-    return tuple(rule_for((call or result).name, settings.tools) for call, result in zip(calls, results, strict=True))
+    calls = calls_answered_by(inputs.thread, message)
+    return tuple(settings.forming((call or result).name) for call, result in zip(calls, results, strict=True))
 
 
 def _shortenable(rules: Rules) -> list[int]:
@@ -142,8 +148,10 @@ def _stubbed(inputs: PlanInput, message: Message, arrived: Shown, which: list[in
     if not which:
         return best
     results, topic = best.content.results, topic_of(inputs.thread, message)
+    number = message.position + 1 if inputs.policy.recall_tool else 0
     stubs = {
-        n: stub(results[n].text, best.tokens // len(results), count, topic, failed=results[n].failed) for n in which
+        n: stub(results[n].text, best.tokens // len(results), count, topic, failed=results[n].failed, number=number)
+        for n in which
     }
     smaller = Shown.counted(_with_results(best.content, stubs), count, because("old_result"))
     # A short result says more than its stub, for about the same price.

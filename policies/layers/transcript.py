@@ -30,6 +30,9 @@ _REPLY = 24
 _ROOM_FOR_REPLIES = 0.5
 """Lines for replies are added only until the transcript takes this much of its room."""
 _CLOSING_TOKENS = 48
+_FOR_THE_OPENING, _MOST_OPENING = 0.7, 20
+"""The share of the room that the messages before the first reply can count on, and how many of them can."""
+_LABEL_AND_GAP, _LONGEST_TOKEN = 16, 12
 
 
 def freeze(inputs: PlanInput, cut: int, room: int) -> tuple[Line, ...]:
@@ -42,7 +45,9 @@ def freeze(inputs: PlanInput, cut: int, room: int) -> tuple[Line, ...]:
     headings = _headings(inputs, cut)
     heading_tokens = cache(lambda heading: 1 + count(heading_line(heading)) if heading else 0)
     all_headings = sum(map(heading_tokens, {headings[message.position] for message in asked}))
-    parts = _parts(inputs, asked, room - all_headings)
+    opening = _opening_lines(inputs, asked, int(_FOR_THE_OPENING * room))
+    for_opening = sum(_text(inputs, line)[1] for line in opening)
+    parts = [*opening, *_parts(inputs, asked[len(opening) :], room - all_headings - for_opening)]
 
     chosen: list[Line] = []
     paid: set[str] = set()
@@ -61,6 +66,7 @@ def freeze(inputs: PlanInput, cut: int, room: int) -> tuple[Line, ...]:
     sizes = [_text(inputs, line)[1] for line in parts]
     if sum(sizes) + all_headings > room:
         scores = salience(asked, sizes, inputs.summary.corrections)
+        scores[: len(opening)] = scores.max() + 1
         take((parts[n] for n in sorted(range(len(asked)), key=lambda n: -scores[n])), room)
     else:
         take(parts, room)
@@ -176,12 +182,25 @@ def _parts(inputs: PlanInput, asked: list[Message], room: int) -> list[Line]:
     for n in sorted((n for n, size in enumerate(sizes) if size > _PASTE), key=sizes.__getitem__, reverse=True):
         if excess <= 0:
             break
-        # The first message is often the task, so it is spared while it is of a moderate size.
-        if asked[n].turn > 1 or sizes[n] > room // 3:
-            ending = _last_line(asked[n].text) if lines[n].length is None else 0
-            lines[n] = Line(asked[n].position, _opening(asked[n], _OPENING, count), ending=ending)
-            excess -= sizes[n] - _text(inputs, lines[n])[1]
+        ending = _last_line(asked[n].text) if lines[n].length is None else 0
+        lines[n] = Line(asked[n].position, _opening(asked[n], _OPENING, count), ending=ending)
+        excess -= sizes[n] - _text(inputs, lines[n])[1]
     return lines
+
+
+def _opening_lines(inputs: PlanInput, asked: list[Message], room: int) -> list[Line]:
+    """All that the user sent before the first reply, such as rules and the task. The longest lose their middle."""
+    first_reply = next((m.position for m in inputs.thread if m.role == "assistant" and m.turn), len(inputs.thread))
+    opening, lines = [message for message in asked if message.position < first_reply][:_MOST_OPENING], []
+    for n, message in enumerate(sorted(opening, key=lambda message: len(message.text))):
+        line, most = Line(message.position), room // (len(opening) - n)
+        if len(message.text) > _LONGEST_TOKEN * most or _text(inputs, line)[1] > most:
+            half = max(most - _LABEL_AND_GAP, 0) // 2
+            ending = clip(message.said, half, inputs.count, tail=True)
+            line = Line(message.position, _opening(message, half, inputs.count), ending=len(ending))
+        lines.append(line)
+        room -= _text(inputs, line)[1]
+    return sorted(lines, key=lambda line: line.position)
 
 
 def _last_line(text: str) -> int:

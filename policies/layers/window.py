@@ -9,6 +9,7 @@ from policies.dialects.base import Content
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import shown
+from policies.layers.working_state import with_state
 from policies.thread.binding import SentBlock
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
@@ -82,6 +83,8 @@ def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
         for message in messages:
             if (message.is_result or message.has_media) and message.position not in whole:
                 form = shown(inputs, message, message.position < checkpoint.reach)
+                if inputs.policy.working_state and checkpoint.reach:
+                    form = with_state(inputs, checkpoint, message, form)
                 if form.content.edits:
                     changes[message.position] = form
     if inputs.adaptation.is_needed:

@@ -14,7 +14,7 @@ from policies.thread.binding import Binding, SentBlock
 def binding_after(inputs: PlanInput, before: Binding, window: Window, blocks: list[RenderedBlock]) -> Binding:
     """If the gateway has changed anything that the last request held, all thinking so far is stale."""
     thread = inputs.thread
-    holds = _changes(window, blocks, before.length or len(thread)) == before.changes
+    holds = _changes(inputs, window, blocks, before.length or len(thread)) == before.changes
     new = (
         SentBlock(b.block.tag, b.position, thread[b.position].id, digest(b.text), inputs.count(b.text))
         for b in blocks
@@ -23,7 +23,7 @@ def binding_after(inputs: PlanInput, before: Binding, window: Window, blocks: li
     return replace(
         before,
         length=len(thread),
-        changes=_changes(window, blocks, len(thread)),
+        changes=_changes(inputs, window, blocks, len(thread)),
         stale=before.stale if holds else len(thread),
         blocks=(*window.lasting, *new),
     )
@@ -38,10 +38,11 @@ def without_stale_thinking(inputs: PlanInput, window: Window, stale: int) -> Win
     return replace(window, changes=changes)
 
 
-def _changes(window: Window, blocks: list[RenderedBlock], end: int) -> str:
+def _changes(inputs: PlanInput, window: Window, blocks: list[RenderedBlock], end: int) -> str:
     """Names what was done to the thread's first `end` messages. Taking out thinking does not count."""
     kept = [message.position for message in window.messages[: window.place(window.cut)]]
     found = [
+        *(["recall tool"] if inputs.reserved else ()),
         *([f"{window.cut} {kept}"] if window.cut else ()),
         *(
             f"{position} {form.content.text}"

@@ -22,6 +22,7 @@ _DEFAULT_RESERVE = 1024
 _UNDERCOUNT = 1.1
 """A model may count this many times the estimate, before its calibration is known."""
 _MARGIN = 32
+_ROOMY = 16_000
 _UNLIMITED = 10**9
 _USUAL_WINDOW = 128_000
 """Where a model's window is not known, documents are kept as if it were this large."""
@@ -81,6 +82,11 @@ def budget_for(
     budget = _within(policy.budget + extra, reason if extra else because("policy_budget"), limit, reserve)
     window = policy.window
     return replace(budget, documents=kept) if kept and window and not (window.turns or window.tokens) else budget
+
+
+def is_cramped(budget: int, prompt: int) -> bool:
+    """Whether the system prompt and the tools leave so little that cuts come every few steps."""
+    return budget - prompt < min(prompt // 2, _ROOMY)
 
 
 def fitted_output_limit(options: RequestOptions, limit: ModelLimit, prompt: int) -> int | None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from policies.layers import transcript
+from policies.layers import transcript, working_state
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.space import space_for
@@ -47,7 +47,7 @@ def cut_to(inputs: PlanInput, previous: Checkpoint, target: int) -> tuple[int, i
 def _target_with_results(inputs: PlanInput, previous: Checkpoint, stubbed: int, target: int) -> int:
     """Raises `target` where dropping steps would gain little: that rewrites the first message, and so all the cache."""
     space, newest = space_for(inputs), newest_step(inputs.thread)
-    items = (*offer(inputs, previous).items, *transcript.offer(inputs, previous).items)
+    items = (item for make in (offer, transcript.offer, working_state.offer) for item in make(inputs, previous).items)
     high = space.high_water(sum(entry.tokens for entry in previous.entries) + sum(item.tokens for item in items))
     least, with_stubs = _window(inputs, newest, 0), _window(inputs, previous.cut, stubbed)
     uncut = least - sum(_size(inputs, m, 0) for m in inputs.thread[newest:] if may_shorten(inputs, m))

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from policies.candidates import FRESH_LAYERS, Candidates, Selection, select
-from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript
+from policies.layers import knowledge, profile, retrieval, summary, tool_results, transcript, working_state
 from policies.layers.abridging import abridged
 from policies.layers.adaptation import surcharge
 from policies.layers.plan_input import PlanInput
@@ -23,6 +23,7 @@ OFFERS: dict[str, Callable[[PlanInput, Checkpoint], Candidates]] = {
     "transcript": transcript.offer,
     "summary": summary.offer,
     "tool_results": tool_results.offer,
+    "working_state": working_state.offer,
     "retrieval": retrieval.offer,
     "knowledge": knowledge.offer,
 }
@@ -58,9 +59,9 @@ def draft(space: Space, checkpoint: Checkpoint) -> Draft:
     offers = {name: OFFERS[name](inputs, checkpoint) for name in policy.layers if name in OFFERS}
 
     # The stable block takes no more than its share: what it borrowed would change from turn to turn. The transcript
-    # was sized at the cut, by a share that moves with the thread.
+    # and the working state were sized at the cut, by shares that move with the thread.
     selections = {
-        name: select(offer, None if name == "transcript" else space.assured(name), count)
+        name: select(offer, None if name in ("transcript", "working_state") else space.assured(name), count)
         for name, offer in offers.items()
         if name not in FRESH_LAYERS
     }

@@ -11,7 +11,7 @@ _NOTICE, _REPLIES_OF_NOTICE = 0.2, 20
 """Work begins when the window is within this share of its high-water mark, and within this many replies of it."""
 _LEAD = 0.25
 """It then goes this much further than it must, so that one call serves many turns."""
-_SMALLEST_BATCH = 1000
+_SMALLEST_BATCH, _BATCH_IN_A_LOOP = 1000, 8000
 
 
 def summary_due(plan: Plan, thread: Thread) -> int:
@@ -37,6 +37,9 @@ def summary_due(plan: Plan, thread: Thread) -> int:
     if needed <= covered:
         return 0
     done = thread[covered - 1].total if covered else 0
+    if thread[-1].owed:
+        # A tool loop under a small budget cuts every few steps, and one call must serve several cuts.
+        return len(inputs.thread) if inputs.thread[-1].total - done >= _BATCH_IN_A_LOOP else 0
     batch = bisect_left(thread, done + min(_SMALLEST_BATCH, plan.high_water), key=lambda message: message.total)
     return min(len(thread), max(needed, lead, batch))
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from policies.planner.plan import Plan
 
 
-Fate = Literal["kept", "shortened", "transcribed", "summarised", "retrieved", "dropped"]
+Fate = Literal["kept", "shortened", "transcribed", "carried", "summarised", "retrieved", "dropped"]
 
 
 class Mark(Struct, frozen=True):

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from policies.candidates import Selection, select
 from policies.dialects.content import Edit
-from policies.layers import summary, tool_results, transcript
+from policies.layers import summary, tool_results, transcript, working_state
 from policies.layers.adaptation import surcharge
 from policies.layers.plan_input import PlanInput
+from policies.layers.recall_tool import LEAST_ROOM
 from policies.layers.space import Space, space_for
 from policies.layers.window import Window
 from policies.planner.binding import binding_after, without_stale_thinking
@@ -67,15 +68,33 @@ class Plan(Struct, frozen=True, dict=True):
         return len(self.window.messages) < len(self.inputs.thread) or bool(self.window.shortened)
 
     @property
+    def offers_recall(self) -> bool:
+        return "recall_tool" in self.tokens
+
+    @property
     def made_cut(self) -> bool:
         return self.checkpoint is not None and self.checkpoint is not self.inputs.checkpoint
 
 
 def plan(inputs: PlanInput) -> Plan:
+    """A request gets the recall tool, and room for its answers, only if something in it is cut."""
+    if not (inputs.recall_tool and (settings := inputs.policy.recall_tool)):
+        return _plan(inputs)
+    space = space_for(inputs)
+    if (not inputs.checkpoint or _might_fit_whole(space)) and not (whole := _plan(inputs)).is_cut:
+        return whole
+    room = min(int(settings.share * space.free), settings.max_tokens)
+    made = _plan(replace(inputs, reserved=inputs.recall_tool + room))
+    if min(inputs.budget - made.total - inputs.recall_tool, room) < LEAST_ROOM:
+        return _plan(inputs)
+    return replace(made, tokens=made.tokens | {"recall_tool": inputs.recall_tool})
+
+
+def _plan(inputs: PlanInput) -> Plan:
     space = space_for(inputs)
     chosen = _choose(space)
     if chosen.window.lasting and chosen.tokens > space.free and inputs.binding:
-        return plan(replace(inputs, binding=replace(inputs.binding, blocks=())))
+        return _plan(replace(inputs, binding=replace(inputs.binding, blocks=())))
     if chosen.tokens > space.free and inputs.policy.window and inputs.thread:
         chosen = squeezed(space, chosen)
     selections = space.standing | chosen.selections
@@ -163,7 +182,7 @@ def _might_fit_whole(space: Space) -> bool:
     policy, last = space.inputs.policy, space.inputs.thread[-1]
     if policy.window and policy.window.turns and last.turn > policy.window.turns + policy.window.slack:
         return False
-    return _history_tokens(space.inputs) <= space.free or bool(policy.tool_results and policy.tool_results.tools)
+    return _history_tokens(space.inputs) <= space.free or bool(policy.tool_results and policy.tool_results.rewrites)
 
 
 def _excess(space: Space, candidate: Draft) -> Explanation:
@@ -210,7 +229,18 @@ def _redrafted(space: Space, checkpoint: Checkpoint) -> Draft:
     if inputs.policy.summary:
         entries = summary.freeze(inputs, checkpoint, space.assured("summary"))
         checkpoint = replace(checkpoint, entries=entries, summarised=min(cut, inputs.summary.covered))
-    if inputs.policy.tool_results:
-        references = tool_results.references(inputs, cut, space.assured("tool_results"))
+    in_view = ""
+    if inputs.policy.working_state:
+        stable = sum(entry.tokens for entry in checkpoint.entries) + space.assured("tool_results") // 2
+        stable += sum(item.tokens for item in transcript.offer(inputs, checkpoint).items)
+        checkpoint = replace(
+            checkpoint, state=working_state.freeze(inputs, checkpoint, *space.for_working_state(stable))
+        )
+        in_view = "\n".join(item.text for item in working_state.offer(inputs, checkpoint).items)
+    if inputs.checkpoint and inputs.checkpoint.cut == cut:
+        # Stubs alone need not change the first message, which the provider has cached.
+        checkpoint = replace(checkpoint, references=inputs.checkpoint.references)
+    elif inputs.policy.tool_results:
+        references = tool_results.references(inputs, cut, space.assured("tool_results"), in_view)
         checkpoint = replace(checkpoint, references=references)
     return draft(space, checkpoint)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from policies.candidates import Block, Item, heading_line, quote
+from policies.candidates import Block, Item, block_text
 from policies.dialects.content import Edit, Prepend
 from policies.layers.plan_input import PlanInput
 from policies.layers.window import Window
@@ -30,7 +30,9 @@ def write_blocks(inputs: PlanInput, window: Window, items: Iterable[Item]) -> li
     first, asked = window.carrier, inputs.thread[-1].asked
     late = inputs.policy.placement == "question" or inputs.binding is not None
     new = [
-        RenderedBlock(block, asked if block is Block.REMINDER or (block.fresh and late) else first, _text(block, kept))
+        RenderedBlock(
+            block, asked if block is Block.REMINDER or (block.fresh and late) else first, block_text(block, kept)
+        )
         for block in Block
         if (kept := by_block.get(block))
     ]
@@ -48,15 +50,3 @@ def edits_for(window: Window, blocks: list[RenderedBlock]) -> dict[int, tuple[Ed
 
 def prefix_at(blocks: list[RenderedBlock], position: int) -> str:
     return "".join(block.text for block in blocks if block.position == position)
-
-
-def _text(block: Block, items: list[Item]) -> str:
-    groups: dict[str, list[str]] = {"": []}
-    for item in sorted(items, key=lambda item: item.order):
-        groups.setdefault(item.heading, []).append(item.text)
-    lines = []
-    for heading, texts in groups.items():
-        if heading:
-            lines.append(quote(heading_line(heading), len)[0])
-        lines += texts
-    return block.opening + "\n".join(lines) + "\n" + block.closing

@@ -2,3 +2,4 @@
 extends: summary
 retrieval: {}
 tool_results: {}
+working_state: {}

@@ -37,6 +37,23 @@ class TranscriptSettings(Layer):
     """Add the opening of each reply, where the user's messages leave room."""
 
 
+class WorkingStateSettings(Layer):
+    share: Share = 0.0
+    """The part of the budget that it may take. Left out: up to 35%, and less where cuts would come too often."""
+    priority: int = 55
+    max_tokens: Tokens = 20_000
+    """The most that it may take, whatever its share."""
+
+
+class RecallToolSettings(Settings):
+    rounds: int = Field(default=3, ge=1, le=10)
+    """How many times the model may ask before it must answer."""
+    share: Share = 0.3
+    """The part of the budget that is kept free for its calls and their answers, once something has been cut."""
+    max_tokens: Tokens = 6000
+    """The most that those may take in one request, whatever the share."""
+
+
 class Instructions(Settings):
     text: str = Field(min_length=1)
     """Sent with every request, and never cut."""
@@ -97,6 +114,10 @@ class Policy(Settings):
     """Old messages that the new turn is about."""
     tool_results: Switch[ToolResultsSettings] = None
     """Stubs for old tool results and images, and rules by tool."""
+    working_state: Switch[WorkingStateSettings] = None
+    """From the steps that have left: the plan, loaded skills, instructions given on the way, and the newest views."""
+    recall_tool: Switch[RecallToolSettings] = None
+    """A tool with which the model asks for what was cut. The gateway answers it, and the client sees one reply."""
     knowledge: Switch[KnowledgeSettings] = None
     """Passages from your documents."""
     profile: Switch[ProfileSettings] = None
@@ -123,4 +144,8 @@ class Policy(Settings):
     @cached_property
     def shape(self) -> str:
         """Names the settings that shape a cut. A checkpoint made under others is not used."""
-        return digest(self.model_dump_json(include={"budget", *self.layers}), str(self.shares), str(self.has_ceiling))
+        return digest(
+            self.model_dump_json(include={"budget", "recall_tool", *self.layers}),
+            str(self.shares),
+            str(self.has_ceiling),
+        )

@@ -1,12 +1,18 @@
 """Settings of the `tool_results` layer."""
 
 import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from typing import Literal
 
 from pydantic import Field, field_validator
 
 from policies.schema.values import Layer, Settings, Share, Texts, Tokens
+from policies.text.jsontext import digest
 
 PLACEHOLDER = re.compile(r"\{([\w*@$-][\w*@$. -]*)\}")
+_OF_THE_FORM = ("fields", "template", "shorten")
 
 
 class ToolRule(Settings):
@@ -16,6 +22,18 @@ class ToolRule(Settings):
     """One line that replaces a JSON result, with `{field}` for its values. Applies on arrival too."""
     shorten: bool = True
     """`false`: the result is sent whole for as long as its step is in the window."""
+    keep: Literal["latest", "always"] | None = None
+    """What stays in the working state after a cut: the tool's `latest` call and result, or `always` every one."""
+    by: Texts = ()
+    """The arguments that tell results apart, for a `latest` of each. The first that is given names the subject."""
+    writes: bool = False
+    """The call holds a file's new text, which is kept in place of a shorter result."""
+    refers_back: bool = False
+    """A brief result of a repeated call, such as "unchanged", stands for the earlier one, which is brought back."""
+
+    @property
+    def sets_form(self) -> bool:
+        return not self.model_fields_set.isdisjoint(_OF_THE_FORM) or not self.keep
 
     @field_validator("fields")
     @classmethod
@@ -46,3 +64,31 @@ class ToolResultsSettings(Layer):
     """The most that the paths, ids and symbols of dropped steps may take, whatever the share."""
     tools: dict[str, ToolRule] = Field(default_factory=dict)
     """Rules by tool name or glob."""
+
+    @cached_property
+    def forming(self) -> Callable[[str], ToolRule | None]:
+        """Gives the rule for the form of a tool's results. One that only says what to keep hides no other."""
+        return _finder({name: rule for name, rule in self.tools.items() if rule.sets_form})
+
+    @cached_property
+    def keeping(self) -> Callable[[str], ToolRule | None]:
+        return _finder({name: rule for name, rule in self.tools.items() if rule.keep})
+
+    @cached_property
+    def keeps(self) -> str:
+        """Names the rules that say what to keep. Empty if there are none."""
+        return digest(self.model_dump_json()) if any(rule.keep for rule in self.tools.values()) else ""
+
+    @cached_property
+    def rewrites(self) -> bool:
+        return any(rule.fields or rule.template for rule in self.tools.values())
+
+
+def _finder(rules: dict[str, ToolRule]) -> Callable[[str], ToolRule | None]:
+    """The rule under the tool's own name, else the first glob that matches."""
+
+    @lru_cache(maxsize=512)
+    def find(tool: str) -> ToolRule | None:
+        return rules.get(tool) or next((rule for glob, rule in rules.items() if fnmatchcase(tool, glob)), None)
+
+    return find

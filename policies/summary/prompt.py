@@ -19,7 +19,8 @@ from policies.thread.messages import Message, Thread
 TASK = (
     "You keep the notes of a conversation, so that an assistant can carry on after the messages are gone. "
     "Above all, note what the assistant found, decided or promised, any role that it is playing, and the state of the "
-    "work: the goal, what is done and what is still open. Of the user's words, note what lasts and what has changed. "
+    "work: the goal, what is done and what is still open. Where tools were used, note what was tried, "
+    "what it showed, and what failed and why. Of the user's words, note what lasts and what has changed. "
     "Skip small talk and general explanations."
 )
 PROFILE_TASK = (

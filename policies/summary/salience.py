@@ -28,7 +28,7 @@ _CUES = (
 def salience(asked: Sequence[Message], sizes: Sequence[int], corrections: Sequence[Correction]) -> Floats:
     """A score for each message: how much it says that the others do not, for the tokens that it takes.
 
-    Statements gain over questions, and so do messages with an id, an amount or a cue word, recent ones and the first.
+    Statements gain over questions, and so do messages with an id, an amount or a cue word, and recent ones.
     """
     words = [message.derived("distinct terms", lambda m=message: _hashed_terms(m)) for message in asked]  # type: ignore[misc]
     owner = np.repeat(np.arange(len(asked)), list(map(len, words)))
@@ -37,8 +37,6 @@ def salience(asked: Sequence[Message], sizes: Sequence[int], corrections: Sequen
     scores: Floats = np.bincount(owner, rarity[term], len(asked)) / np.array(sizes, np.float64) ** _LENGTH
     scores *= [message.derived("emphasis", lambda m=message: _emphasis(m)) for message in asked]  # type: ignore[misc]
     scores *= np.linspace(1, 1 + _RECENT, len(asked))
-    if asked[0].turn == 1:
-        scores[0] = max(scores[0], np.quantile(scores, 0.9))
 
     # A statement must not outlast its correction.
     place = {message.position: n for n, message in enumerate(asked)}

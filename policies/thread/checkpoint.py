@@ -80,6 +80,16 @@ class Line(Struct, frozen=True, array_like=True):
     """How many of its last characters are shown too."""
 
 
+class Held(Struct, frozen=True, array_like=True):
+    """A text's place in the working state."""
+
+    position: int
+    result: int | None = None
+    """Which of the message's results it is, with its call. None: what the message itself says."""
+    tokens: int | None = None
+    """What it is shortened to. None shows all of it."""
+
+
 class Checkpoint(Struct, frozen=True):
     """A cut, with all that stands in for what it removed. It never changes, so the prefix that it gives is cached."""
 
@@ -100,6 +110,8 @@ class Checkpoint(Struct, frozen=True):
     """How many messages a model had summarised by then. Rules alone stand in for the rest."""
     references: tuple[str, ...] = ()
     """Paths, ids and symbols from the steps that left, the last to go first."""
+    state: tuple[Held, ...] = ()
+    """The working state, the last to go first."""
 
     @property
     def reach(self) -> int:

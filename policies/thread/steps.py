@@ -61,3 +61,9 @@ def call_for(thread: Thread, message: Message, nth: int = 0) -> ToolCall | None:
     step, wanted = thread[start : message.position], message.content.results[nth].call_id
     calls, nth = [call for earlier in step for call in earlier.calls], nth + sum(len(m.content.results) for m in step)
     return next((call for call in (*calls[nth : nth + 1], *calls) if call.id == wanted), None)
+
+
+def calls_answered_by(thread: Thread, message: Message) -> list[ToolCall | None]:
+    """One for each of its results."""
+    results = range(len(message.content.results))
+    return message.derived("calls", lambda: [call_for(thread, message, nth) for nth in results])

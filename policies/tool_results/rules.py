@@ -1,8 +1,7 @@
 """An operator's rules by tool. A result that a rule does not suit, or that reports an error, is left as it came."""
 
 import re
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from typing import Any
 
 from policies.schema.tool_results import PLACEHOLDER, ToolRule
@@ -10,11 +9,6 @@ from policies.tool_results.kinds import failure_in, has_remark, parsed, written
 
 _ABSENT = object()
 _BREAKS = re.compile(r"[\r\n]+")
-
-
-def rule_for(tool: str, rules: Mapping[str, ToolRule]) -> ToolRule | None:
-    """The rule under the tool's own name, else the first glob that matches."""
-    return rules.get(tool) or next((rule for glob, rule in rules.items() if fnmatchcase(tool, glob)), None)
 
 
 def applied(rule: ToolRule, text: str) -> str | None:

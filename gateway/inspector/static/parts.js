@@ -6,10 +6,11 @@ import { named, t } from "./language.js";
 
 /** In the order in which they stand in a request. */
 export const SOURCES =
-  "system tools instructions pins profile transcript summary tool_results window retrieval knowledge".split(" ");
+  `system tools recall_tool instructions pins profile transcript summary tool_results working_state window retrieval
+  knowledge`.split(/\s+/);
 
 const QUIET = ["window_unknown", "summary_behind"];
-const ROUTINE = ["cut", "switched", "branched", "side_request"];
+const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled"];
 
 export function card(title, ...content) {
   return h("section.card", title && h("h2", title), content);

@@ -60,6 +60,9 @@ def check(raw: Json) -> None:
 def read(raw: Json) -> MessageFields:
     role, content = raw["role"], raw.get("content")
     is_reply, holds_state = role == "assistant", role == "system" and bool(raw.get("output_config"))
+    if raw.get("clear_at") and not holds_state:
+        # The model reads it for one turn only, so no layer may bring it back.
+        return MessageFields(role, (Opaque("for one turn", words_within(content)),))
     if isinstance(content, str):
         return MessageFields(role, (Text(content),), "", is_reply, False, holds_state)
     parts = tuple(part for block in content or () for part in _parts(block, role))

@@ -8,6 +8,7 @@ from policies.dialects.base import Action, InvalidRequest, RequestOptions
 from policies.dialects.fields import (
     check_body,
     check_content,
+    constraint_in,
     emptied,
     joined_json,
     loaded_tools,
@@ -19,6 +20,7 @@ from policies.text.jsontext import Json, with_fields
 
 PATH, MESSAGES = "messages", "messages"
 ENDPOINTS: dict[str, Action] = {PATH: "reply", "messages/count_tokens": "count"}
+NO_CALLS: Json = {"tool_choice": {"type": "none"}}
 
 
 def check(body: Json) -> None:
@@ -44,6 +46,12 @@ def options(body: Json) -> RequestOptions:
         output_limit=number(body.get("max_tokens")) or 0,
         thinking_budget=number(within(body, "thinking", "budget_tokens")) or 0,
         keeps_reasoning=False,
+        constraint=constraint_in(
+            {
+                "tool_choice": within(body, "tool_choice", "type") not in (None, "auto"),
+                "output_config.format": within(body, "output_config", "format") or body.get("output_format"),
+            }
+        ),
     )
 
 

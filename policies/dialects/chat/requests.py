@@ -4,11 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from policies.dialects.base import Action, RequestOptions
-from policies.dialects.fields import check_body, emptied, joined_json, leading_system, number, with_tools, within
+from policies.dialects.fields import (
+    check_body,
+    constraint_in,
+    emptied,
+    joined_json,
+    leading_system,
+    number,
+    with_tools,
+    within,
+)
 from policies.text.jsontext import Json, with_fields
 
 PATH, MESSAGES = "chat/completions", "messages"
 ENDPOINTS: dict[str, Action] = {PATH: "reply"}
+NO_CALLS: Json = {"tool_choice": "none"}
 OLDER_LIMIT, NEWER_LIMIT = "max_tokens", "max_completion_tokens"
 _OUTPUT_LIMITS = (NEWER_LIMIT, OLDER_LIMIT)
 _PROMPT_FIELDS = ("tools", "functions", "tool_choice", "function_call", "response_format")
@@ -34,6 +44,13 @@ def options(body: Json) -> RequestOptions:
         thinking_budget=number(within(body, "thinking", "budget_tokens")) or 0,
         keeps_reasoning=bool(
             body.get("preserve_thinking") or within(body, "chat_template_kwargs", "preserve_thinking")
+        ),
+        constraint=constraint_in(
+            {
+                "tool_choice": body.get("tool_choice") not in (None, "auto"),
+                "response_format": within(body, "response_format", "type") not in (None, "text"),
+                **{name: body.get(name) for name in ("functions", "audio", "prediction")},
+            }
         ),
     )
 

@@ -12,8 +12,8 @@ from policies.dialects.responses.items import check, kind_of, new, without_reaso
 from policies.text.jsontext import Json, dumps
 
 _IS_DELTA = re.compile(rb'\{\s*"type"\s*:\s*"response\.[\w.]+\.delta"')
-_OPENING = ("response.created", "response.queued", "response.in_progress")
-_ENDING = ("response.completed", "response.incomplete", "response.failed", "response.done")
+OPENING_EVENTS = ("response.created", "response.queued", "response.in_progress")
+ENDING_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _SMALL_ITEMS = ("message", "reasoning")
 
 
@@ -108,9 +108,9 @@ class ResponseReader:
         kind = string(event.get("type"))
         if kind == "error" or event.get("error"):
             self.error = dumps(event)
-        elif kind in _ENDING:
+        elif kind in ENDING_EVENTS:
             self._finish(mapping(event.get("response")))
-        elif kind in _OPENING:
+        elif kind in OPENING_EVENTS:
             self.id = string(within(event, "response", "id"))
         elif kind == "response.output_item.done" and isinstance(event.get("item"), dict):
             self._items.append(event["item"])
@@ -119,7 +119,7 @@ class ResponseReader:
         elif kind.endswith(".delta"):
             self._deltas.append(data)
             self.has_token = True
-        self._begun = self._begun or bool(kind and kind not in _OPENING)
+        self._begun = self._begun or bool(kind and kind not in OPENING_EVENTS)
 
     def _finish(self, response: Json) -> None:
         self.done, self.id = True, string(response.get("id")) or self.id

@@ -6,10 +6,12 @@ from typing import Any
 from policies.dialects.base import Action, InvalidRequest, RequestOptions
 from policies.dialects.fields import (
     check_body,
+    constraint_in,
     emptied,
     joined_json,
     leading_system,
     loaded_tools,
+    mapping,
     number,
     with_tools,
     within,
@@ -19,6 +21,7 @@ from policies.text.jsontext import Json, with_fields
 
 PATH, MESSAGES = "responses", "input"
 ENDPOINTS: dict[str, Action] = {PATH: "reply", "responses/input_tokens": "count", "responses/compact": "compact"}
+NO_CALLS: Json = {"tool_choice": "none"}
 _LIMIT = "max_output_tokens"
 _LEAST_LIMIT = 16
 
@@ -49,6 +52,15 @@ def options(body: Json) -> RequestOptions:
         output_limit=number(body.get(_LIMIT)) or 0,
         thinking_budget=0,
         keeps_reasoning=within(body, "reasoning", "context") == "all_turns",
+        constraint=constraint_in(
+            {
+                "tool_choice": body.get("tool_choice") not in (None, "auto"),
+                "text.format": mapping(within(body, "text", "format")).get("type") not in (None, "text"),
+                "background": body.get("background"),
+                "prompt": body.get("prompt"),
+                "compaction_trigger": any(item.get("type") == "compaction_trigger" for item in _items(body)[-1:]),
+            }
+        ),
     )
 
 

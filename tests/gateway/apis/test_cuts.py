@@ -76,7 +76,10 @@ async def test_system_messages_stay_where_the_api_allows_and_loaded_tools_stay_l
     first, second = turn("Hello."), turn("Add mail.")
     history = [first[0], effort, first[1], second[0], added, *search, second[1]]
     for n in range(12):
-        history += [user(noise(n, 100)), {"role": "system", "content": f"Reminder {n}."}]
+        history += [
+            user(noise(n, 100)),
+            {"role": "system", "content": f"Reminder {n}.", "clear_at": "next_user_message"},
+        ]
         answer = await messages.chat(gateway, history, tools=messages.tools)
         history += messages.said()
 

@@ -3,8 +3,8 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from policies.schema.tool_results import ToolRule
-from policies.tool_results.rules import applied, rule_for
+from policies.schema.tool_results import ToolResultsSettings, ToolRule
+from policies.tool_results.rules import applied
 
 ORDER = {"id": "A1", "customer": {"name": "李雷", "age": 30}, "items": [{"sku": "x", "n": 1}, {"sku": "y", "n": 2}]}
 
@@ -58,7 +58,13 @@ def test_an_empty_error_field_is_no_error():
 
 def test_a_tools_own_name_wins_over_an_earlier_glob():
     rules = {"get_*": ToolRule(fields="a"), "get_order": ToolRule(fields="b")}
-    assert [rule_for(name, rules) for name in ("get_user", "get_order", "put")] == [*rules.values(), None]
+    found = ToolResultsSettings(tools=rules).forming
+    assert [found(name) for name in ("get_user", "get_order", "put")] == [*rules.values(), None]
+
+
+def test_a_rule_that_only_says_what_to_keep_hides_no_glob():
+    settings = ToolResultsSettings(tools={"read_file": ToolRule(keep="latest"), "read_*": ToolRule(shorten=False)})
+    assert (settings.forming("read_file").shorten, settings.keeping("read_file").keep) == (False, "latest")
 
 
 @pytest.mark.parametrize("rule", [{"fields": "a..b"}, {"fields": "a[].b"}, {"template": "a\nb"}, {"template": "{id"}])

@@ -32,6 +32,7 @@ export async function request({ id, at }) {
     [snapshot.problem, ...snapshot.notes].filter(Boolean).map((note) => h("p.notice", note.slice(0, 2000))),
     snapshot.system_change && systemChange(snapshot.system_change),
     snapshot.parts.question && exchange(snapshot),
+    snapshot.rounds.length > 0 && rounds(snapshot),
     snapshot.policy && h("div.grid.three", route(snapshot), budget(snapshot), usage(snapshot)),
     hasThread && (await thread(snapshot, at === undefined ? null : Number(at))),
     layers.map((name) => layer(snapshot, name)),
@@ -45,6 +46,18 @@ function exchange({ id, parts }) {
     parts.reply && [t("reply"), passage(id, parts.reply)],
   ];
   return h("section.card.exchange", facts(said));
+}
+
+function rounds({ id, rounds }) {
+  const rows = rounds.flatMap(({ calls, tokens_sent: sent }, n) =>
+    calls.map(({ call, answer }) => [
+      t("round_n", n + 1),
+      h("div.text", { dir: "auto" }, call),
+      passage(id, answer),
+      h("span.soft", t("round_sent", sent)),
+    ]),
+  );
+  return h("section.card.rounds", h("h2", t("rounds")), facts(rows));
 }
 
 function route(s) {

@@ -5,7 +5,7 @@ import { h, put } from "../dom.js";
 import { named, number, t } from "../language.js";
 import { passage, searchForm } from "../parts.js";
 
-const FATES = ["kept", "shortened", "transcribed", "summarised", "retrieved", "dropped"];
+const FATES = ["kept", "shortened", "transcribed", "carried", "summarised", "retrieved", "dropped"];
 const AT_ONCE = 25;
 const MOST_A_CALL = 100;
 
@@ -145,7 +145,7 @@ function messageRow(snapshot, message, run) {
       verdict(run.fate, run.reason + (blocks.length ? t("carries") : "")),
       isSent
         ? [blocks, passage(id, message.shortened ?? message.received)]
-        : ["transcript", "summary", "retrieval"].map(quoted),
+        : ["transcript", "summary", "working_state", "retrieval"].map(quoted),
     ],
   );
 }

@@ -1,0 +1,43 @@
+"""The tool with which a model asks for what was cut: when it is offered, and what it is told."""
+
+from policies.dialects.base import Dialect, RequestOptions
+from policies.dialects.fields import tool_names
+from policies.schema.policy import Policy
+from policies.text.jsontext import Json
+from policies.text.reasons import Explanation, because
+from policies.thread.messages import Thread
+
+NAME = "context_recall"
+LEAST_ROOM = 250
+"""With fewer tokens than this, a call and its answer do not fit."""
+
+_DESCRIPTION = (
+    "Parts of this conversation are no longer shown to you. Before you say that you do not know something, or guess, "
+    "use this to search them or to read one message whole. Call it alone, and without comment."
+)
+_ON_DOCUMENTS = " It also searches and reads the reference documents."
+_PARAMETERS = {
+    "query": {"type": "string", "description": "Words that the text is likely to hold."},
+    "message": {"type": "integer", "description": "Instead of a query: the number of a message or result to read."},
+    "start": {"type": "integer", "description": "Where to read on from, as the last page gave it."},
+}
+_DOCUMENT = {"type": "string", "description": "Instead of a query: a document's name, or `name > heading`, to read."}
+
+
+def definition(dialect: Dialect, policy: Policy) -> Json:
+    properties = _PARAMETERS | ({"document": _DOCUMENT} if policy.knowledge else {})
+    description = _DESCRIPTION + _ON_DOCUMENTS * bool(policy.knowledge)
+    return dialect.requests.tool(NAME, description, {"type": "object", "properties": properties})
+
+
+def obstacle(options: RequestOptions, thread: Thread, *, is_conversation: bool) -> Explanation:
+    """Why the tool cannot be offered in this request; empty if it can."""
+    if not (is_conversation and thread):
+        return because("recall.side_request")
+    if options.choices > 1:
+        return because("recall.choices")
+    if options.constraint:
+        return because("recall.constrained", options.constraint)
+    if NAME in tool_names(options.tools):
+        return because("recall.name_taken", NAME)
+    return because("recall.prefill") if thread[-1].role == "assistant" else ""

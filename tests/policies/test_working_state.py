@@ -1,0 +1,93 @@
+"""What an agent needs in order to go on outlives every cut."""
+
+import json
+from itertools import pairwise
+
+import pytest
+
+from tests.planner import played, policy, refusals, size
+from tests.talk import assistant, noise, system, user
+
+TASK = "Port the billing export to CSV, and keep the header row."
+BUDGET = 5000
+
+
+def step(name, result, /, **arguments):
+    call = {"id": "c", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return [assistant(None) | {"tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": result}]
+
+
+def busy(steps=50, seed=0):
+    return [message for n in range(steps) for message in step("search", noise((seed, n), 150), n=n, why=noise(n, 30))]
+
+
+def source(name, lines=25):
+    return "\n".join(f"{n:4}\t{name}_{n} = {noise((name, n), 3)!r}" for n in range(lines))
+
+
+def sent(messages, **settings):
+    """The text of each request, all of which are valid and within the budget."""
+    plans = played([system(), *messages], policy("agent", budget=BUDGET, **settings))
+    assert all(size(plan.messages) <= BUDGET and not refusals(plan.messages[1:]) for plan in plans)
+    assert plans[-1].checkpoint.reach
+    return ["\n".join(f"{m['content']}{m.get('tool_calls', '')}" for m in plan.messages) for plan in plans]
+
+
+def test_the_task_outlives_results_that_come_as_user_messages():
+    steps = [m for n in range(60) for m in (assistant(f"<open>{n}</open>"), user(f"Result {n}: {noise(n, 200)}"))]
+    assert all(TASK in text for text in sent([user(TASK), *steps]))
+
+
+def test_the_task_and_later_instructions_outlive_nudges():
+    nudged = [m for n in range(12) for m in (*busy(5, n), assistant("Go on?"), user("continue"))]
+    texts = sent([user(TASK), *busy(3), assistant("Which quoting?"), user("Quote every field."), *nudged])
+    assert all(TASK in text for text in texts) and "Quote every field." in texts[-1]
+
+
+def test_an_opening_that_is_too_long_keeps_its_start_and_the_task_at_its_end():
+    opening = user(f"Use tabs. {noise('rules', 2500)} {TASK}")
+    last = sent([opening, *busy(3), assistant("Go on?"), user("continue"), *busy()])[-1]
+    assert "Use tabs." in last and TASK in last
+
+
+def test_a_system_message_within_the_thread_stays_once():
+    note = {"role": "developer", "content": "Never show prices."}
+    assert sent([user(TASK), *busy(2), note, *busy(2), note, *busy()])[-1].count("Never show prices.") == 1
+
+
+@pytest.mark.parametrize("tool", ["TodoWrite", "todowrite", "update_plan", "write_todos"])
+def test_only_the_newest_plan_stays(tool):
+    plans = [*step(tool, "Saved.", todos=["old item"]), *busy(3), *step(tool, "Saved.", todos=["new item"])]
+    texts = sent([user(TASK), *plans, *busy()])
+    assert all("new item" in text for text in texts[5:]) and "old item" not in texts[-1]
+
+
+def test_every_skill_stays_and_so_does_what_an_operator_marks():
+    loaded = [*step("Skill", f"Sign each tag. {noise(1, 80)}", name="a"), *step("skill", "Lint first.", name="b")]
+    marked = [*step("rates", "The rate is four."), *step("rates", "The rate is five."), *step("law", "No refunds.")]
+    tools = {"rates": {"keep": "latest"}, "law": {"keep": "always"}}
+    last = sent([user(TASK), *loaded, *marked, *busy()], tool_results={"tools": tools})[-1]
+    kept = ["Sign each tag.", "Lint first.", "rate is five", "No refunds.", "rate is four"]
+    assert [text in last for text in kept] == [True, True, True, True, False]
+
+
+def test_the_newest_view_of_a_file_and_the_newest_run_of_a_command_stay():
+    views = [*step("Read", source("old"), file_path="a.py"), *step("Read", source("new"), file_path="a.py")]
+    runs = [*step("Bash", f"It broke. {noise(1, 60)}", command="make"), *step("Bash", "It is fine.", command="make")]
+    last = sent([user(TASK), *views, *runs, *busy(25)])[-1]
+    assert source("new") in last and source("old")[:60] not in last
+    assert "It is fine." in last and "It broke." not in last
+
+
+@pytest.mark.parametrize("steps_after", [0, 20])
+def test_a_result_that_points_at_one_that_has_gone_brings_it_back(steps_after):
+    again = step("Read", "File unchanged since last read. Use the earlier result.", file_path="a.py")
+    texts = sent([user(TASK), *step("Read", source("a"), file_path="a.py"), *busy(60), *again, *busy(steps_after, 1)])
+    assert source("a") not in texts[61] and all(source("a") in text for text in texts[62:])
+
+
+def test_the_state_is_bounded_and_changes_only_at_a_cut():
+    skills = [m for n in range(40) for m in step("Skill", noise(n, 200), name=noise(n, 100))]
+    plans = played([user(TASK), *skills], policy("agent", budget=BUDGET))
+    assert 0 < max(plan.tokens.get("working_state", 0) for plan in plans) <= 0.35 * BUDGET
+    assert all(b.messages[: len(a.messages)] == a.messages for a, b in pairwise(plans) if not b.made_cut)
