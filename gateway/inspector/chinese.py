@@ -123,6 +123,7 @@ CHINESE = {
     "recall.constrained": "请求设置了 `{0}`",
     "recall.name_taken": "客户端已有名为 {0} 的工具",
     "recall.prefill": "请求预先填写了回复的开头",
+    "recall.no_answer": "模型在最后一次机会中没有作答，它可能不适合使用回查工具",
     "recall.no_room": "预算容不下它的结果",
     "layers_gave_way": "各层为最新的步骤让出了空间",
     "summary_behind": "第 {0} 至 {1} 条消息的摘要暂由规则代替",

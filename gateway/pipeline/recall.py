@@ -5,7 +5,7 @@ Every round fits the budget of the first, and none of them joins the thread.
 
 import time
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gateway.core.tasks import computed
 from gateway.pipeline.exchange import Exchange, Round
@@ -14,14 +14,14 @@ from gateway.retrieval.searcher import Searcher
 from policies.dialects.content import ToolCall, ToolResult
 from policies.layers.recall_answers import document_page, message_page, question_in, search_results
 from policies.layers.recall_tool import LEAST_ROOM, NAME
-from policies.text.jsontext import Json
+from policies.text.jsontext import Json, dumps
 from policies.text.tokens import clip
 
 _MOST_CALLS = 4
 _A_RESULT = 30
 """Tokens for the framing of one, and for a note."""
-_LONGEST_ARGUMENTS = 600
 _NOT_RUN = f"Not run, since {NAME} was called first. Call it again if you still need it."
+_OTHERS_NOT_RUN = "\nYour other calls were not run. Make them again if you still need them."
 _LAST = f"\n{NAME} cannot be called again. Go on with what you have."
 
 
@@ -40,13 +40,14 @@ async def next_round(exchange: Exchange, searcher: Searcher) -> bool:
     recalling.reader.end()
     step = recalling.reader.reply()
     calls = [call for raw in step for call in dialect.read(raw).calls]
-    is_usual = any(call.name == NAME for call in calls) and len(calls) <= _MOST_CALLS
-    if not is_usual or size(step) + _A_RESULT * len(calls) > left // 3:
-        # Its reasoning and its other calls would take the room of the answer.
-        first = next((call for call in calls if call.name == NAME), ToolCall("recall", NAME, "{}"))
-        calls = [first if len(first.arguments) <= _LONGEST_ARGUMENTS else ToolCall(first.id, NAME, "{}")]
+    ours = [call for call in calls if call.name == NAME]
+    is_abridged = not ours or len(calls) > _MOST_CALLS or size(step) + _A_RESULT * len(calls) > left // 3
+    if is_abridged:
+        # Its reasoning and its other calls would take the room of the answers.
+        ours = ours[: min(_MOST_CALLS, max(left // (2 * LEAST_ROOM), 1))] or [ToolCall("recall", NAME, "{}")]
+        is_abridged, calls = len(ours) < len(calls), [_briefly(call) for call in ours]
         step = dialect.messages.composed("assistant", calls)
-    left -= size(step) + _A_RESULT * len(calls)
+    left -= size(step) + _A_RESULT * (len(calls) + is_abridged)
     is_last = len(rounds) + 1 == settings.rounds or left < 2 * LEAST_ROOM
     room = (left if is_last else left // 2) // sum(call.name == NAME for call in calls)
 
@@ -54,7 +55,7 @@ async def next_round(exchange: Exchange, searcher: Searcher) -> bool:
     for call in calls:
         text = await _answer(exchange, searcher, call, answers, room) if call.name == NAME else _NOT_RUN
         answers.append(clip(text, max(room, _A_RESULT), count))
-    answers[-1] += _LAST * is_last
+    answers[-1] += _OTHERS_NOT_RUN * is_abridged + _LAST * is_last
     results = [ToolResult(call.id, text) for call, text in zip(calls, answers, strict=True)]
     step += dialect.messages.composed("tool", results)
     rounds.append(Round(step, calls, answers, sent + size(step), time.time(), dialect.replies.reader(1)))
@@ -63,6 +64,11 @@ async def next_round(exchange: Exchange, searcher: Searcher) -> bool:
     body = with_steps(attempt.request, attempt.plan, attempt.sent, steps, is_last=is_last)
     exchange.outgoing = replace(exchange.outgoing, body=body)
     return True
+
+
+def _briefly(call: ToolCall) -> ToolCall:
+    asked = {name: value for name, value in asdict(question_in(call.arguments)).items() if value}
+    return replace(call, arguments=dumps(asked).decode())
 
 
 async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside: list[str], room: int) -> str:

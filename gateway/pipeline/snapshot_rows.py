@@ -93,12 +93,16 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
 
 def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: int) -> Detail:
     """`joined` is the number of messages that the reply added to the thread."""
-    reader, problem = exchange.reader, exchange.problem
+    reader, problem, read = exchange.reader, exchange.problem, exchange.attempt.request.dialect.read
     choices = reader.choices()
     for secret in (*credentials_in(exchange.attempt.request.headers), exchange.attempt.target.key):
         problem = problem.replace(secret, "(key)") if problem and secret and len(secret) > 3 else problem
+    is_silent = (
+        exchange.rounds and exchange.outcome == "ok" and all(c.is_empty_reply for c in map(read, reader.reply()))
+    )
     return replace(
         detail,
+        notes=[*detail.notes, because("recall.no_answer")] if is_silent else detail.notes,
         problem=problem,
         rounds=[_round(done, rows) for done in exchange.rounds],
         choices_text=rows.json(choices) if len(choices) > bool(joined) else None,

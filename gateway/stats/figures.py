@@ -13,7 +13,8 @@ _SUMMARISING = ("summary", "profile")
 _WORDING = {
     "large_system": "The system prompt is over {limit:,} tokens in {requests:,} of the requests, "
     "{tokens:,} on average. It is never cut: move reference text into a knowledge collection.",
-    "cramped": "In {rate:.0%} of cuts, the system prompt and the tools left little of the budget, so cuts come often. "
+    "cramped": "In {rate:.0%} of cuts, the system prompt and the tools left little of the budget (flag cramped), "
+    "so cuts come often. "
     "Raise `budget`, or set `history_budget` instead, which leaves them out.",
     "changing_system": "The system prompt changes on {rate:.0%} of requests, which defeats the provider's cache. "
     "Move times and ids out of it, into the user's message.",

@@ -50,6 +50,9 @@ class Document(Struct, frozen=True, eq=False):
     def quoted(self, number: int) -> str:
         return self.text[self.passages[number, START] : self.passages[number, END]]
 
+    def text_of(self, numbers: range) -> str:
+        return self.text[self.passages[numbers[0], START] : self.passages[numbers[-1], END]] if numbers else ""
+
     def with_headings(self, number: int) -> str:
         """A passage as a search reads it: "Press it twice" is about what its headings name."""
         path = " > ".join(self.headings[self.passages[number, SECTION]])

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from policies.candidates import Block, Item, block_text, frame_tokens, heading_line, quote
 from policies.dialects.fields import parsed
-from policies.knowledge.document import END, SECTION, START, Document
+from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.knowledge.selection import Chooser
@@ -19,7 +19,7 @@ from policies.retrieval.index import Recall
 from policies.text.tokens import Count, clip
 from policies.thread.excerpts import labelled
 
-_LONGEST_QUERY = 400
+_LONGEST_QUERY = 200
 _WEAKEST = 0.2
 """The share of the best passage's score that another needs."""
 _MOST_HITS = 200
@@ -44,7 +44,9 @@ def question_in(arguments: str) -> Question:
         return int(found[1]) if found else 0
 
     query, document = (value if isinstance(value := given.get(name), str) else "" for name in ("query", "document"))
-    return Question(query.strip()[:_LONGEST_QUERY], number("message"), document.strip(), number("start"))
+    return Question(
+        query.strip()[:_LONGEST_QUERY], number("message"), document.strip()[:_LONGEST_QUERY], number("start")
+    )
 
 
 def message_page(inputs: PlanInput, asked: Question, room: int) -> str:
@@ -61,8 +63,11 @@ def message_page(inputs: PlanInput, asked: Question, room: int) -> str:
 def document_page(shelves: Mapping[str, CollectionIndex], asked: Question, room: int, count: Count) -> str:
     """A document is named as its passages are labelled."""
     name, *headings = re.sub(r", pages? [0-9-]+$", "", asked.document.strip("[]")).split(" > ")
-    named = (shelf.named.get(name.removeprefix(f"{collection}: ")) for collection, shelf in shelves.items())
-    if (document := next(filter(None, named), None)) is None or not (text := _section(document, headings)):
+    wanted = [(shelf, name.removeprefix(f"{collection}: ")) for collection, shelf in shelves.items()]
+    named = [shelf.named[own] for shelf, own in wanted if own in shelf.named] or [
+        document for shelf, own in wanted for document in shelf.documents if document.name.endswith(f"/{own}")
+    ]
+    if not named or not (text := _section(document := named[0], headings)):
         return "There is no such document or heading. Search first, and use the label above a passage."
     label = " > ".join([document.name, *headings])
     room -= frame_tokens(Block.DOCUMENTS, count) + count(heading_line(label))
@@ -99,15 +104,15 @@ def _page(text: str, start: int, room: int, count: Count) -> tuple[str, str]:
     page = clip(text[start:], max(room - _FOR_NOTES, 1), count)
     if start + len(page) >= len(text):
         return page or "(There is no more.)", ""
-    page = page[: page.rfind("\n", len(page) * 3 // 4) + 1] or page
+    page = next(filter(None, (page[: page.rfind(gap, len(page) * 3 // 4) + 1] for gap in "\n ")), page)
     end = start + len(page)
     return page, f"That is {end * 100 // len(text)}% of it. To read on, call again with start: {end}."
 
 
 def _section(document: Document, headings: list[str]) -> str:
-    """With its subsections."""
-    if not headings:
-        return document.text
-    within = [n for n, path in enumerate(document.headings) if path[: len(headings)] == headings]
-    rows = [row for row in document.passages.tolist() if row[SECTION] in within]
-    return document.text[rows[0][START] : rows[-1][END]] if rows else ""
+    """With its subsections, each under its heading. The headings above it may be left out."""
+    return "\n\n".join(
+        f"{'#' * len(path)} {path[-1]}\n{text}" if path else text
+        for n, path in enumerate(document.headings)
+        if set(headings) <= set(path) and (text := document.text_of(document.section(n)))
+    )

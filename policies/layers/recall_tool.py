@@ -12,8 +12,9 @@ LEAST_ROOM = 250
 """With fewer tokens than this, a call and its answer do not fit."""
 
 _DESCRIPTION = (
-    "Parts of this conversation are no longer shown to you. Before you say that you do not know something, or guess, "
-    "use this to search them or to read one message whole. Call it alone, and without comment."
+    "Most of this conversation is no longer shown to you, including your own earlier replies and old tool results. "
+    "Use this to search it, or to read one message whole, before you sum up the past, rely on what was said earlier, "
+    "or say that you do not know. Make several calls at once if need be, with no other tool and no comment."
 )
 _ON_DOCUMENTS = " It also searches and reads the reference documents."
 _PARAMETERS = {

@@ -125,6 +125,7 @@ ENGLISH = {
     "recall.constrained": "the request sets `{0}`",
     "recall.name_taken": "the client has a tool named {0}",
     "recall.prefill": "the request begins the reply itself",
+    "recall.no_answer": "the model gave no answer in the last round. It may be too weak for the recall tool",
     "recall.no_room": "the budget has no room for its answers",
     "layers_gave_way": "the layers gave way to the newest step, which needed their room",
     "summary_behind": "rules alone stand in for messages {0} to {1} of the summary",

@@ -7,11 +7,12 @@ from collections.abc import Hashable, Iterator
 
 from msgspec import Struct
 
-from policies.dialects.content import Text, ToolCall
+from policies.dialects.content import Text, ToolCall, ToolResult
 from policies.dialects.fields import as_text, parsed
 from policies.schema.tool_results import ToolResultsSettings, ToolRule
 from policies.thread.messages import Message, Thread
 from policies.thread.steps import calls_answered_by
+from policies.tool_results.kinds import failure
 
 _REPEATED = 0.8
 """A view is superseded when newer views of its subject hold this share of its lines."""
@@ -48,7 +49,9 @@ def kept_in(thread: Thread, message: Message, settings: ToolResultsSettings) -> 
 
     def read() -> Iterator[Kept]:
         for nth, call in enumerate(calls_answered_by(thread, message)):
-            if call and (rule := settings.keeping(call.name)) and not message.content.results[nth].failed:
+            rule = settings.keeping(call.name) if call else None
+            # A failed plan or write has changed nothing. A failed read or command is the newest view.
+            if call and rule and ((rule.by and not rule.writes) or not _has_failed(message.content.results[nth])):
                 yield _kept(message, nth, call, rule)
 
     return message.derived(("kept", settings.keeps), lambda: list(read()))
@@ -56,7 +59,8 @@ def kept_in(thread: Thread, message: Message, settings: ToolResultsSettings) -> 
 
 def referred_to(thread: Thread, kept: Kept, settings: ToolResultsSettings) -> Kept | None:
     """The earlier result that a brief one stands for, as when a client answers a second read with "unchanged"."""
-    if not kept.rule.refers_back or len(kept.text) > _BRIEF:
+    is_remark = len(kept.text) <= _BRIEF and "\n" not in kept.text.strip() and not _LINE_NUMBER.match(kept.text)
+    if not (kept.rule.refers_back and is_remark) or _has_failed(kept.message.content.results[kept.nth]):
         return None
 
     def find() -> Kept | None:
@@ -75,6 +79,10 @@ def still_needed(thread: Thread, reach: int, settings: ToolResultsSettings) -> t
         if earlier := referred_to(thread, kept, settings):
             if kept.message.position >= reach > earlier.message.position:
                 referred[earlier.place] = earlier
+            elif kept.message.position < reach and not {kept.key, (kept.key, "remark")} & seen:
+                # Only the model can tell "unchanged" from "no such file", so it gets both results.
+                seen.add((kept.key, "remark"))
+                current.append(kept)
         elif kept.key not in seen:
             seen.add(kept.key)
             is_recent = kept.message.position >= reach - _LOOK_BACK
@@ -101,10 +109,18 @@ def _kept(message: Message, nth: int, call: ToolCall, rule: ToolRule) -> Kept:
         key = call.name if rule.keep == "latest" else (call.name, call.arguments, result)
         return Kept(message, nth, rule, key, "", f"{call.name}({call.arguments})", "\n".join([result, *beside]))
     label = ", ".join(f"{name}: {value}" for name, value in named.items() if len(value) <= _LONGEST_LABEL)
-    # What a call has written is a view of the file too.
-    written = (value for name, value in given.items() if name not in named and isinstance(value, str))
-    text, subject = max([result, *written], key=len) if rule.writes else result, next(iter(named.values()))
+    # What a call has written is a view of the file too, unless its result shows the file.
+    written = [
+        f"{name}:\n{value}"
+        for name, value in given.items()
+        if rule.writes and name not in named and isinstance(value, str) and len(result) <= max(_BRIEF, len(value))
+    ]
+    subject, text = next(iter(named.values())), "\n".join([*written, result])
     return Kept(message, nth, rule, (call.name, *named.items()), subject, f"{call.name}({label})", text)
+
+
+def _has_failed(result: ToolResult) -> bool:
+    return result.failed or (len(result.text) <= _BRIEF and bool(failure(result.text, parsed(result.text) or None)))
 
 
 def _adds_lines(view: Kept, known: set[str]) -> bool:

@@ -91,3 +91,27 @@ def test_the_state_is_bounded_and_changes_only_at_a_cut():
     plans = played([user(TASK), *skills], policy("agent", budget=BUDGET))
     assert 0 < max(plan.tokens.get("working_state", 0) for plan in plans) <= 0.35 * BUDGET
     assert all(b.messages[: len(a.messages)] == a.messages for a, b in pairwise(plans) if not b.made_cut)
+
+
+def test_what_failed_does_not_replace_what_holds_and_an_edit_shows_its_new_text():
+    plans = [
+        *step("TodoWrite", "Saved.", todos=["good item"]),
+        *step("TodoWrite", "Error: not a list", todos="bad item"),
+    ]
+    write = step("Write", "Error: permission denied", file_path="a.py", content="never written")
+    edit = step("Edit", "The file has been updated.", file_path="a.py", old_string="x", new_string="changed")
+    last = sent([user(TASK), *plans, *write, *edit, *busy(39)], working_state={"share": 0.3})[-1]
+    state = last.partition("<working_state>")[2].partition("</working_state>")[0]
+    assert [text in state for text in ("good item", "changed", "bad item", "never written")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("newer", ["1\tx = 2", "Error: no such file", "File does not exist."])
+def test_a_short_second_read_is_never_lost_to_the_first(newer):
+    reads = [*step("Read", source("a"), file_path="a.py"), *step("Read", newer, file_path="a.py")]
+    last = sent([user(TASK), *reads, *busy(38)], working_state={"share": 0.3})[-1]
+    assert last.find(newer) > last.find(source("a"))

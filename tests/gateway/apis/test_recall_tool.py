@@ -209,3 +209,12 @@ async def test_the_rounds_are_in_why_and_in_stats_and_not_in_the_thread(serve, u
 
     following = await gateway.chat([user("Thanks.")], headers={"x-context-history": "gateway"})
     assert following.messages[-2] == assistant("There.") and "innkeeper key" not in following.text
+
+
+async def test_calls_that_have_no_room_are_said_not_to_have_run(serve, upstream):
+    gateway = await serve(**POLICY)
+    upstream.script = [calling(call(query=f"innkeeper key {noise(0, 3000)}"), call("lookup", "c", x=noise(1, 3000)))]
+    sent = await gateway.chat(PAST, tools=TOOLS)
+    assert (
+        "other calls were not run" in sent.text and (await gateway.snapshot(sent))["rounds"][0]["tokens_sent"] <= 3000
+    )
