@@ -147,7 +147,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
 
 def measure(url: str, questions: list[str], articles: Articles, every: int) -> dict[str, float]:
     """Runs in a new process, so that its memory is the collection's and the gateway's code alone."""
-    import gateway.app  # noqa: F401
+    import gateway.server.app  # noqa: F401
 
     figures = asyncio.run(serve(url, questions, articles, every))
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())

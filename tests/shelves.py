@@ -1,10 +1,12 @@
 """Builders for documents, and stand-ins for the models that a search may call."""
 
 import io
+import zipfile
 import zlib
 
 import numpy as np
 
+from gateway.knowledge.formats import encoding_named, read
 from gateway.knowledge.markup import read_markdown
 from policies.knowledge.chunks import split
 from policies.knowledge.index import CollectionIndex, Shelving
@@ -90,3 +92,17 @@ async def upload(gateway, name="printer.md", text=MANUAL, collection="manual"):
     answer = await admin(gateway, "PUT", f"collections/{collection}/documents/{name}", data=text.encode())
     assert answer.status in (200, 201), answer.raw
     return answer
+
+
+def passages(name, data, encoding=None):
+    parts = read(name, data.encode() if isinstance(data, str) else data, encoding_named(encoding), 2**20)
+    made = split(name, parts, count)
+    return [(made.source(n), made.quoted(n)) for n in range(len(made))]
+
+
+def edited(data, edit):
+    """An Office file with `edit` applied to the name and the bytes of each of its parts."""
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(file := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            target.writestr(name, edit(name, source.read(name)))
+    return file.getvalue()

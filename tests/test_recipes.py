@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from tests.rig import ROOT, completion, eventually
+from tests.shelves import embeddings
 from tests.talk import assistant, chatter, noise, turn, user
 
 RECIPES = ROOT / "docs" / "recipes"
@@ -14,12 +15,12 @@ QUESTION = "How do I descale the kettle?"
 
 @pytest.fixture
 async def cook(unstarted, upstream):
-    """The recipe as it is written, with this test's upstream and store, and with its collections filled."""
+    """The recipe as it is written, with this test's upstream, embedder and store, and with its collections filled."""
 
     async def prepared(name):
-        gateway = unstarted()
+        gateway, upstream.paths["/v1/embeddings"] = unstarted(), embeddings
         gateway.config.write_text(
-            (RECIPES / f"{name}.yaml").read_text(encoding="utf-8")
+            (RECIPES / f"{name}.yaml").read_text(encoding="utf-8").replace("embeddings: {}", "embeddings: {model: e}")
             + yaml.safe_dump({"upstream": {"base_url": upstream.url}, "store": gateway.store}),
             encoding="utf-8",
         )

@@ -8,7 +8,7 @@ policies:
     transcript: {share: 10%}
     summary: {share: 10%}
     retrieval: {share: 10%}
-    knowledge: {collections: [project], share: 35%, max_tokens: 5600}
+    knowledge: {collections: [project], share: 35%, max_tokens: 5600, embeddings: {}}
     profile:
       scope: x-project-id
       share: 10%

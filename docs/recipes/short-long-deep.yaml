@@ -10,7 +10,7 @@ policies:
   long:
     extends: hybrid
     budget: 32k
-    knowledge: {collections: [manual]}
+    knowledge: {collections: [manual], embeddings: {}}
   deep:
     extends: long
     budget: 64k

@@ -44,6 +44,7 @@ def add(
     alias: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Cite PATH under this name.")] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of text files. Default: UTF-8.")] = None,
     max_size: Annotated[str, typer.Option(metavar="SIZE", help="The largest file to read.")] = "50MB",
+    embed: Annotated[bool, typer.Option(help="Make the vectors too, if a policy searches by meaning.")] = True,
     config: ConfigPath = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
@@ -52,7 +53,7 @@ def add(
     from gateway.core.bundled import load_counter
     from gateway.knowledge.catalogue import Catalogue, checked_collection
     from gateway.knowledge.folders import add_paths
-    from gateway.knowledge.formats import encoding_named
+    from gateway.knowledge.formats import KINDS, encoding_named
     from gateway.knowledge.ingest import Ingest
     from gateway.store.store import open_store
 
@@ -70,10 +71,12 @@ def add(
 
     report = asyncio.run(run())
     say_json(report) if as_json else _say_report(name, report)
+    if embed and (report.added or report.updated):
+        _embed_added(name, config, store, quiet=as_json)
     if report.failed:
         raise typer.Exit(1)
     if not (report.added or report.updated or report.unchanged or report.removed):
-        raise OperatorError("there was no document to add. Markdown, text, source code, HTML, PDF and DOCX are read.")
+        raise OperatorError(f"there was no document to add. A file must be {KINDS}.")
 
 
 def list_(
@@ -162,6 +165,30 @@ def remove(
             return await (catalogue.remove_named(collection, names) if names else catalogue.drop(collection))
 
     say(f"{collection}: {asyncio.run(run()):,} removed.")
+
+
+def _embed_added(collection: str, config: Path | None, store: str | None, *, quiet: bool) -> None:
+    """The documents are in, whatever happens here. A running gateway makes the vectors that are missing."""
+    from gateway.knowledge import operator_search
+
+    async def run() -> str:
+        async with _searching(config, store) as (lookup, _, loaded):
+            policy, settings = await operator_search.settings_for(lookup, loaded, [collection], None)
+            if settings.embeddings is None:
+                where = f"policy {policy}" if policy else "a policy"
+                setting = f"knowledge: {{collections: [{collection}], embeddings: {{}}}}"
+                return f"To find passages by meaning as well as by words, give {where} `{setting}`."
+            with progress_bar("Embedding") as progress:
+                done = await operator_search.embed(lookup, loaded, [collection], policy, progress)
+            return f"All {done:,} passages have vectors."
+
+    try:
+        said = asyncio.run(run())
+    except OperatorError as error:
+        return say(
+            f"warning: no vectors were made: {error} `ctxmode kb embed` tries again.", style="yellow", error=True
+        )
+    return None if quiet else say(said)
 
 
 def _size(written: str) -> int:

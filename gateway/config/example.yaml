@@ -26,6 +26,9 @@ policies:
       method: model                      # or `rules`, which calls no model
       # model: gpt-4o-mini               # left out: the request's own
     # retrieval: false                   # a mapping turns a layer on, false turns it off
+    # knowledge:                         # after `ctxmode kb add ./manuals --collection manual`
+    #   collections: [manual]
+    #   embeddings: {}                   # search by meaning too, with a model that runs here
 
   brief:                                 # a client asks for it with `X-Context-Policy: brief`
     extends: chat

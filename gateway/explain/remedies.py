@@ -25,7 +25,7 @@ from policies.thread.checkpoint import key_of
 from policies.thread.messages import Message, extend
 from policies.thread.steps import call_for
 
-_PAID_FOR = ("tools", "pins", "profile", "knowledge")
+_PAID_FOR = ("tools", "pins", "profile", "knowledge", "collections")
 """Taken at the size that they had."""
 _LONGEST_PATTERN = 80
 

@@ -18,6 +18,7 @@ from policies.text.reasons import Explanation
 Cause = Literal["cut", "shortened", "not_in_thread", "withdrawn"]
 
 _LAYER_OF = {
+    Block.COLLECTIONS: "documents",
     Block.STANDING: "instructions",
     Block.PROFILE: "profile",
     Block.TRANSCRIPT: "transcript",
@@ -28,7 +29,7 @@ _LAYER_OF = {
     Block.DOCUMENTS: "documents",
     Block.REMINDER: "instructions",
 }
-SOURCE_NAMES = {"tool_results": "references", "knowledge": "documents"}
+SOURCE_NAMES = {"tool_results": "references", "knowledge": "documents", "collections": "documents"}
 """Layers that are better known by what they send."""
 _UNANSWERED = ("error", "overflow", "unreachable", "timeout", "refused")
 

@@ -104,6 +104,7 @@ CHINESE = {
     "documents_not_searched": "未检索文档",
     "no_subject": "本轮没有可供检索的主题",
     "no_documents": "没有可检索的文档",
+    "sent_whole": "文档较小，已全文发送",
     "collections_closed": "没有对此租户开放的知识库",
     "relevant_passages": "{1} 个候选段落中有 {0} 个相关",
     "reranked_passages": "重排序从 {1} 个候选段落中保留了 {0} 个",

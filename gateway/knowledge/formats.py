@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from importlib import import_module
 from pathlib import PurePosixPath
 
 from gateway.core.errors import OperatorError
@@ -10,9 +11,13 @@ from policies.knowledge.document import Part
 UTF8 = "utf-8"
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
-_BINARY = (".pdf", ".docx")
+_DELIMITED = (".csv", ".tsv", ".psv")
+_BINARY = {".pdf": "pdf", ".docx": "word", ".xlsx": "sheets", ".xlsm": "sheets", ".pptx": "slides"}
+"""The module that reads each. They need the `documents` extra, and are slow to import."""
+KINDS = "Markdown, text, CSV, source code, HTML, PDF, DOCX, XLSX or PPTX"
+TOO_MUCH_TEXT = "unpacks to more text than the size limit. Split it, or raise --max-size"
 _PLAIN = """
-txt text rst adoc asciidoc org tex csv tsv log json jsonl yaml yml toml ini cfg conf xml properties
+txt text rst adoc asciidoc org tex log json jsonl yaml yml toml ini cfg conf xml properties
 py pyi js mjs cjs jsx ts tsx vue svelte java kt kts scala groovy gradle go rs c h cc cpp cxx hpp cs fs swift m mm rb
 php pl lua r jl dart ex exs erl hs ml clj zig sh bash zsh ps1 bat sql graphql proto tf cmake css scss less
 """
@@ -26,12 +31,14 @@ class Unreadable(OperatorError):
 def is_supported(name: str) -> bool:
     path = PurePosixPath(name.lower())
     return (
-        path.suffix in (*_MARKDOWN, *_HTML, *_BINARY) or path.suffix[1:] in _PLAIN.split() or path.name in _PLAIN_NAMES
+        path.suffix in (*_MARKDOWN, *_HTML, *_DELIMITED, *_BINARY)
+        or path.suffix[1:] in _PLAIN.split()
+        or path.name in _PLAIN_NAMES
     )
 
 
 def is_text(name: str) -> bool:
-    return not name.lower().endswith(_BINARY)
+    return not name.lower().endswith(tuple(_BINARY))
 
 
 def encoding_named(name: str | None) -> str:
@@ -46,32 +53,40 @@ def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:
     """`largest` bounds what a compressed file may unpack to. A page with no text gives an empty part."""
     suffix = PurePosixPath(name.lower()).suffix
     if not is_supported(name):
-        raise Unreadable("is not Markdown, text, source code, HTML, PDF or DOCX, by its name. Save it as one of those")
-    try:
-        if suffix == ".pdf":
-            from gateway.knowledge.pdf import read_pdf
+        raise Unreadable(f"is not {KINDS}, by its name. Save it as one of those")
+    if suffix in _BINARY:
+        try:
+            reader = import_module(f"gateway.knowledge.{_BINARY[suffix]}")
+        except ImportError:
+            raise Unreadable('needs the "documents" extra: pip install ".[documents]"') from None
+        parts: list[Part] = reader.read(data, largest)
+        return parts
+    from gateway.knowledge.markup import read_markdown
+    from gateway.knowledge.tables import delimited
+    from gateway.knowledge.webpages import read_html
 
-            return read_pdf(data, largest)
-        if suffix == ".docx":
-            from gateway.knowledge.word import read_docx
-
-            return read_docx(data, largest)
-    except ImportError:
-        raise Unreadable('needs the "documents" extra: pip install ".[documents]"') from None
-    from gateway.knowledge.markup import read_html, read_markdown
-
-    text = _decoded(data, encoding)
-    return read_markdown(text) if suffix in _MARKDOWN else read_html(text) if suffix in _HTML else [Part(text)]
+    text = _decoded(data, encoding, is_html=suffix in _HTML)
+    if suffix in (*_DELIMITED, ".txt") and (table := delimited(text, largest, is_table=suffix != ".txt")):
+        return table
+    return read_markdown(text) if suffix in _MARKDOWN else read_html(text, largest) if suffix in _HTML else [Part(text)]
 
 
-def _decoded(data: bytes, encoding: str) -> str:
+def _decoded(data: bytes, encoding: str, *, is_html: bool) -> str:
+    """A byte order mark decides, then `encoding`, and then what a page declares."""
+    from w3lib.encoding import html_body_declared_encoding, read_bom
+
     # Most encodings accept any bytes, so a UTF-8 file in the same folder would pass as nonsense.
-    if encoding != UTF8 and not data.isascii() and data.decode(errors="ignore").encode() == data and b"\0" not in data:
+    is_utf8 = data.decode(errors="ignore").encode() == data and b"\0" not in data
+    if marked := read_bom(data)[0]:
+        encoding = marked
+    elif encoding != UTF8 and is_utf8 and not data.isascii():
         raise Unreadable(f"is UTF-8, not {encoding.upper()}. Add it without --encoding")
+    elif encoding == UTF8 and is_html and not is_utf8:
+        encoding = html_body_declared_encoding(data) or UTF8
     remedy = "Name its encoding with --encoding, such as gb18030, cp1252 or utf-16"
     try:
         text = data.decode(encoding)
-    except UnicodeError as error:
+    except (UnicodeError, LookupError) as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise Unreadable(f"is not {encoding.upper()} (line {line}). {remedy}") from None
     if "\x00" in text:

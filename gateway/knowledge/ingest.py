@@ -13,6 +13,8 @@ from policies.text.jsontext import digest
 from policies.text.tokens import Count
 
 LARGEST_FILE = 50 * 2**20
+_READERS = "2"
+"""Raise it when the readers make something else of a file, so that adding the file again reads it again."""
 _BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_000_000, 200
 
 
@@ -44,7 +46,7 @@ class Ingest:
 
     async def add(self, name: str, data: bytes, origin: str = "") -> None:
         """Raises `Unreadable`, and then any earlier version stays. Nothing is sure to be stored before `flush`."""
-        old, fingerprint = self.known.get(name), digest(data)
+        old, fingerprint = self.known.get(name), digest(data, _READERS)
         # Naming another encoding corrects one that was named before. What was read as UTF-8 needs no correcting.
         if (
             old

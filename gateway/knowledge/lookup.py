@@ -14,7 +14,7 @@ from gateway.search_models.inquiry import Inquiry
 from gateway.search_models.local import Unavailable
 from gateway.store.store import Store
 from policies.knowledge.index import CollectionIndex
-from policies.knowledge.search import CANDIDATES, DocumentSearch, find
+from policies.knowledge.search import CANDIDATES, DocumentSearch, find, languages_of
 from policies.retrieval.query import read
 from policies.schema.search import EmbeddingSettings, RerankSettings, Search
 from policies.text.bm25 import Singles
@@ -45,8 +45,9 @@ class Lookup:
         shelves, notes, partial = await self.library.shelves(collections, patient=inquiry.patient)
         inquiry.notes += notes
         size, similarities, least = sum(map(len, shelves.values())), None, 0.0
-        if size and (rewritten := await inquiry.rewritten(settings.rewrite)):
-            query = read(inquiry.thread, rewritten)
+        rewritten = await inquiry.rewritten(settings.rewrite) if size else None
+        if rewritten or languages_of(shelves) != ["english"]:
+            query = read(inquiry.thread, rewritten, languages_of(shelves))
         if size and settings.embeddings:
             with inquiry.optional("embeddings"):
                 least = settings.embeddings.min_similarity
@@ -95,4 +96,6 @@ async def _reranked(
         relevant = min(sum(verdict >= settings.min_score for verdict in verdicts), settings.keep)
     hits = [candidates[n]._replace(score=score) for n, score in order]
     note = because("reranked_passages", relevant, len(hits))
-    return replace(found, hits=hits, relevant=relevant, unanswered=asks and not relevant, note=note, reranked=True)
+    return replace(
+        found, hits=hits, relevant=relevant, unanswered=asks and not relevant, note=note, reranked=True, by_meaning=True
+    )

@@ -1,103 +1,83 @@
-"""A Word file's paragraphs and tables, under the headings that its styles give."""
+"""A Word file, as the page that Mammoth makes of it. What Mammoth leaves out is first written into the file as text."""
 
-import io
-import zipfile
-from collections.abc import Iterator
-from functools import cache
+import re
 from typing import Any
 
-import docx
-from docx.enum.style import WD_STYLE_TYPE
-from docx.oxml.ns import qn
+import mammoth
+from lxml import etree
+from officemath2latex import process_math_string
 
 from gateway.knowledge.formats import Unreadable
-from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, spelled_out
-from gateway.knowledge.word_lists import Numbering
+from gateway.knowledge.office import packed, unpacked
+from gateway.knowledge.webpages import read_html
+from gateway.knowledge.word_styles import Styles, qn
 from policies.knowledge.document import Part
 
-_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
-"""Word wraps a file in this older container when it encrypts it."""
-_MARKUP_A_CHARACTER = 5
-_BODY_TEXT = 9
-_DEEPEST_STYLE = 20
+_MOST_COLUMNS = 63
+_HEADINGS = "\n".join(f"p.level{level} => h{min(level, 6)}:fresh" for level in range(1, 11))
 
 
-def read_docx(data: bytes, largest: int) -> list[Part]:
-    if data.startswith(_COMPOUND_FILE):
-        raise Unreadable("is encrypted, or is in the old .doc format. Save it as .docx without a password")
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MARKUP_A_CHARACTER * largest:
-                raise Unreadable("unpacks to far more than the size limit. Split it, or raise --max-size")
-        document = docx.Document(io.BytesIO(data))
-        parts = list(_parts(document))
-    except Unreadable:
-        raise
-    except Exception:
-        # Damage shows up as any of the errors of zipfile, zlib, lxml and python-docx.
-        raise Unreadable("is corrupt, or is not a Word file") from None
-    if not any(part.text.strip() for part in parts) and next(document.element.iter(qn("w:drawing")), None) is not None:
+def read(data: bytes, largest: int) -> list[Part]:
+    with unpacked(data, largest, "Word") as files:
+        name = next(name for name in files if re.fullmatch(r"word/document\d*\.xml", name))
+        document = _parsed(files[name])
+        _write_equations(document)
+        _fill_late_rows(document)
+        _write_styles(
+            document, Styles(*(_parsed(files.get(f"word/{n}.xml", b"<a/>")) for n in ("styles", "numbering")))
+        )
+        page = mammoth.convert_to_html(
+            packed(files | {name: etree.tostring(document)}),
+            style_map=_HEADINGS,
+            include_embedded_style_map=False,
+            convert_image=mammoth.images.img_element(lambda image: {}),
+        )
+    parts = read_html(page.value, largest)
+    if not any(part.text.strip() for part in parts) and "<img" in page.value:
         raise Unreadable("has only images. Run it through OCR first")
     return parts
 
 
-def _parts(document: Any) -> Iterator[Part]:
-    @cache
-    def level_of(style_id: str | None) -> int:
-        style = document.styles.get_by_id(style_id, WD_STYLE_TYPE.PARAGRAPH)
-        for _ in range(_DEEPEST_STYLE):
-            if style is None or style.name == "Title":
-                return int(style is not None)
-            if (level := _outline_level(style.element)) is not None:
-                return level
-            style = style.base_style
-        return 0
-
-    numbering = Numbering(document)
-    for block in _children(document.element.body, "w:p", "w:tbl"):
-        if block.tag == qn("w:tbl"):
-            rows = (
-                " | ".join(_cell_text(cell, numbering) for cell in _children(row, "w:tc"))
-                for row in _children(block, "w:tr")
-            )
-            yield Part("\n".join(rows))
-        else:
-            level = _outline_level(block)
-            yield Part(_text(block, numbering), level_of(block.style) if level is None else level)
+def _parsed(xml: bytes) -> Any:
+    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
 
 
-def _children(element: Any, *tags: str) -> Iterator[Any]:
-    """Looks through content controls, which python-docx passes over."""
-    for child in element:
-        if child.tag in map(qn, tags):
-            yield child
-        elif child.tag in map(qn, ("w:sdt", "w:sdtContent", "w:customXml")):
-            yield from _children(child, *tags)
+def _write_equations(document: Any) -> None:
+    for outer in list(document.iter("{*}oMathPara", "{*}oMath")):
+        if outer.getparent() is not None and not outer.getparent().tag.endswith("oMathPara"):
+            outer.getparent().replace(outer, _run(" ".join(map(_latex, outer.iter("{*}oMath")))))
 
 
-def _outline_level(element: Any) -> int | None:
-    """It holds in every language, which the names of styles do not. Level 1 is left for the title."""
-    found = element.xpath("./w:pPr/w:outlineLvl/@w:val")
-    return None if not found else 0 if int(found[0]) >= _BODY_TEXT else int(found[0]) + 2
+def _latex(equation: Any) -> str:
+    try:
+        written = process_math_string(etree.tostring(equation, with_tail=False).decode())
+    except Exception:  # A construct that the converter lacks can fail in any way, and must not cost the file.
+        written = " ".join(equation.itertext())
+    return "$" + " ".join(written.replace("\\ ", " ").split()) + "$"
 
 
-def _text(paragraph: Any, numbering: Numbering) -> str:
-    """With tracked changes accepted."""
-    text = "".join(map(_marked, paragraph.xpath(".//w:r[not(ancestor::w:del or ancestor::w:moveFrom)]")))
-    if not text and paragraph.xpath("./w:pPr/w:rPr/w:del"):
-        return ""
-    return numbering.label(paragraph) + spelled_out(text)
+def _fill_late_rows(document: Any) -> None:
+    """A row may start some columns in, without any cells for those."""
+    for skipped in list(document.iter(qn("gridBefore"))):
+        for _ in range(min(int(skipped.get(qn("val"), 0)), _MOST_COLUMNS)):
+            skipped.getparent().addnext(etree.Element(qn("tc")))
 
 
-def _marked(run: Any) -> str:
-    text: str = run.text
-    if (font := run.rPr) is None:
-        return text
-    struck = any(line is not None and line.val for line in (font.strike, font.dstrike))
-    for applies, (opening, closing) in ((font.superscript, RAISED), (font.subscript, LOWERED), (struck, STRUCK)):
-        text = opening + text + closing if applies else text
-    return text
+def _write_styles(document: Any, styles: Styles) -> None:
+    """Gives each paragraph the number that Word shows before it, and a heading its level in any language."""
+    for paragraph in list(document.iter(qn("p"))):
+        # A text box is in the file twice, and Mammoth reads the other copy.
+        is_copy = any(above.tag.endswith("}Choice") for above in paragraph.iterancestors())
+        if is_copy or paragraph.find(f"{qn('pPr')}/{qn('rPr')}/{qn('del')}") is not None:
+            continue
+        level, label = styles.level(paragraph), styles.label(paragraph)
+        if level or label:
+            paragraph[:] = [child for child in paragraph if child.tag != qn("pPr")]
+            paragraph.insert(0, settings := etree.Element(qn("pPr")))
+            etree.SubElement(settings, qn("pStyle"), {qn("val"): f"level{level}"})
+            paragraph.insert(1, _run(label))
 
 
-def _cell_text(cell: Any, numbering: Numbering) -> str:
-    return " ".join(" ".join(_text(paragraph, numbering) for paragraph in cell.iter(qn("w:p"))).split())
+def _run(text: str) -> Any:
+    etree.SubElement(run := etree.Element(qn("r")), qn("t")).text = text
+    return run

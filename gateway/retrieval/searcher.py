@@ -26,6 +26,7 @@ from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
+from policies.layers.knowledge import whole_collections
 from policies.layers.plan_input import PlanInput
 from policies.planner.plan import may_be_cut
 from policies.retrieval.index import Recall
@@ -75,6 +76,9 @@ class Searcher:
         """The situation with its search results, and notes on what is degraded. A preview calls no remote model."""
         retrieval, knowledge = inputs.policy.retrieval, inputs.policy.knowledge
         searches: dict[str, tuple[str, Search]] = {}
+        if (allowed := _collections(request, inputs.policy)) and knowledge and knowledge.whole:
+            shelves, _, _ = await self.lookup.library.shelves(allowed, patient=preview)
+            inputs = replace(inputs, collections=whole_collections(inputs, shelves))
         if retrieval and retrieval.embeddings and not preview:
             conversation.session.cached.search.nearly_cut = may_be_cut(replace(inputs, budget=inputs.budget // 2))
         if retrieval and may_be_cut(inputs):
@@ -85,13 +89,14 @@ class Searcher:
                 )
             else:
                 inputs = replace(inputs, recall=await by_words(conversation))
-        if knowledge and (allowed := _collections(request, inputs.policy)):
+        if knowledge and (allowed := [name for name in allowed if name not in inputs.collections]):
             searches["knowledge"] = (
                 digest(knowledge.model_dump_json(), *allowed),
                 lambda inquiry: self.lookup.search(inquiry, knowledge, allowed),
             )
         elif knowledge:
-            inputs = replace(inputs, documents=DocumentSearch(note=because("collections_closed")))
+            note = because("sent_whole") if inputs.collections else because("collections_closed")
+            inputs = replace(inputs, documents=DocumentSearch(note=note))
         if not searches or question(conversation.thread) is None:
             return inputs, ()
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, zip_longest
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from policies.text.passages import Span, sentences
 from policies.text.tokens import Count
 
 PASSAGE_TOKENS = 200
+_WIDEST_ROW = 600
+"""A row and its header stay in one passage up to this many tokens."""
 _LONGEST_HEADING = 120
 _LONGEST_RUN_ON = 300
-_FINISHED = r"""(?i)[.!?。！？]["'”’」』）)]*(?:\s*\n(?:[\W\d第页共]|page|of)*)?\Z"""
+_FINISHED = r"""(?i)[.!?。！？|]["'”’」』）)]*(?:\s*\n(?:[\W\d第页共]|page|of)*)?\Z"""
 _LONGEST_PASSAGE = 12 * PASSAGE_TOKENS
 """In characters, for text such as rules and padding, of which a token holds dozens."""
 
@@ -25,7 +27,9 @@ def split(name: str, parts: Iterable[Part], count: Count) -> Document:
     offset = 0
     for path, body in _sections(parts):
         for page, on_page in groupby(body, lambda part: part.page):
-            text = "\n\n".join(part.text for part in on_page)
+            text = "\n\n".join(
+                piece for part in on_page for piece in (_table(part, count) if part.head else [part.text])
+            )
             found = [
                 Passage(offset + start, offset + end, len(headings), page, tokens)
                 for (start, end), tokens in _passages(text, count)
@@ -38,6 +42,34 @@ def split(name: str, parts: Iterable[Part], count: Count) -> Document:
             offset += len(text) + 2
         headings.append(path)
     return Document(name, "\n\n".join(texts), headings, np.array(rows, np.int32).reshape(-1, COLUMNS))
+
+
+def _table(table: Part, count: Count) -> Iterator[str]:
+    """Runs of rows, each under the header and each a paragraph that makes one passage."""
+    head, rows = count(table.head) + 1, list[str]()
+    left = room = min(max(PASSAGE_TOKENS, 3 * head), _WIDEST_ROW) - head
+    for row in filter(str.strip, table.text.split("\n")):
+        tokens = count(row) + 1
+        if rows and tokens > left:
+            yield "\n".join([table.head, *rows])
+            rows, left = [], room
+        if head + tokens > _WIDEST_ROW:
+            yield _with_names(table.head, row)
+        else:
+            rows.append(row)
+            left -= tokens
+    if rows:
+        yield "\n".join([table.head, *rows])
+
+
+def _with_names(head: str, row: str) -> str:
+    """A row that is too wide for one passage, with its first cell and its column's name before each value."""
+    lines = [line for line in head.split("\n") if "|" in line and line.strip(" |:-")]
+    *heads, cells = ([cell.strip() for cell in re.split(r"(?<!\\)\|", line.strip("|"))] for line in (*lines, row))
+    names = (" ".join(dict.fromkeys(column)) for column in zip_longest(*heads, [""] * len(cells), fillvalue=""))
+    return "\n".join(
+        f"{cells[0][:40]}, {name.strip()}: {cell}" for name, cell in zip(names, cells, strict=False) if cell
+    )
 
 
 def _breaks_off(page: str) -> bool:
@@ -74,7 +106,8 @@ def _passages(text: str, count: Count) -> Iterator[tuple[Span, int]]:
         if held and held[1] + tokens < PASSAGE_TOKENS and end - held[0][0] <= _LONGEST_PASSAGE:
             held = (held[0][0], end), held[1] + tokens + 1
             continue
-        if tokens <= PASSAGE_TOKENS and end - start <= _LONGEST_PASSAGE:
+        is_rows = tokens <= _WIDEST_ROW and all("|" in line for line in text[start:end].split("\n")[-2:])
+        if (is_rows and tokens > PASSAGE_TOKENS) or (tokens <= PASSAGE_TOKENS and end - start <= _LONGEST_PASSAGE):
             yield from filter(None, [held])
             held = (start, end), tokens
             continue

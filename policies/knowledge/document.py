@@ -1,5 +1,7 @@
 """A document as it is searched and quoted. It never changes: a new version is another document."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -18,6 +20,8 @@ class Part(NamedTuple):
     """From 1 for a heading; 0 for what stands under one."""
     page: int = 0
     """From 1; 0 where the format has no pages."""
+    head: str = ""
+    """For a table, the lines that name its columns. Each line of `text` is then a row."""
 
 
 class Passage(NamedTuple):
@@ -52,6 +56,13 @@ class Document(Struct, frozen=True, eq=False):
 
     def text_of(self, numbers: range) -> str:
         return self.text[self.passages[numbers[0], START] : self.passages[numbers[-1], END]] if numbers else ""
+
+    def pieces(self) -> Iterator[tuple[int, str]]:
+        """Each section's part of each page, with the number of its first passage."""
+        for _, run in groupby(range(len(self)), lambda n: self.passage(n)[SECTION : PAGE + 1]):
+            first, last = (numbers := list(run))[0], numbers[-1]
+            end = self.passage(last + 1).start if self.runs_on(last) else self.passage(last).end
+            yield first, self.text[self.passage(first).start : end].strip()
 
     def with_headings(self, number: int) -> str:
         """A passage as a search reads it: "Press it twice" is about what its headings name."""

@@ -8,7 +8,8 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from policies.knowledge.document import Document
+from policies.knowledge.document import TOKENS, Document
+from policies.knowledge.lexicon import Lexicon
 from policies.knowledge.postings import Postings
 from policies.knowledge.scripts import scripts_in
 from policies.text.bm25 import Bm25, Ints
@@ -24,9 +25,15 @@ class CollectionIndex(Struct, frozen=True, eq=False):
     scripts: Counter[str] = field(default_factory=Counter)
     """How many documents are written in each script."""
     named: Mapping[str, Document] = {}
+    lexicon: Lexicon = field(default_factory=Lexicon)
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def tokens(self) -> int:
+        """With the overlap between passages."""
+        return sum(int(document.passages[:, TOKENS].sum()) for document in self.documents)
 
     def place(self, passage: int) -> tuple[Document, int]:
         n = int(self.starts.searchsorted(passage, "right")) - 1
@@ -48,6 +55,7 @@ class Shelving:
         stay = np.array([document.name not in leaving for document in shelf.documents], np.bool_)
         self._documents = [document for document in shelf.documents if document.name not in leaving]
         self._index = shelf.index.keeping(stay.repeat(np.diff(shelf.starts)))
+        self._lexicon, self._words, self._languages = shelf.lexicon, set[str](), set[str]()
         gone = (document for document in shelf.documents if document.name in leaving)
         self._scripts = shelf.scripts - Counter(script for document in gone for script in scripts_in(document.text))
 
@@ -59,6 +67,8 @@ class Shelving:
             counts.append(np.frombuffer(postings.counts, np.uint8))
             sizes.append(np.frombuffer(postings.sizes, "<i4"))
             self._documents.append(document)
+            self._words.update(postings.vocabulary)
+            self._languages |= postings.languages
             self._scripts.update(scripts_in(document.text))
         if keys:
             size, count = np.concatenate(sizes), np.concatenate(counts)
@@ -68,4 +78,5 @@ class Shelving:
 
     def shelf(self) -> CollectionIndex:
         starts, named = np.cumsum([0, *map(len, self._documents)]), {d.name: d for d in self._documents}
-        return CollectionIndex(self._documents, self._index, starts, self._scripts, named)
+        lexicon = self._lexicon.extended(self._words, self._languages)
+        return CollectionIndex(self._documents, self._index, starts, self._scripts, named, lexicon)

@@ -1,12 +1,14 @@
 """Ranks the passages of several collections as one, and judges whether any is about the question at all."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import compress, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
@@ -15,6 +17,7 @@ from policies.retrieval.query import Query
 from policies.text.bm25 import Floats, Singles, best, rarity_of
 from policies.text.fusion import fused
 from policies.text.reasons import Explanation, Reason, because
+from policies.text.terms import terms
 
 CANDIDATES = 50
 _RELEVANT = 0.35
@@ -26,6 +29,9 @@ _ENOUGH = 1.2
 _LEAST_RARITY = 0.3
 """What every passage names, such as the product, ranks none of them, but is no stranger to the documents."""
 _NEIGHBOUR = 0.15
+_RESPELT, _IN_A_COMPOUND = 0.7, 0.5
+"""The weights of a term that the user may have meant, and of a compound that ends in one of theirs."""
+_MOST_RESPELT, _READ_FOR_PAIRS = 40, 300
 
 
 class DocumentHit(NamedTuple):
@@ -47,6 +53,8 @@ class DocumentSearch(Struct, frozen=True):
     weights: Mapping[str, float] = {}
     """The query's terms."""
     reranked: bool = False
+    by_meaning: bool = False
+    """A model took part, so finding nothing says more than that the words differ."""
 
 
 def find(
@@ -61,6 +69,7 @@ def find(
         return DocumentSearch(note=because("no_subject"))
     if not any(map(len, shelves.values())):
         return DocumentSearch(unanswered=query.asks, note=because("no_documents"))
+    query = replace(query, weights=_with_spellings(list(shelves.values()), query))
     scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
     foreign = [script for script in scripts_in(query.text) if script not in scripts]
     scores, matched = _by_words(list(shelves.values()), query, foreign)
@@ -76,7 +85,28 @@ def find(
         note = _on_language(note, query, scripts, foreign, matched=matched)
     elif similarities is not None and not matched:
         note = because("both", note, because("not_similar", float(np.nan_to_num(similarities).max()), least))
-    return DocumentSearch(hits, relevant, not relevant and query.asks, note, query.weights)
+    return DocumentSearch(
+        hits, relevant, not relevant and query.asks, note, query.weights, by_meaning=similarities is not None
+    )
+
+
+def languages_of(shelves: Mapping[str, CollectionIndex]) -> list[str]:
+    return sorted({language for shelf in shelves.values() for language in shelf.lexicon.languages}) or ["english"]
+
+
+def _with_spellings(shelves: list[CollectionIndex], query: Query) -> dict[str, float]:
+    """The query's terms, and the documents' own ways of writing them."""
+    weights, lexicons = dict(query.weights), [shelf.lexicon for shelf in shelves]
+    typed = re.findall(r"[^\W\d_]+", query.text[:_READ_FOR_PAIRS].casefold())
+    # "log in" and "e-mail" may be one word in the documents.
+    joined = terms(" ".join(map("".join, pairwise(typed))))
+    found = [(term, _RESPELT) for term in joined if len(term) > 4 and any(term in lexicon for lexicon in lexicons)]
+    stems = {term: weight for term, weight in islice(query.weights.items(), _MOST_RESPELT) if weight >= 1}
+    for term in stems:
+        if not any(term in lexicon for lexicon in lexicons):
+            found += ((meant, _RESPELT) for lexicon in lexicons for meant in lexicon.meant_by(term))
+        found += ((compound, _IN_A_COMPOUND) for lexicon in lexicons for compound in lexicon.compounds_of(term))
+    return weights | {term: max(weight, weights.get(term, 0)) for term, weight in found}
 
 
 def _by_words(shelves: list[CollectionIndex], query: Query, foreign: list[str]) -> tuple[Floats, bool]:

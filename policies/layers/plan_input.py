@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from policies.candidates import Pin
+from policies.candidates import Item, Pin
 from policies.knowledge.search import DocumentSearch
 from policies.layers.adaptation import Adaptation, Shown
 from policies.retrieval.index import Recall
@@ -39,6 +39,8 @@ class PlanInput(Struct, frozen=True):
     """The search of the messages before the newest turn."""
     documents: DocumentSearch = DocumentSearch()
     """The search of the policy's collections."""
+    collections: Mapping[str, Sequence[Item]] = {}
+    """Those that are small enough to be sent whole. They are not searched."""
     repeated: bool = False
     """The user is asking an earlier question again."""
     brought: frozenset[int] = frozenset()

@@ -30,12 +30,15 @@ _LEAST_STEPS, _STEPS_SAMPLED, _A_CALL = 8, 80, 100
 class Space(Struct, frozen=True):
     inputs: PlanInput
     standing: dict[str, Selection]
-    """The policy's instructions and the application's pins, which are never cut."""
+    """Whole collections, the policy's instructions and the application's pins, which are never cut."""
     fixed: int
     """The tokens of all that is never cut, the user's documents included."""
     free: int
 
     def share(self, layer: str) -> int:
+        settings = self.inputs.policy.knowledge
+        if layer == "knowledge" and settings and self.inputs.collections.keys() >= set(settings.collections):
+            return 0
         return max(0, int(self.inputs.policy.shares.get(layer, 0) * self.free))
 
     def cap(self, layer: str) -> int:
@@ -117,6 +120,8 @@ def space_for(inputs: PlanInput) -> Space:
     count, instructions = inputs.count, inputs.policy.instructions
     offered: dict[str, list[Item]] = {}
     if question(inputs.thread):
+        if inputs.collections:
+            offered["collections"] = [item for items in inputs.collections.values() for item in items]
         if instructions:
             blocks = (Block.STANDING, Block.REMINDER) if instructions.repeat else (Block.STANDING,)
             offered["instructions"] = [Item(block, *quote(instructions.text.strip(), count)) for block in blocks]

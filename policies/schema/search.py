@@ -101,5 +101,7 @@ class KnowledgeSettings(Search):
     """The most that is added to one turn, whatever the share. It is paid for in full each time."""
     collections: Texts = Field(min_length=1)
     """The collections to search, as named in `ctxmode kb add`."""
+    whole: bool = True
+    """Send a collection that fits the share whole, in the cached prefix, unless `passages` is set."""
     no_match: str = "No passage in the documents matches this question."
-    """What the model is told when a question matches nothing. Empty: nothing."""
+    """What the model is told when nothing matches by meaning, or, if you write it, at all. Empty: nothing."""

@@ -102,6 +102,7 @@ ENGLISH = {
     "documents_not_searched": "the documents were not searched",
     "no_subject": "the turn has no subject to search for",
     "no_documents": "there are no documents to search",
+    "sent_whole": "the documents are small enough to be sent whole",
     "collections_closed": "none of the collections is open to this tenant",
     "relevant_passages": "{0} of {1} candidates are relevant",
     "reranked_passages": "the reranker kept {0} of {1} candidates",

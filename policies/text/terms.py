@@ -33,6 +33,14 @@ _LATIN = (
     *("german", "spanish", "french", "portuguese", "italian", "dutch", "polish", "turkish", "indonesian"),
     *("swedish", "danish", "norwegian", "finnish", "czech", "hungarian", "romanian", "catalan"),
 )
+# Normalising leaves these radicals as they are, or gives the traditional form of 户.
+_RADICALS = dict(
+    zip(
+        "⺠⻁⻄⻅⻆⻉⻋⻑⻓⻔⻘⻙⻚⻛⻜⻝⻢⻣⻤⻥⻦⻧⻨⻩⻪⻫⻬⻭⻮⻯⻰⻲⻳⼾",
+        "民虎西见角贝车長长门青韦页风飞食马骨鬼鱼鸟卤麦黄黾斉齐歯齿竜龙亀龟户",
+        strict=True,
+    )
+)
 
 _STOP_WORDS = """
 a about above after again against all also am an and any anything are aren't as at be because been before being below
@@ -103,6 +111,13 @@ def terms(text: str, language: str = "english") -> list[str]:
     return (stems if language == "english" or plain else _fold(" ".join(stems)).split()) + exact
 
 
+def without_radicals(text: str) -> str:
+    """Fonts put a radical for the character that it looks like, and PDFs keep that."""
+    return re.sub(
+        "[\u2e80-\u2fdf]", lambda found: _RADICALS.get(found[0]) or unicodedata.normalize("NFKC", found[0]), text
+    )
+
+
 def stop_words_kept(text: str, language: str) -> int:
     """How many of the text's terms are common words that were too long to be left out."""
     if language == "english":
@@ -132,6 +147,7 @@ def _common_words(language: str) -> frozenset[str]:
 
 
 def _fold(text: str, *, keep_accents: bool = False) -> str:
+    text = without_radicals(text)
     # Normalising sorts each run of combining marks in quadratic time, so it is never given a long one.
     slices = (text[start : start + 512] for start in range(0, len(text), 512))
     apart = (unicodedata.normalize("NFKD", piece) for piece in slices)

@@ -6,8 +6,8 @@ import { named, t } from "./language.js";
 
 /** In the order in which they stand in a request. */
 export const SOURCES =
-  `system tools recall_tool instructions pins profile transcript summary tool_results working_state window retrieval
-  knowledge`.split(/\s+/);
+  `system tools recall_tool collections instructions pins profile transcript summary tool_results working_state window
+  retrieval knowledge`.split(/\s+/);
 
 const QUIET = ["window_unknown", "summary_behind"];
 const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled"];

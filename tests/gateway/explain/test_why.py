@@ -225,7 +225,7 @@ async def test_the_command_prints_stored_text_as_text_and_needs_no_key(serve):
 
 @pytest.mark.both_stores
 async def test_a_document_is_named_whether_or_not_its_passage_was_sent(serve):
-    gateway = await serve({"policies": {"informed": {"knowledge": {"collections": ["manual"]}}}})
+    gateway = await serve({"policies": {"informed": {"knowledge": {"collections": ["manual"], "whole": False}}}})
     (gateway.folder / "returns.md").write_text("# Returns\n\nA tent may be returned within 45 days.")
     await gateway.cli("kb", "add", "returns.md", "--collection", "manual")
     informed = {"headers": {"x-context-policy": "informed"}}
@@ -310,6 +310,6 @@ async def test_text_that_a_tool_wrote_as_escapes_is_quoted_readably(serve):
 
 
 async def test_a_document_that_no_request_held_is_said_to_be_so(serve):
-    gateway = await serve(knowledge={"collections": ["manual"]})
+    gateway = await serve(knowledge={"collections": ["manual"], "whole": False})
     await upload(gateway)
     assert [found["code"] for found in (await why(gateway, "TN-2420"))["findings"]] == ["documents", "never_sent"]

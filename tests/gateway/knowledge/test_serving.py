@@ -6,10 +6,10 @@ import pytest
 from gateway.store.tables import kb_documents
 from policies.knowledge.postings import Postings
 from tests.rig import completion, eventually
-from tests.shelves import MANUAL, TONER, admin, upload
-from tests.talk import chatter, tool_step, turn, user
+from tests.shelves import MANUAL, TONER, admin, embeddings, upload
+from tests.talk import chatter, noise, tool_step, turn, user
 
-KNOWLEDGE = {"collections": ["manual"]}
+KNOWLEDGE = {"collections": ["manual"], "whole": False}
 
 
 async def test_the_commands_add_list_search_and_remove_and_the_first_request_finds_what_they_added(unstarted):
@@ -147,3 +147,28 @@ async def test_postings_that_another_version_made_are_worked_out_again(serve):
     async with gateway.runtime.store.database.writing() as connection:
         await connection.execute(kb_documents.update().values(postings=stale))
     assert "TN-2420" in (await admin(gateway, "GET", "search", params={"q": TONER})).body["hits"][0]["text"]
+
+
+async def test_a_small_collection_is_sent_whole_in_a_prefix_that_holds_and_a_large_one_is_searched(serve):
+    gateway = await serve(budget=4000, knowledge={"collections": ["manual", "large"]})
+    await upload(gateway)
+    await upload(gateway, "large.md", "\n\n".join([*(noise(n, 150) for n in range(30)), "Zebras cost 9."]), "large")
+    first = await gateway.chat([user("it wont print")])
+    second = await gateway.chat([*turn("it wont print"), user("What do zebras cost?")])
+    assert "rear door" in first.text and "[manual: printer.md > Printer > Toner]" in first.text
+    assert second.messages[0] == first.messages[0] and "Zebras cost 9." in second.messages[-1]["content"]
+    assert "through the documents" in await gateway.cli("why", "rear door")
+
+
+async def test_the_model_is_not_told_that_documents_lack_what_only_words_did_not_find(serve):
+    await upload(gateway := await serve(knowledge=KNOWLEDGE))
+    assert "may still answer it" in (await gateway.chat([user("Can I get a refund?")])).text
+
+
+async def test_adding_makes_the_vectors_or_says_how_to_get_them(unstarted, upstream):
+    upstream.paths["/v1/embeddings"], gateway = embeddings, unstarted(knowledge=KNOWLEDGE)
+    (file := gateway.folder / "printer.md").write_text(MANUAL)
+    assert "embeddings: {}" in await gateway.cli("kb", "add", file, "--collection", "manual")
+    gateway.configure(knowledge=KNOWLEDGE | {"embeddings": {"model": "embedder"}})
+    file.write_text(f"{MANUAL} More.")
+    assert "All 2 passages have vectors" in await gateway.cli("kb", "add", file, "--collection", "manual")

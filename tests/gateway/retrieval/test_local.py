@@ -43,14 +43,14 @@ def test_a_model_that_pools_by_its_first_token_is_read_so(tmp_path):
     write_model(tmp_path / "m")
     (tmp_path / "m/1_Pooling").mkdir()
     (tmp_path / "m/1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
-    assert LocalModel("m", tmp_path).embed(["door toner"], None).tolist() == [WORDS["door"]]
+    assert (LocalModel("m", tmp_path).embed(["door toner"], None) > 0).tolist() == [[False, True, False]]
 
 
 async def test_models_in_folders_beside_the_config_embed_and_rerank(serve, tmp_path):
     write_model(tmp_path / "embedder")
     write_model(tmp_path / "scorer", scorer=True)
     options = {"embeddings": {"local": "embedder"}, "rerank": {"local": "./scorer", "keep": 1}}
-    await upload(gateway := await serve(knowledge={"collections": "manual", **options}))
+    await upload(gateway := await serve(knowledge={"collections": "manual", "whole": False, **options}))
 
     async def sends(question, text):
         return text in (await gateway.chat([user(question)], session=None)).text
@@ -61,7 +61,9 @@ async def test_models_in_folders_beside_the_config_embed_and_rerank(serve, tmp_p
 
 async def test_a_model_that_cannot_be_loaded_fails_no_request(serve):
     await upload(
-        gateway := await serve(knowledge={"collections": "manual", "rerank": {"local": "./nowhere", "timeout": 30}})
+        gateway := await serve(
+            knowledge={"collections": "manual", "whole": False, "rerank": {"local": "./nowhere", "timeout": 30}}
+        )
     )
     assert "TN-2420" in (await gateway.chat([user(TONER)])).text
     assert "must hold tokenizer.json" in (await gateway.snapshot())["notes"][0]
@@ -78,3 +80,9 @@ def test_a_model_from_the_hub_puts_like_with_like(tmp_path):
     )
     near, far = (asked @ other / np.linalg.norm(asked) / np.linalg.norm(other) for other in others)
     assert near > 0.3 > far
+
+
+def test_a_text_longer_than_the_model_reads_is_embedded_in_pieces(tmp_path):
+    write_model(tmp_path / "m")
+    (tmp_path / "m/sentence_bert_config.json").write_text(json.dumps({"max_seq_length": 2}))
+    assert LocalModel("m", tmp_path).embed(["door door toner toner"], None).tolist() == [[2, 2, 0]]

@@ -16,7 +16,7 @@ PAST = [*turn("My puppy is called Biscuit."), *chatter(30)]
 
 
 def knowledge(**options):
-    return {"collections": ["manual"], **options}
+    return {"collections": ["manual"], "whole": False, **options}
 
 
 @pytest.fixture(autouse=True)

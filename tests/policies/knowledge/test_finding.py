@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from policies.knowledge.search import find
+from policies.knowledge.search import find, languages_of
 from policies.retrieval.query import read
 from tests.shelves import MANUAL, TONER, shelf
 from tests.talk import noise, thread, turn, user
@@ -110,3 +110,31 @@ def test_either_the_users_words_or_the_rewrite_can_match(asked, rewrite):
     result = find({"manual": shelf({"a.md": MANUAL})}, read(thread([*turn("Hello"), user(asked)]), rewrite))
     assert result.relevant and "TN-2420" in result.hits[0].document.quoted(result.hits[0].passage)
     assert "embeddings" not in str(result.note)
+
+
+SHOP = {
+    "en.md": "## Cover\nThe furniture has a warranty of two years.\n## Access\nThe login page is slow at night.",
+    "de.md": "## Porto\nDie Versandkosten sind frei.\n## Garten\nWir liefern die Bäume und das Holz für Häuser.",
+    "ru.md": "## Один\nВозврат товаров возможен в течение месяца.\n## Два\nДоставка занимает пять дней.",
+    "ar.md": "## واحد\nيمكن إرجاع المنتجات خلال شهر.\n## اثنان\nالتوصيل يستغرق خمسة أيام.",
+    "zh.md": "## 一\n⻔⻋⻓度是五⽶。\n## 二\n退货期限十五天。",
+}
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("waranty?", "two years"),
+        ("i cant log in", "login page"),
+        ("Wie hoch sind die Kosten?", "Versandkosten"),
+        ("Gibt es einen Baum?", "Bäume"),
+        ("Habt ihr Brennholz?", "Holz"),
+        ("Что с доставкой?", "пять дней"),
+        ("ماذا عن منتج؟", "المنتجات"),
+        ("门车长度", "五"),
+    ],
+)
+def test_a_question_matches_despite_its_endings_a_compound_a_typo_or_radicals(question, answer):
+    shelves = {"shop": shelf(SHOP)}
+    result = find(shelves, read(thread([user(question)]), None, languages_of(shelves)))
+    assert result.relevant and answer in result.hits[0].document.quoted(result.hits[0].passage)

@@ -182,6 +182,7 @@ export default {
   "source.recall_tool": "Recall tool",
   "source.window": "Window",
   "source.retrieval": "Retrieval",
+  "source.collections": "Whole collections",
   "source.knowledge": "Knowledge",
   "flag.cut": "cut",
   "flag.switched": "policy switch",

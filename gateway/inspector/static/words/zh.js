@@ -182,6 +182,7 @@ export default {
   "source.recall_tool": "回查工具",
   "source.window": "窗口",
   "source.retrieval": "检索",
+  "source.collections": "知识库全文",
   "source.knowledge": "知识库",
   "flag.cut": "裁剪",
   "flag.switched": "策略切换",
