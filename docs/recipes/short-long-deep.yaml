@@ -6,7 +6,7 @@ policies:
     budget: 8k
     window: {turns: 1}
     retrieval: {passages: 3}
-    knowledge: {collections: [manual], passages: 3}
+    knowledge: {collections: [manual], passages: 3, embeddings: {}}
   long:
     extends: hybrid
     budget: 32k

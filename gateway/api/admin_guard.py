@@ -27,13 +27,17 @@ def admin_route(path: str, handler: Handler, methods: Sequence[str] = ("GET",)) 
         runtime: Runtime = request.state.runtime
         if not same_secret(credentials_in(request.headers)[:1], admin_token(runtime.config.current, runtime.store)):
             raise APIError(401, "invalid_admin_token", "This needs the admin token. `ctxmode inspector` prints it.")
+
+        def without_path(error: Exception) -> str:
+            return str(error).replace(runtime.store.database.name, "the store")
+
         try:
             response = await handler(runtime, request)
         except StoreError as error:
-            raise store_down(error) from None
+            raise store_down(StoreError(without_path(error))) from None
         except OperatorError as failure:
             status, code = (404, "not_found") if isinstance(failure, NotFound) else (400, "invalid_request")
-            raise APIError(status, code, str(failure)) from None
+            raise APIError(status, code, without_path(failure)) from None
         response.headers.setdefault("cache-control", "no-store")
         return response
 

@@ -16,7 +16,7 @@ from gateway.core.session_ids import identity_of
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.request import headers_of
 from gateway.store.database import StoreError
-from gateway.store.tables import pins, sessions
+from gateway.store.tables import pins
 from gateway.upstreams.pool import CallFailed
 from gateway.upstreams.target import target_for
 
@@ -76,12 +76,10 @@ async def _remove(runtime: Runtime, who: Identity, id: str) -> Response:
 async def _check_known(runtime: Runtime, who: Identity, headers: dict[str, str]) -> None:
     """A made-up key must not be able to fill the store. One that has never been used is tried on the upstream."""
     target, admission = target_for(runtime.config.current.settings, None), runtime.recorder.admission
-    if not target.callers_key or admission.is_proven(who.tenant):
+    if not target.callers_key or await admission.was_accepted(runtime.store, who.tenant):
         return
-    answered = select(sessions.c.key).where(sessions.c.tenant == who.tenant, sessions.c.head.is_not(None)).limit(1)
     try:
-        if not await runtime.store.database.rows(answered):
-            await runtime.upstreams.call(target, "models", None, headers, 10)
+        await runtime.upstreams.call(target, "models", None, headers, 10)
         admission.note(who.tenant, 200)
     except CallFailed as failure:
         if failure.status == 401:

@@ -47,7 +47,10 @@ def eval_(
     from gateway.evaluation.recall import Evaluation
     from gateway.evaluation.sandbox import open_bench
 
-    floors = {"recall": _floor("--min-recall", min_recall), "right": _floor("--min-right", min_right)}
+    floors = {
+        "recall": trials.percentage("--min-recall", min_recall),
+        "right": trials.percentage("--min-right", min_right),
+    }
     if file is None:
         policy, budget = policy or _FOR_THE_EXAMPLE, budget or str(story.BUDGET)
     loaded = trials.trial_config(config, store, budget, with_keys=ask or call_models)
@@ -87,17 +90,6 @@ def eval_(
     ]:
         raise OperatorError("\n".join(low))
     return None
-
-
-def _floor(option: str, written: str | None) -> float:
-    """0.9 is refused: taken for 0.9%, it would make a check that never fails."""
-    try:
-        floor = float((written or "0").removesuffix("%"))
-    except ValueError:
-        floor = -1
-    if not 0 <= floor <= 100 or (0 < floor <= 1 and "%" not in str(written)):
-        raise OperatorError(f"{option} is a percentage, such as 90.")
-    return floor
 
 
 def _say_report(report: Json, source: str, *, misses: bool) -> None:

@@ -19,6 +19,7 @@ _COMMANDS = {
     "preview": ("preview",),
     "replay": ("replay",),
     "evaluate": ("eval",),
+    "tune": ("tune",),
     "stats": ("stats", "inspector"),
     "data": ("export", "import", "delete", "move", "backup", "compact"),
 }

@@ -48,10 +48,7 @@ def replay(
     from gateway.evaluation.sandbox import open_bench
     from gateway.snapshots.queries import SessionFilter, recent_sessions
 
-    if file and (session or user):
-        raise OperatorError("Give a file, or choose recorded sessions with --session or --user, but not both.")
-    if model and not file:
-        raise OperatorError("--model is for a file. To try recorded sessions on another, set a policy's request.model.")
+    trials.check_traffic(file, session, user, model)
     loaded = trials.trial_config(config, store, budget, with_keys=call_models)
     policies = trials.chosen_policies(policy, loaded)
     caller = trials.caller_of(loaded, header, tenant, model, api_key, api)

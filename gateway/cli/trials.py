@@ -1,4 +1,4 @@
-"""What `preview`, `replay` and `eval` share: their options, and the config and caller that those describe."""
+"""What `preview`, `replay`, `eval` and `tune` share: their options, and the config and caller that those describe."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -51,6 +51,24 @@ def chosen_policies(written: Sequence[str] | None, config: Config) -> list[str |
         if name not in known:
             raise OperatorError(f"--policy: {unknown('policy', name, known)}")
     return [*dict.fromkeys(names)] or [None]
+
+
+def percentage(option: str, written: str | None) -> float:
+    """0.9 is refused: taken for 0.9%, it would make a check that never fails."""
+    try:
+        floor = float((written or "0").removesuffix("%"))
+    except ValueError:
+        floor = -1
+    if not 0 <= floor <= 100 or (0 < floor <= 1 and "%" not in str(written)):
+        raise OperatorError(f"{option} is a percentage, such as 90.")
+    return floor
+
+
+def check_traffic(file: Path | None, session: str | None, user: str | None, model: str | None) -> None:
+    if file and (session or user):
+        raise OperatorError("Give a file, or choose recorded sessions with --session or --user, but not both.")
+    if model and not file:
+        raise OperatorError("--model is for a file. To try recorded sessions on another, set a policy's request.model.")
 
 
 def reads_documents(config: Config, policies: Sequence[str | None]) -> bool:

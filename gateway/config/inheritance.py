@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.config.document import YamlFile, parse
 from gateway.config.validation import unknown, validated
-from policies.schema.policy import Policy
+from policies.schema.policy import Policy, merged
 
 BUILT_IN = ("full", "window", "summary", "retrieval", "hybrid", "agent")
 
@@ -36,7 +36,7 @@ def resolve_policies(document: YamlFile) -> dict[str, Policy]:
             raise document.error((*place, "extends"), f"goes in a circle: {' → '.join((*children, name, parent))}")
         else:
             base = resolve(parent, (*children, name))
-        values[name] = _merged(base, own)
+        values[name] = merged(base, own)
         policies[name] = validated(Policy, values[name], document, place)
         return values[name]
 
@@ -48,16 +48,4 @@ def resolve_policies(document: YamlFile) -> dict[str, Policy]:
 @cache
 def _preset(name: str) -> dict[str, Any]:
     own = parse(name, (files("policies") / "presets" / f"{name}.yaml").read_text("utf-8"), {}).values
-    return _merged(_preset(own["extends"]), own) if "extends" in own else own
-
-
-def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in own.items():
-        inherited = base.get(key)
-        # `fields` is an ordered whole: merged, its order could not be changed nor a field removed.
-        if isinstance(inherited, dict) and isinstance(value, dict) and key != "fields":
-            merged[key] = _merged(inherited, value)
-        elif not (isinstance(inherited, dict) and value is True and key in Policy.model_fields):
-            merged[key] = value
-    return merged
+    return merged(_preset(own["extends"]), own) if "extends" in own else own

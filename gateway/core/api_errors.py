@@ -9,12 +9,13 @@ from starlette.types import Scope
 from policies.dialects.base import Dialect, InvalidRequest
 from policies.dialects.known import CHAT, DIALECTS, MESSAGES
 from policies.text.jsontext import dumps
+from policies.text.reasons import Explanation
 
 
 class APIError(Exception):
-    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
-        super().__init__(message)
-        self.status, self.code, self.message, self.param = status, code, message, param
+    def __init__(self, status: int, code: str, reason: Explanation, param: str | None = None) -> None:
+        super().__init__(message := str(reason))
+        self.status, self.code, self.reason, self.message, self.param = status, code, reason, message, param
 
     def body(self, dialect: Dialect = CHAT) -> bytes:
         return dialect.replies.error_body(self.status, self.code, self.message, self.param)

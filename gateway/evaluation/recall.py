@@ -10,6 +10,7 @@ from gateway.evaluation.evidence import Prompt
 from gateway.evaluation.notes import Notes
 from gateway.evaluation.sandbox import Bench, Sandbox
 from gateway.evaluation.totals import percent
+from gateway.pipeline.attempt import Attempt
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json
 
@@ -60,14 +61,20 @@ class Evaluation:
         return {"results": [_result(sandbox.name, scores) for sandbox, scores in self._scores.items()], "notes": notes}
 
     async def _score(self, sandbox: Sandbox, chat: Chat, question: Question, caller: Caller) -> Score:
-        attempt = await sandbox.plan(chat.call([*chat.messages, CHAT.messages.new("user", question.text)], caller))
+        attempt, missing = await missing_evidence(sandbox, chat, question, caller)
         self._notes.add(attempt)
-        prompt = Prompt(map(caller.dialect.read, attempt.plan.messages))
-        missing = tuple(piece for piece in question.evidence if not prompt.has_evidence(piece))
         reply = await ask(self._bench.upstreams, attempt) if self._asks and question.answers else None
         right = None if reply is None else is_right(reply, question.answers)
         pieces, tokens = len(question.evidence), attempt.plan.total
         return Score(chat.id, question.text, pieces, missing, tokens, reply, right, question.kind)
+
+
+async def missing_evidence(
+    sandbox: Sandbox, chat: Chat, question: Question, caller: Caller
+) -> tuple[Attempt, tuple[str, ...]]:
+    attempt = await sandbox.plan(chat.call([*chat.messages, CHAT.messages.new("user", question.text)], caller))
+    prompt = Prompt(map(caller.dialect.read, attempt.plan.messages))
+    return attempt, tuple(piece for piece in question.evidence if not prompt.has_evidence(piece))
 
 
 def _result(name: str, scores: list[Score]) -> Json:

@@ -21,10 +21,22 @@ from policies.planner.budget import ModelLimit
 from policies.text.jsontext import Json
 
 
-class _Request(Struct, frozen=True):
+class Replayed(Struct, frozen=True):
     call: ClientRequest
     reply: list[Json]
     snapshot: Snapshot | None = None
+
+
+def requests_of_chat(chat: Chat, caller: Caller) -> Iterator[Replayed]:
+    return (Replayed(chat.call(messages, caller), caller.reply(reply)) for messages, reply in chat.turns())
+
+
+def requests_of_session(bench: Bench, session: RecordedSession, headers: Mapping[str, str]) -> Iterator[Replayed]:
+    for snapshot in session.snapshots():
+        if "unmanaged" not in snapshot.row["flags"]:
+            limit = ModelLimit(snapshot.detail.window, ratio=snapshot.detail.ratio)
+            bench.limits.recorded[snapshot.row["model"]] = limit
+            yield Replayed(session.call(snapshot, bench.config, headers), snapshot.reply, snapshot)
 
 
 class Replay:
@@ -44,18 +56,10 @@ class Replay:
         self._conversations = 0
 
     async def play_chat(self, chat: Chat, caller: Caller) -> None:
-        await self._play(_Request(chat.call(messages, caller), caller.reply(reply)) for messages, reply in chat.turns())
+        await self._play(requests_of_chat(chat, caller))
 
     async def play_session(self, session: RecordedSession, headers: Mapping[str, str]) -> None:
-        def requests() -> Iterator[_Request]:
-            for snapshot in session.snapshots():
-                if "unmanaged" in snapshot.row["flags"]:
-                    continue
-                limit = ModelLimit(snapshot.detail.window, ratio=snapshot.detail.ratio)
-                self._bench.limits.recorded[snapshot.row["model"]] = limit
-                yield _Request(session.call(snapshot, self._bench.config, headers), snapshot.reply, snapshot)
-
-        await self._play(requests(), session.struck)
+        await self._play(requests_of_session(self._bench, session, headers), session.struck)
         self._recorded.add_model_calls(session.model_calls)
 
     def report(self) -> Json:
@@ -82,7 +86,7 @@ class Replay:
             "notes": notes,
         }
 
-    async def _play(self, requests: Iterable[_Request], struck: tuple[str, ...] = ()) -> None:
+    async def _play(self, requests: Iterable[Replayed], struck: tuple[str, ...] = ()) -> None:
         for sandbox in self._sandboxes:
             sandbox.begin(struck)
         parts, last = Parts(self._bench.count), None
@@ -110,14 +114,14 @@ class Replay:
             totals.add_model_calls(sandbox.store.model_calls)
             self._notes.add_model_calls(sandbox.store.model_calls)
 
-    async def _attempt(self, sandbox: Sandbox, request: _Request) -> Attempt:
+    async def _attempt(self, sandbox: Sandbox, request: Replayed) -> Attempt:
         attempt = await sandbox.plan(request.call, pins_in(request.snapshot) if request.snapshot else ())
         self._notes.add(attempt)
         if request.reply:
             await sandbox.answer(attempt, request.reply)
         return attempt
 
-    def _sents(self, request: _Request, attempts: list[Attempt]) -> list[tuple[Totals, Sent]]:
+    def _sents(self, request: Replayed, attempts: list[Attempt]) -> list[tuple[Totals, Sent]]:
         """The full history comes first."""
         client_request, snapshot, first = request.call, request.snapshot, attempts[0]
         dialect, body = client_request.dialect, client_request.body
@@ -133,14 +137,4 @@ class Replay:
                     Sent(dialect, whole if snapshot.detail.layout == "received" else snapshot.sent or {}, *figures),
                 )
             )
-        for totals, attempt in zip(self._totals, attempts, strict=True):
-            plan = attempt.plan
-            figures = (
-                attempt.target.model,
-                plan.total,
-                attempt.route.policy,
-                plan.made_cut,
-                plan.total > plan.inputs.budget,
-            )
-            sents.append((totals, Sent(dialect, attempt.sent.body, *figures)))
-        return sents
+        return [*sents, *zip(self._totals, map(Sent.of, attempts), strict=True)]

@@ -7,6 +7,7 @@ from itertools import chain
 
 from msgspec import Struct
 
+from gateway.pipeline.attempt import Attempt
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariffs
 from policies.cost import BilledTokens, PromptCache, Rates
@@ -28,6 +29,12 @@ class Sent(Struct, frozen=True):
     policy: str = ""
     cut: bool = False
     over_budget: bool = False
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "Sent":
+        plan = attempt.plan
+        figures = plan.total, attempt.route.policy, plan.made_cut, plan.total > plan.inputs.budget
+        return cls(attempt.request.dialect, attempt.sent.body, attempt.target.model, *figures)
 
     @property
     def messages(self) -> Iterator[Content]:

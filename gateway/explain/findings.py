@@ -24,6 +24,8 @@ class Finding(Struct, frozen=True):
     """The key of another session that it is about."""
     setting: Json | None = None
     """For a fix: what to add to the policy."""
+    pieces: Sequence[str] = ()
+    """The words again, for a page: prose and code by turns."""
 
 
 def places(layers: Sequence[str]) -> Reason:

@@ -1,8 +1,12 @@
-"""Which setting would have kept a text. None is offered unless the planner, given the request again, sends the text."""
+"""Which setting would have kept a text. None is offered unless the planner then sends the text.
+
+It must do so for the request in question, and again once the conversation has grown by twenty more turns.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import cycle, islice, pairwise
 
 import yaml
 from msgspec.structs import replace
@@ -17,17 +21,20 @@ from policies.layers.plan_input import PlanInput
 from policies.planner.budget import Budget, ModelLimit, budget_for
 from policies.planner.plan import may_be_cut, plan
 from policies.retrieval.index import HistoryIndex, Recall
-from policies.schema.policy import Policy
+from policies.schema.policy import Policy, merged
 from policies.text.jsontext import Json, loads
 from policies.text.reasons import because
 from policies.text.tokens import Count
 from policies.thread.checkpoint import key_of
-from policies.thread.messages import Message, extend
-from policies.thread.steps import call_for
+from policies.thread.messages import Message, Thread, extend
+from policies.thread.steps import call_for, may_cut_before
 
 _PAID_FOR = ("tools", "pins", "profile", "knowledge", "collections")
 """Taken at the size that they had."""
 _LONGEST_PATTERN = 80
+_LEAST_REPLY = 4000
+_AHEAD = 20
+"""Turns, or steps of a tool loop."""
 
 
 def remedies(
@@ -40,17 +47,15 @@ def remedies(
     if key_of(message.said, message.name) in struck:
         found.append(Finding("cause", "struck", because("struck"), id))
     if config.version != snapshot.row["config"] and (through := trial.through({})):
-        text = because("config_changed", name, places(through))
-        return [Finding("fix", "config", text, id)]
+        return [Finding("fix", "config", because("config_changed", name, places(through)), id)]
     for layer, settings in _candidates(trial, message):
         if setting := next((setting for setting in settings if layer in trial.through(setting)), None):
             written = yaml.safe_dump(setting, default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
             text = because("setting_would_send", written, name, places([layer]))
+            text = because("sentences", text, because("outgrown", _AHEAD)) if layer == "window" else text
             found.append(Finding("fix", layer, text, id, setting=setting))
-    if trial.budget({"budget": 10**9}).counted < snapshot.row["tokens_history"] and not any(
-        f.code == "window" for f in found
-    ):
-        text = because("budget_no_help", snapshot.detail.window or 0)
+    if (most := trial.budget({"budget": 10**9})).tokens < trial.needed and not any(f.code == "window" for f in found):
+        text = because("budget_capped", most.tokens, most.reason, trial.needed)
         found.append(Finding("note", "model_window", text, id))
     return [*found, Finding("fix", "pins", because("pin_never_cut"))]
 
@@ -64,36 +69,54 @@ class _Trial:
     policy: Policy
     struck: frozenset[str]
     thread: list[Message] = field(init=False)
-    recall: Recall | None = None
+    later: list[Message] = field(init=False)
+    """The same with more turns before its newest."""
+    _recalls: dict[int, Recall] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.thread = extend((), self.snapshot.thread, self.count, self.snapshot.dialect)
+        self.later = _grown(self.thread, self.needle, self.count)
 
-    def budget(self, setting: Json) -> Budget:
+    @property
+    def needed(self) -> int:
+        """The budget that holds all of the later thread, in the model's tokens."""
+        added = sum(n for name, n in _sources(self.snapshot).items() if name in (*_PAID_FOR[1:], "instructions"))
+        growth = self.later[-1].total - self.thread[-1].total
+        return _rounded((self.snapshot.row["tokens_history"] + growth + added) * self.snapshot.detail.ratio)
+
+    def budget(self, setting: Json, thread: Thread = ()) -> Budget:
         detail, model = self.snapshot.detail, target_for(self.config.settings, self.snapshot.row["model"]).settings
         limit = ModelLimit(model.context_window or detail.window, "log", model.usable_share, detail.ratio)
-        prompt = sum(_sources(self.snapshot).get(name, 0) for name in ("system", "tools"))
-        options = self.snapshot.dialect.requests.options(self.snapshot.sent or {})
-        return budget_for(self._changed(setting), limit, options.output_limit, self.thread, prompt)
+        prompt, policy = sum(_sources(self.snapshot).get(n, 0) for n in ("system", "tools")), self._changed(setting)
+        asked = (
+            policy.request.max_tokens or self.snapshot.dialect.requests.options(self.snapshot.sent or {}).output_limit
+        )
+        return budget_for(policy, limit, asked, thread, prompt)
 
     def through(self, setting: Json) -> list[str]:
+        """The layers that send the text now and later."""
+        now = self._through(setting, self.thread)
+        return [layer for layer in self._through(setting, self.later) if layer in now] if now else []
+
+    def _through(self, setting: Json, thread: Thread) -> list[str]:
         snapshot, policy = self.snapshot, self._changed(setting)
-        sources, budget = _sources(snapshot), self.budget(setting)
+        sources, budget = _sources(snapshot), self.budget(setting, thread)
         inputs = PlanInput(
             policy,
             budget.counted,
             self.count,
-            self.thread,
+            thread,
             extend((), snapshot.system, self.count, snapshot.dialect),
             sum(sources.get(name, 0) for name in _PAID_FOR),
             struck=self.struck,
-            dates=dict.fromkeys((message.id for message in self.thread), float(snapshot.row["at"])),
+            dates=dict.fromkeys((message.id for message in thread), float(snapshot.row["at"])),
             repeated="repeated" in snapshot.row["flags"],
             brought=budget.documents,
         )
         if policy.retrieval and may_be_cut(inputs):
-            self.recall = self.recall or HistoryIndex(self.count).search(self.thread)
-            inputs = replace(inputs, recall=self.recall)
+            if len(thread) not in self._recalls:
+                self._recalls[len(thread)] = HistoryIndex(self.count).search(thread)
+            inputs = replace(inputs, recall=self._recalls[len(thread)])
         planned = plan(inputs)
         window = map(planned.window.content, planned.window.messages)
         return ["window"] * any(map(self.needle.is_in_message, window)) + [
@@ -103,12 +126,23 @@ class _Trial:
         ]
 
     def _changed(self, setting: Json) -> Policy:
-        return Policy.model_validate(_merged(self.policy.model_dump(exclude_unset=True), setting))
+        return Policy.model_validate(merged(self.policy.model_dump(exclude_unset=True), setting))
+
+
+def _grown(thread: list[Message], needle: Needle, count: Count) -> list[Message]:
+    """The newest turns that lack the text stand in for those to come. In a tool loop, the newest steps do."""
+    in_loop = not thread[-1].awaits_reply
+    starts = [m.position for m in thread if (may_cut_before(m) and not m.opens_turn if in_loop else m.opens_turn)]
+    units = [thread[start:end] for start, end in pairwise(starts[-_AHEAD - 1 :])]
+    if not (units := [unit for unit in units if not any(needle.is_in_message(message.content) for message in unit)]):
+        return thread
+    more = (message.raw for unit in islice(cycle(units), _AHEAD) for message in unit)
+    return extend(thread[: starts[-1]], [*more, *(message.raw for message in thread[starts[-1] :])], count)
 
 
 def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Json]]]:
     """For each layer, the settings to try, the smallest change first."""
-    policy, last = trial.policy, trial.thread[-1]
+    policy, last = trial.policy, trial.later[-1]
     if policy.transcript is None:
         yield "transcript", [{"transcript": {}}, {"transcript": {"share": 0.5}}]
     elif message.opens_turn:
@@ -132,20 +166,20 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
     if policy.window and policy.window.turns and policy.window.turns <= last.turn - message.turn:
         base = {"window": {"turns": last.turn - message.turn + 1}}
     if policy.window and policy.window.tokens and policy.window.tokens < last.total:
-        base = _merged(base, {"window": {"tokens": _rounded(last.total)}})
+        base = merged(base, {"window": {"tokens": _rounded(last.total)}})
     whole: Json = {}
     if policy.tool_results and message.is_result and (call := call_for(trial.thread, message)):
         rule = policy.tool_results.forming(call.name)
         if rule and (rule.fields or rule.template):
-            base = _merged(base, {"tool_results": {"tools": {call.name: {"fields": [], "template": None}}}})
+            base = merged(base, {"tool_results": {"tools": {call.name: {"fields": [], "template": None}}}})
         if trial.snapshot.fates[message.position][0] != "dropped":
-            whole = _merged(base, {"tool_results": {"tools": {call.name: {"shorten": False}}}})
+            whole = merged(base, {"tool_results": {"tools": {call.name: {"shorten": False}}}})
     # A budget that holds the whole request is never cut, whatever cuts the earlier requests would have made.
-    row = trial.snapshot.row
-    added = sum(tokens for name, tokens in _sources(trial.snapshot).items() if name in (*_PAID_FOR[1:], "instructions"))
-    budget = _rounded((row["tokens_history"] + added) * trial.snapshot.detail.ratio)
-    roomy = base | {"budget": budget} if budget > policy.budget else {}
-    yield "window", [setting for setting in (base, whole, roomy) if setting]
+    roomy = base | {"budget": trial.needed} if trial.needed > policy.budget else {}
+    left = (trial.snapshot.detail.window or 0) - trial.needed - _LEAST_REPLY
+    # A client that asks for a very long reply has that much of the window set aside.
+    briefer = roomy | {"request": {"max_tokens": left // 1000 * 1000}} if roomy and left >= _LEAST_REPLY else {}
+    yield "window", [setting for setting in (base, whole, roomy, briefer) if setting]
 
 
 def _patterns(needle: Needle, message: Message) -> list[Json]:
@@ -155,7 +189,9 @@ def _patterns(needle: Needle, message: Message) -> list[Json]:
         return []
     literal = re.escape(found[0]).replace("\\ ", " ").replace("\\-", "-")
     general = re.sub("[0-9]+", lambda digits: f"\\d{{{len(digits[0])}}}", literal)
-    return [{"summary": {"patterns": {"kept": pattern}}} for pattern in dict.fromkeys([general, literal])]
+    # A name of its own, so that it does not replace a pattern that was suggested for another text.
+    name = "like_" + (re.sub(r"\W+", "_", found[0])[:24].strip("_") or key_of(found[0]))
+    return [{"summary": {"patterns": {name: pattern}}} for pattern in dict.fromkeys([general, literal])]
 
 
 def _sources(snapshot: Snapshot) -> dict[str, int]:
@@ -166,10 +202,3 @@ def _rounded(tokens: float) -> int:
     """Up, to two figures, with a little to spare."""
     step = int(10 ** max(1, len(str(int(tokens))) - 2))
     return (int(tokens * 1.02) // step + 1) * step
-
-
-def _merged(base: Json, changes: Json) -> Json:
-    return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in changes.items()
-    }

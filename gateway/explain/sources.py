@@ -34,7 +34,7 @@ async def sources(store: Store, config: Config, needle: Needle, last: Snapshot |
 def _passed_over(config: Config, collection: str, document: str, last: Snapshot | None) -> tuple[str, Reason] | None:
     policies = config.router.policies
     searching = [name for name, p in policies.items() if p.knowledge and collection in p.knowledge.collections]
-    setting = f"`knowledge: {{collections: [{collection}]}}`"
+    setting = f"knowledge: {{collections: [{collection}]}}"
     if last is None:
         return None if searching else ("not_searched", because("no_policy_searches", setting))
     if last.row["policy"] not in searching:

@@ -1,7 +1,7 @@
 """Tells a text's story within one session: where it was said, who saw it, and when and why it left."""
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 from gateway.explain.findings import Finding, places
 from gateway.explain.request_names import Names
@@ -40,6 +40,16 @@ def runs(names: Names, seen: list[Sighting]) -> list[Json]:
 def subject(seen: list[Sighting]) -> Sighting | None:
     """The request to be explained: the last of the conversation itself."""
     return next((s for s in reversed(seen) if "side_request" not in s.request.flags), seen[-1] if seen else None)
+
+
+def lapse(seen: list[Sighting]) -> list[Sighting]:
+    """The requests in a row that lacked the text until it was said again. Empty if it has not been."""
+    asked = [sighting for sighting in seen if "side_request" not in sighting.request.flags]
+    having = list(takewhile(lambda sighting: sighting.through, reversed(asked)))
+    lacking = list(takewhile(lambda sighting: not sighting.through, reversed(asked[: len(asked) - len(having)])))
+    if not (having and lacking and "window" in having[-1].through and (again := having[-1].message) is not None):
+        return []
+    return lacking[::-1] if lacking[0].message is None or lacking[0].message.form != again.form else []
 
 
 def _said(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
@@ -114,6 +124,12 @@ def _verdict(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Fin
         values = (*name, places(last.through))
         text = because("held", *values) if last.answered else because("held_unanswered", *values, request.outcome)
         yield Finding("verdict", "sent", text, request.id, _position(last))
+        if lacking := lapse(seen):
+            code, why = _cause(traces, seen, lost := lacking[-1])
+            text = because("said_again", names.some(sighting.request for sighting in lacking), why)
+            yield Finding("cause", code, text, lost.request.id, _position(lost))
+            if lost.message is not None:
+                yield from _not_brought_back(lost, lost.message.position)
     else:
         code, why = _cause(traces, seen, last)
         yield Finding("verdict", code, because("not_held", *name, why), request.id, _position(last))

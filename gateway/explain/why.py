@@ -14,7 +14,7 @@ from gateway.explain.remedies import remedies
 from gateway.explain.request_names import Names
 from gateway.explain.session_mismatch import apart, mixups
 from gateway.explain.sources import sources
-from gateway.explain.timeline import runs, story, subject
+from gateway.explain.timeline import lapse, runs, story, subject
 from gateway.explain.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
 from gateway.explain.visibility import Sighting, sightings
 from gateway.snapshots.queries import NotFound, SessionFilter, find_snapshot, snapshot_query
@@ -23,7 +23,7 @@ from gateway.store.store import Store
 from gateway.store.tables import snapshots
 from policies.text.english import ENGLISH
 from policies.text.jsontext import Json
-from policies.text.reasons import because, in_words
+from policies.text.reasons import because, in_pieces, in_words
 from policies.text.tokens import Count
 
 USUAL_LIMIT = 5
@@ -85,7 +85,10 @@ class Why(Struct, frozen=True):
         return {"text": needle.text, "findings": self._worded(notes), "sessions": reports, "more": len(rest)}
 
     def _worded(self, findings: list[Finding]) -> list[Finding]:
-        return [replace(finding, text=in_words(finding.text, self.language)) for finding in findings]
+        return [
+            replace(finding, text=in_words(finding.text, self.language), pieces=in_pieces(finding.text, self.language))
+            for finding in findings
+        ]
 
     async def _waiting(self, needle: Needle, named: list[Json], cases: list[_Case], until: int | None) -> list[Finding]:
         """Documents and pins, unless the session in question has the text from a message or was just sent it."""
@@ -145,10 +148,11 @@ class Why(Struct, frozen=True):
         # A session that has lost the text itself needs no other explanation.
         if case.is_private and (last is None or last.through):
             findings += await mixups(self.store, case.session, holders, said_at)
-        if last and not last.through and last.message is not None:
-            position = last.message.position
+        lost = next(reversed(lapse(case.seen)), last)
+        if lost and not lost.through and lost.message is not None:
+            position = lost.message.position
             if fix:
-                snapshot = await load_snapshot(self.store, await find_snapshot(self.store.database, last.request.id))
+                snapshot = await load_snapshot(self.store, await find_snapshot(self.store.database, lost.request.id))
                 struck = frozenset((await self.store.session(Identity.of_row(case.session)))[0].struck)
                 asked = (snapshot, position, needle, self.config, self.count, struck)
                 tried = await computed(lambda: remedies(*asked), long=True)

@@ -113,6 +113,17 @@ CHINESE = {
     "other_script": "问题使用 {0} 文字，文档主要使用 {1}，跨语言检索需要 `embeddings`",
     "other_language": "如果文档是另一种语言，跨语言检索需要 `embeddings`",
     # What was degraded
+    "failure.timeout": "上游在 {0:g} 秒内没有响应。",
+    "failure.unreachable": "无法连接上游 {0}（{1}）。请检查它是否在运行，以及它的 base_url。",
+    "failure.no_connection": "连接失败",
+    "failure.tls": "证书或 TLS 错误",
+    "failure.broke": "上游 {0} 中断了回复（{1}）。",
+    "failure.provider_unreachable": "无法连接 {0}。请检查其地址。",
+    "failure.provider_broke": "{0} 中断了回复。",
+    "failure.ended_early": "上游在回复完成之前结束了流。",
+    "failure.unfinished": "回复不是一条完整的消息",
+    "failure.key_refused": "上游拒绝了调用方的密钥，因此没有保存请求的任何内容。",
+    "failure.key_unproven": "{0}还没有上游接受过它的密钥，因此没有保存该请求。",
     "uncuttable": "超出预算：不可裁剪的部分放不下",
     "no_window": "超出预算：策略没有窗口",
     "cramped": (
@@ -202,8 +213,8 @@ CHINESE = {
     "note": "{0}。",
     "struck": "运维人员用 `ctxmode summary strike` 删除了该消息。",
     # `why`: documents that were passed over
-    "no_policy_searches": "没有策略检索该知识库。请为某个策略添加 {0}。",
-    "policy_does_not_search": "策略 {0} 不检索该知识库。请添加 {1}。",
+    "no_policy_searches": "没有策略检索该知识库。请为某个策略添加 `{0}`。",
+    "policy_does_not_search": "策略 {0} 不检索该知识库。请添加 `{1}`。",
     "tenant_not_listed": "collections.{0}.tenants 中没有租户 {1}。",
     "searched_no_documents": "最后一个请求没有检索文档。",
     "passed_over": "对于最后一个请求，{0}。可用 `ctxmode kb search` 尝试其他说法和选项。",
@@ -235,7 +246,9 @@ CHINESE = {
     "untried": "在该会话中追查，可得知哪项设置能保留它。",
     "config_changed": "配置此后已更改。现在的策略 {0} 会通过{1}发送它。",
     "setting_would_send": "在策略 {1} 中设置 `{0}`，即可通过{2}发送它。",
-    "budget_no_help": "增大预算也没有用：模型窗口为 {0:,} 个 token。",
+    "said_again": "但这是因为它被再次提到。在此之前，{0}中没有它：{1}。",
+    "outgrown": "这大约还能再容纳 {0} 轮。",
+    "budget_capped": "增大预算也维持不了：需要 {2:,} 个 token，而上限是 {0:,}，即{1}。",
     "pin_never_cut": "置顶内容（POST /context/pins）永不裁剪。",
 }
 

@@ -14,6 +14,7 @@ from policies.dialects.overflow import Overflow
 from policies.dialects.splicing import Splicer
 from policies.layers.recall_tool import NAME
 from policies.text.jsontext import Json
+from policies.text.reasons import Explanation
 
 Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
 NOT_MANAGED = b"x-context-managed", b"false"
@@ -67,7 +68,7 @@ class Exchange:
     headers: list[tuple[bytes, bytes]] = field(default_factory=list)
     body: bytes = b""
     """A reply that is not relayed as it arrives."""
-    problem: str = ""
+    problem: Explanation = ""
     overflow: Overflow | None = None
     streaming: bool = False
     """The client has been sent the start of this reply, so there can be no other attempt."""
@@ -100,7 +101,7 @@ class Exchange:
         if self.recalling:
             self.recalling.splicer.asks = False
         self.outcome = "timeout" if refusal.status == 504 else "incomplete" if self.streaming else "unreachable"
-        self.problem = refusal.message
+        self.problem = refusal.reason
         if not self.streaming:
             self.status, self.body, self.headers = (
                 refusal.status,

@@ -11,6 +11,7 @@ from gateway.upstreams.pool import Upstreams
 from gateway.upstreams.reply import Reply
 from policies.dialects.overflow import overflow_in
 from policies.text.jsontext import dumps
+from policies.text.reasons import because
 
 Commit = Callable[[], Awaitable[None]]
 
@@ -57,7 +58,7 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
         exchange.outcome = "overflow" if exchange.overflow else "error"
         exchange.problem = error[:2000].decode(errors="replace")
     elif not reader.complete:
-        exchange.outcome, exchange.problem = "incomplete", "the reply is not a finished message"
+        exchange.outcome, exchange.problem = "incomplete", because("failure.unfinished")
     else:
         exchange.outcome = "ok"
 
@@ -105,4 +106,4 @@ async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -
         await commit()
     elif not (committed or reader.done or reader.error):
         # The official clients take a stream that simply stops for a whole reply.
-        raise APIError(502, "upstream_broke", "The upstream ended its stream before the reply was finished.")
+        raise APIError(502, "upstream_broke", because("failure.ended_early"))

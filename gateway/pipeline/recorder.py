@@ -25,11 +25,12 @@ from gateway.store.rows import Row, Rows
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from gateway.upstreams.limits import Limits
+from policies.text.reasons import Explanation, Reason, because
 
 log = logging.getLogger("gateway.requests")
 
 REFUSED = Identity("", session="(refused)")
-"""Holds the snapshots of requests that were turned away. They have no text."""
+"""Holds the snapshots of requests that were turned away, or whose key is not yet proven. They have no text."""
 
 
 class Recorder(Struct, frozen=True):
@@ -44,16 +45,19 @@ class Recorder(Struct, frozen=True):
     def start(self, exchange: Exchange) -> "Recording":
         return Recording(self, exchange)
 
-    def refused(self, refusal: APIError, config: Config, id: str | None = None) -> str | None:
+    def refused(self, refusal: APIError, config: Config) -> str | None:
         """Returns the snapshot's id, if there is room for one."""
-        rows = Rows()
-        row = bare_row(id or secrets.token_hex(8), time.time(), config.version) | {"status": refusal.status}
-        self.report(row)
-        if not self.admission.allow_unproven():
-            return None
-        rows.snapshots.append(row | {"detail": rows.json(Detail(problem=refusal.message))})
-        self.tasks.start(self.store.write_if_up(Write(REFUSED, "", row["at"], rows, requests=1)))
-        return str(row["id"])
+        row = bare_row(secrets.token_hex(8), time.time(), config.version) | {"status": refusal.status}
+        return str(row["id"]) if self.without_text(row, refusal.reason) else None
+
+    def without_text(self, row: Row, problem: Explanation) -> bool:
+        """Stores only a request's outcome. Returns False if there is no room even for that."""
+        rows, has_room = Rows(), self.admission.allow_unproven()
+        self.report(row | {"is_stored": has_room})
+        if has_room:
+            rows.snapshots.append(row | {"detail": rows.json(Detail(problem=problem))})
+            self.tasks.start(self.store.write_if_up(Write(REFUSED, "", row["at"], rows, requests=1)))
+        return has_room
 
     def report(self, row: Row) -> None:
         if log.isEnabledFor(logging.INFO):
@@ -115,9 +119,10 @@ class Recording:
     async def _save(self) -> StoreError | None:
         exchange, recorder, now = self._exchange, self._recorder, time.time()
         attempt = exchange.attempt
-        if problem := self._not_admitted():
+        if unadmitted := await self._not_admitted():
             recorder.cache.forget(attempt.request.identity.key)
-            recorder.refused(APIError(exchange.status, "", problem), attempt.request.config, attempt.id)
+            row = bare_row(attempt.id, now, attempt.request.config.version) | {"status": exchange.status}
+            recorder.without_text(row | unadmitted[0], unadmitted[1])
             return None
         commit = Commit(recorder.store, recorder.cache, attempt, now, recalled=bool(exchange.rounds))
         await commit.prepare(exchange.reader.reply() if exchange.outcome == "ok" else [])
@@ -138,15 +143,22 @@ class Recording:
         self._epoch = commit.epoch
         return None
 
-    def _not_admitted(self) -> str:
+    async def _not_admitted(self) -> tuple[Row, Explanation] | None:
+        """What may be stored of a request whose text may not, and why."""
         exchange, admission = self._exchange, self._recorder.admission
         request, state = exchange.attempt.request, exchange.attempt.conversation.session.state
         if not exchange.attempt.target.callers_key:
-            return ""
-        admission.note(request.identity.tenant, exchange.status)
-        proven = admission.is_proven(request.identity.tenant) or state.head.length
-        if exchange.status == 401 or (exchange.status == 403 and not proven):
-            return "The upstream refused the caller's key, so nothing of the request is stored."
+            return None
+        admission.note(tenant := request.identity.tenant, exchange.status)
+        proven = exchange.status != 401 and (
+            state.head.length or await admission.was_accepted(self._recorder.store, tenant)
+        )
+        if exchange.status in (401, 403) and not proven:
+            return {}, because("failure.key_refused")
         if proven or (len(request.data) <= LARGEST_UNPROVEN_BODY and admission.allow_unproven()):
-            return ""
-        return f"The request ended as {exchange.outcome}. It is not stored, since no upstream has accepted its key yet."
+            return None
+        # An upstream's own words may quote the request.
+        cause = exchange.problem if isinstance(exchange.problem, Reason) else ""
+        return {"outcome": exchange.outcome, "policy": exchange.attempt.route.policy}, because(
+            "failure.key_unproven", cause
+        )

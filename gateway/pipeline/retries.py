@@ -47,7 +47,7 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
     if fallback is None or "fallback" in attempt.retries or not (cause := _fallback_cause(exchange)):
         return None
     if exchange.outcome == "ok":
-        exchange.outcome, exchange.problem = "rejected", str(cause)
+        exchange.outcome, exchange.problem = "rejected", cause
     # The session stays in the mode that its route chose: a fallback is for this request alone.
     route = Route(fallback.policy, because("fallback", attempt.route.policy, cause), mode=attempt.route.mode)
     again = await planner.attempt(request, conversation, route, time.perf_counter())

@@ -63,6 +63,8 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         stack.push_async_callback(summaries.close)
         searcher = Searcher(store, upstreams, count)
         stack.push_async_callback(searcher.close)
+        metrics = Metrics(config, store)
+        stack.push_async_callback(metrics.close)
         recordings = Tasks()
         stack.push_async_callback(recordings.finish)
 
@@ -72,7 +74,6 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         def index_turn(attempt: Attempt, thread: Thread, state: SessionState) -> None:
             searcher.after_turn(attempt.request, attempt.conversation, attempt.policy, thread, state)
 
-        metrics = Metrics(config, store)
         recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn, index_turn], [metrics.observe])
         yield Runtime(
             config,

@@ -96,7 +96,9 @@ def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: int) -
     reader, problem, read = exchange.reader, exchange.problem, exchange.attempt.request.dialect.read
     choices = reader.choices()
     for secret in (*credentials_in(exchange.attempt.request.headers), exchange.attempt.target.key):
-        problem = problem.replace(secret, "(key)") if problem and secret and len(secret) > 3 else problem
+        problem = (
+            problem.replace(secret, "(key)") if isinstance(problem, str) and secret and len(secret) > 3 else problem
+        )
     is_silent = (
         exchange.rounds and exchange.outcome == "ok" and all(c.is_empty_reply for c in map(read, reader.reply()))
     )

@@ -54,7 +54,7 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     window: int | None = None
     ratio: float = 1.0
     notes: list[Explanation] = field(default_factory=list)
-    problem: str = ""
+    problem: Explanation = ""
 
     envelope_text: str | None = None
     """The body that was sent, with null for its messages and tools."""

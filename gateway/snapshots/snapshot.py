@@ -148,7 +148,7 @@ class Snapshot(Struct, frozen=True):
             "window": detail.window,
             "ratio": detail.ratio,
             "notes": list(map(str, detail.notes)),
-            "problem": detail.problem or None,
+            "problem": str(detail.problem) or None,
             "marks": [
                 {"start": start, "end": end, "fate": fate, "reason": str(reason)}
                 for start, end, fate, reason in detail.marks

@@ -34,7 +34,7 @@ class Metrics:
         """Counts what the log may never hold. All else is counted from the log."""
         if snapshot["outcome"] == "refused":
             self._unstored[f"refused:{snapshot['status']}"] += 1
-        elif "write" in self._store.faults:
+        elif "write" in self._store.faults or not snapshot.get("is_stored", True):
             self._unstored["unrecorded"] += 1
 
     def note_relayed(self, path: str) -> None:
@@ -51,6 +51,11 @@ class Metrics:
             except StoreError as error:
                 log.warning("the log could not be counted", extra={"problem": str(error)})
             await asyncio.sleep(_BREATH if more else _INTERVAL)
+
+    async def close(self) -> None:
+        """What only this process knows would be lost with it."""
+        if self._unstored:
+            await self.totals()
 
     async def count(self) -> bool:
         """Counts one batch. Returns whether there may be more."""

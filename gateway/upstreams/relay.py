@@ -14,6 +14,7 @@ from gateway.core.api_errors import APIError
 from gateway.upstreams.headers import HOP_BY_HOP, headers_for
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
+from policies.text.reasons import because
 
 _CONNECT_TIMEOUT = 10
 # The body is decoded on the way through, and the last three would speak for the gateway's own address.
@@ -49,7 +50,7 @@ class Relay:
                 headers = [pair for pair in named if _is_passed_back(pair[0])]
                 yield Reply(response.status, headers, response.content.iter_any())
         except aiohttp.SocketTimeoutError:
-            raise APIError(504, "upstream_timeout", f"The upstream was silent for {target.timeout:g} s.") from None
+            raise APIError(504, "upstream_timeout", because("failure.timeout", target.timeout)) from None
         except aiohttp.ClientError as error:
             raise _unreachable(target, error) from None
 
@@ -66,10 +67,9 @@ def _payload(body: bytes) -> bytes | io.BytesIO | None:
 def _unreachable(target: Target, error: aiohttp.ClientError) -> APIError:
     place = URL(str(target.base_url)).origin()
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        cause = "certificate or TLS error" if isinstance(error, aiohttp.ClientSSLError) else "no connection"
-        message = f"The upstream at {place} cannot be reached ({cause}). Check that it is running, and its base_url."
-        return APIError(502, "upstream_unreachable", message)
-    return APIError(502, "upstream_broke", f"The upstream at {place} broke off its reply ({type(error).__name__}).")
+        cause = because("failure.tls" if isinstance(error, aiohttp.ClientSSLError) else "failure.no_connection")
+        return APIError(502, "upstream_unreachable", because("failure.unreachable", str(place), cause))
+    return APIError(502, "upstream_broke", because("failure.broke", str(place), type(error).__name__))
 
 
 @lru_cache(maxsize=256)

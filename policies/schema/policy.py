@@ -149,3 +149,16 @@ class Policy(Settings):
             str(self.shares),
             str(self.has_ceiling),
         )
+
+
+def merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A policy's settings with further ones laid over them, as `extends` does."""
+    result = dict(base)
+    for key, value in own.items():
+        inherited = base.get(key)
+        # `fields` is an ordered whole: merged, its order could not be changed nor a field removed.
+        if isinstance(inherited, dict) and isinstance(value, dict) and key != "fields":
+            result[key] = merged(inherited, value)
+        elif not (isinstance(inherited, dict) and value is True and key in Policy.model_fields):
+            result[key] = value
+    return result

@@ -114,6 +114,17 @@ ENGLISH = {
     ),
     "other_language": "if the documents are in another language, a search across languages needs `embeddings`",
     # What was degraded
+    "failure.timeout": "The upstream was silent for {0:g} s.",
+    "failure.unreachable": "The upstream at {0} cannot be reached ({1}). Check that it is running, and its base_url.",
+    "failure.no_connection": "no connection",
+    "failure.tls": "certificate or TLS error",
+    "failure.broke": "The upstream at {0} broke off its reply ({1}).",
+    "failure.provider_unreachable": "{0} cannot be reached. Check its address.",
+    "failure.provider_broke": "{0} broke off its reply.",
+    "failure.ended_early": "The upstream ended its stream before the reply was finished.",
+    "failure.unfinished": "the reply is not a finished message",
+    "failure.key_refused": "The upstream refused the caller's key, so nothing of the request is stored.",
+    "failure.key_unproven": "{0} The request is not stored, since no upstream has accepted its key yet.",
     "uncuttable": "over the budget: what is never cut does not fit",
     "no_window": "over the budget: no window",
     "cramped": (
@@ -207,8 +218,8 @@ ENGLISH = {
     "note": "{0:^}.",
     "struck": "An operator struck that message with `ctxmode summary strike`.",
     # `why`: documents that were passed over
-    "no_policy_searches": "No policy searches that collection. Add {0} to one.",
-    "policy_does_not_search": "Policy {0} does not search that collection. Add {1}.",
+    "no_policy_searches": "No policy searches that collection. Add `{0}` to one.",
+    "policy_does_not_search": "Policy {0} does not search that collection. Add `{1}`.",
     "tenant_not_listed": "collections.{0}.tenants does not list the tenant {1}.",
     "searched_no_documents": "The last request searched no documents.",
     "passed_over": "For the last request, {0}. `ctxmode kb search` tries other wordings and options.",
@@ -242,6 +253,8 @@ ENGLISH = {
     "untried": "Name this session to learn which setting would keep it.",
     "config_changed": "The config has changed since. Policy {0} as it is now sends it, through {1}.",
     "setting_would_send": "`{0}` in policy {1} would have sent it, through {2}.",
-    "budget_no_help": "A larger budget would not help: the model's window is {0:,} tokens.",
+    "said_again": "But that is because it was said again. Before that, {0} lacked it: {1}.",
+    "outgrown": "That has room for about {0} more turns.",
+    "budget_capped": "A larger budget would not last: it needs {2:,} tokens, and the most is {0:,}, which is {1}.",
     "pin_never_cut": "A pin (POST /context/pins) is never cut.",
 }

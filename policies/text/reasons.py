@@ -33,6 +33,12 @@ def in_words(explanation: Explanation, language: Mapping[str, str] = ENGLISH) ->
     return _Wording().format(language.get(explanation.code, explanation.code), *values)
 
 
+def in_pieces(explanation: Explanation, language: Mapping[str, str]) -> list[str]:
+    """Prose and code by turns. Only the wording's own backticks mark code, and not those of a text that it quotes."""
+    mark = "\ufdd0"
+    return in_words(explanation, {code: words.replace("`", mark) for code, words in language.items()}).split(mark)
+
+
 def involves(explanation: object, *codes: str) -> bool:
     """Whether the reason, or one within it, has one of these codes."""
     if not isinstance(explanation, Reason):

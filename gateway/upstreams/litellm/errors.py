@@ -11,6 +11,7 @@ from policies.dialects.base import Dialect
 from policies.dialects.known import MESSAGES
 from policies.dialects.overflow import overflow_in
 from policies.text.jsontext import Json, dumps, loads
+from policies.text.reasons import because
 
 _LONGEST = 2000
 _RETRY_HEADERS = ("retry-after", "retry-after-ms")
@@ -58,11 +59,11 @@ def rejection_for(error: Exception, target: Target, dialect: Dialect) -> Rejecti
 def _raise_if_unanswered(kinds: set[str], target: Target) -> None:
     provider = f"The provider of {target.model}"
     if kinds & _UNREACHABLE:
-        raise APIError(502, "upstream_unreachable", f"{provider} cannot be reached. Check its address.") from None
+        raise APIError(502, "upstream_unreachable", because("failure.provider_unreachable", provider)) from None
     if kinds & _SILENT:
-        raise APIError(504, "upstream_timeout", f"The upstream was silent for {target.timeout:g} s.") from None
+        raise APIError(504, "upstream_timeout", because("failure.timeout", target.timeout)) from None
     if kinds & _BROKEN:
-        raise APIError(502, "upstream_broke", f"{provider} broke off its reply.") from None
+        raise APIError(502, "upstream_broke", because("failure.provider_broke", provider)) from None
 
 
 def _causes(error: BaseException) -> list[Any]:

@@ -1,0 +1,196 @@
+"""Runs the search on some conversations, within a time limit, and checks its choice on the others."""
+
+import multiprocessing
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from gateway.config.loader import Config
+from gateway.core.errors import OperatorError
+from gateway.evaluation.totals import rates_for
+from gateway.evaluation.tuning.search import Point, is_enough, ladder, neighbours, ranked
+from gateway.evaluation.tuning.trials import Outcome, Traffic, run_trial, start_worker
+from gateway.upstreams.tariffs import tariffs
+from policies.schema.policy import merged
+from policies.text.jsontext import Json
+
+_ONE_IN = 3
+"""One conversation in so many is held out."""
+_FEW_CONVERSATIONS, _FEW_CHECKS = 5, 30
+_FOR_THE_SEARCH = 0.75
+"""The share of the time. The rest is for the check."""
+_MOST_CHECKED = 4
+_MOST_WORKERS = 16
+_FULL = {"window": False}
+
+
+class Tuning(Struct, frozen=True):
+    base: str
+    min_recall: float
+    tuned_on: int
+    held_out: int
+    tried: list[Point]
+    full: Point
+    today: Point
+    choice: Point
+    checked: dict[str, Point]
+    """On the conversations that were held out: `today` and `choice`, as far as there was time."""
+    notes: list[str]
+
+
+@contextmanager
+def workers_for(traffic: Traffic) -> Iterator[tuple[ProcessPoolExecutor, int]]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = min(cores, _MOST_WORKERS)
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), start_worker, (traffic,))
+    try:
+        yield pool, count
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Tuner:
+    def __init__(
+        self,
+        config: Config,
+        workers: tuple[ProcessPoolExecutor, int],
+        conversations: int,
+        seconds: float,
+        progress: Callable[[int, int], None],
+    ) -> None:
+        self._config, (self._pool, self._cores), self._seconds, self._progress = config, workers, seconds, progress
+        self._started = time.time()
+        self._held_out = list(range(1, conversations, _ONE_IN))
+        self._tuned_on = [n for n in range(conversations) if n not in self._held_out]
+        self._full: dict[int, Outcome] = {}
+
+    def tune(self, policy: str | None, min_recall: float) -> Tuning:
+        full, today = self._played(
+            [_FULL, self._whole(policy, {}) if policy else None], self._tuned_on, _FOR_THE_SEARCH
+        )
+        if not (full and today):
+            raise OperatorError("The time ran out before the first replay. Raise --time-limit, or lower --limit.")
+        self._full = dict(zip(self._tuned_on, full, strict=True))
+        if not sum(outcome.counts["checks"] for outcome in full):
+            raise OperatorError(
+                "No reply takes an id, a path or a phrase from an earlier message, so there is nothing to measure. "
+                "Give a file with questions; `ctxmode eval --example` prints one."
+            )
+        used = sum((outcome.policies for outcome in today), Counter[str]())
+        base = policy or used.most_common(1)[0][0]
+        if self._config.router.policies[base].window is None:
+            raise OperatorError(f'The policy "{base}" cuts nothing. Name one that does, such as --policy hybrid.')
+        points, finished = self._search(base, min_recall, full)
+        choice, checked = self._check(base, policy, ranked(points, min_recall), min_recall)
+
+        notes = list(self._notes(points, choice, checked, min_recall, finished=finished))
+        if not policy and len(used) > 1:
+            notes.append(
+                f'Routes use several policies, and this tunes "{base}" for all requests. --policy names another.'
+            )
+        sizes = len(self._tuned_on), len(self._held_out)
+        baselines = self._point(full, self._tuned_on), self._point(today, self._tuned_on)
+        return Tuning(base, min_recall, *sizes, points, *baselines, choice, checked, notes)
+
+    def _search(self, base: str, min_recall: float, full: list[Outcome]) -> tuple[list[Point], bool]:
+        prompt, largest = (max(getattr(outcome, name) for outcome in full) for name in ("prompt", "largest"))
+        points, waiting = list[Point](), ladder(prompt, largest)
+        has_tools = any(outcome.counts["tool_steps"] for outcome in full)
+        while waiting:
+            # The whole ladder is needed. After it, each few results change what is worth trying.
+            batch = waiting[: max(self._cores, 2)] if points else waiting
+            played = self._played([self._whole(base, setting) for setting in batch], self._tuned_on, _FOR_THE_SEARCH)
+            points += (self._point(o, self._tuned_on, setting) for setting, o in zip(batch, played, strict=True) if o)
+            if not all(played):
+                break
+            waiting = neighbours(points, min_recall, self._config.router.policies[base], prompt, has_tools=has_tools)
+        if not points:
+            raise OperatorError("The time ran out before any setting was tried. Raise --time-limit, or lower --limit.")
+        return points, not waiting
+
+    def _check(
+        self, base: str, policy: str | None, best: list[Point], min_recall: float
+    ) -> tuple[Point, dict[str, Point]]:
+        """If the best falls short on the others, the next best that remember more are tried."""
+        held, choice = self._held_out, best[0]
+        first = [_FULL, self._whole(base, choice.setting or {}), self._whole(policy, {}) if policy else None]
+        full, chosen, today = self._played(first, held, 1)
+        if not (full and chosen and sum(outcome.counts["checks"] for outcome in full)):
+            return choice, {}
+        self._full |= dict(zip(held, full, strict=True))
+        checked = {"choice": self._point(chosen, held)} | ({"today": self._point(today, held)} if today else {})
+        for _ in range(_MOST_CHECKED):
+            # It must make up at least half of what was missing.
+            least = choice.recall + (min_recall - checked["choice"].recall) / 2
+            safer = next(
+                (p for p in best if is_enough(p, min(max(least, min_recall), 100)) and p.cost > choice.cost), None
+            )
+            if is_enough(checked["choice"], min_recall) or safer is None:
+                break
+            if not (outcomes := self._played([self._whole(base, safer.setting or {})], held, 1)[0]):
+                break
+            choice, checked["choice"] = safer, self._point(outcomes, held)
+        return choice, checked
+
+    def _notes(
+        self, points: list[Point], choice: Point, checked: dict[str, Point], min_recall: float, *, finished: bool
+    ) -> Iterator[str]:
+        conversations = len(self._tuned_on) + len(self._held_out)
+        if not is_enough(choice, min_recall):
+            yield f"No setting that was tried reaches {min_recall:g}% within its budget. This one comes nearest."
+        elif not choice.cuts or choice.cost >= 100:
+            yield "The full history is the cheapest way to remember that much of these conversations."
+        if "choice" not in checked:
+            why = "The time ran out" if self._held_out and time.time() > self._deadline(1) else "There were too few"
+            yield f"{why} to check the choice on conversations that it was not tuned on."
+        elif not is_enough(checked["choice"], min_recall):
+            yield f"On the conversations that were held out, it reaches only {checked['choice'].recall:g}%."
+        elif choice is not ranked(points, min_recall)[0]:
+            yield "A cheaper setting fell short on the conversations that were held out, so those helped to choose."
+        if conversations < _FEW_CONVERSATIONS or choice.checks < _FEW_CHECKS:
+            yield (
+                f"These are too few to rely on: give at least {_FEW_CONVERSATIONS} long conversations, with "
+                f"{_FEW_CHECKS} checks among those that are tuned on."
+            )
+        if not finished:
+            yield "The search stopped at its time limit. A larger --time-limit may find something cheaper."
+
+    def _whole(self, base: str, setting: Json) -> Json:
+        return merged(self._config.router.policies[base].model_dump(exclude_unset=True), setting)
+
+    def _deadline(self, share: float) -> float:
+        return self._started + share * self._seconds
+
+    def _played(self, policies: Sequence[Json | None], numbers: list[int], share: float) -> list[list[Outcome]]:
+        """For each policy, an outcome for each conversation, or none if the time ran out."""
+        deadline = self._deadline(share)
+        futures = [[self._pool.submit(run_trial, n, policy, deadline) for n in numbers] for policy in policies]
+        played = []
+        for some in futures:
+            outcomes = [outcome for future in some if (outcome := future.result())]
+            played.append(outcomes if len(outcomes) == len(numbers) else [])
+            self._progress(int(time.time() - self._started), int(self._seconds))
+        return played
+
+    def _point(self, outcomes: list[Outcome], numbers: list[int], setting: Json | None = None) -> Point:
+        full = [self._full[n] for n in numbers]
+        bills = [
+            [bill for o in some for bill in (*o.input.items(), *o.summariser.items())] for some in (outcomes, full)
+        ]
+        rates, _ = rates_for({tier for some in bills for tier, _ in some}, tariffs(self._config.settings))
+        cost, whole = (sum(rates[tier].cost(tokens) for tier, tokens in some) for some in bills)
+        counts, all_told = (sum((outcome.counts for outcome in some), Counter[str]()) for some in (outcomes, full))
+        return Point(
+            recall=round(100 * sum(outcome.remembered for outcome in outcomes) / max(counts["checks"], 1), 1),
+            cost=round(100 * cost / (whole or 1), 1),
+            tokens=round(100 * counts["tokens"] / max(all_told["tokens"], 1), 1),
+            cuts=counts["cuts"],
+            over_budget=round(counts["over_budget"] / max(counts["requests"], 1), 3),
+            checks=counts["checks"],
+            setting=setting,
+        )
