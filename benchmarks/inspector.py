@@ -82,9 +82,9 @@ async def main(snapshots: int) -> None:
         alone = await chat_alone(gateway)
         await asyncio.to_thread(_fill, gateway.store, snapshots)
         await report(gateway, alone, f"counting {snapshots:,} snapshots, once", partial(counted, gateway), repeats=1)
-        notable = "admin/inspector/notable"
         works = {
-            **{f"overview, {p}": fetching(gateway, f"admin/stats?since={p}", notable) for p in ("24h", "7d", "all")},
+            **{f"overview, {p}": fetching(gateway, f"admin/stats?since={p}") for p in ("24h", "7d", "all")},
+            "requests, none of which match": fetching(gateway, "admin/inspector/requests?since=all&only=timeout"),
             "sessions": fetching(gateway, "admin/inspector/sessions"),
             "sessions, searched": fetching(gateway, "admin/inspector/sessions?q=copy-7&page=2"),
             "session of 300 turns": fetching(gateway, f"admin/inspector/sessions/{key}"),

@@ -3,6 +3,7 @@
 import textwrap
 
 from gateway.cli.terminal import one_line, say, when
+from gateway.snapshots.problems import error_message
 from policies.dialects.base import Content
 from policies.dialects.content import Opaque
 from policies.dialects.known import DIALECTS
@@ -52,7 +53,8 @@ def say_snapshot(snapshot: Json, *, full: bool) -> None:
 
 def _facts(s: Json) -> list[tuple[str, str]]:
     status = f" (status {s['status']})" if s["status"] else ""
-    outcome = [("outcome", f"{s['outcome']}{status}" + (f": {one_line(s['problem'], 400)}" if s["problem"] else ""))]
+    problem = f": {one_line(error_message(s['problem']), 400)}" if s["problem"] else ""
+    outcome = [("outcome", f"{s['outcome']}{status}{problem}")]
     if s["sent"] is None:
         return outcome
     matched = f" ({'; '.join(s['route']['matched'])})" if s["route"]["matched"] else ""

@@ -38,7 +38,7 @@ def tune(
         int | None,
         typer.Option("--limit", "-n", min=1, max=10**6, metavar="N", help="A file's first, or the newest (20)."),
     ] = None,
-    time_limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="SECONDS", help="For all of it.")] = 100,
+    time_limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="SECONDS", help="For all of it.")] = 110,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the trade-off, as SVG.")] = None,
     model: trials.Model = None,
     header: trials.Headers = None,

@@ -1,12 +1,16 @@
 """Stored text, in pieces that a page can take. Media are named and never sent."""
 
+import json
+from collections.abc import Mapping
+
 from policies.dialects.base import Content
-from policies.dialects.content import Opaque
+from policies.dialects.content import Media, Opaque, Part, ToolCall, ToolResult
 from policies.dialects.media import size
 from policies.text.jsontext import Json
 
 FIRST_PIECE = 700
 FURTHER_PIECE = 50_000
+_OF_A_CALL = 120
 
 
 def passage(part: str, text: str, start: int = 0, length: int = FIRST_PIECE) -> Json:
@@ -15,8 +19,26 @@ def passage(part: str, text: str, start: int = 0, length: int = FIRST_PIECE) -> 
     return {"part": part, "text": text[start:end], "next": end, "left": len(text) - end}
 
 
-def written_out(content: Content) -> str:
-    media = [f"[{part.label}, {size(part) / 1000:,.1f} kB]" for part in content.media]
-    calls = [f"→ {call.name}({call.arguments})" for call in content.calls]
-    others = [f"[{part.label}] {part.text}" for part in content.parts if isinstance(part, Opaque) and part.text]
-    return "\n".join(filter(None, [*media, content.text, *calls, *others]))
+def written_out(content: Content, calls: Mapping[str, ToolCall] | None = None) -> str:
+    """Its parts in their order. `calls` are those that its results may answer, by id."""
+    return "\n".join(filter(None, (_written(part, calls or {}) for part in content.parts)))
+
+
+def speaker(content: Content) -> str:
+    return f"{content.role[:40]} ({content.name[:64]})" if content.name else content.role[:40]
+
+
+def indented(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, default=str)
+
+
+def _written(part: Part, calls: Mapping[str, ToolCall]) -> str:
+    if isinstance(part, Media):
+        return f"[{part.label}, {size(part) / 1000:,.1f} kB]"
+    if isinstance(part, ToolCall):
+        return f"→ {part.id} {part.name}({part.arguments})"
+    if isinstance(part, ToolResult):
+        if call := calls.get(part.call_id):
+            asked = f"{call.name}({call.arguments[:_OF_A_CALL]}{'…' * (len(call.arguments) > _OF_A_CALL)})"
+        return f"← {part.call_id} {asked if call else part.name}".rstrip() + f"\n{part.text}"
+    return f"[{part.label}] {part.text}" if isinstance(part, Opaque) and part.text else part.text

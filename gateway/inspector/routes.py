@@ -12,10 +12,13 @@ from starlette.routing import BaseRoute, Route
 
 from gateway.api.admin_guard import admin_route
 from gateway.core.api_errors import bad_request, json_response
-from gateway.inspector import sessions, threads
+from gateway.inspector import lists, parts, sessions, threads
 from gateway.inspector.chinese import language_for
-from gateway.inspector.requests import open_request, request_page
+from gateway.inspector.comparison import compared
+from gateway.inspector.parts import open_request
+from gateway.inspector.requests import request_page
 from gateway.pipeline.runtime import Runtime
+from gateway.snapshots.queries import SessionFilter, find_snapshot
 from gateway.stats.report import report
 
 _STATIC = Path(__file__).with_name("static")
@@ -39,7 +42,12 @@ class Asked(BaseModel, defer_build=True):
 
     id: Words = ""
     q: Words = ""
+    other: Words = ""
+    user: Words | None = None
+    tenant: Words | None = None
     since: Words = "24h"
+    policy: Words = ""
+    only: lists.Kind = "all"
     before: Number | None = None
     page: Number = 0
     at: Annotated[list[Number], BeforeValidator(lambda text: text.split(",")), Field(max_length=100)] = []
@@ -63,8 +71,10 @@ def routes() -> list[BaseRoute]:
             "/admin/stats",
             lambda r, asked: report(r.store.database, r.config.current.settings, asked.since, series=True),
         ),
-        _json("/admin/inspector/notable", lambda r, asked: sessions.notable_requests(r.store.database)),
-        _json("/admin/inspector/sessions", lambda r, asked: sessions.search(r.store.database, asked.q, asked.page)),
+        _json("/admin/inspector/token", _accepted),
+        _json("/admin/inspector/snapshots/{id}", _whole_id),
+        _json("/admin/inspector/sessions", _sessions),
+        _json("/admin/inspector/requests", _requests),
         _json(
             "/admin/inspector/sessions/{id}",
             lambda r, asked: sessions.session_page(r.store.database, asked.id, asked.before),
@@ -76,6 +86,7 @@ def routes() -> list[BaseRoute]:
         _json("/admin/inspector/requests/{id}/messages", _messages),
         _json("/admin/inspector/requests/{id}/text", _text),
         _json("/admin/inspector/requests/{id}/find", _find),
+        _json("/admin/inspector/requests/{id}/compare", lambda r, a: compared(r.store, (a.id, a.other), a.page)),
     ]
 
 
@@ -91,13 +102,31 @@ def _json(path: str, answer: Callable[[Runtime, Asked], Awaitable[object]]) -> R
     return admin_route(path, handler)
 
 
+async def _accepted(runtime: Runtime, asked: Asked) -> object:
+    return {}
+
+
+async def _whole_id(runtime: Runtime, asked: Asked) -> object:
+    """A cheap way to learn whether a snapshot exists."""
+    return {"id": (await find_snapshot(runtime.store.database, asked.id))["id"]}
+
+
+async def _sessions(runtime: Runtime, asked: Asked) -> object:
+    owner = SessionFilter(tenant=asked.tenant, user=asked.user)
+    return await sessions.search(runtime.store.database, asked.q, owner, asked.page)
+
+
+async def _requests(runtime: Runtime, asked: Asked) -> object:
+    return await lists.requests_of_period(runtime.store.database, asked.since, asked.policy, asked.only, asked.before)
+
+
 async def _messages(runtime: Runtime, asked: Asked) -> object:
     return await threads.messages_at(runtime.store, await open_request(runtime.store, asked.id), asked.at)
 
 
 async def _text(runtime: Runtime, asked: Asked) -> object:
-    return await threads.more_text(runtime.store, await open_request(runtime.store, asked.id), asked.part, asked.offset)
+    return await parts.more_text(runtime.store, await open_request(runtime.store, asked.id), asked.part, asked.offset)
 
 
 async def _find(runtime: Runtime, asked: Asked) -> object:
-    return await threads.positions_with(runtime.store, await open_request(runtime.store, asked.id), asked.q)
+    return await parts.find(runtime.store, await open_request(runtime.store, asked.id), asked.q)

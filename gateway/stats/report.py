@@ -26,11 +26,15 @@ ASSUMPTIONS = (
 _MOST_POINTS = 62
 
 
+def counted_period(since: str) -> tuple[int, int]:
+    """Its start, and the span of its tallies. A period begins with the tally that `since` falls in."""
+    begins = period_start(since)
+    span = next((span for span, longest in LONGEST_PERIOD.items() if time.time() - begins < longest + MINUTE), DAY)
+    return int(begins) // span * span, span
+
+
 async def report(database: Database, providers: Providers, since: str, *, series: bool = False) -> Json:
-    """The period begins with the tally that its start falls in. `from` says when."""
-    begins, now = period_start(since), time.time()
-    span = next((span for span, longest in LONGEST_PERIOD.items() if now - begins < longest + MINUTE), DAY)
-    start = int(begins) // span * span
+    (start, span), now = counted_period(since), time.time()
     found = await ledger.since(database, providers, span, start, whole_days=not series)
     start = start or min((key.start for key in found), default=int(now) // span * span)
     step = span * (1 + int(now - start) // span // (_MOST_POINTS if series else 1))

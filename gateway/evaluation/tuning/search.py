@@ -1,6 +1,6 @@
-"""Which settings to try next: a ladder of budgets, and then the neighbours of the best so far."""
+"""Which settings to try next: up a ladder of budgets, and then the neighbours of the best so far."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -28,13 +28,21 @@ class Point(Struct, frozen=True):
 
 
 def ladder(prompt: int, largest: int) -> list[Json]:
-    """From a budget that cuts nothing down to one that holds little, the middle first."""
-    budgets, history = [_rounded(1.05 * largest + 200)], (largest - prompt) / _RUNG
+    """Budgets that cut the largest request, the smallest first."""
+    budgets, history = [], (largest - prompt) / _RUNG
     while history >= _LEAST_HISTORY:
         budgets.append(_rounded(prompt + history))
         history /= _RUNG
-    middle = len(budgets) / 2
-    return [{"budget": budgets[n]} for n in sorted(range(len(budgets)), key=lambda n: n and abs(n - middle))]
+    return [{"budget": budget} for budget in reversed(budgets)]
+
+
+def uncut(largest: int) -> Json:
+    return {"budget": _rounded(1.05 * largest + 200)}
+
+
+def is_climbing(rungs: Sequence[Point], min_recall: float) -> bool:
+    """Whether a larger budget may yet do better. It can cost less, since it is cut less often."""
+    return len(rungs) < 2 or not is_enough(rungs[-1], min_recall) or rungs[-1].cost < rungs[-2].cost
 
 
 def ranked(points: Sequence[Point], min_recall: float) -> list[Point]:
@@ -56,7 +64,7 @@ def neighbours(points: Sequence[Point], min_recall: float, base: Policy, prompt:
     short = [p for p in points if p.cost < best.cost and not is_enough(p, min_recall)]
     nearly = max(short, key=lambda point: point.recall).setting if short else None
     found: list[Json] = []
-    for setting, factors in ((best.setting, (1 / _STEP, _STEP**-2)), (nearly, (_STEP,))):
+    for setting, factors in ((best.setting, (_STEP, 1 / _STEP)), (nearly, (_STEP,))):
         if setting:
             history = setting["budget"] - prompt
             found += (setting | {"budget": _rounded(prompt + max(history * f, _LEAST_HISTORY))} for f in factors)
@@ -66,20 +74,17 @@ def neighbours(points: Sequence[Point], min_recall: float, base: Policy, prompt:
     return [setting for n, setting in enumerate(found) if setting not in (*tried, *found[:n])]
 
 
-def _changes(base: Policy, history: int, *, has_tools: bool) -> Iterator[Json]:
-    """Only of the layers that the policy has, and that this traffic uses."""
-    if base.window and not base.window.turns:
-        yield from ({"window": {"low_water": share}} for share in (0.1, 0.35))
-    if base.working_state and has_tools:
-        yield from ({"working_state": {"share": share}} for share in (0.1, 0.4))
-    if base.tool_results and has_tools:
-        yield {"tool_results": {"share": 0.1}}
-    if base.transcript:
-        yield from ({"transcript": {"share": share}} for share in (0.05, 0.45))
-    if base.retrieval:
-        yield from ({"retrieval": {"max_tokens": _rounded(share * history)}} for share in (0.4, 0.85))
-    if base.summary:
-        yield {"summary": {"share": 0.05}}
+def _changes(base: Policy, history: int, *, has_tools: bool) -> list[Json]:
+    """Less of each layer that the policy has and this traffic uses, and then more of each."""
+    knobs = [
+        ("retrieval", "max_tokens", _rounded(0.12 * history), _rounded(0.5 * history), base.retrieval),
+        ("transcript", "share", 0.05, 0.45, base.transcript),
+        ("window", "low_water", 0.25, 0.7, base.window and not base.window.turns),
+        ("working_state", "share", 0.1, 0.4, base.working_state and has_tools),
+        ("tool_results", "share", 0.05, 0.3, base.tool_results and has_tools),
+        ("summary", "share", 0.05, 0.3, base.summary),
+    ]
+    return [{layer: {name: values[n]}} for n in (0, 1) for layer, name, *values, is_used in knobs if is_used]
 
 
 def _rounded(tokens: float) -> int:

@@ -80,7 +80,7 @@ class _Worker:
         self, bench: Bench, sandbox: Sandbox, number: int, talk: Chat | RecordedSession, deadline: float
     ) -> Outcome | None:
         totals, parts, cache = Totals("", tariffs(self._config.settings)), Parts(bench.count), PromptCache()
-        outcome, checks, caller = Outcome(), self._checks[number], self._caller
+        outcome, checks, caller, answered = Outcome(), self._checks[number], self._caller, None
         requests = (
             requests_of_chat(talk, caller)
             if isinstance(talk, Chat)
@@ -101,10 +101,14 @@ class _Worker:
                 outcome.remembered += sum(map(Prompt(sent.messages).has, checks[n]))
             if request.reply:
                 await sandbox.answer(attempt, request.reply)
+                answered = request
         await sandbox.end()
         totals.add_model_calls(sandbox.store.model_calls)
-        sandbox.begin()
-        if isinstance(talk, Chat):
+        if isinstance(talk, Chat) and talk.questions:
+            # They are asked just after a cut, as `eval` asks them, when the window holds least.
+            sandbox.begin()
+            if answered:
+                await sandbox.answer(await sandbox.plan(answered.call), answered.reply)
             for question in talk.questions:
                 if time.time() > deadline:
                     return None

@@ -13,7 +13,7 @@ from msgspec import Struct
 from gateway.config.loader import Config
 from gateway.core.errors import OperatorError
 from gateway.evaluation.totals import rates_for
-from gateway.evaluation.tuning.search import Point, is_enough, ladder, neighbours, ranked
+from gateway.evaluation.tuning.search import Point, is_climbing, is_enough, ladder, neighbours, ranked, uncut
 from gateway.evaluation.tuning.trials import Outcome, Traffic, run_trial, start_worker
 from gateway.upstreams.tariffs import tariffs
 from policies.schema.policy import merged
@@ -63,11 +63,12 @@ class Tuner:
         seconds: float,
         progress: Callable[[int, int], None],
     ) -> None:
-        self._config, (self._pool, self._cores), self._seconds, self._progress = config, workers, seconds, progress
+        self._config, (self._pool, cores), self._seconds, self._progress = config, workers, seconds, progress
         self._started = time.time()
         self._held_out = list(range(1, conversations, _ONE_IN))
         self._tuned_on = [n for n in range(conversations) if n not in self._held_out]
         self._full: dict[int, Outcome] = {}
+        self._at_once = max(2, cores // max(len(self._tuned_on), 1))
 
     def tune(self, policy: str | None, min_recall: float) -> Tuning:
         full, today = self._played(
@@ -99,19 +100,20 @@ class Tuner:
 
     def _search(self, base: str, min_recall: float, full: list[Outcome]) -> tuple[list[Point], bool]:
         prompt, largest = (max(getattr(outcome, name) for outcome in full) for name in ("prompt", "largest"))
-        points, waiting = list[Point](), ladder(prompt, largest)
-        has_tools = any(outcome.counts["tool_steps"] for outcome in full)
-        while waiting:
-            # The whole ladder is needed. After it, each few results change what is worth trying.
-            batch = waiting[: max(self._cores, 2)] if points else waiting
+        has_tools, policy = any(outcome.counts["tool_steps"] for outcome in full), self._config.router.policies[base]
+        rungs, points = ladder(prompt, largest), list[Point]()
+        while True:
+            climbed = [point for rung in rungs for point in points if point.setting == rung]
+            waiting = rungs[len(climbed) :]
+            if not (waiting and is_climbing(climbed, min_recall)):
+                tried = points or [self._point(full, self._tuned_on, uncut(largest))]
+                waiting = [*neighbours(tried, min_recall, policy, prompt, has_tools=has_tools), *waiting]
+            # Each few results change what is worth trying.
+            batch = list({str(setting): setting for setting in waiting}.values())[: self._at_once]
             played = self._played([self._whole(base, setting) for setting in batch], self._tuned_on, _FOR_THE_SEARCH)
             points += (self._point(o, self._tuned_on, setting) for setting, o in zip(batch, played, strict=True) if o)
-            if not all(played):
-                break
-            waiting = neighbours(points, min_recall, self._config.router.policies[base], prompt, has_tools=has_tools)
-        if not points:
-            raise OperatorError("The time ran out before any setting was tried. Raise --time-limit, or lower --limit.")
-        return points, not waiting
+            if not (batch and all(played)):
+                return [*points, self._point(full, self._tuned_on, uncut(largest))], not batch
 
     def _check(
         self, base: str, policy: str | None, best: list[Point], min_recall: float

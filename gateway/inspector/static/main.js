@@ -1,25 +1,31 @@
-// Shows the page that the fragment names, and the frame around it.
+// Shows the page that the fragment names, and the frame around it, and keeps both true.
 
-import { to, token, Unauthorised } from "./api.js";
+import { signIn, takeToken } from "./access.js";
+import { get, probe, to, token, Unauthorised } from "./api.js";
 import { h, put } from "./dom.js";
-import { language, switchLanguage, t } from "./language.js";
+import { language, moment, switchLanguage, t } from "./language.js";
+import { compare } from "./pages/compare.js";
 import { overview } from "./pages/overview.js";
 import { request } from "./pages/request.js";
+import { requests } from "./pages/requests.js";
 import { session } from "./pages/session.js";
 import { sessions } from "./pages/sessions.js";
 import { why } from "./pages/why.js";
-import { searchForm } from "./parts.js";
+import { problem, searchForm } from "./parts.js";
+import { arrive, visit } from "./visits.js";
 
-const PAGES = new Map(Object.entries({ overview, sessions, session, request, why }));
-const LIVE = ["overview", "sessions", "session"];
+const PAGES = new Map(Object.entries({ overview, sessions, session, requests, request, compare, why }));
+const LIVE = ["overview", "sessions", "session", "requests"];
 const REFRESH_MS = 15000;
 const THEME = "ctxmode.theme";
+const SNAPSHOT_ID = /^(?:x-context-snapshot:\s*)?([0-9a-f]{16})$/i;
 const [header, main, root] = [
   document.querySelector("header"),
   document.querySelector("main"),
   document.documentElement,
 ];
-let [newest, shown] = [0, ""];
+const [age, stale] = [h("time.soft.small"), h("p.notice.stale", { role: "status", hidden: true }, t("stale"))];
+let [newest, shown, refreshing] = [0, "", false];
 
 function place() {
   const [path, query] = location.hash.slice(2).split("?");
@@ -28,46 +34,82 @@ function place() {
   return { name: PAGES.has(name) ? name : "overview", parameters: { ...parameters, id: encodeURIComponent(id ?? "") } };
 }
 
-async function show({ refreshing = false } = {}) {
-  if (location.hash.startsWith("#token=")) {
-    token.set(new URLSearchParams(location.hash.slice(1)).get("token"));
-    history.replaceState(null, "", to("overview"));
+/** A snapshot's id in either search box opens its request. */
+async function redirect() {
+  const { q, text } = place().parameters;
+  const id = (q ?? text ?? "").match(SNAPSHOT_ID)?.[1].toLowerCase();
+  const asked = location.hash;
+  if (id && (await get(`inspector/snapshots/${id}`).catch(() => null)) && asked === location.hash) {
+    history.replaceState(history.state, "", to(`request/${id}`));
   }
-  const { name, parameters } = place();
+}
+
+async function show() {
   const turn = ++newest;
-  main.ariaBusy = !refreshing;
-  let page;
+  main.ariaBusy = true;
+  let [page, isGood, hasData] = [null, true, false];
   try {
-    page = await PAGES.get(name)(parameters);
+    isGood = await takeToken();
+    await redirect();
+    const wrongLink = !isGood && h("p.notice", { role: "alert" }, t("token.wrong_link"));
+    page = [wrongLink, await PAGES.get(place().name)(place().parameters)];
+    hasData = true;
   } catch (error) {
-    if (refreshing && !(error instanceof Unauthorised)) return main.classList.add("stale");
-    page = error instanceof Unauthorised ? signIn() : failure(error);
+    page = error instanceof Unauthorised ? signIn(!isGood, show) : failure(error);
   }
-  if (turn !== newest || (refreshing && inUse())) return;
+  if (turn !== newest) return;
+  const { name, parameters } = place();
   main.ariaBusy = false;
-  main.classList.remove("stale");
-  put(main, page);
-  if (refreshing) return;
+  replace(page, hasData);
   frame(name);
   document.title = `${main.querySelector("h1").textContent} · ctxmode`;
-  // A choice on a page, such as a policy or a period, keeps the reader's place on it.
-  const where = [name, parameters.id, parameters.page].join();
-  if (where !== shown) scrollTo(0, 0);
-  shown = where;
   (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
-  main.querySelector(".sought")?.scrollIntoView({ block: "center" });
+  // A choice on a page, such as a policy or a period, keeps the reader's place on it.
+  const where = [name, parameters.id, parameters.page, parameters.before].join();
+  if (visit().scroll !== undefined) scrollTo(0, visit().scroll);
+  else if (main.querySelector(".sought")) main.querySelector(".sought").scrollIntoView({ block: "center" });
+  else if (where !== shown) scrollTo(0, 0);
+  shown = where;
+}
+
+/** Every page learns of a gateway that hangs and of a session that is gone. The lists also get new data. */
+async function refresh() {
+  const [turn, { name, parameters }] = [newest, place()];
+  const sources = [...main.querySelectorAll("[data-snapshot]")].map((one) => one.dataset.snapshot);
+  try {
+    await Promise.all([probe(), ...sources.map((id) => probe(`inspector/snapshots/${id}`))]);
+    const page = LIVE.includes(name) && (await PAGES.get(name)(parameters));
+    stale.hidden = true;
+    if (!page || turn !== newest || inUse()) return;
+    const controls = () => [...main.querySelectorAll("a[href], button, [tabindex]")];
+    const focused = controls().indexOf(document.activeElement);
+    replace(page, true);
+    controls()[focused]?.focus({ preventScroll: true });
+  } catch (error) {
+    if (turn !== newest) return;
+    if (error instanceof Unauthorised || error.code === "not_found") await show();
+    else stale.hidden = false;
+  }
+}
+
+function replace(page, hasData) {
+  put(main, page);
+  put(age, hasData && t("data_from", moment(Date.now() / 1000)));
+  age.dateTime = hasData ? new Date().toISOString() : "";
+  stale.hidden = true;
 }
 
 function frame(name) {
-  const current = { session: "sessions", request: "sessions" }[name] ?? name;
-  const tab = (page) => h("a", { href: to(page), "aria-current": page === current ? "page" : null }, t(page));
+  const current = { session: "sessions", request: "requests", compare: "requests" }[name] ?? name;
+  const tab = (page) => h("a", { href: to(page), "aria-current": page === current ? "page" : null }, t(`tab.${page}`));
   put(
     header,
     h("a.brand", { href: to("overview") }, h("img", { src: "inspector/static/icon.svg", alt: "" }), "ctxmode"),
-    h("nav", ["overview", "sessions", "why"].map(tab)),
+    h("nav", ["overview", "sessions", "requests", "why"].map(tab)),
     name !== "why" && searchForm(t("why.ask"), "", (text) => (location.hash = to("why", { text }))),
     h(
       "div.settings",
+      age,
       h("button.quiet", { onclick: switchLanguage }, language === "en" ? "中文" : "English"),
       h("button.quiet", { onclick: switchTheme }, t("theme")),
       token.get() && h("button.quiet", { onclick: () => (token.forget(), show()) }, t("sign_out")),
@@ -80,35 +122,27 @@ function switchTheme() {
   localStorage.setItem(THEME, (root.dataset.theme = dark ? "light" : "dark"));
 }
 
-function signIn() {
-  const input = h("input", { type: "password", required: true, "data-focus": "", "aria-label": t("token") });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const [given, inLink] = input.value.trim().split("#token=");
-    token.set(inLink ? decodeURIComponent(inLink) : given);
-    show();
-  };
-  return h(
-    "section.card.narrow",
-    h("h1", t("token")),
-    token.get() && h("p.bad", { role: "alert" }, t("token.wrong")),
-    h("p", t("token.help"), " ", h("code", "ctxmode inspector")),
-    h("form.search", { onsubmit }, input, h("button", t("open"))),
-  );
-}
-
 function failure(error) {
-  const again = h("button", { onclick: () => show() }, t("retry"));
-  return h("section.card.narrow", h("h1", t("failed")), h("p", { role: "alert" }, error.message), again);
+  const again = h("button", { onclick: show }, t("retry"));
+  return h("section.card.narrow", h("h1", t("failed")), h("p", { role: "alert" }, problem(error)), again);
 }
 
-/** A page is not replaced under someone who is reading it closely. */
+/** A page is not replaced under someone who is typing in it, or copying from it. */
 function inUse() {
-  const focused = main.contains(document.activeElement) && document.activeElement !== main;
-  return focused || !getSelection().isCollapsed || main.querySelector(".plot:hover") !== null;
+  const typed = [...main.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
+  return typed || main.querySelector("input:focus") !== null || !getSelection().isCollapsed;
 }
 
-addEventListener("hashchange", () => show());
+async function tick() {
+  if (document.hidden || main.ariaBusy === "true" || !age.dateTime) return;
+  // A refresh that has taken all the time until the next is as good as no answer.
+  if (refreshing) return (stale.hidden = false);
+  refreshing = true;
+  await refresh();
+  refreshing = false;
+}
+
+addEventListener("hashchange", () => (arrive(), show()));
 addEventListener("keydown", (event) => {
   if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/") (main.querySelector("input") ?? header.querySelector("input")).focus();
@@ -117,12 +151,12 @@ addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
-setInterval(() => {
-  const idle = !document.hidden && main.ariaBusy !== "true" && !inUse();
-  if (idle && LIVE.includes(place().name)) show({ refreshing: true });
-}, REFRESH_MS);
+document.addEventListener("visibilitychange", tick);
+setInterval(tick, REFRESH_MS);
+token.watch(show);
 
 root.lang = language;
 root.dataset.theme = localStorage.getItem(THEME) ?? "";
-main.dataset.stale = t("stale");
+header.after(stale);
+arrive();
 show();

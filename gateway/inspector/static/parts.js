@@ -1,6 +1,6 @@
 // Pieces that several pages share.
 
-import { get } from "./api.js";
+import { get, to } from "./api.js";
 import { h, put } from "./dom.js";
 import { named, t } from "./language.js";
 
@@ -10,7 +10,7 @@ export const SOURCES =
   retrieval knowledge`.split(/\s+/);
 
 const QUIET = ["window_unknown", "summary_behind"];
-const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled"];
+const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled", "summary_changed", "abandoned"];
 
 export function card(title, ...content) {
   return h("section.card", title && h("h2", title), content);
@@ -20,7 +20,8 @@ export function card(title, ...content) {
 export function table(heads, rows) {
   const kind = (n) => (heads[n].startsWith("#") ? ".number" : "");
   const onclick = (event) => {
-    if (!event.target.closest("a") && getSelection().isCollapsed) event.currentTarget.querySelector("a")?.click();
+    if (!event.target.closest("a, button, .text") && getSelection().isCollapsed)
+      event.currentTarget.querySelector("a")?.click();
   };
   const head = h(
     "tr",
@@ -87,6 +88,19 @@ export function sessionName(row) {
   return (row.session_id || `${t("no_id")} ${row.title || ""}`.trim()) + (row.agent_id ? ` / ${row.agent_id}` : "");
 }
 
+/** The user leads to all of their sessions. */
+export function owner({ user_id: user, tenant }) {
+  return [
+    user && [`${t("user")} `, h("a", { href: to("sessions", { user, tenant }) }, user), " · "],
+    tenant && `${t("tenant")} ${tenant} · `,
+  ].filter(Boolean);
+}
+
+/** What went wrong with a call of the gateway, in the reader's language where it is one of the usual things. */
+export function problem({ code, message }) {
+  return ["not_found", "no_answer", "store_unavailable"].includes(code) ? t(`error.${code}`) : message || t("failed");
+}
+
 // `why` goes by a request's number where a turn has several.
 export function requestName({ turn, number }) {
   return t("turn_n", turn) + (number === turn ? "" : ` · ${t("request_n", number)}`);
@@ -102,8 +116,8 @@ export function answer(request) {
 }
 
 /** A stored text, with a button for the rest of it if the gateway has sent only the start. */
-export function passage(snapshot, piece) {
-  const text = h("div.text", { dir: "auto" }, piece.text);
+export function passage(snapshot, piece, element = "div") {
+  const text = h(`${element}.text`, { dir: "auto" }, piece.text);
   const more = h("button.link");
   const label = () => (piece.left ? put(more, t("show_more", piece.left)) : more.remove());
   more.onclick = async () => {
@@ -115,14 +129,28 @@ export function passage(snapshot, piece) {
       text.tabIndex = 0;
       label();
     } catch (error) {
-      put(more, error.message || t("failed"));
+      put(more, problem(error));
     }
     more.disabled = false;
   };
   return h("div", text, label());
 }
 
-/** Sentences from the gateway mark commands and settings with backticks. */
-export function sentence(text) {
-  return text.split("`").map((piece, n) => (n % 2 ? h("code", piece) : piece));
+/** A text that is fetched only when it is asked for. */
+export function onDemand(snapshot, part, label) {
+  const [summary, details] = [h("summary", label), h("details")];
+  const load = async () => {
+    const shown = await get(`inspector/requests/${snapshot}/text`, { part }).then(
+      (piece) => passage(snapshot, piece, "pre"),
+      (error) => h("p.bad", problem(error)),
+    );
+    put(details, summary, shown);
+  };
+  details.addEventListener("toggle", () => details.open && !details.querySelector("pre") && load());
+  return put(details, summary);
+}
+
+/** Prose and code by turns. */
+export function sentence(pieces) {
+  return pieces.map((piece, n) => (n % 2 ? h("code", piece) : piece));
 }

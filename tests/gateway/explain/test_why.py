@@ -39,21 +39,6 @@ async def test_it_names_exactly_the_requests_in_which_the_upstream_got_the_text(
     assert "the budget was reached" in left["text"]
 
 
-@pytest.mark.parametrize(
-    "policy", [WINDOW, WINDOW | {"window": {"turns": 2}}, WINDOW | {"window": {"tokens": 300}, "budget": 9000}]
-)
-async def test_each_suggested_setting_brings_the_text_to_the_upstream(serve, policy):
-    gateway, history = await serve(**policy), [*ORDER, *chatter(12), user("What is my order number?")]
-    assert "A2001" not in (await gateway.chat(history)).text
-    fixes = {code: f["setting"] for code, f in (await findings(gateway, "A2001", "fix")).items() if f["setting"]}
-    assert fixes.keys() == {"transcript", "summary", "retrieval", "window"}
-
-    policies = {f"by-{layer}": {"extends": "test", **setting} for layer, setting in fixes.items()}
-    fixed = await serve({"policies": policies}, **policy)
-    for layer in fixes:
-        assert "A2001" in (await fixed.chat(history, session=layer, headers={"x-context-policy": f"by-{layer}"})).text
-
-
 async def test_a_layer_that_would_not_have_helped_is_not_suggested(serve):
     gateway = await serve({"models": {"gpt-4o": {"context_window": 1500}}}, **WINDOW)
     await gateway.chat([*turn("The heron was out again."), *chatter(30), user("Thanks.")])

@@ -1,53 +1,22 @@
 """The inspector in Chromium."""
 
-import os
-import shutil
-from contextlib import asynccontextmanager
-
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from gateway.inspector.link import link
+from tests.browser import ADMIN, TOKEN, WINDOW, browsing, needs_chromium
 from tests.talk import chatter, system, turn, user
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-LOOPBACK_ONLY = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-TOKEN = "a token+for/tests&more"
 MARKUP = '<img src=x onerror="document.title=1"><b>帐篷</b> has a torn flap'
 
-pytestmark = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not installed")
-expect.set_options(timeout=20_000)
+pytestmark = needs_chromium
 
 
 @pytest.fixture
 async def gateway(serve):
-    running = await serve({"admin_token": TOKEN}, extends="window", summary=False, budget=1000)
+    running = await serve(ADMIN, **WINDOW)
     await running.play([system(), *turn(MARKUP), *chatter(20)], session="<i>ticket</i>")
     return running
-
-
-@asynccontextmanager
-async def browsing(address, **options):
-    """Fails if a script fails, the content security policy blocks something, or the token is put in an address."""
-    assert CHROMIUM, "CI needs Chromium"
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=LOOPBACK_ONLY)
-        page, faults = await browser.new_page(**options), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console",
-            lambda line: line.type == "error" and "status of 40" not in line.text and faults.append(line.text),
-        )
-        page.on("request", lambda request: "tests" in request.url.partition("#")[0] and faults.append(request.url))
-        await page.goto(address)
-        yield page
-        await browser.close()
-    assert faults == []
 
 
 async def test_a_reader_walks_from_the_overview_to_a_dropped_message(gateway):

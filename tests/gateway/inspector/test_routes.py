@@ -5,6 +5,7 @@ import pytest
 
 from gateway.inspector import routes
 from gateway.inspector.chinese import CHINESE
+from gateway.inspector.comparison import LINES_A_PAGE
 from gateway.inspector.sessions import SESSIONS_A_PAGE
 from policies.text.english import ENGLISH
 from tests.rig import ROOT, completion, error
@@ -19,6 +20,10 @@ async def get(gateway, path, status=200, **query):
     answer = await gateway.request("GET", f"/admin/inspector/{path}", key=TOKEN, params=query)
     assert answer.status == status, answer.raw
     return answer.body
+
+
+async def found(gateway, path, words):
+    return [message["position"] for message in (await get(gateway, f"{path}/find", q=words))["messages"]]
 
 
 def path_of(sent):
@@ -71,18 +76,30 @@ async def test_reasons_are_stored_as_codes_and_given_in_the_language_that_is_ask
 async def test_sessions_are_paged_newest_first_and_found_by_part_of_any_name(serve):
     gateway = await serve(ADMIN)
     for n in range(SESSIONS_A_PAGE + 2):
-        sent = await gateway.chat([user(f"你好 {n}")], session=f"Chat-{n}", user="50%_off" if n == 3 else None)
+        await gateway.chat([user(f"你好 {n}")], session=f"Chat-{n}", user="50%_off" if n == 3 else None)
 
     async def names(**query):
-        found = await get(gateway, "sessions", **query)
-        return [session["session_id"] for session in found["sessions"]], found["more"]
+        page = await get(gateway, "sessions", **query)
+        return [session["session_id"] for session in page["sessions"]], page["more"]
 
     first = await get(gateway, "sessions")
     assert (first["sessions"][0]["last"]["question"], first["more"]) == (f"你好 {n}", True)
     assert await names(page=1) == (["Chat-1", "Chat-0"], False)
     assert await names(q="chat-17") == (["Chat-17"], False)
     assert await names(q="%") == (["Chat-3"], False)
-    assert await names(q=sent.answer.headers["x-context-snapshot"]) == ([f"Chat-{n}"], False)
+
+
+@pytest.mark.both_stores
+async def test_exact_matches_come_first_in_any_case_and_part_of_a_tenant_is_no_match(serve):
+    gateway = await serve(ADMIN)
+    for session, name in (("a", "Öl.ß"), ("b", "ÖL.ß-2"), ("c", "Ölxß"), ("d", "Иван")):
+        await gateway.chat([user("Hello")], session=session, user=name)
+
+    async def names(q):
+        return "".join(session["session_id"] for session in (await get(gateway, "sessions", q=q))["sessions"])
+
+    [(tenant,)] = await gateway.sql("SELECT DISTINCT tenant FROM sessions")
+    assert [await names(q) for q in ("öl.ß", "иВАН", tenant, tenant[-6:])] == ["ab", "d", "dcba", ""]
 
 
 @pytest.mark.both_stores
@@ -92,17 +109,21 @@ async def test_a_session_lists_its_switches_branches_and_failures(serve, upstrea
     await gateway.chat([*turn("One", "1"), user("Edited")], headers={"x-context-policy": "full"})
     upstream.script += [error(500), error(500)]
     for _ in range(2):
-        await gateway.send([*turn("One", "1"), *turn("Edited"), user("Three")], headers={"x-context-policy": "full"})
-    (notable,) = await get(gateway, "notable")
-    requests = (await get(gateway, f"sessions/{notable['session']}"))["requests"]
+        failed = await gateway.send(
+            [*turn("One", "1"), *turn("Edited"), user("Three")], headers={"x-context-policy": "full"}
+        )
+    await gateway.snapshot(failed)
+    newest, _ = (await get(gateway, "requests", only="failed"))["requests"]
+    assert [r["question"] for r in (await get(gateway, "requests", only="switched"))["requests"]] == ["Edited"]
+    requests = (await get(gateway, f"sessions/{newest['session']}"))["requests"]
     assert [(r["question"], r["answer"], r["flags"]) for r in requests[:4]] == [
         ("One", "1", []),
-        ("Two", "2", []),
+        ("Two", "2", ["abandoned"]),
         ("Edited", "OK.", ["branched", "switched"]),
         ("Three", None, []),
     ]
-    assert notable["id"] == requests[-1]["id"]
-    assert (await get(gateway, f"sessions/{notable['session']}", before=requests[2]["seq"]))["requests"] == requests[:2]
+    assert newest["id"] == requests[-1]["id"]
+    assert (await get(gateway, f"sessions/{newest['session']}", before=requests[2]["seq"]))["requests"] == requests[:2]
 
 
 @pytest.mark.both_stores
@@ -125,8 +146,9 @@ async def test_what_is_shown_as_sent_is_what_the_upstream_got(serve):
         "\n\n".join([await whole(piece) for piece in (*message["blocks"], message["shortened"] or message["received"])])
         for message in await get(gateway, f"{path_of(sent)}/messages", at=kept)
     ]
-    assert shown == [message["content"] or "→ lookup({})" for message in sent.messages[1:]]
-    assert await get(gateway, f"{path_of(sent)}/find", q="TORN") == [22, 64]
+    shown = [text.removeprefix("← call_0 lookup({})\n") for text in shown]
+    assert shown == [message["content"] or "→ call_0 lookup({})" for message in sent.messages[1:]]
+    assert await found(gateway, path_of(sent), "TORN") == [22, 64]
 
 
 async def test_a_request_says_what_changed_in_the_summary_and_the_system_prompt(serve):
@@ -135,7 +157,8 @@ async def test_a_request_says_what_changed_in_the_summary_and_the_system_prompt(
     await gateway.chat([system("It is Monday."), *history])
     later = await gateway.chat([system("It is Friday."), *history, *chatter(12, 1)[1:], user("Thanks")])
     page = await get(gateway, path_of(later))
-    assert ["555-0123" in text for text in page["summary_change"]["added"]] == [True]
+    sent = {item["sent"]["part"]: item["sent"]["text"] for item in page["layers"]["summary"]["items"]}
+    assert ["555-0123" in sent[part] for part in page["summary_change"]["added"]] == [True]
     assert page["system_change"] == {"was": "It is Monday.", "now": "It is Friday."}
 
 
@@ -149,7 +172,7 @@ async def test_no_answer_grows_with_the_thread_a_message_or_an_image(serve):
     page, messages = await get(gateway, path), await get(gateway, f"{path}/messages", at="0,2002")
     assert len(json.dumps([page, messages, await get(gateway, "sessions")])) < 10_000
     assert odd.startswith(messages[0]["received"]["text"])
-    assert messages[1]["received"]["text"] == "[image_url, 800.1 kB]\nLook"
+    assert messages[1]["received"]["text"] == "Look\n[image_url, 800.1 kB]"
 
 
 @pytest.mark.both_stores
@@ -163,8 +186,8 @@ async def test_a_refused_request_has_a_page_and_bad_parameters_are_explained(ser
     await get(gateway, "sessions", 400, q="\x00")
     await get(gateway, "sessions", 400, page=-1)
     await get(gateway, f"{path}/text", 404, part="message.9")
-    await get(gateway, "sessions/none", 404)
-    await get(gateway, "requests/none", 404)
+    for missing in ("sessions/none", "requests/none", f"{path}/compare"):
+        assert str(gateway.folder) not in (await get(gateway, missing, 404, other="none"))["error"]["message"]
 
 
 @pytest.mark.both_stores
@@ -182,8 +205,33 @@ async def test_a_thread_is_searched_as_why_searches_and_its_requests_are_numbere
     gateway, escaped = await serve(ADMIN), {"eta": "周1送达"}
     await gateway.play([user("When?"), *tool_step(json.dumps(escaped), arguments=escaped), *tool_step("no")])
     path = path_of(sent := await gateway.chat([user("When?"), *tool_step(json.dumps(escaped), arguments=escaped)]))
-    assert await get(gateway, f"{path}/find", q="周 1 送达") == [1, 2]
-    assert await get(gateway, f"{path}/find", q=" ") == []
+    assert await found(gateway, path, "周 1 送达") == [1, 2]
+    await get(gateway, f"{path}/find", 400, q=" ")
     listed = await get(gateway, f"sessions/{(await gateway.snapshot(sent))['session']}")
     assert [request["number"] for request in listed["requests"]] == [1, 2, 3]
     assert (await get(gateway, path))["number"] == 3
+
+
+@pytest.mark.both_stores
+async def test_going_back_to_an_earlier_reply_makes_it_live_again_and_a_tidied_reply_stays_live(serve, upstream):
+    gateway = await serve(ADMIN)
+    upstream.script += [completion("First"), completion("Second"), completion("Third")]
+    for history in ([user("One")], [user("One")], [*turn("One", "First"), user("Two")]):
+        await gateway.chat([*turn("Hello"), *history])
+    await gateway.chat([*turn("Hello"), *turn("One", "First"), *turn("Two", "Third, tidied"), user("Three")])
+    requests = (await get(gateway, "sessions/s"))["requests"]
+    assert [r["answer"] for r in requests if "abandoned" in r["flags"]] == ["Second"]
+
+
+async def test_a_comparison_is_paged_and_shows_a_small_change_in_a_long_paragraph(serve):
+    gateway, paragraph = await serve(ADMIN), " ".join(noise(n, 8) for n in range(100))
+    first = await gateway.chat([system(f"{paragraph} It is Monday."), user("Hello")])
+    lines = "\n".join(map(str, range(LINES_A_PAGE)))
+    second = await gateway.chat([system(f"{paragraph} It is Friday."), *turn("Hello"), user(lines)])
+    other = first.answer.headers["x-context-snapshot"]
+    pages = [await get(gateway, f"{path_of(second)}/compare", other=other, page=n) for n in (0, 1)]
+    changed = [
+        (one["change"], one["text"]) for p in pages for one in p["lines"] if one["change"] in ("added", "removed")
+    ]
+    assert changed[:3] == [("removed", "It is Monday."), ("added", "It is Friday."), ("added", "OK.")]
+    assert ([page["more"] for page in pages], len(changed)) == ([True, False], LINES_A_PAGE + 3)

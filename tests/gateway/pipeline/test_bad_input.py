@@ -133,6 +133,23 @@ async def test_made_up_keys_can_store_no_text_and_only_so_many_snapshots(serve, 
     assert await gateway.sql("SELECT text FROM texts WHERE text LIKE '%rubbish%' OR text LIKE '%sk-%'") == []
 
 
+async def test_a_key_that_was_accepted_before_a_restart_has_all_its_failures_stored(serve, upstream):
+    await (await serve()).chat([user("hello")])
+    restarted = await serve()
+    upstream.script += [error(500) for _ in range(205)]
+    for n in range(205):
+        answer = await restarted.send([user("hello")], session=f"s{n}")
+    assert (await restarted.snapshot(answer))["outcome"] == "error"
+    assert await restarted.sql("SELECT count(*) FROM snapshots WHERE outcome = 'refused'") == [(0,)]
+
+
+async def test_refusals_just_before_a_clean_stop_are_counted(unstarted):
+    gateway = unstarted()
+    async with gateway.in_process():
+        assert (await gateway.send("no list")).status == 400
+    assert json.loads(await gateway.cli("stats", "--json"))["refused"] == 1
+
+
 async def test_a_key_that_an_error_quotes_is_not_stored(serve, upstream):
     gateway = await serve()
     upstream.script.append(error(400, "no such model for sk-secret-1"))

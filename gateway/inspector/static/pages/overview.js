@@ -3,31 +3,33 @@
 import { get, to } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { compact, day, dollars, minute, moment, named, number, percent, t } from "../language.js";
-import { answer, badges, card, choices, quote, sentence, sessionName, SOURCES, table, tile } from "../parts.js";
+import { compact, day, dollars, minute, named, number, percent, t } from "../language.js";
+import { card, choices, sentence, SOURCES, table, tile } from "../parts.js";
+import { periods, TROUBLES } from "./requests.js";
 
-const PERIODS = ["1h", "24h", "7d", "30d", "all"];
 const RANKS = ["p50", "p95", "p99"];
 
 export async function overview({ since = "24h", policy }) {
-  const [report, notable] = await Promise.all([get("stats", { since }), get("inspector/notable")]);
-  const periods = choices(
-    PERIODS.map((name) => [t(`period.${name}`), to("overview", { since: name, policy }), name === since]),
+  const report = await get("stats", { since });
+  const title = h(
+    "div.title",
+    h("h1", t("overview")),
+    periods(since, (changes) => to("overview", { policy, ...changes })),
   );
-  const title = h("div.title", h("h1", t("overview")), periods);
-  const besides = [report.refused, report.unrecorded, Object.values(report.relayed).reduce((a, b) => a + b, 0)];
+  const besides = [report.unrecorded, sum(Object.values(report.relayed))];
   const unrouted = besides.some(Boolean) && h("p.soft", t("unrouted", ...besides));
   if (!report.policies.length) {
     const address = new URL("v1", location.href).href;
-    return [title, card(null, h("p.empty", t("overview.empty"), " ", h("code", address))), unrouted];
+    const empty = card(null, h("p.empty", t("overview.empty"), " ", h("code", address)));
+    return [title, report.refused > 0 && troubles(report, since), empty, unrouted];
   }
   const chosen = report.policies.find((figures) => figures.policy === policy) ?? report.policies[0];
   const link = (figures) => to("overview", { since, policy: figures.policy });
   return [
     title,
     report.policies.flatMap((figures) => figures.findings.map((found) => finding(figures.policy, found))),
-    card(null, comparison(report.policies, link)),
-    notable.length > 0 && card(t("notable"), notableTable(notable)),
+    troubles(report, since),
+    card(null, comparison(report.policies, link, since)),
     h(
       "div.title",
       h("h2", t("over_time")),
@@ -41,10 +43,32 @@ export async function overview({ since = "24h", policy }) {
 }
 
 function finding(policy, { kind, rate, limit, requests, tokens }) {
-  return h("p.notice", h("strong", policy), sentence(t(`finding.${kind}`, percent(rate), limit, requests, tokens)));
+  const words = t(`finding.${kind}`, percent(rate), limit, requests, tokens);
+  return h("p.notice", h("strong", policy), sentence(words.split("`")));
 }
 
-function comparison(policies, link) {
+function troubles({ policies, refused }, since) {
+  const count = (only) => {
+    if (only === "refused") return refused;
+    const pick = (one) => (only === "failed" ? one.requests - one.answered : (one.outcomes[only] ?? one.flags[only]));
+    return sum(policies.map((one) => pick(one) ?? 0));
+  };
+  const chip = (only, n = count(only)) =>
+    h(
+      "a.button",
+      { href: to("requests", { since, only }), class: n ? "some" : null },
+      named("only", only),
+      " ",
+      h("b", number(n)),
+    );
+  return h(
+    "nav.troubles",
+    TROUBLES.map((only) => chip(only)),
+  );
+}
+
+function comparison(policies, link, since) {
+  const listed = ({ policy }, only, text) => h("a", { href: to("requests", { since, policy, only }) }, text);
   const heads = [
     "requests",
     "failures",
@@ -60,31 +84,17 @@ function comparison(policies, link) {
   ];
   const rows = policies.map((figures) => [
     h("a.name", { href: link(figures) }, figures.policy),
-    number(figures.requests),
-    number(figures.requests - figures.answered),
+    listed(figures, "all", number(figures.requests)),
+    listed(figures, "failed", number(figures.requests - figures.answered)),
     ...RANKS.map((rank) => number(figures.context_tokens?.[rank])),
     percent(figures.tokens_history ? figures.tokens_sent / figures.tokens_history : null),
     percent(figures.cache.hit_rate),
     h("span", { class: toneOf(figures.money) }, dollars(figures.money?.saved)),
-    percent(figures.repeated_rate),
-    number(figures.cuts),
-    number(figures.switches),
+    listed(figures, "repeated", percent(figures.repeated_rate)),
+    listed(figures, "cut", number(figures.cuts)),
+    listed(figures, "switched", number(figures.switches)),
   ]);
   return table([t("policy"), ...heads.map((head) => `#${t(head)}`)], rows);
-}
-
-function notableTable(requests) {
-  const rows = requests.map((request) => [
-    h("a", { href: to(`request/${request.id}`) }, moment(request.at)),
-    h("a.name", { href: to(`session/${request.session}`) }, sessionName(request)),
-    quote(request.question),
-    answer(request),
-    badges(request),
-  ]);
-  return table(
-    ["time", "session", "last_message", "reply", "events"].map((head) => t(head)),
-    rows,
-  );
 }
 
 function tiles({ money, usage, cache, summary, unpriced_models: unpriced }) {
@@ -179,4 +189,8 @@ function latency(figures) {
 
 function toneOf(money) {
   return money?.saved ? (money.saved > 0 ? "good" : "bad") : "";
+}
+
+function sum(numbers) {
+  return numbers.reduce((a, b) => a + b, 0);
 }

@@ -4,14 +4,30 @@ import { get, to } from "../api.js";
 import { key } from "../chart.js";
 import { h } from "../dom.js";
 import { language, moment, named, number, t } from "../language.js";
-import { badges, card, facts, pager, passage, quote, requestName, sessionName, SOURCES, table } from "../parts.js";
+import {
+  badges,
+  card,
+  facts,
+  onDemand,
+  owner,
+  pager,
+  passage,
+  quote,
+  requestName,
+  searchForm,
+  sessionName,
+  SOURCES,
+  table,
+} from "../parts.js";
 import { thread } from "./thread.js";
 
 const SCORED = ["retrieval", "knowledge"];
+const MARKED = "ctxmode.marked";
 
 export async function request({ id, at }) {
   const snapshot = await get(`inspector/requests/${id}`, { language });
   const link = (other) => other && to(`request/${other}`);
+  const ask = (text) => (location.hash = to("why", { text, snapshot: snapshot.id }));
   const hasThread = snapshot.runs.length > 0;
   const layers = SOURCES.filter(
     (name) => name in snapshot.layers || (name === "summary" && snapshot.summary_change?.removed.length),
@@ -21,6 +37,7 @@ export async function request({ id, at }) {
       "div.title",
       h(
         "h1",
+        { "data-snapshot": snapshot.id },
         h("a", { href: to(`session/${snapshot.session}`) }, sessionName(snapshot)),
         " › ",
         requestName(snapshot),
@@ -28,16 +45,52 @@ export async function request({ id, at }) {
       ),
       pager(link(snapshot.previous), link(snapshot.next), [t("previous"), t("next")]),
     ),
-    h("p.soft", moment(snapshot.at), " · ", h("code", `ctxmode show ${snapshot.id} --json`)),
+    h("p.soft", owner(snapshot), moment(snapshot.at), " · ", h("code", `ctxmode show ${snapshot.id} --json`)),
+    hasThread && h("div.tools-row", searchForm(t("why.ask_request"), "", ask), comparisons(snapshot)),
     [snapshot.problem, ...snapshot.notes].filter(Boolean).map((note) => h("p.notice", note.slice(0, 2000))),
+    snapshot.flags.includes("abandoned") && abandoned(snapshot),
+    snapshot.replaced && replaced(snapshot),
     snapshot.system_change && systemChange(snapshot.system_change),
     snapshot.parts.question && exchange(snapshot),
     snapshot.rounds.length > 0 && rounds(snapshot),
     snapshot.policy && h("div.grid.three", route(snapshot), budget(snapshot), usage(snapshot)),
     hasThread && (await thread(snapshot, at === undefined ? null : Number(at))),
     layers.map((name) => layer(snapshot, name)),
-    snapshot.parts.settings && settings(snapshot),
+    snapshot.parts.settings && [settings(snapshot), raw(snapshot)],
   ];
+}
+
+/** With the previous request, or with any other that the reader has marked in this tab. */
+function comparisons({ id, previous }) {
+  const link = (other, label) => h("a.button", { href: to(`compare/${id}`, { other }) }, t(label));
+  const marked = sessionStorage.getItem(MARKED);
+  const onclick = ({ target }) => {
+    sessionStorage.setItem(MARKED, id);
+    target.replaceWith(h("span.soft", { role: "status" }, t("compare.marked")));
+  };
+  return [
+    previous && link(previous, "compare.with_previous"),
+    marked && marked !== id && link(marked, "compare.with_marked"),
+    h("button", { onclick }, t("compare.mark")),
+  ];
+}
+
+function abandoned({ went_on_at: next }) {
+  return h("p.notice", t("abandoned"), " ", next && h("a", { href: to(`request/${next}`) }, t("abandoned.went_on")));
+}
+
+function replaced({ id, parts, replaced: { request, position, was, now } }) {
+  const instead = now ?? parts.reply;
+  return h(
+    "div.notice.change",
+    h(
+      "p",
+      h("strong", t(now ? "replaced.edit" : "replaced.regeneration", position + 1)),
+      h("a", { href: to(`request/${request}`) }, t("replaced.before")),
+    ),
+    passage(request, was, "del"),
+    instead && passage(id, instead, "ins"),
+  );
 }
 
 function exchange({ id, parts }) {
@@ -122,20 +175,18 @@ function systemChange({ was, now }) {
 function layer(snapshot, name) {
   const { items = [], tokens = 0, allowed, note } = snapshot.layers[name] ?? {};
   const change = name === "summary" ? snapshot.summary_change : null;
-  const isNew = (item) => change?.added.includes(item.text);
+  const isNew = (item) => change?.added.includes(item.sent?.part);
   const scored = SCORED.includes(name);
   const origin = ({ position, origin }) =>
     position == null
       ? quote(origin)
       : h("a", { href: to(`request/${snapshot.id}`, { at: position }) }, t("message_n", position + 1));
-  const text = (item) => {
-    if (item.text == null) return h("span.soft", t("offered_not_sent"));
-    return h(isNew(item) ? "ins.text" : "div.text", { dir: "auto" }, item.text);
-  };
+  const text = (item) =>
+    item.sent ? passage(snapshot.id, item.sent, isNew(item) ? "ins" : "div") : h("span.soft", t("offered_not_sent"));
   const row = (item) => [origin(item), text(item), ...(scored ? [item.score.toFixed(2)] : []), number(item.tokens)];
   const rows = [
     ...items.filter(isNew).map(row),
-    ...(change?.removed ?? []).map((gone) => [h("span.soft", t("removed")), h("del.text", gone), ""]),
+    ...(change?.removed ?? []).map((gone) => [h("span.soft", t("removed")), passage(change.request, gone, "del"), ""]),
     ...items.filter((item) => !isNew(item)).map(row),
   ];
   const changed =
@@ -143,11 +194,7 @@ function layer(snapshot, name) {
     (change.added.length + change.removed.length
       ? t("changed", change.added.length, change.removed.length)
       : t("unchanged"));
-  const about = [
-    allowed == null ? t("tokens_n", tokens) : t("sent_of", tokens, allowed),
-    note,
-    changed,
-  ];
+  const about = [allowed == null ? t("tokens_n", tokens) : t("sent_of", tokens, allowed), note, changed];
   return h(
     "section.card.layer",
     h(
@@ -164,4 +211,12 @@ function settings({ id, parts }) {
   if (parts.settings_received) shown.unshift([t("received"), passage(id, parts.settings_received)]);
   if (parts.tools) shown.push([named("source", "tools"), passage(id, parts.tools)]);
   return card(t("settings"), facts(shown));
+}
+
+function raw({ id, has_raw_error: failed }) {
+  const kinds = ["received", "sent", ...(failed ? ["error"] : [])];
+  return card(
+    t("raw"),
+    kinds.map((kind) => onDemand(id, `raw.${kind}`, t(`raw.${kind}`))),
+  );
 }

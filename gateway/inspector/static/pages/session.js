@@ -10,6 +10,7 @@ import {
   card,
   choices,
   events,
+  owner,
   pager,
   quote,
   requestName,
@@ -20,7 +21,7 @@ import {
 } from "../parts.js";
 
 const ROWS = 50;
-const MARKS = { cut: "▼", switched: "◆", branched: "●", repeated: "?" };
+const MARKS = { cut: "▼", summary_changed: "■", switched: "◆", branched: "●", abandoned: "○", repeated: "?" };
 
 export async function session({ id, before, scale, only, page = 0 }) {
   const { session: about, requests, more } = await get(`inspector/sessions/${id}`, { before });
@@ -29,15 +30,9 @@ export async function session({ id, before, scale, only, page = 0 }) {
   const start = page * ROWS;
   const earlier = more && link({ before: requests[0].seq });
   const ask = (text) => (location.hash = to("why", { text, session: about.key }));
-  const owner = [about.user_id && `${t("user")} ${about.user_id}`, about.tenant && `${t("tenant")} ${about.tenant}`];
   return [
     h("div.title", h("h1", sessionName(about)), searchForm(t("why.ask_session"), "", ask)),
-    h(
-      "p.soft",
-      [...owner, t("session.size", about.requests, about.messages), moment(about.created_at)]
-        .filter(Boolean)
-        .join(" · "),
-    ),
+    h("p.soft", owner(about), t("session.size", about.requests, about.messages), " · ", moment(about.created_at)),
     !about.session_id && h("p.notice", t("session.no_id")),
     requests.length > 0 &&
       card(
@@ -108,15 +103,14 @@ function tokenChart(requests, fitted) {
 
 function requestTable(requests) {
   const rows = requests.map((one) => [
-    h("a", { href: to(`request/${one.id}`) }, requestName(one)),
+    [h("a", { href: to(`request/${one.id}`) }, requestName(one)), " ", badges(one)],
     quote(one.question),
     answer(one),
     one.policy,
     number(one.tokens_received),
     number(one.tokens_sent),
-    badges(one),
     h("span.soft", moment(one.at)),
   ]);
   const heads = [t("request"), t("last_message"), t("reply"), t("policy"), `#${t("received")}`, `#${t("sent")}`];
-  return table([...heads, t("events"), `#${t("time")}`], rows);
+  return table([...heads, `#${t("time")}`], rows);
 }

@@ -5,14 +5,17 @@ import { h } from "../dom.js";
 import { moment, number, t } from "../language.js";
 import { badges, card, pager, quote, searchForm, sessionName, table } from "../parts.js";
 
-export async function sessions({ q = "", page = 0 }) {
-  const found = await get("inspector/sessions", { q, page });
+export async function sessions({ q = "", user, tenant, page = 0 }) {
+  const found = await get("inspector/sessions", { q, user, tenant, page });
+  const link = (page) => to("sessions", { q, user, tenant, page });
+  const theirs = ({ user_id: user, tenant }) =>
+    user ? h("a.name", { href: to("sessions", { user, tenant }), title: user }, user) : "–";
   const rows = found.sessions.map(({ last, ...session }) => [
     [
       h("a.name", { href: to(`session/${session.key}`) }, sessionName(session)),
       last.id && badges({ ...last, flags: [] }),
     ],
-    h("span.name", { title: session.user_id }, session.user_id || "–"),
+    theirs(session),
     h("span.name.soft", session.tenant),
     quote(last.question),
     last.policy || "–",
@@ -30,10 +33,8 @@ export async function sessions({ q = "", page = 0 }) {
       h("h1", t("sessions")),
       searchForm(t("sessions.search"), q, (words) => (location.hash = to("sessions", { q: words }))),
     ),
+    user && h("p.soft", t("sessions.of_user", user), " ", h("a", { href: to("sessions") }, t("all"))),
     card(null, rows.length ? table([...heads, ...numbers], rows) : h("p.empty", t("sessions.none"), " ", inText)),
-    pager(
-      page > 0 && to("sessions", { q, page: page - 1 }),
-      found.more && to("sessions", { q, page: Number(page) + 1 }),
-    ),
+    pager(page > 0 && link(page - 1), found.more && link(Number(page) + 1)),
   ];
 }

@@ -3,7 +3,8 @@
 import { get } from "../api.js";
 import { h, put } from "../dom.js";
 import { named, number, t } from "../language.js";
-import { passage, searchForm } from "../parts.js";
+import { passage, problem, searchForm } from "../parts.js";
+import { visit } from "../visits.js";
 
 const FATES = ["kept", "shortened", "transcribed", "carried", "summarised", "retrieved", "dropped"];
 const AT_ONCE = 25;
@@ -15,7 +16,7 @@ export async function thread(snapshot, sought) {
   const having = (fate) => all.filter((n) => runs[n].fate === fate);
   const around = (n) => [n - 1, n, n + 1];
   const recalled = (snapshot.layers.retrieval?.items ?? [])
-    .filter((item) => item.text != null)
+    .filter((item) => item.sent)
     .sort((a, b) => b.score - a.score);
   const telling = [
     0,
@@ -27,9 +28,10 @@ export async function thread(snapshot, sought) {
   ];
   const usual = runs.length <= 12 ? all : [...telling, ...(sought == null ? [] : around(sought))];
 
-  const [rows, system] = [new Map(), systemRow(snapshot)];
-  const [list, filters, status] = [h("div.rows"), h("div.choices"), h("p.soft", { role: "status" })];
-  let [listed, opened] = [all, new Set()];
+  const [rows, system] = [new Map(), systemRows(snapshot)];
+  const [list, filters, status] = [h("div.rows"), h("div.choices"), h("div.found", { role: "status" })];
+  const view = (visit().thread ??= { name: "all", q: "", opened: usual });
+  let [listed, opened, excerpts] = [all, new Set(), new Map()];
 
   async function open(positions) {
     const missing = [...new Set(positions)].filter((n) => runs[n] && !rows.has(n));
@@ -40,13 +42,14 @@ export async function thread(snapshot, sought) {
       }
     }
     positions.forEach((n) => rows.has(n) && opened.add(n));
+    view.opened = [...opened];
     put(list, listed === all && system, folded());
   }
 
   function folded() {
     const pieces = [];
     for (const n of listed) {
-      if (opened.has(n)) pieces.push(rows.get(n));
+      if (opened.has(n)) pieces.push(...(excerpts.has(n) ? [h("p.match", excerpts.get(n))] : []), rows.get(n));
       else if (Array.isArray(pieces.at(-1))) pieces.at(-1).push(n);
       else pieces.push([n]);
     }
@@ -58,18 +61,25 @@ export async function thread(snapshot, sought) {
     rows.get(positions[0])?.focus();
   }
 
-  function narrow(name, positions, first = positions.slice(0, AT_ONCE)) {
-    [listed, opened] = [positions, new Set()];
+  function narrow(name, positions, first = positions.slice(0, AT_ONCE), matches = []) {
+    [listed, opened, excerpts] = [positions, new Set(), new Map(matches.map((one) => [one.position, one.excerpt]))];
+    Object.assign(view, { name, q: "" });
     for (const button of filters.children) button.ariaPressed = button.value === name;
     put(status);
     return open(first);
   }
 
-  async function find(q) {
+  async function find(q, first) {
     if (!q) return narrow("all", all, usual);
-    const found = await get(`inspector/requests/${snapshot.id}/find`, { q });
-    await narrow(null, found);
-    put(status, t("found", found.length, q));
+    const { messages, more, parts } = await get(`inspector/requests/${snapshot.id}/find`, { q });
+    const positions = messages.map((one) => one.position);
+    await narrow(null, positions, first, messages);
+    view.q = q;
+    put(
+      status,
+      h("p.soft", t(more ? "found_many" : "found", messages.length, q)),
+      parts.map(({ source, excerpt }) => h("p.match", h("b", named("source", source)), excerpt)),
+    );
   }
 
   async function jump(event) {
@@ -81,8 +91,7 @@ export async function thread(snapshot, sought) {
     rows.get(n)?.focus();
   }
 
-  const attempt = (work) =>
-    work.catch((error) => put(status, error.message || t("failed")).scrollIntoView({ block: "center" }));
+  const attempt = (work) => work.catch((error) => put(status, problem(error)).scrollIntoView({ block: "center" }));
   const filter = (name, label, positions, first) =>
     positions.length > 0 &&
     h(
@@ -103,7 +112,9 @@ export async function thread(snapshot, sought) {
     filter("all", t("all"), all, usual),
     FATES.map((fate) => filter(fate, named("fate", fate), having(fate))),
   );
-  await narrow("all", all, usual);
+  await (view.q
+    ? find(view.q, view.opened)
+    : narrow(view.name, view.name === "all" ? all : having(view.name), view.opened));
   rows.get(sought)?.classList.add("sought");
   return h(
     "section.card.thread",
@@ -111,7 +122,7 @@ export async function thread(snapshot, sought) {
       "div.title",
       h("h2", t("messages")),
       filters,
-      searchForm(t("find"), "", (q) => attempt(find(q))),
+      searchForm(t("find"), view.q, (q) => attempt(find(q))),
     ),
     map,
     status,
@@ -134,12 +145,12 @@ function messageRow(snapshot, message, run) {
   const isSent = run.fate === "kept" || run.fate === "shortened";
   const quoted = (name) =>
     (layers[name]?.items ?? [])
-      .filter((item) => item.position === message.position && item.text != null)
-      .map((item) => h("div.block", { class: name }, h("div.text", { dir: "auto" }, item.text)));
+      .filter((item) => item.position === message.position && item.sent)
+      .map((item) => h("div.block", { class: name }, passage(id, item.sent)));
   const blocks = message.blocks.map((block) => h("div.block", { class: block.tag }, passage(id, block)));
   return row(
     run.fate,
-    [h("b", `#${message.position + 1}`), message.role],
+    [h("b", `#${message.position + 1}`), message.speaker],
     [held && h("p.verdict.soft", t("held")), passage(id, message.received)],
     [
       verdict(run.fate, run.reason + (blocks.length ? t("carries") : "")),
@@ -150,10 +161,12 @@ function messageRow(snapshot, message, run) {
   );
 }
 
-function systemRow({ id, parts, system_received: received }) {
-  if (!parts.system) return null;
-  const from = received ? passage(id, parts.system) : h("p.verdict.soft", t("held"));
-  return row("kept", "system", from, [verdict("kept", t("never_cut")), passage(id, parts.system)]);
+function systemRows({ id, parts, system, system_received: received }) {
+  return system.map((speaker, n) => {
+    const text = () => parts[`system.${n}`] && passage(id, parts[`system.${n}`]);
+    const from = received ? text() : h("p.verdict.soft", t("held"));
+    return row("kept", speaker, from, [verdict("kept", t("never_cut")), text()]);
+  });
 }
 
 function fold(positions, runs, reveal) {

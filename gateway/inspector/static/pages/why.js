@@ -4,40 +4,39 @@ import { get, to } from "../api.js";
 import { key } from "../chart.js";
 import { h } from "../dom.js";
 import { language, moment, named, t } from "../language.js";
-import { card, searchForm, sentence, sessionName } from "../parts.js";
+import { card, owner, searchForm, sentence, sessionName } from "../parts.js";
 
 const TONES = { documents: "knowledge", references: "tool_results" };
 
-export async function why({ text = "", session }) {
-  const report = text ? await get("why", { text, session, language }) : null;
-  const ask = (words) => (location.hash = to("why", { text: words, session }));
+export async function why({ text = "", session, snapshot }) {
+  const report = text ? await get("why", { text, session, snapshot, language }) : null;
+  const ask = (words) => (location.hash = to("why", { text: words, session, snapshot }));
+  const scope = snapshot
+    ? h("a", { href: to(`request/${encodeURIComponent(snapshot)}`) }, t("why.one_request"))
+    : session && t("why.one_session");
   return [
     h("div.title", h("h1", t("why.title"))),
     h("div.ask", searchForm(t("why.ask"), text, ask, { "data-focus": "" })),
-    session && h("p.soft", t("why.one_session"), " ", h("a", { href: to("why", { text }) }, t("why.all_sessions"))),
+    scope && h("p.soft", scope, " · ", h("a", { href: to("why", { text }) }, t("why.all_sessions"))),
     report
-      ? [report.findings.length > 0 && card(null, findings(report.findings)), report.sessions.map(story)]
+      ? [
+          report.findings.length > 0 && card(null, findings(report.findings)),
+          report.sessions.map((found) => story(found, Boolean(snapshot))),
+        ]
       : h("p.soft", t("why.help")),
   ];
 }
 
-function story(found) {
-  const owner = [
-    found.user_id && `${t("user")} ${found.user_id}`,
-    `${t("tenant")} ${found.tenant}`,
-    moment(found.updated_at),
-  ];
-  const name = h("a", { href: to(`session/${found.key}`) }, sessionName(found));
+function story(found, ofOneRequest) {
+  const source = found.findings.find((one) => one.snapshot)?.snapshot;
+  const verdict = `why.${found.sent ? "sent" : "not_sent"}${ofOneRequest ? "_then" : ""}`;
+  const name = h("a", { href: to(`session/${found.key}`), "data-snapshot": source }, sessionName(found));
   return card(
     null,
     h(
       "div.title",
-      h(
-        "h2",
-        name,
-        h(`span.badge.${found.sent ? "retrieved" : "failed"}`, t(found.sent ? "why.sent" : "why.not_sent")),
-      ),
-      h("span.soft", owner.filter(Boolean).join(" · ")),
+      h("h2", name, h(`span.badge.${found.sent ? "retrieved" : "failed"}`, t(verdict))),
+      h("span.soft", owner(found), moment(found.updated_at)),
     ),
     found.runs.length > 0 && timeline(found),
     findings(found.findings),
@@ -70,7 +69,7 @@ function findings(list) {
       "li",
       { "data-kind": found.kind },
       h("span.soft", named("kind", found.kind)),
-      h("span", sentence(found.text)),
+      h("span", sentence(found.pieces)),
       link(found),
     );
   return h("ul.findings", list.map(line));

@@ -1,0 +1,64 @@
+"""Which requests a conversation no longer goes through, and what an edit or a regeneration replaced."""
+
+from sqlalchemy import ScalarSelect, func, select
+
+from gateway.inspector.passages import passage
+from gateway.inspector.threads import written_at
+from gateway.snapshots.snapshot import Snapshot
+from gateway.store.database import Database
+from gateway.store.queries import moved_chat_on, path_to
+from gateway.store.store import Store
+from gateway.store.tables import messages, sessions, snapshots
+from policies.text.jsontext import Json, loads
+
+
+async def abandoned(database: Database, session: str) -> dict[str, str | None]:
+    """The ids of the answered requests that the session's thread has left, each with the next that it goes through.
+
+    Requests from before the thread last lost its start are not judged, since nothing replaced those.
+    """
+    if not (states := await database.rows(select(sessions.c.state).where(sessions.c.key == session))):
+        return {}
+    state, ours = loads(states[0].state), snapshots.c.session == session
+    branches = select(snapshots.c.seq).where(ours, snapshots.c.flags.contains("branched")).limit(1)
+    if not await database.rows(branches):
+        return {}
+    thread = {row.id for row in await database.rows(select(path_to(session, state["head"]["form"]).c.id))}
+    query = select(snapshots.c.id, _id_of("leaf").label("asked"), _id_of("reply").label("answer"))
+    query = query.where(ours, moved_chat_on(), snapshots.c.at >= state.get("afresh_at", 0))
+    rows = await database.rows(query.order_by(snapshots.c.seq))
+    # Of the replies to one message, the thread has one. If the client has tidied it, it is taken to be the newest.
+    live = {row.asked: row.id for row in sorted(rows, key=lambda row: row.answer in thread) if row.asked in thread}
+    found, following = dict[str, str | None](), None
+    for row in reversed(rows):
+        if live.get(row.asked) == row.id:
+            following = row.id
+        else:
+            found[row.id] = following
+    return found
+
+
+async def replaced_by(store: Store, snapshot: Snapshot, before: Snapshot) -> Json | None:
+    """The first message in which the request departs from the thread that the request `before` it left."""
+    session, tip = snapshot.row["session"], before.row["reply"] or before.row["leaf"]
+    if "branched" not in snapshot.row["flags"].split() or not tip:
+        return None
+    old, new = path_to(session, tip), path_to(session, snapshot.row["leaf"])
+    shared = select(func.max(old.c.position)).where(old.c.id.in_(select(new.c.id)))
+    last = (await store.database.rows(shared))[0][0]
+    position = 0 if last is None else last + 1
+    was = (await written_at(store, before, [position], tip)).get(position)
+    now = (await written_at(store, snapshot, [position])).get(position)
+    if was is None:
+        return None
+    return {
+        "request": before.row["id"],
+        "position": position,
+        "was": passage(f"message.{position}", was.received),
+        "now": now and passage(f"message.{position}", now.received),
+    }
+
+
+def _id_of(column: str) -> ScalarSelect[str]:
+    message = (messages.c.session == snapshots.c.session) & (messages.c.form == snapshots.c[column])
+    return select(messages.c.id).where(message).correlate(snapshots).scalar_subquery()

@@ -1,0 +1,95 @@
+"""From a complaint to its request, in Chromium."""
+
+import re
+
+from playwright.async_api import expect
+
+from tests.browser import ADMIN, WINDOW, go, id_of, inspecting, needs_chromium, search
+from tests.rig import error
+from tests.talk import chatter, system, turn, user
+
+pytestmark = needs_chromium
+
+
+async def test_a_text_that_the_user_had_to_repeat_leads_to_the_request_that_lacked_it(serve):
+    gateway, history = await serve(ADMIN, **WINDOW), [*turn("The code is `E4410`, see `log`."), *chatter(12)]
+    await gateway.play([*history, *turn("What was the code?"), *turn("I already told you, it is E4410!")])
+    async with inspecting(gateway) as page:
+        await search(page, "What should it have known", "E4410")
+        said = page.locator("[data-kind=said]").first
+        await expect(said).to_contain_text("`E4410`, see `log`")
+        await expect(said.locator("code")).to_have_count(0)
+        await expect(page.locator("[data-kind=fix] code").first).to_contain_text("transcript")
+        await page.locator("[data-kind=cause]").first.get_by_role("link").click()
+        await expect(page.get_by_role("heading", level=1)).to_contain_text("Turn 14")
+
+        await search(page, "Why did this request lack", "E4410")
+        await expect(page.locator("[data-kind=verdict]")).to_contain_text("the budget was reached")
+        await expect(page.get_by_role("heading", level=2)).to_contain_text("not in that request")
+
+
+async def test_a_snapshot_id_opens_its_request_from_either_box_and_a_user_leads_to_their_sessions(serve):
+    gateway = await serve(ADMIN)
+    wanted = id_of(await gateway.chat([user("One")], user="45"))
+    await gateway.chat([*turn("One"), user("Two")], user="45")
+    for session, name in (("t", "45"), ("u", "1456")):
+        await gateway.chat([user("Hello")], session=session, user=name)
+    async with inspecting(gateway) as page:
+        for start, box in (("overview", "What should it have known"), ("sessions", "Session, user")):
+            await go(page, start)
+            await search(page, box, wanted)
+            await expect(page).to_have_url(re.compile(f"request/{wanted}$"))
+            await expect(page.get_by_role("heading", level=1)).to_contain_text("Turn 1")
+        await page.get_by_role("link", name="45", exact=True).click()
+        await expect(page.locator("tbody tr td:first-child")).to_have_text(["t", "s"])
+        await search(page, "Session, user", "45")
+        await expect(page.locator("tbody tr td:first-child")).to_have_text(["t", "s", "u"])
+
+
+async def test_each_count_on_the_overview_leads_to_as_many_requests(serve, upstream):
+    gateway = await serve(ADMIN, budget=500)
+    for n in range(7):
+        upstream.script.append(error(500))
+        await gateway.send([user("Hello")], session=f"failed-{n}")
+    await gateway.chat([system("word " * 900), user("Hello")], session="large")
+    await gateway.snapshot(await gateway.send("no list"))
+    async with inspecting(gateway) as page:
+        for name, rows in (("Failed 7", 7), ("Refused 1", 1), ("Over budget 1", 1), ("Timed out 0", 0), ("8", 8)):
+            await page.get_by_role("link", name=name, exact=True).click()
+            await expect(page.get_by_role("heading", level=1)).to_have_text("Requests")
+            await expect(page.locator("tbody tr")).to_have_count(rows)
+            await page.go_back()
+
+
+async def test_abandoned_requests_are_marked_and_those_that_took_their_place_say_what_they_replaced(serve):
+    gateway = await serve(ADMIN)
+    await gateway.play([*turn("One", "1"), *turn("Send it to Rome", "Sent to Rome"), *turn("Three", "3")])
+    gateway.upstream.reply = "Sent to Oslo"
+    edit = await gateway.chat([*turn("One", "1"), user("Send it to Oslo")])
+    gateway.upstream.reply = "On its way"
+    await gateway.chat([*turn("One", "1"), user("Send it to Oslo")])
+    async with inspecting(gateway, f"request/{id_of(edit)}") as page:
+        await expect(page.locator(".change .text")).to_have_text(["Send it to Rome", "Send it to Oslo"])
+        await page.get_by_role("link", name="the request that took its place").click()
+        await expect(page.locator(".change")).to_contain_text("asked again for message 4")
+        await expect(page.locator(".change .text")).to_have_text(["Sent to Oslo", "On its way"])
+        await page.get_by_role("link", name="s", exact=True).click()
+        left = page.locator("tbody tr", has_text="abandoned").locator("td:nth-child(3)")
+        await expect(left).to_have_text(["Sent to Oslo", "3", "Sent to Rome"])
+
+
+async def test_the_cuts_that_changed_the_summary_are_marked_and_any_two_requests_can_be_compared(serve, upstream):
+    history = [system(), *turn("My order is A2001."), *chatter(24)]
+    gateway = await serve(ADMIN, budget=1000, transcript=False, retrieval=False)
+    await gateway.play(history)
+    first_cut = next(n for n, chat in enumerate(upstream.chats, 1) if "earlier_conversation" in chat.text)
+    async with inspecting(gateway, f"request/{id_of(upstream.chats[0])}") as page:
+        await page.get_by_role("button", name="Mark for comparing").click()
+        await page.get_by_role("link", name="s", exact=True).click()
+        await expect(page.locator("tbody .badge.cut").nth(1)).to_be_visible()
+        await page.locator("tbody tr", has_text="summary changed").get_by_role("link").click()
+        await expect(page.get_by_role("heading", level=1)).to_contain_text(f"Turn {first_cut}")
+        await page.get_by_role("link", name="Compare with the marked one").click()
+        await expect(page.locator("del.text")).to_have_text("My order is A2001.")
+        await expect(page.locator("ins.text", has_text="A2001")).to_have_count(1)
+        await expect(page.locator(".diff div.text", has_text="customers of a shop")).to_have_count(1)
