@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, ScalarSelect, Select, func, select
 
+from gateway.inspector.branches import abandoned
 from gateway.snapshots.queries import overview, snapshot_query
 from gateway.stats.report import counted_period
 from gateway.store.database import Database
@@ -24,7 +25,11 @@ async def requests_of_period(database: Database, since: str, policy: str, only: 
     query = with_quotes().where(snapshots.c.at >= counted_period(since)[0], snapshots.c.seq < (before or 2**62))
     query = query.where(snapshots.c.policy == policy) if policy else query
     rows = await database.rows(query.where(*_conditions(only)).limit(LISTED_A_PAGE + 1))
-    return {"requests": [overview(row._asdict()) for row in rows[:LISTED_A_PAGE]], "more": len(rows) > LISTED_A_PAGE}
+    listed = [overview(row._asdict()) for row in rows[:LISTED_A_PAGE]]
+    left = {id for session in {one["session"] for one in listed} for id in await abandoned(database, session)}
+    for request in listed:
+        request["flags"] += ["abandoned"] * (request["id"] in left)
+    return {"requests": listed, "more": len(rows) > LISTED_A_PAGE}
 
 
 async def number_of(database: Database, session: str, seq: int) -> int:

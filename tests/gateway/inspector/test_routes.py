@@ -219,8 +219,9 @@ async def test_going_back_to_an_earlier_reply_makes_it_live_again_and_a_tidied_r
     for history in ([user("One")], [user("One")], [*turn("One", "First"), user("Two")]):
         await gateway.chat([*turn("Hello"), *history])
     await gateway.chat([*turn("Hello"), *turn("One", "First"), *turn("Two", "Third, tidied"), user("Three")])
-    requests = (await get(gateway, "sessions/s"))["requests"]
-    assert [r["answer"] for r in requests if "abandoned" in r["flags"]] == ["Second"]
+    for path in ("sessions/s", "requests"):
+        requests = (await get(gateway, path))["requests"]
+        assert [r["answer"] for r in requests if "abandoned" in r["flags"]] == ["Second"]
 
 
 async def test_a_comparison_is_paged_and_shows_a_small_change_in_a_long_paragraph(serve):
