@@ -173,7 +173,7 @@ def _embed_added(collection: str, config: Path | None, store: str | None, *, qui
 
     async def run() -> str:
         async with _searching(config, store) as (lookup, _, loaded):
-            policy, settings = await operator_search.settings_for(lookup, loaded, [collection], None)
+            policy, settings = await operator_search.settings_for(lookup, loaded, [collection], None, embedding=True)
             if settings.embeddings is None:
                 where = f"policy {policy}" if policy else "a policy"
                 setting = f"knowledge: {{collections: [{collection}], embeddings: {{}}}}"

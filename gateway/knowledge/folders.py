@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gateway.core.errors import OperatorError
 from gateway.knowledge.catalogue import is_name
-from gateway.knowledge.formats import Unreadable, is_supported
+from gateway.knowledge.formats import Unreadable, is_supported, why_unsupported
 from gateway.knowledge.ingest import Ingest
 from gateway.store.database import StoreError
 
@@ -68,7 +68,7 @@ def _files(root: File, adding: Ingest) -> list[File]:
             if is_supported(path.name):
                 found.append(File(name_of(path), path))
             else:
-                adding.report.skipped[name_of(path)] = "is not a kind of file that can be read"
+                adding.report.skipped[name_of(path)] = why_unsupported(path.name)
     return found
 
 

@@ -37,6 +37,12 @@ def is_supported(name: str) -> bool:
     )
 
 
+def why_unsupported(name: str) -> str:
+    if (newer := f"{PurePosixPath(name.lower()).suffix}x") in _BINARY:
+        return f"is in an old format. Save it as {newer}"
+    return "is not a kind of file that can be read"
+
+
 def is_text(name: str) -> bool:
     return not name.lower().endswith(tuple(_BINARY))
 
@@ -53,7 +59,7 @@ def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:
     """`largest` bounds what a compressed file may unpack to. A page with no text gives an empty part."""
     suffix = PurePosixPath(name.lower()).suffix
     if not is_supported(name):
-        raise Unreadable(f"is not {KINDS}, by its name. Save it as one of those")
+        raise Unreadable(f"{why_unsupported(name)}. It must be {KINDS}")
     if suffix in _BINARY:
         try:
             reader = import_module(f"gateway.knowledge.{_BINARY[suffix]}")

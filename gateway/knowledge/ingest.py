@@ -93,7 +93,8 @@ class Ingest:
         if not len(document):
             return None
         pages = {part.page for part in parts if part.page}
-        if blank := sorted(pages - {part.page for part in parts if part.text.strip() and not part.level}):
+        blank = sorted(pages - {part.page for part in parts if part.text.strip() and not part.level})
+        if blank and name.lower().endswith(".pdf"):
             listed = ", ".join(map(str, blank[:10])) + ", …" * (len(blank) > 10)
             self.report.warnings[name] = f"has no text on {len(blank)} of {len(pages)} pages ({listed}). Scans need OCR"
         version = digest(document.text, encoded(document.headings), document.passages.tobytes())

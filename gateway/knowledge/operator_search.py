@@ -18,15 +18,20 @@ from policies.thread.messages import extend
 
 
 async def settings_for(
-    lookup: Lookup, config: Config, collections: Sequence[str], policy: str | None
+    lookup: Lookup, config: Config, collections: Sequence[str], policy: str | None, *, embedding: bool = False
 ) -> tuple[str, KnowledgeSettings]:
-    """Those of `policy`, else of the first policy that has the collections, the default one first. Else BM25 alone."""
+    """Those of `policy`, else of the first policy that has the collections, the default one first. Else BM25 alone.
+
+    With `embedding`, the policies that have `embeddings` come first.
+    """
     policies, catalogue = config.router.policies, lookup.library.catalogue
     if policy is not None and policy not in policies:
         raise OperatorError(unknown("policy", policy, policies))
     for name in collections:
         await catalogue.require(name)
-    for name in [policy] if policy else [config.router.default, *policies]:
+    searching = {name: policies[name].knowledge for name in (config.router.default, *policies)}
+    by_meaning = [name for name, settings in searching.items() if embedding and settings and settings.embeddings]
+    for name in [policy] if policy else [*by_meaning, *searching]:
         if (settings := policies[name].knowledge) and (policy or set(collections) <= set(settings.collections)):
             return name, settings.model_copy(update={"collections": tuple(collections) or settings.collections})
     if policy:
@@ -78,7 +83,7 @@ async def embed(
     lookup: Lookup, config: Config, collections: Sequence[str], policy: str | None, progress: Callable[[int, int], None]
 ) -> int:
     """Returns how many passages there are, once all have vectors."""
-    name, settings = await settings_for(lookup, config, collections, policy)
+    name, settings = await settings_for(lookup, config, collections, policy, embedding=True)
     if settings.embeddings is None:
         raise OperatorError("no policy asks for vectors of these documents. Add `embeddings` to its `knowledge` layer.")
     shelves, notes, _ = await lookup.library.shelves(settings.collections, patient=True)

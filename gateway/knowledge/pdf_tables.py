@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ _CELL_GAP = 0.6
 _LONGEST_USUAL_CELL = 24
 """In characters. Columns of longer pieces are columns of prose."""
 _LEAST_LINES = 3
+_WITHIN_A_ROW = 0.75
+"""Lines that are closer than this much of the usual distance may belong to one row."""
 
 Box = tuple[float, ...]
 """Left, top, right and bottom."""
@@ -109,7 +111,9 @@ def _aligned(lines: list[list[Piece]]) -> Iterator[Table]:
         while end > start + 1 and len(cells[end - 1]) == 1:
             end -= 1
         columns = _columns([], [cell for line in cells[start:end] for cell in line])
-        rows = [_row(line, columns) for line in cells[start:end]]
+        rows = _unwrapped(
+            [_row(line, columns) for line in cells[start:end]], [line[0].top for line in cells[start:end]]
+        )
         if len(rows) < _LEAST_LINES or median(len(cell) for row in rows for cell in row if cell) > _LONGEST_USUAL_CELL:
             start += 1
         else:
@@ -132,3 +136,15 @@ def _row(cells: list[Piece], columns: list[tuple[float, float]]) -> list[str]:
     for n, same in groupby(cells, lambda cell: sum(left <= cell.left for left, _ in columns) - 1):
         row[n] = " ".join(cell.text for cell in same)
     return row
+
+
+def _unwrapped(lines: list[list[str]], tops: list[float]) -> list[list[str]]:
+    """A cell whose text wraps adds lines that are close to its row's, and that leave other columns empty."""
+    steps, rows = [below - above for above, below in pairwise(tops)], lines[:1]
+    near = _WITHIN_A_ROW * sorted(steps)[3 * len(steps) // 4] if steps else 0
+    for (above, line), step in zip(pairwise(lines), steps, strict=True):
+        if step < near and 2 * min(sum(map(bool, one)) for one in (above, line)) <= len(line):
+            rows[-1] = [f"{a} {b}".strip() for a, b in zip(rows[-1], line, strict=True)]
+        else:
+            rows.append(line)
+    return rows

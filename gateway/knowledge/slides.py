@@ -6,6 +6,7 @@ from typing import Any
 import pptx
 
 from gateway.knowledge.formats import Unreadable
+from gateway.knowledge.notation import STRUCK, spelled_out
 from gateway.knowledge.office import packed, unpacked
 from gateway.knowledge.tables import table_parts
 from policies.knowledge.document import Part
@@ -37,7 +38,14 @@ def _parts(shapes: Any, page: int, largest: int) -> Iterator[Part]:
         elif getattr(shape, "has_chart", False):
             yield from (part for plot in shape.chart.plots for part in table_parts(_figures(plot), largest, page))
         elif shape.has_text_frame:
-            yield Part(shape.text_frame.text.replace("\v", "\n"), 0, page)
+            yield Part(_text(shape.text_frame), 0, page)
+
+
+def _text(frame: Any) -> str:
+    for run in (run for paragraph in frame.paragraphs for run in paragraph.runs):
+        if run.font._rPr.get("strike", "noStrike") != "noStrike":
+            run.text = run.text.join(STRUCK)
+    return spelled_out(frame.text.replace("\v", "\n"))
 
 
 def _cells(table: Any) -> Iterator[list[str]]:
@@ -46,7 +54,7 @@ def _cells(table: Any) -> Iterator[list[str]]:
         texts: list[str] = []
         for cell in row.cells:
             if not cell.is_spanned:
-                texts.append(cell.text)
+                texts.append(_text(cell.text_frame))
             else:
                 texts.append(above[len(texts)] if cell._tc.vMerge else texts[-1])
         yield (above := texts)

@@ -37,8 +37,8 @@ def delimited(text: str, largest: int, *, is_table: bool) -> list[Part] | None:
     stated = re.match(r"sep=(.)\n", text)
     text = text[stated.end() :] if stated else text
 
-    def rows(separator: str) -> Iterator[list[str]]:
-        return csv.reader(io.StringIO(text), delimiter=separator)
+    def rows(separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text), delimiter=separator, strict=strict)
 
     def regularity(separator: str) -> int:
         widths = Counter(len(row) for row in islice(rows(separator), _SAMPLE) if len(row) > 1)
@@ -48,7 +48,7 @@ def delimited(text: str, largest: int, *, is_table: bool) -> list[Part] | None:
         separator = stated[1] if stated else max(_SEPARATORS, key=regularity)
         if regularity(separator) < (1 if is_table else 0.8 * _SAMPLE):
             return None
-        return table_parts(rows(separator), largest)
+        return table_parts(rows(separator, strict=True), largest)
     except (csv.Error, ValueError):
         # A quotation mark that is never closed would swallow the rest, so the lines are kept as they are.
         head, _, rest = text.partition("\n")
@@ -81,10 +81,7 @@ def _written(rows: list[Row], page: int) -> Iterator[Part]:
     is_header = (2 * _breadth(row) > usual or (not row[0] and _breadth(row) == usual - 1) for row in rows[:_MOST_ABOVE])
     first = next(compress(count(), is_header), 0)
     last = first
-    # A merged heading has its columns' own names under it.
-    while (
-        last + 2 < len(rows) and last - first + 1 < _MOST_HEADS and any(a and a == b for a, b in pairwise(rows[last]))
-    ):
+    while last + 2 < len(rows) and last - first + 1 < _MOST_HEADS and _header_goes_on(*rows[last : last + 3]):
         last += 1
 
     def line(row: Row) -> str:
@@ -94,8 +91,34 @@ def _written(rows: list[Row], page: int) -> Iterator[Part]:
     if sum(map(len, above)) > _LONGEST_TITLE:
         yield Part("\n".join(above), 0, page)
         above = []
-    head, body = "\n".join([*above, *map(line, rows[first : last + 1])]), "\n".join(map(line, rows[last + 1 :]))
-    yield Part(body, 0, page, head) if body else Part(head, 0, page)
+    head, body = "\n".join([*above, *map(line, rows[first : last + 1])]), rows[last + 1 :]
+    if not body:
+        yield Part(head, 0, page)
+    for label, section in _sections(body):
+        yield Part("\n".join(map(line, section)), 0, page, f"{head}\n{line(label)}" if label else head)
+
+
+def _sections(rows: list[Row]) -> Iterator[tuple[Row, list[Row]]]:
+    """A row with one text, such as "Refurbished", says something of the rows under it, if such rows are few."""
+    starts = [
+        n
+        for n, (row, below) in enumerate(pairwise(rows))
+        if _breadth(row) == 1 and row[0] and not _NUMBER.fullmatch(row[0]) and _breadth(below) > 1
+    ]
+    starts = starts if 3 * len(starts) <= len(rows) else []
+    if before := rows[: starts[0]] if starts else rows:
+        yield (), before
+    for start, end in pairwise([*starts, len(rows)]):
+        yield rows[start], rows[start + 1 : end]
+
+
+def _header_goes_on(header: Row, row: Row, below: Row) -> bool:
+    """A merged heading has its columns' names under it. Names or units may also fill gaps, and stand over numbers."""
+    if any(a and a == b for a, b in pairwise(header)):
+        return True
+    over_numbers = any(cell and _NUMBER.fullmatch(under) for cell, under in zip(row, below, strict=False))
+    has_gaps = not all(header) or not all(row) or len(header) != len(row)
+    return over_numbers and has_gaps and not any(map(_NUMBER.fullmatch, row))
 
 
 def _breadth(row: Row) -> int:

@@ -12,11 +12,11 @@ from policies.knowledge.document import Part
 _UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], a.headerlink"
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 _PARAGRAPHS = """
-p div section article main header footer aside blockquote ul ol dl table figure form details hr address
+p div section article main header footer aside blockquote ul ol dl table figure form details summary hr address
 td th pre h1 h2 h3 h4 h5 h6
 """
 _BEFORE = dict.fromkeys(_PARAGRAPHS.split(), "\n\n") | dict.fromkeys(
-    ("br", "tr", "dt", "dd", "summary", "caption", "figcaption"), "\n"
+    ("br", "tr", "dt", "dd", "caption", "figcaption"), "\n"
 )
 _MARKED = {
     "sup": RAISED,
@@ -24,16 +24,25 @@ _MARKED = {
     "del, s, strike, [style*=line-through]:not(body, html, li, tr, td, th)": STRUCK,
 }
 _OPENERS = ("aria-controls", "data-target", "data-bs-target", "href")
+_NO_DISPLAY = r"(?i)\bdisplay\s*:\s*none"
 _LONGEST_CELL = 2000
 """A table with no header cells and a longer text than this lays out a page."""
 _WIDEST_SPAN = 1000
+_LONGEST_ADDRESS = 200
 
 
 def read_html(text: str, largest: int) -> list[Part]:
     """What a reader of the page would see or could unfold, without its navigation."""
     page = LexborHTMLParser(text)
+    for icon in page.css("td [aria-label]"):
+        if not icon.text().strip():
+            icon.insert_before(f" {icon.attributes['aria-label'] or ''} ")
     for unseen in (*page.css(_UNSEEN), *_hidden(page)):
         unseen.decompose(recursive=False)
+    for link in page.css("a[href^=http], a[href^=mailto], a[href^=tel]"):
+        address, words = re.sub("^(?:mailto|tel):", "", link.attributes["href"] or ""), link.text().strip()
+        if words and address.rstrip("/") not in words and len(address) <= _LONGEST_ADDRESS:
+            link.insert_after(f" ({address})")
     for selector, (opening, closing) in _MARKED.items():
         for node in page.css(selector):
             node.insert_before(opening)
@@ -77,11 +86,17 @@ def _hidden(page: LexborHTMLParser) -> list[LexborNode]:
         given, before = node.attributes, node.prev
         while before and not before.is_element_node:
             before = before.prev
-        if node.id in opened or given["hidden"] == "until-found" or given.keys() & {"aria-labelledby", "role"}:
+        if node.id in opened or given.get("hidden") == "until-found" or given.keys() & {"aria-labelledby", "role"}:
             return True
-        return bool(before and (before.tag == "dt" or before.css_first("button, [role=button], [onclick]")))
+        if before is None or before.tag == "dt" or before.css_first("button, [role=button], [onclick]"):
+            return before is not None
+        # A script may open it from a question or a label, which does not end as a sentence does.
+        label = before.text().strip()
+        return label.endswith(("?", "？", "؟")) or ("hidden" not in given and label[-1:] not in ".。!！")
 
-    return [node for node in page.css("[hidden]") if not is_folded(node)]
+    styled = (n for n in page.css("body [style*=display]") if re.search(_NO_DISPLAY, n.attributes["style"] or ""))
+    # A page may hide all of itself until it has loaded.
+    return [n for n in (*page.css("[hidden]"), *styled) if not is_folded(n) and not n.css_first("h1, main")]
 
 
 def _pieces(root: LexborNode | None, numbers: dict[int, str], largest: int | None) -> Iterator[str | Part]:

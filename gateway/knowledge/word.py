@@ -21,6 +21,7 @@ def read(data: bytes, largest: int) -> list[Part]:
     with unpacked(data, largest, "Word") as files:
         name = next(name for name in files if re.fullmatch(r"word/document\d*\.xml", name))
         document = _parsed(files[name])
+        _remove_hidden(document)
         _write_equations(document)
         _fill_late_rows(document)
         _write_styles(
@@ -40,6 +41,12 @@ def read(data: bytes, largest: int) -> list[Part]:
 
 def _parsed(xml: bytes) -> Any:
     return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+
+
+def _remove_hidden(document: Any) -> None:
+    for hidden in list(document.iterfind(f".//{qn('r')}/{qn('rPr')}/{qn('vanish')}")):
+        if hidden.get(qn("val")) not in ("0", "false", "off"):
+            del hidden.getparent().getparent()[:]
 
 
 def _write_equations(document: Any) -> None:

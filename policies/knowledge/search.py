@@ -98,9 +98,11 @@ def _with_spellings(shelves: list[CollectionIndex], query: Query) -> dict[str, f
     """The query's terms, and the documents' own ways of writing them."""
     weights, lexicons = dict(query.weights), [shelf.lexicon for shelf in shelves]
     typed = re.findall(r"[^\W\d_]+", query.text[:_READ_FOR_PAIRS].casefold())
-    # "log in" and "e-mail" may be one word in the documents.
+    # "log in", "e-mail" and "E-23" may each be one word in the documents.
     joined = terms(" ".join(map("".join, pairwise(typed))))
     found = [(term, _RESPELT) for term in joined if len(term) > 4 and any(term in lexicon for lexicon in lexicons)]
+    codes = map("".join, re.findall(r"\b([a-z]{1,4})[- ](\d+)\b", query.text[:_READ_FOR_PAIRS].casefold()))
+    found += ((code, 1) for code in codes if any(shelf.index.match({code: 1}).passages.size for shelf in shelves))
     stems = {term: weight for term, weight in islice(query.weights.items(), _MOST_RESPELT) if weight >= 1}
     for term in stems:
         if not any(term in lexicon for lexicon in lexicons):

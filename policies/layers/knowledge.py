@@ -15,8 +15,8 @@ from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import question
 
 _OTHER_WORDS = (
-    "A search for this question's words found no passage. The documents may still answer it in other words, so do "
-    "not say that they do not. Ask the user to put it another way."
+    "A search for this message's words found no passage. If it asks something that the documents may answer in other "
+    "words, do not say that they do not. Ask the user to put it another way."
 )
 
 

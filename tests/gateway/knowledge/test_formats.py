@@ -95,7 +95,7 @@ def bomb():
         ("a.xlsx", lambda: saved(docx.Document()), "not a file of Excel"),
         ("a.pptx", lambda: b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),
         ("a.html", lambda: "<table><tr><td><td colspan=999 rowspan=0>wide" + "<tr><td>a" * 9000, "size limit"),
-        ("a.png", lambda: b"text", "by its name"),
+        ("a.png", lambda: b"text", "It must be Markdown"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(name, make, cause):

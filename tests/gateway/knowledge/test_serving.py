@@ -162,13 +162,14 @@ async def test_a_small_collection_is_sent_whole_in_a_prefix_that_holds_and_a_lar
 
 async def test_the_model_is_not_told_that_documents_lack_what_only_words_did_not_find(serve):
     await upload(gateway := await serve(knowledge=KNOWLEDGE))
-    assert "may still answer it" in (await gateway.chat([user("Can I get a refund?")])).text
+    assert "may answer in other words" in (await gateway.chat([user("Can I get a refund?")])).text
 
 
 async def test_adding_makes_the_vectors_or_says_how_to_get_them(unstarted, upstream):
     upstream.paths["/v1/embeddings"], gateway = embeddings, unstarted(knowledge=KNOWLEDGE)
     (file := gateway.folder / "printer.md").write_text(MANUAL)
     assert "embeddings: {}" in await gateway.cli("kb", "add", file, "--collection", "manual")
-    gateway.configure(knowledge=KNOWLEDGE | {"embeddings": {"model": "embedder"}})
+    by_meaning = {"extends": "test", "knowledge": {"embeddings": {"model": "embedder"}}}
+    gateway.configure({"policies": {"second": by_meaning}}, knowledge=KNOWLEDGE)
     file.write_text(f"{MANUAL} More.")
     assert "All 2 passages have vectors" in await gateway.cli("kb", "add", file, "--collection", "manual")

@@ -163,3 +163,9 @@ def test_prose_in_columns_is_not_taken_for_a_table():
         columns.write(" ".join(f"Sentence number {n} goes on for a while." for n in range(60)))
     text = " ".join(" ".join(text for _, text in passages("a.pdf", bytes(made.output()))).split())
     assert "|" not in text and "number 30 goes on for a while. Sentence number 31" in text
+
+
+@pytest.mark.parametrize("head", [[["Goods", "Money", "", "Other"], HEAD], [HEAD, ["", "EUR", "USD", ""]]])
+def test_a_header_of_two_rows_that_has_lost_its_merged_cells_is_carried_whole(head):
+    texts = passages("prices.csv", "\n".join(map(",".join, [*head, *ROWS])).encode())
+    assert len(texts) > 3 and all("\n".join(map(line, head)) in text for _, text in texts)

@@ -113,7 +113,7 @@ def test_either_the_users_words_or_the_rewrite_can_match(asked, rewrite):
 
 
 SHOP = {
-    "en.md": "## Cover\nThe furniture has a warranty of two years.\n## Access\nThe login page is slow at night.",
+    "en.md": "## Cover\nThe furniture has a warranty of two years.\n## Access\nThe login page is slow at night.\n## Codes\nE23 means a jam.",
     "de.md": "## Porto\nDie Versandkosten sind frei.\n## Garten\nWir liefern die Bäume und das Holz für Häuser.",
     "ru.md": "## Один\nВозврат товаров возможен в течение месяца.\n## Два\nДоставка занимает пять дней.",
     "ar.md": "## واحد\nيمكن إرجاع المنتجات خلال شهر.\n## اثنان\nالتوصيل يستغرق خمسة أيام.",
@@ -126,6 +126,7 @@ SHOP = {
     [
         ("waranty?", "two years"),
         ("i cant log in", "login page"),
+        ("it shows e-23", "E23"),
         ("Wie hoch sind die Kosten?", "Versandkosten"),
         ("Gibt es einen Baum?", "Bäume"),
         ("Habt ihr Brennholz?", "Holz"),

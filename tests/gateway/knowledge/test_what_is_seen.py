@@ -1,0 +1,91 @@
+"""The model gets what a person sees in a file: nothing that is hidden, and all that qualifies a figure."""
+
+import datetime
+
+import docx
+import pptx
+import pytest
+from fpdf import FPDF
+from openpyxl.styles import Font
+
+from tests.gateway.knowledge.test_tables import HEAD, ROWS, line, workbook
+from tests.shelves import passages, saved
+
+
+def text_of(name, data):
+    return "\n".join(text for _, text in passages(name, data))
+
+
+def test_hidden_rows_and_columns_are_left_out_and_folded_or_filtered_ones_are_read():
+    book = workbook([["item", "cost", "price"], ["a", 11, 20], ["old", 12, 21], ["folded", 13, 22]])
+    book.active.column_dimensions["B"].hidden = book.active.row_dimensions[3].hidden = True
+    book.active.row_dimensions.group(4, 4, hidden=True)
+    assert text_of("a.xlsx", saved(book)) == "| item | price |\n| a | 20 |\n| folded | 22 |"
+    book.active.auto_filter.ref = "A1:C4"
+    book.active.auto_filter.add_filter_column(0, ["a"])
+    assert "| old | 21 |" in text_of("a.xlsx", saved(book))
+
+
+def test_a_cell_that_is_struck_free_long_or_not_calculated_says_so():
+    book = workbook([["was", "now", "takes", "gross"], [40, 0, datetime.timedelta(hours=36), "=B2*1.2"]])
+    book.active["A2"].font, book.active["B2"].number_format = Font(strike=True), '0.00;-0.00;"free"'
+    assert text_of("a.xlsx", saved(book)).endswith("| [struck out: 40] | free | 36:00:00 | [not calculated: =B2*1.2] |")
+
+
+def test_a_struck_price_on_a_slide_is_marked():
+    deck = pptx.Presentation()
+    paragraph = deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_textbox(0, 0, 9, 9).text_frame.paragraphs[0]
+    paragraph.add_run().text, paragraph.add_run().text = "$79", " $59"
+    paragraph.runs[0].font._rPr.set("strike", "sngStrike")
+    assert text_of("a.pptx", saved(deck)) == "[struck out: $79] $59"
+
+
+def test_hidden_text_in_word_is_left_out():
+    paragraph = (made := docx.Document()).add_paragraph("It costs $25.")
+    paragraph.add_run(" We pay $9.").font.hidden = True
+    assert text_of("a.docx", saved(made)) == "It costs $25."
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "read"),
+    [
+        (
+            "a.md",
+            "Ask us. <!-- up to 50 -->\n\n<!--\nold\n\nnote\n-->\n\nType `<!-- x -->`.",
+            "Ask us. Type `<!-- x -->`.",
+        ),
+        ("a.md", "```\n<!-- x -->\n```", "``` <!-- x --> ```"),
+        ("a.html", '<p>It takes 3 days.</p><div style="display: none">Old offer</div>', "It takes 3 days."),
+        ("a.html", '<div>Refunds</div><div style="display:none">In 30 days.</div>', "Refunds In 30 days."),
+        ("a.html", '<div style="display:none"><h1>Shop</h1>It loads.</div>', "It loads."),
+        ("a.html", "<details><summary>Least order?</summary>20 EUR</details>", "Least order? 20 EUR"),
+        ("a.html", 'Track it <a href="https://x.test/t">here</a>.', "Track it here (https://x.test/t)."),
+        ("a.html", '<a href="mailto:a@x.test">a@x.test</a> <a href="#top">Top</a>', "a@x.test Top"),
+        ("a.html", '<table><tr><td>Tax<td><svg aria-label="Included"></svg></table>', "| Tax | Included |"),
+        ("a.csv", '"item","size"\n"Tray","12"\n', "| item | size | | Tray | 12 |"),
+        ("a.csv", 'item,size\nTray,"12 inch\nJug,1 l\n', 'item,size Tray,"12 inch Jug,1 l'),
+    ],
+)
+def test_text_reads_as_a_person_sees_it(name, written, read):
+    assert " ".join(text_of(name, written).split()) == read
+
+
+def test_each_passage_of_a_price_list_names_its_section():
+    rows = [HEAD, ["New"], *ROWS[:60], ["Refurbished"], *ROWS[60:]]
+    texts = [text for _, text in passages("a.csv", "\n".join(map(",".join, rows)))]
+    sections = [text.split("\n")[1] for row in ROWS for text in texts if line(row) in text]
+    assert sections == [line(["New", "", "", ""])] * 60 + [line(["Refurbished", "", "", ""])] * 60
+
+
+def test_a_line_of_two_cells_above_a_narrow_table_does_not_replace_its_header():
+    rows = [["Valid from", "1 January"], [], HEAD[:3], *(row[:3] for row in ROWS)]
+    assert all(line(HEAD[:3]) in text for _, text in passages("a.xlsx", saved(workbook(rows))))
+
+
+def test_a_wrapped_cell_of_a_pdf_table_without_rules_stays_in_its_row():
+    wrapped, made = ["Duo with steam wand and a cup warmer on top", "9", "399", "new"], FPDF()
+    made.set_font("helvetica", size=10)
+    made.add_page()
+    with made.table([HEAD, *ROWS[1:3], wrapped, *ROWS[4:6]], borders_layout="NONE", text_align="LEFT"):
+        pass
+    assert line(wrapped) in text_of("a.pdf", bytes(made.output()))
