@@ -112,7 +112,7 @@ def _say_tuning(tuning: "Tuning", chosen: Json, *, labelled: bool) -> None:
         say_table(heads, [line("* tuned" if name == "choice" else "(today)", p) for name, p in tuning.checked.items()])
     for note in tuning.notes:
         say(f"\n{note}", style="yellow")
-    say(f"\n# Add this to your config, and use `tuned` where you now use `{tuning.base}`.", style="dim")
+    say(f"\n# Put `tuned` among your config's policies, and use it where you now use `{tuning.base}`.", style="dim")
     say(yaml.safe_dump({"policies": {"tuned": chosen}}, sort_keys=False, allow_unicode=True).rstrip())
 
 

@@ -41,14 +41,20 @@ def why(
     report = asyncio.run(run())
     if as_json:
         return say_json(report)
+    # That the named session lacks the text must come before the other sessions that have it.
+    opening = report["findings"] if any(finding.code == "not_here" for finding in report["findings"]) else []
+    _say_overall(opening)
     for found in report["sessions"]:
         owner = f"user {found['user_id'] or '(none)'}, tenant {found['tenant']}, key {found['key']}"
         say(f"Session {session_name(found)}  ({owner}, last active {when(found['updated_at'])})", style="bold")
         _say_findings(found["findings"])
         say()
-    for finding in report["findings"]:
+    return _say_overall([] if opening else report["findings"])
+
+
+def _say_overall(findings: Sequence[Finding]) -> None:
+    for finding in findings:
         say(finding.text, style=_STYLES.get(finding.kind, "") if finding.kind != "note" else "")
-    return None
 
 
 def _say_findings(findings: Sequence[Finding]) -> None:

@@ -35,6 +35,7 @@ _LONGEST_PATTERN = 80
 _LEAST_REPLY = 4000
 _AHEAD = 20
 """Turns, or steps of a tool loop."""
+_PROVISOS = {"window": because("outgrown", _AHEAD), "retrieval": because("only_when_asked")}
 
 
 def remedies(
@@ -52,7 +53,7 @@ def remedies(
         if setting := next((setting for setting in settings if layer in trial.through(setting)), None):
             written = yaml.safe_dump(setting, default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
             text = because("setting_would_send", written, name, places([layer]))
-            text = because("sentences", text, because("outgrown", _AHEAD)) if layer == "window" else text
+            text = because("sentences", text, _PROVISOS[layer]) if layer in _PROVISOS else text
             found.append(Finding("fix", layer, text, id, setting=setting))
     if (most := trial.budget({"budget": 10**9})).tokens < trial.needed and not any(f.code == "window" for f in found):
         text = because("budget_capped", most.tokens, most.reason, trial.needed)
@@ -148,10 +149,12 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
     elif message.opens_turn:
         yield "transcript", [{"transcript": {"share": 0.5}}]
     if policy.summary is None:
-        yield "summary", [{"summary": {}}, *_patterns(trial.needle, message)]
+        # Rules are what the trial uses, and they cost no call.
+        by_rules = {"summary": {"method": "rules"}}
+        yield "summary", [by_rules, *(merged(by_rules, setting) for setting in _patterns(trial.needle, message))]
     else:
-        larger = {"share": 0.3, "max_tokens": 2 * policy.summary.max_tokens}
-        yield "summary", [*_patterns(trial.needle, message), {"summary": larger}]
+        larger = ({"share": 0.3}, {"share": 0.3, "max_tokens": 2 * policy.summary.max_tokens})
+        yield "summary", [*_patterns(trial.needle, message), *({"summary": setting} for setting in larger)]
     if policy.retrieval is None:
         yield "retrieval", [{"retrieval": {}}]
     elif "retrieval" in trial.snapshot.layers and trial.snapshot.layers["retrieval"].items:
@@ -191,7 +194,9 @@ def _patterns(needle: Needle, message: Message) -> list[Json]:
     general = re.sub("[0-9]+", lambda digits: f"\\d{{{len(digits[0])}}}", literal)
     # A name of its own, so that it does not replace a pattern that was suggested for another text.
     name = "like_" + (re.sub(r"\W+", "_", found[0])[:24].strip("_") or key_of(found[0]))
-    return [{"summary": {"patterns": {name: pattern}}} for pattern in dict.fromkeys([general, literal])]
+    # Of a tool's result, the summary keeps only the match, which must then take in the words around the text.
+    around = f".{{0,{_LONGEST_PATTERN}}}" * message.is_result
+    return [{"summary": {"patterns": {name: around + core + around}}} for core in dict.fromkeys([general, literal])]
 
 
 def _sources(snapshot: Snapshot) -> dict[str, int]:

@@ -193,7 +193,8 @@ def _parting(traces: Traces, earlier: list[Sighting], now: Sighting) -> tuple[st
         return "side_request", because("side_request")
     if involves(parted.detail.history_rule, "idle_timeout"):
         return "idle_timeout", because("started_afresh")
-    if not source.reply and parted.detail.history == "gateway" and shared <= message.position:
+    is_unanswered = source.outcome != "ok" or (not source.reply and parted.detail.history == "gateway")
+    if is_unanswered and shared <= message.position:
         return "turn_failed", because("turn_failed", source.outcome)
     if not shared and len(new) > 1 and any((node.role, node.text) == (new[0].role, new[0].text) for node in old[1:]):
         return "client_trimmed", because("client_trimmed")

@@ -62,7 +62,9 @@ def ranked(entries: Sequence[Entry], settings: Record) -> list[Entry]:
     lesser = [entry for entry in entries if entry.by == "rule" and not entry.pattern and entry.weight < ESSENTIAL]
     for entry in entries:
         if entry.by == "model" or entry.pattern or entry.weight >= ESSENTIAL:
-            queues["" if entry.by == "rule" and entry.field == "facts" else entry.field][entry.weight].append(entry)
+            queue = queues["" if entry.by == "rule" and entry.field == "facts" else entry.field]
+            # What the operator's patterns ask for comes before what the rules have found by themselves.
+            queue[entry.weight + bool(entry.pattern)].append(entry)
     turns: list[tuple[float, int, Entry]] = []
     for field, by_weight in queues.items():
         place, spent = names.index(field) if field in names else len(names), 0

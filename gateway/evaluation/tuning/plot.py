@@ -34,7 +34,7 @@ def drawn(tuning: Tuning) -> str:
         shapes += f'<path d="M{_LEFT} {y(recall)}H{_RIGHT}" stroke="#e2e5ea"/>', _text(42, y(recall) + 4, f"{recall}%")
     shapes += [
         f'<path d="M{_LEFT} {y(tuning.min_recall)}H{_RIGHT}" stroke="{_GREEN}" stroke-dasharray="5 4"/>',
-        _text(_LEFT + 50, y(tuning.min_recall) + 16, "--min-recall", _GREEN),
+        _text(_LEFT + 50, y(tuning.min_recall) - 6, "--min-recall", _GREEN),
         _text((_LEFT + _RIGHT) / 2, _HEIGHT - 16, "Cost after the provider's cache, beside the full history's"),
         _text(60, 18, "Remembered"),
         *(dot(point, _GREY, 4) for point in tuning.tried),

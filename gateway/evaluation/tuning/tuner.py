@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.config.loader import Config
 from gateway.core.errors import OperatorError
@@ -86,7 +87,10 @@ class Tuner:
         base = policy or used.most_common(1)[0][0]
         if self._config.router.policies[base].window is None:
             raise OperatorError(f'The policy "{base}" cuts nothing. Name one that does, such as --policy hybrid.')
-        points, finished = self._search(base, min_recall, full)
+        settings, now = self._config.router.policies[base], self._point(today, self._tuned_on)
+        is_plain = len(used) == 1 and now.cuts and "budget" in settings.model_fields_set
+        known = [replace(now, setting={"budget": settings.budget})] if is_plain else []
+        points, finished = self._search(base, min_recall, full, known)
         choice, checked = self._check(base, policy, ranked(points, min_recall), min_recall)
 
         notes = list(self._notes(points, choice, checked, min_recall, finished=finished))
@@ -95,13 +99,16 @@ class Tuner:
                 f'Routes use several policies, and this tunes "{base}" for all requests. --policy names another.'
             )
         sizes = len(self._tuned_on), len(self._held_out)
-        baselines = self._point(full, self._tuned_on), self._point(today, self._tuned_on)
+        baselines = self._point(full, self._tuned_on), now
         return Tuning(base, min_recall, *sizes, points, *baselines, choice, checked, notes)
 
-    def _search(self, base: str, min_recall: float, full: list[Outcome]) -> tuple[list[Point], bool]:
+    def _search(
+        self, base: str, min_recall: float, full: list[Outcome], known: list[Point]
+    ) -> tuple[list[Point], bool]:
+        """`known` is today's setting, which must be beaten."""
         prompt, largest = (max(getattr(outcome, name) for outcome in full) for name in ("prompt", "largest"))
         has_tools, policy = any(outcome.counts["tool_steps"] for outcome in full), self._config.router.policies[base]
-        rungs, points = ladder(prompt, largest), list[Point]()
+        rungs, points = [rung for rung in ladder(prompt, largest) if all(rung != p.setting for p in known)], [*known]
         while True:
             climbed = [point for rung in rungs for point in points if point.setting == rung]
             waiting = rungs[len(climbed) :]
@@ -147,6 +154,8 @@ class Tuner:
             yield f"No setting that was tried reaches {min_recall:g}% within its budget. This one comes nearest."
         elif not choice.cuts or choice.cost >= 100:
             yield "The full history is the cheapest way to remember that much of these conversations."
+        if not choice.cuts:
+            yield "This budget only just holds them, and cuts any that is longer."
         if "choice" not in checked:
             why = "The time ran out" if self._held_out and time.time() > self._deadline(1) else "There were too few"
             yield f"{why} to check the choice on conversations that it was not tuned on."
@@ -154,6 +163,12 @@ class Tuner:
             yield f"On the conversations that were held out, it reaches only {checked['choice'].recall:g}%."
         elif choice is not ranked(points, min_recall)[0]:
             yield "A cheaper setting fell short on the conversations that were held out, so those helped to choose."
+        if (
+            "today" in checked
+            and is_enough(checked["today"], min_recall)
+            and checked["today"].cost < checked["choice"].cost
+        ):
+            yield "On the conversations that were held out, today's policy remembers enough and costs less. Keep it."
         if conversations < _FEW_CONVERSATIONS or choice.checks < _FEW_CHECKS:
             yield (
                 f"These are too few to rely on: give at least {_FEW_CONVERSATIONS} long conversations, with "

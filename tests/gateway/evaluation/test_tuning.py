@@ -79,7 +79,7 @@ async def test_short_recorded_sessions_are_told_that_the_full_history_is_cheapes
     tuned = json.loads(await gateway.cli("tune", "--json"))
     assert (tuned["labelled"], tuned["choice"]["checks"], tuned["choice"]["cuts"]) == (False, 1, 0)
     assert tuned["policy"]["extends"] == "test" and isinstance(tuned["policy"]["budget"], int)
-    assert "full history is the cheapest" in tuned["notes"][0] and "too few" in tuned["notes"][1]
+    assert "full history is the cheapest" in tuned["notes"][0] and "too few" in tuned["notes"][-1]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 from policies.schema.policy import merged
 from tests.gateway.explain.test_why import WINDOW, findings
+from tests.rig import error
 from tests.talk import assistant, chatter, noise, tool_step, turn, user
 
 ASKS = user("What was that code?")
@@ -47,6 +48,22 @@ async def test_a_fix_for_what_a_tool_gave_holds(serve, layer):
     assert "E4410" in await ten_turns_later(serve, policy, setting, history)
 
 
+async def test_a_pattern_for_a_tools_result_keeps_the_words_around_the_text(serve):
+    found = tool_step(f"{noise(1)}\nThe retry limit is seventeen attempts.\n{noise(2)}")
+    gateway, history = await serve(**WINDOW), [user("Look."), *found, assistant("Seen."), *chatter(14), ASKS]
+    await gateway.chat(history)
+    setting = (await fixes_for(gateway, "retry limit"))["summary"]
+    assert "limit is seventeen attempts" in await ten_turns_later(serve, WINDOW, setting, history)
+
+
+async def test_a_message_that_the_client_dropped_after_a_failure_is_not_called_an_edit(serve, upstream):
+    gateway = await serve()
+    upstream.script.append(error(500))
+    await gateway.snapshot(await gateway.send([*turn("Hello"), user("The code is Q-9911.")]))
+    await gateway.chat([*turn("Hello"), user("Are you there?")])
+    assert "turn_failed" in await findings(gateway, "Q-9911", "verdict")
+
+
 async def test_two_suggested_patterns_both_hold(serve):
     policy = {"budget": 1000, "transcript": False, "retrieval": False}
     gateway, history = (
@@ -58,6 +75,14 @@ async def test_two_suggested_patterns_both_hold(serve):
     first, second = [(await fixes_for(gateway, text))["summary"] for text in ("heron", "kestrel")]
     later = await ten_turns_later(serve, policy, merged(first, second), history)
     assert "heron" in later and "kestrel" in later
+
+
+async def test_a_pattern_is_kept_before_the_ids_that_rules_find(serve):
+    gateway = await serve(
+        budget=900, transcript=False, retrieval=False, summary={"method": "rules", "patterns": {"day": "Friday"}}
+    )
+    parcels = [m for n in range(30) for m in turn(f"My parcel is PK-9{n:04}. {noise(n, 20)}")]
+    assert "Friday" in (await gateway.chat([*turn("When?", "It comes on Friday."), *parcels, ASKS])).text
 
 
 async def test_a_history_of_over_half_the_window_is_told_to_have_a_larger_budget(serve):

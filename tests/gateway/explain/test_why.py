@@ -44,7 +44,7 @@ async def test_a_layer_that_would_not_have_helped_is_not_suggested(serve):
     await gateway.chat([*turn("The heron was out again."), *chatter(30), user("Thanks.")])
     fixes = await findings(gateway, "heron", "fix")
     assert fixes.keys() == {"transcript", "summary", "pins"}
-    assert fixes["summary"]["setting"] == {"summary": {"patterns": {"like_heron": "heron"}}}
+    assert fixes["summary"]["setting"] == {"summary": {"method": "rules", "patterns": {"like_heron": "heron"}}}
     assert "1,500" in (await findings(gateway, "heron", "note"))["model_window"]["text"]
 
 

@@ -113,7 +113,8 @@ def test_either_the_users_words_or_the_rewrite_can_match(asked, rewrite):
 
 
 SHOP = {
-    "en.md": "## Cover\nThe furniture has a warranty of two years.\n## Access\nThe login page is slow at night.\n## Codes\nE23 means a jam.",
+    "en.md": "## Cover\nThe furniture has a warranty of two years.\n## Access\nThe login page is slow at night.",
+    "codes.md": "E23 means a jam.",
     "de.md": "## Porto\nDie Versandkosten sind frei.\n## Garten\nWir liefern die Bäume und das Holz für Häuser.",
     "ru.md": "## Один\nВозврат товаров возможен в течение месяца.\n## Два\nДоставка занимает пять дней.",
     "ar.md": "## واحد\nيمكن إرجاع المنتجات خلال شهر.\n## اثنان\nالتوصيل يستغرق خمسة أيام.",

@@ -76,7 +76,7 @@ def test_copies_of_a_passage_are_sent_once():
 
 def test_the_model_is_told_of_no_match_in_the_policys_words():
     question = "Who won the football final?"
-    assert "may still answer it" in sent(question, {"a.md": MANUAL})
+    assert "may answer in other words" in sent(question, {"a.md": MANUAL})
     assert "请转人工。" in sent(question, {"a.md": MANUAL}, no_match="请转人工。")
     assert sent(question, {"a.md": MANUAL}, no_match="") == question
 

@@ -60,12 +60,12 @@ export async function request({ id, at }) {
   ];
 }
 
-/** With the previous request, or with any other that the reader has marked in this tab. */
+/** With the previous request, or with any other that the reader has marked. */
 function comparisons({ id, previous }) {
   const link = (other, label) => h("a.button", { href: to(`compare/${id}`, { other }) }, t(label));
-  const marked = sessionStorage.getItem(MARKED);
+  const marked = localStorage.getItem(MARKED);
   const onclick = ({ target }) => {
-    sessionStorage.setItem(MARKED, id);
+    localStorage.setItem(MARKED, id);
     target.replaceWith(h("span.soft", { role: "status" }, t("compare.marked")));
   };
   return [
