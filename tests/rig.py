@@ -214,6 +214,8 @@ class Gateway:
     async def in_process(self):
         settings = uvicorn.Config(create_app(LiveConfig(Source(self.config))), log_config=None, ws="none")
         server, listener = uvicorn.Server(settings), socket.create_server(("127.0.0.1", 0))
+        # asyncio does not set this on such a socket's connections, and each reply would then wait 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         settings.load()
         server.lifespan = settings.lifespan_class(settings)

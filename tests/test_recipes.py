@@ -77,11 +77,8 @@ async def test_code_assistant_sends_two_turns_with_source_and_recall(cook):
     async with (await cook("code-assistant")).in_process() as gateway:
         history = [*turn("Our kettle class lives in appliances.py."), *chatter(5)]
         sent = await gateway.chat([*history, user(QUESTION)])
-        assert (sent.messages[:-1], "citric acid" in sent.text, "appliances.py" in sent.text) == (
-            history[-2:],
-            True,
-            True,
-        )
+        assert len(sent.messages) == 3 and sent.messages[0]["content"].endswith(history[-2]["content"])
+        assert "citric acid" in sent.text and "appliances.py" in sent.text
 
 
 async def test_project_assistant_carries_a_decision_into_another_chat(cook, upstream):

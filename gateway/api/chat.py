@@ -51,9 +51,10 @@ async def received_by(runtime: Runtime, request: Request, path: APIPath, cache: 
 
 async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:
     """Each attempt is recorded however it ends, and the last one's turn is on disk before the client sees it end."""
+    recording = None
     while True:
         exchange = Exchange.of(attempt)
-        recording = runtime.recorder.start(exchange)
+        recording = runtime.recorder.start(exchange, recording)
         try:
             with runtime.upstreams.slots.in_use(attempt.target):
                 await forward(exchange, runtime.upstreams, send, recording.commit)

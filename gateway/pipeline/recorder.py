@@ -42,8 +42,9 @@ class Recorder(Struct, frozen=True):
     after_snapshot: Sequence[Callable[[Row], None]] = ()
     admission: Admission = field(default_factory=Admission)
 
-    def start(self, exchange: Exchange) -> "Recording":
-        return Recording(self, exchange)
+    def start(self, exchange: Exchange, earlier: "Recording | None") -> "Recording":
+        """`earlier` is that of the request's previous attempt, which must come first in the log."""
+        return Recording(self, exchange, earlier)
 
     def refused(self, refusal: APIError, config: Config) -> str | None:
         """Returns the snapshot's id, if there is room for one."""
@@ -70,8 +71,8 @@ class Recorder(Struct, frozen=True):
 
 
 class Recording:
-    def __init__(self, recorder: Recorder, exchange: Exchange) -> None:
-        self._recorder, self._exchange = recorder, exchange
+    def __init__(self, recorder: Recorder, exchange: Exchange, earlier: "Recording | None") -> None:
+        self._recorder, self._exchange, self._earlier = recorder, exchange, earlier
         self._saving: asyncio.Task[StoreError | None] | None = None
         self._row: Row | None = None
         self._epoch = exchange.attempt.conversation.session.state.epoch
@@ -117,6 +118,8 @@ class Recording:
             self._recorder.limits.learn_usage(attempt.target, attempt.request.identity, estimate, reported, dropped)
 
     async def _save(self) -> StoreError | None:
+        if self._earlier and self._earlier._saving:
+            await asyncio.wait([self._earlier._saving])
         exchange, recorder, now = self._exchange, self._recorder, time.time()
         attempt = exchange.attempt
         if unadmitted := await self._not_admitted():

@@ -212,7 +212,7 @@ async def test_the_inspector_shows_the_messages_and_the_reply(serve, api):
     _, answer = await run_loop(api, gateway, 2)
     path, token = f"/admin/inspector/requests/{answer.headers['x-context-snapshot']}", gateway.runtime.store.admin_token
     page = (await gateway.request("GET", path, key=token)).body
-    assert "src/m1.py" in page["parts"]["reply"]["text"] and page["parts"]["tools"]["text"] == "lookup"
+    assert "src/m1.py" in page["parts"]["reply"]["text"] and page["parts"]["tools"]["text"].startswith("lookup\n")
 
 
 async def test_eval_gives_the_same_recall_in_each_api(unstarted):

@@ -79,6 +79,7 @@ async def test_back_returns_to_the_same_filter_and_place(serve):
     sent = await gateway.chat([*chatter(30), user("Well?")])
     async with inspecting(gateway, f"request/{id_of(sent)}") as page:
         await page.get_by_role("button", name="dropped").click()
+        await expect(page.get_by_role("article")).to_have_count(25)
         await page.get_by_role("button", name="Show").first.click()
         await expect(page.get_by_role("article").nth(30)).to_be_visible()
         await page.evaluate("scrollTo(0, 1500)")

@@ -17,14 +17,18 @@ async def gateway(serve):
     return running
 
 
-@pytest.mark.parametrize("path", ["session/s", "request/{}", "why?text=locker"])
-async def test_a_session_that_is_deleted_leaves_the_screen(gateway, path):
-    async with inspecting(gateway, path.format(id_of(gateway.upstream.last))) as page:
-        await expect(page.locator("main")).to_contain_text("7731")
+async def test_a_session_that_is_deleted_leaves_every_page_that_shows_it(gateway):
+    async with inspecting(gateway, "session/s") as first:
+        pages = [first, await first.context.new_page(), await first.context.new_page()]
+        for page, path in zip(pages[1:], (f"request/{id_of(gateway.upstream.last)}", "why?text=locker"), strict=True):
+            await page.goto(f"{gateway.url}/inspector#/{path}")
+        for page in pages:
+            await expect(page.locator("main")).to_contain_text("7731")
         assert (await gateway.request("DELETE", "/admin/data?session=s", key=TOKEN)).status == 200
-        await page.clock.fast_forward(REFRESH_MS)
-        await expect(page.locator("main")).not_to_contain_text("7731")
-        await expect(page.get_by_text("does not answer")).to_be_hidden()
+        await first.clock.fast_forward(REFRESH_MS)
+        for page in pages:
+            await expect(page.locator("main")).not_to_contain_text("7731")
+            await expect(page.get_by_text("does not answer")).to_be_hidden()
 
 
 async def test_a_wrong_link_leaves_the_token_and_forgetting_it_clears_every_tab(gateway):
