@@ -23,11 +23,13 @@ layer           One source of context, such as window, transcript, summary, retr
 item            A piece of text that a layer could add, with its origin, score and tokens.
 candidates      All the items of one layer, best first. The planner selects those that fit.
 block           The delimited text in which selected items reach the model, in front of a user message.
+collection      A named set of the operator's documents. They are searched in passages of about 200 tokens.
 cut             The place in a thread where the window begins.
 checkpoint      A stored cut, with the transcript and the summary that stand in for what lies before it.
 shape           A hash of the settings that a checkpoint or a summary depends on.
 entry           One line of a summary or a profile. To strike one is to remove it by hand, for good.
 plan            Which messages are sent, and the edits to make to them.
 attempt         One plan for a request, sent to one upstream. A retry or a fallback is a further attempt.
+round           One further request within an attempt, which answers the model's call of the recall tool.
 snapshot        The record of one attempt: route, plan, reply, usage and timing.
 """
