@@ -104,7 +104,12 @@ def _say_tuning(tuning: "Tuning", chosen: Json, *, labelled: bool) -> None:
     checks = counted(tuning.full.checks, "question" if labelled else "check")
     say(f"Tuned on {counted(tuning.tuned_on, 'conversation')}, with {checks}{'' if labelled else ' from the replies'}.")
     say(f"Of {counted(len(tried), 'setting')}, these are the best for their cost:\n")
-    best = [p for p in tried if p is tuning.choice or not any(q.cost < p.cost and q.recall >= p.recall for q in tried)]
+    cutting = [p for p in tried if p.cuts or p is tuning.choice]
+    best = [
+        p
+        for p in cutting
+        if p is tuning.choice or not any(q.cuts and q.cost < p.cost and q.recall >= p.recall for q in cutting)
+    ]
     rows = [line("* " * (p is tuning.choice) + _flow(p.setting), p) for p in sorted(best, key=lambda p: p.cost)]
     say_table(heads, [*rows, line("(today)", tuning.today), line("(full history)", tuning.full)])
     if tuning.checked:

@@ -64,7 +64,7 @@ def neighbours(points: Sequence[Point], min_recall: float, base: Policy, prompt:
     short = [p for p in points if p.cost < best.cost and not is_enough(p, min_recall)]
     nearly = max(short, key=lambda point: point.recall).setting if short else None
     found: list[Json] = []
-    for setting, factors in ((best.setting, (_STEP, 1 / _STEP)), (nearly, (_STEP,))):
+    for setting, factors in ((best.setting, (_STEP, 1 / _STEP) if best.cuts else (1 / _STEP,)), (nearly, (_STEP,))):
         if setting:
             history = setting["budget"] - prompt
             found += (setting | {"budget": _rounded(prompt + max(history * f, _LEAST_HISTORY))} for f in factors)
