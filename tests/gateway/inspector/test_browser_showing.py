@@ -107,3 +107,6 @@ async def test_on_a_phone_events_are_in_view_and_no_id_widens_a_page(serve, upst
             if path in ("requests", session):
                 badge = await page.locator("tbody .badge.cut").first.bounding_box()
                 assert badge["x"] + badge["width"] < 360
+            if path.startswith("compare"):
+                table = await page.locator("table").bounding_box()
+                assert table["x"] + table["width"] < 360
