@@ -118,19 +118,20 @@ class SummaryJobs:
     async def catch_up(self, work: SummaryTask, pieces: int) -> str:
         """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""
         order = work.order
-        shape = summary_shape(order.settings)
-        upstreams = self._summariser.upstreams
+        key, shape, length = order.identity.key, summary_shape(order.settings), len(order.thread)
+        upstreams, reader = self._summariser.upstreams, self._store.reader
         for _ in range(pieces):
             await upstreams.slots.pause(order.target)
             if upstreams.is_rate_limited(order.target, order.identity.tenant):
                 return "the upstream is rate-limited"
-            if (job := await self._lease(work, shape)) is None:
+            if (state := await self._lease(work, shape)) is None:
                 return "another worker is at it, or it failed a moment ago"
-            result = None
+            job, result = state.jobs[shape], None
             try:
-                summary = (
-                    await self._store.reader.furthest(order.identity.key, shape, order.thread, Summary) or Summary()
-                )
+                # A later turn's summary, from another replica, may hold this piece and yet end beyond this thread.
+                if state.head.length > length and await reader.reaches_past(key, shape, length):
+                    return ""
+                summary = await reader.furthest(key, shape, order.thread, Summary) or Summary()
                 if summary.covered >= order.until:
                     return ""
                 async with upstreams.slots.borrowed(order.target):
@@ -162,7 +163,7 @@ class SummaryJobs:
             self._running.discard(key)
             self._start_waiting()
 
-    async def _lease(self, work: SummaryTask, shape: str) -> Job | None:
+    async def _lease(self, work: SummaryTask, shape: str) -> SessionState | None:
         now = time.time()
         until = now + work.order.settings.timeout + _LEASE_MARGIN
 
@@ -175,7 +176,7 @@ class SummaryJobs:
             )
 
         state = await self._store.write(Write(work.order.identity, work.epoch, now, change=take))
-        return state.jobs[shape] if state and state.jobs[shape].not_before == until else None
+        return state if state and state.jobs[shape].not_before == until else None
 
     async def _release(self, work: SummaryTask, shape: str, job: Job, result: SummaryResult | None) -> None:
         order, now, rows = work.order, time.time(), Rows()

@@ -136,6 +136,12 @@ class Reader:
             replace(decoded(found[0].json, kind), entries=decoded(found[0].text, tuple[Entry, ...])) if found else None
         )
 
+    async def reaches_past(self, session: str, shape: str, length: int) -> bool:
+        """Whether a checkpoint or summary, of any branch, takes in more messages than this."""
+        ours = (checkpoints.c.session == session) & (checkpoints.c.shape == shape)
+        query = select(checkpoints.c.reach).where(ours, checkpoints.c.reach > length)
+        return bool(await self._database.rows(query.limit(1)))
+
     async def profile(self, tenant: str, scope: str) -> dict[str, tuple[float, tuple[Entry, ...]]]:
         """What each session has given to a profile, and when."""
         query = select(profiles).where(profiles.c.tenant == tenant, profiles.c.scope == scope)

@@ -36,6 +36,21 @@ async def test_each_piece_is_summarised_once_however_many_replicas_see_it_due(se
     assert len(upstream.summaries) > 1 and max(given) == given[0] == 1
 
 
+@pytest.mark.both_stores
+async def test_a_job_that_starts_late_does_not_repeat_what_a_later_turn_had_summarised(serve, upstream, monkeypatch):
+    upstream.summarise = lambda _: completion('{"add": []}')
+    late, prompt = [await serve(budget=1200, summary={"method": "model", "model": SUMMARISER}) for _ in range(2)]
+    released, history = asyncio.Event(), chatter(40)
+    monkeypatch.setattr(late.runtime.upstreams.slots, "pause", lambda _: released.wait())
+    upstream.reply = history[29]["content"]
+    await late.chat(history[:29])
+    await prompt.chat(history[:-1])
+    await prompt.runtime.summaries.finish()
+    released.set()
+    await late.runtime.summaries.finish()
+    assert sum(history[0]["content"] in call.text for call in upstream.summaries) == 1
+
+
 async def test_workers_share_a_sqlite_store_and_stop_when_their_supervisor_is_killed(unstarted, upstream):
     async with unstarted().as_process("--workers", "2") as gateway:
         headers = {"connection": "close", "x-context-history": "gateway"}
