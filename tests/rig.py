@@ -22,6 +22,7 @@ from aiohttp import web
 from gateway.config.live import LiveConfig
 from gateway.config.source import Source
 from gateway.server.app import create_app
+from gateway.server.workers import KEEP_ALIVE
 from gateway.snapshots.queries import NotFound, find_snapshot
 from gateway.snapshots.snapshot import load_snapshot
 from gateway.store.store import open_store
@@ -212,7 +213,8 @@ class Gateway:
 
     @asynccontextmanager
     async def in_process(self):
-        settings = uvicorn.Config(create_app(LiveConfig(Source(self.config))), log_config=None, ws="none")
+        app = create_app(LiveConfig(Source(self.config)))
+        settings = uvicorn.Config(app, log_config=None, ws="none", timeout_keep_alive=KEEP_ALIVE)
         server, listener = uvicorn.Server(settings), socket.create_server(("127.0.0.1", 0))
         # asyncio does not set this on such a socket's connections, and each reply would then wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

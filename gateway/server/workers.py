@@ -23,6 +23,9 @@ from gateway.server.app import create_app
 
 log = logging.getLogger(__name__)
 
+KEEP_ALIVE = 75
+"""Longer than clients and load balancers keep a connection, so that it is never closed under a request."""
+
 
 class Worker(Struct, frozen=True):
     """Builds the app. Each worker process is handed one."""
@@ -66,8 +69,7 @@ def uvicorn_settings(worker: Worker, config: Config, workers: int = 1) -> uvicor
         server_header=False,
         proxy_headers=False,
         backlog=4096,
-        # Longer than clients and load balancers keep a connection, so that it is never closed under a request.
-        timeout_keep_alive=75,
+        timeout_keep_alive=KEEP_ALIVE,
         # A worker that is merely slow to start would be killed, and so would each one after it.
         timeout_worker_healthcheck=120,
         timeout_graceful_shutdown=max(1, round(config.settings.server.drain)),
