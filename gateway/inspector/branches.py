@@ -1,14 +1,14 @@
 """Which requests a conversation no longer goes through, and what an edit or a regeneration replaced."""
 
-from sqlalchemy import ScalarSelect, func, select
+from sqlalchemy import func, select
 
 from gateway.inspector.passages import passage
 from gateway.inspector.threads import written_at
 from gateway.snapshots.snapshot import Snapshot
 from gateway.store.database import Database
-from gateway.store.queries import moved_chat_on, path_to
+from gateway.store.queries import moved_chat_on, of_message, path_to
 from gateway.store.store import Store
-from gateway.store.tables import messages, sessions, snapshots
+from gateway.store.tables import sessions, snapshots
 from policies.text.jsontext import Json, loads
 
 
@@ -24,7 +24,7 @@ async def abandoned(database: Database, session: str) -> dict[str, str | None]:
     if not await database.rows(branches):
         return {}
     thread = {row.id for row in await database.rows(select(path_to(session, state["head"]["form"]).c.id))}
-    query = select(snapshots.c.id, _id_of("leaf").label("asked"), _id_of("reply").label("answer"))
+    query = select(snapshots.c.id, of_message("leaf", "id").label("asked"), of_message("reply", "id").label("answer"))
     query = query.where(ours, moved_chat_on(), snapshots.c.at >= state.get("afresh_at", 0))
     rows = await database.rows(query.order_by(snapshots.c.seq))
     # Of the replies to one message, the thread has one. If the client has tidied it, it is taken to be the newest.
@@ -57,8 +57,3 @@ async def replaced_by(store: Store, snapshot: Snapshot, before: Snapshot) -> Jso
         "was": passage(f"message.{position}", was.received),
         "now": now and passage(f"message.{position}", now.received),
     }
-
-
-def _id_of(column: str) -> ScalarSelect[str]:
-    message = (messages.c.session == snapshots.c.session) & (messages.c.form == snapshots.c[column])
-    return select(messages.c.id).where(message).correlate(snapshots).scalar_subquery()

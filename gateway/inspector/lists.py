@@ -8,8 +8,8 @@ from gateway.inspector.branches import abandoned
 from gateway.snapshots.queries import overview, snapshot_query
 from gateway.stats.report import counted_period
 from gateway.store.database import Database
-from gateway.store.queries import moved_chat_on
-from gateway.store.tables import AnyText, messages, snapshots, texts
+from gateway.store.queries import moved_chat_on, of_message
+from gateway.store.tables import AnyText, snapshots, texts
 from policies.text.jsontext import Json
 
 LISTED_A_PAGE = 50
@@ -45,9 +45,7 @@ def with_quotes() -> Select[*tuple[Any, ...]]:
 
 def start_of(column: Literal["leaf", "reply"]) -> ScalarSelect[str]:
     start: ColumnElement[str] = func.substr(texts.c.text, 1, _QUOTED, type_=AnyText)
-    message = (messages.c.session == snapshots.c.session) & (messages.c.form == snapshots.c[column])
-    text = select(messages.c.text).where(message).correlate(snapshots).scalar_subquery()
-    ours = texts.c.session == snapshots.c.session
+    ours, text = texts.c.session == snapshots.c.session, of_message(column, "text")
     return select(start).where(ours, texts.c.id == text).correlate(snapshots).scalar_subquery()
 
 

@@ -38,12 +38,13 @@ async def request_page(store: Store, id: str, language: Mapping[str, str]) -> Js
 
     def put_together() -> Json:
         problem = in_words(detail.problem, language)
+        message = error_message(problem)
         return overview(row) | {
             **{name: getattr(detail, name) for name in _PLAIN},
             **{name: in_words(getattr(detail, name), language) for name in _REASONS},
             "flags": row["flags"].split() + ["abandoned"] * (row["id"] in left),
-            "problem": error_message(problem),
-            "has_raw_error": error_message(problem) != problem,
+            "problem": message,
+            "has_raw_error": message != problem,
             "notes": [in_words(note, language) for note in detail.notes],
             "switched_from": before.row["policy"] if before and is_switch(row, before.row) else detail.switched_from,
             "number": number,

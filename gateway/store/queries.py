@@ -33,3 +33,9 @@ def moved_chat_on(requests: FromClause = snapshots) -> ColumnElement[bool]:
 
 def snapshots_among(ids: Collection[str]) -> Select[str]:
     return select(snapshots.c.id).where(snapshots.c.id.in_(ids))
+
+
+def of_message(which: str, column: str) -> ScalarSelect[str]:
+    """A column of a snapshot's `leaf` or `reply` message, for use in a query of snapshots."""
+    message = (messages.c.session == snapshots.c.session) & (messages.c.form == snapshots.c[which])
+    return select(messages.c[column]).where(message).correlate(snapshots).scalar_subquery()

@@ -97,11 +97,12 @@ def languages_of(shelves: Mapping[str, CollectionIndex]) -> list[str]:
 def _with_spellings(shelves: list[CollectionIndex], query: Query) -> dict[str, float]:
     """The query's terms, and the documents' own ways of writing them."""
     weights, lexicons = dict(query.weights), [shelf.lexicon for shelf in shelves]
-    typed = re.findall(r"[^\W\d_]+", query.text[:_READ_FOR_PAIRS].casefold())
+    text = query.text[:_READ_FOR_PAIRS].casefold()
+    typed = re.findall(r"[^\W\d_]+", text)
     # "log in", "e-mail" and "E-23" may each be one word in the documents.
     joined = terms(" ".join(map("".join, pairwise(typed))))
     found = [(term, _RESPELT) for term in joined if len(term) > 4 and any(term in lexicon for lexicon in lexicons)]
-    codes = map("".join, re.findall(r"\b([a-z]{1,4})[- ](\d+)\b", query.text[:_READ_FOR_PAIRS].casefold()))
+    codes = map("".join, re.findall(r"\b([a-z]{1,4})[- ](\d+)\b", text))
     found += ((code, 1) for code in codes if any(shelf.index.match({code: 1}).passages.size for shelf in shelves))
     stems = {term: weight for term, weight in islice(query.weights.items(), _MOST_RESPELT) if weight >= 1}
     for term in stems:
