@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _LEAST, _MOST = 2**20, 32 * 2**20
+_PIECE = 2**20 + 1
+"""Longer than a file system looks back when it compresses, and odd, so that no two of its blocks are alike."""
 
 
 def keep(store: Path) -> None:
@@ -16,8 +18,9 @@ def keep(store: Path) -> None:
         wanted, held = min(max(4 * used, _LEAST), _MOST), reserve.stat().st_size if reserve.exists() else 0
         if held <= wanted // 2 and shutil.disk_usage(store.parent).free > 2 * wanted:
             # Zeros would take no room on a file system that compresses.
+            noise = os.urandom(_PIECE)
             with open(reserve, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(os.urandom(wanted - held))
+                file.writelines(noise[: wanted - start] for start in range(held, wanted, _PIECE))
 
 
 def release(store: Path) -> None:

@@ -16,6 +16,7 @@ from gateway.upstreams.limits import seems_truncated
 from policies.candidates import FRESH_LAYERS, Block, Item, Selection
 from policies.planner.budget import is_cramped
 from policies.planner.marks import window_marks
+from policies.planner.plan import Plan
 from policies.planner.render import prefix_at
 from policies.text.reasons import Explanation, because
 
@@ -54,8 +55,8 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     }
 
     texts = {written.block: written.text for written in plan.blocks}
-    layers = {name: _layer(name, selection, texts) for name, selection in plan.selections.items()}
-    stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
+    fresh = {name: _layer(name, chosen, texts) for name, chosen in plan.selections.items() if name in FRESH_LAYERS}
+    stable = _stable_layers(plan, texts)
     shortened = [(position, rows.json(form.content.raw)) for position, form in plan.window.shortened.items()]
     envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.sent.body, request.body))
     with_blocks, with_cache_marks = _templates(attempt, rows)
@@ -86,8 +87,8 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
         with_blocks=with_blocks,
         with_cache_marks=with_cache_marks,
-        stable_layers_text=rows.json(stable) if stable else None,
-        layers={name: layer for name, layer in layers.items() if name in FRESH_LAYERS and (layer.items or layer.note)},
+        stable_layers_text=rows.text(stable) if stable else None,
+        layers={name: layer for name, layer in fresh.items() if layer.items or layer.note},
     )
 
 
@@ -218,6 +219,21 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
 def _round(done: Round, rows: Rows) -> RoundRecord:
     calls = zip(done.calls, done.answers, strict=True)
     return RoundRecord([(f"{call.name}({call.arguments})", rows.text(text)) for call, text in calls], done.tokens_sent)
+
+
+def _stable_layers(plan: Plan, texts: Mapping[Block, str]) -> str:
+    """The JSON of the layers that stay the same between cuts. Empty if none of them offered anything."""
+    stable = {
+        name: replace(chosen, offer=replace(chosen.offer, fitted=None))
+        for name, chosen in plan.selections.items()
+        if name not in FRESH_LAYERS and (chosen.offer.items or chosen.offer.passed)
+    }
+
+    def write() -> str:
+        return encoded({name: _layer(name, chosen, texts) for name, chosen in stable.items()})
+
+    # The items decide the text of each block that they are in, and so their spans.
+    return plan.inputs.thread[0].latest("stable layers", stable, write) if stable else ""
 
 
 def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> LayerRecord:

@@ -84,10 +84,7 @@ def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
     now = inputs.now if thread[-1].awaits_reply else inputs.dates.get(thread[thread[-1].asked].id, inputs.now)
     today = "" if now is None else day(now)
     key = (checkpoint.anchor, checkpoint.transcript, inputs.struck, inputs.brought, today)
-    latest: dict[object, Candidates] = thread[0].derived("transcript", dict)
-    if (made := latest.get(key)) is None:
-        latest.clear()
-        made = latest[key] = _offer(inputs, checkpoint.cut, checkpoint.transcript, today)
+    made = thread[0].latest("transcript", key, lambda: _offer(inputs, checkpoint.cut, checkpoint.transcript, today))
 
     def fitted(room: int) -> Candidates:
         return _offer(inputs, checkpoint.cut, freeze(inputs, checkpoint.cut, room), today)

@@ -4,6 +4,7 @@ Many chat templates refuse a second system message, or two user messages in a ro
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec import Struct
 
@@ -29,15 +30,15 @@ def write_blocks(inputs: PlanInput, window: Window, items: Iterable[Item]) -> li
         return lasting
     first, asked = window.carrier, inputs.thread[-1].asked
     late = inputs.policy.placement == "question" or inputs.binding is not None
-    new = [
-        RenderedBlock(
-            block, asked if block is Block.REMINDER or (block.fresh and late) else first, block_text(block, kept)
-        )
-        for block in Block
-        if (kept := by_block.get(block))
-    ]
+    stable, fresh = [], []
+    for block in filter(by_block.__contains__, Block):
+        write = partial(block_text, block, by_block[block])
+        if block.fresh:
+            fresh.append(RenderedBlock(block, asked if block is Block.REMINDER or late else first, write()))
+        else:
+            stable.append(RenderedBlock(block, first, inputs.thread[0].latest(block, by_block[block], write)))
     # A message's blocks keep their order, in which those that change at a cut come first.
-    return [*(b for b in new if not b.block.fresh), *lasting, *(b for b in new if b.block.fresh)]
+    return [*stable, *lasting, *fresh]
 
 
 def edits_for(window: Window, blocks: list[RenderedBlock]) -> dict[int, tuple[Edit, ...]]:

@@ -111,6 +111,16 @@ class Message(Struct, frozen=True, eq=False):
         value: T = self._derived[key]
         return value
 
+    def latest(self, name: Hashable, source: object, make: Callable[[], T]) -> T:
+        """Works something out again only when `source`, which must be all that it depends on, has changed.
+
+        What stays the same from one cut to the next is kept in this way, on the thread's first message.
+        """
+        held: tuple[object, T] | None = self._derived.get(name)
+        if held is None or held[0] != source:
+            held = self._derived[name] = source, make()
+        return held[1]
+
 
 Thread = Sequence[Message]
 
