@@ -1,6 +1,6 @@
 """Which requests a conversation no longer goes through, and what an edit or a regeneration replaced."""
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 
 from gateway.inspector.passages import passage
 from gateway.inspector.threads import written_at
@@ -12,17 +12,20 @@ from gateway.store.tables import sessions, snapshots
 from policies.text.jsontext import Json, loads
 
 
-async def abandoned(database: Database, session: str) -> dict[str, str | None]:
-    """The ids of the answered requests that the session's thread has left, each with the next that it goes through.
+async def abandoned(database: Database, *keys: str) -> dict[str, str | None]:
+    """The ids of the answered requests that these sessions' threads have left, each with the next that was kept.
 
-    Requests from before the thread last lost its start are not judged, since nothing replaced those.
+    Requests from before a thread last lost its start are not judged, since nothing replaced those.
     """
-    if not (states := await database.rows(select(sessions.c.state).where(sessions.c.key == session))):
-        return {}
-    state, ours = loads(states[0].state), snapshots.c.session == session
-    branches = select(snapshots.c.seq).where(ours, snapshots.c.flags.contains("branched")).limit(1)
-    if not await database.rows(branches):
-        return {}
+    branched = exists().where(snapshots.c.session == sessions.c.key, snapshots.c.flags.contains("branched"))
+    found: dict[str, str | None] = {}
+    for row in await database.rows(select(*sessions.c["key", "state"]).where(sessions.c.key.in_(keys), branched)):
+        found |= await _abandoned_in(database, row.key, loads(row.state))
+    return found
+
+
+async def _abandoned_in(database: Database, session: str, state: Json) -> dict[str, str | None]:
+    ours = snapshots.c.session == session
     thread = {row.id for row in await database.rows(select(path_to(session, state["head"]["form"]).c.id))}
     query = select(snapshots.c.id, of_message("leaf", "id").label("asked"), of_message("reply", "id").label("answer"))
     query = query.where(ours, moved_chat_on(), snapshots.c.at >= state.get("afresh_at", 0))

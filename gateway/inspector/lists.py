@@ -26,7 +26,7 @@ async def requests_of_period(database: Database, since: str, policy: str, only: 
     query = query.where(snapshots.c.policy == policy) if policy else query
     rows = await database.rows(query.where(*_conditions(only)).limit(LISTED_A_PAGE + 1))
     listed = [overview(row._asdict()) for row in rows[:LISTED_A_PAGE]]
-    left = {id for session in {one["session"] for one in listed} for id in await abandoned(database, session)}
+    left = await abandoned(database, *{one["session"] for one in listed})
     for request in listed:
         request["flags"] += ["abandoned"] * (request["id"] in left)
     return {"requests": listed, "more": len(rows) > LISTED_A_PAGE}
