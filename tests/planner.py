@@ -23,7 +23,7 @@ def policy(extends="hybrid", **settings):
 def planned(messages, chosen, checkpoint=None, **gathered):
     system, rest = CHAT.requests.split({"messages": messages})
     held = thread(rest)
-    recall = HistoryIndex(count).search(held) if chosen.retrieval else None
+    recall = HistoryIndex().search(held) if chosen.retrieval else None
     return plan(PlanInput(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, recall=recall, **gathered))
 
 

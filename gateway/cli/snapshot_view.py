@@ -4,8 +4,8 @@ import textwrap
 
 from gateway.cli.terminal import one_line, say, when
 from gateway.snapshots.problems import error_message
-from policies.dialects.base import Content
 from policies.dialects.content import Opaque
+from policies.dialects.dialect import Content
 from policies.dialects.known import DIALECTS
 from policies.text.jsontext import Json
 

@@ -6,7 +6,8 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Scope
 
-from policies.dialects.base import Dialect, InvalidRequest
+from policies.dialects.base import InvalidRequest
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT, DIALECTS, MESSAGES
 from policies.text.jsontext import dumps
 from policies.text.reasons import Explanation

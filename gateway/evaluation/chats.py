@@ -21,8 +21,9 @@ from gateway.evaluation.files import records_in
 from gateway.evaluation.translation import body_in, messages_in
 from gateway.sessions.request import ClientRequest, parse_request
 from gateway.upstreams.paths import APIPath
-from policies.dialects.base import Dialect, InvalidRequest
+from policies.dialects.base import InvalidRequest
 from policies.dialects.chat.messages import check
+from policies.dialects.dialect import Dialect
 from policies.dialects.fields import SYSTEM_ROLES
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, dumps

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from policies.dialects.base import Content
+from policies.dialects.dialect import Content
 from policies.summary.facts import facts_of
 from policies.summary.values import INCIDENTAL
 from policies.thread.messages import Thread

@@ -11,7 +11,7 @@ from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.candidates import Pin
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, loads
 from policies.thread.checkpoint import Entry

@@ -11,7 +11,7 @@ from gateway.pipeline.attempt import Attempt
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariffs
 from policies.cost import BilledTokens, PromptCache, Rates
-from policies.dialects.base import Content, Dialect
+from policies.dialects.dialect import Content, Dialect
 from policies.dialects.media import identity
 from policies.text.jsontext import Json
 from policies.text.tokens import REQUEST_FRAMING, Count

@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from policies.dialects.base import Content, Dialect
 from policies.dialects.content import RemoveMedia, Text, ToolCall, ToolResult
+from policies.dialects.dialect import Content, Dialect
 from policies.dialects.fields import SYSTEM_ROLES, mapping, objects
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json

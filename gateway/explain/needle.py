@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from sqlalchemy import ColumnElement, LargeBinary, cast, false, func, or_
 
 from gateway.core.errors import OperatorError
-from policies.dialects.base import Content
+from policies.dialects.dialect import Content
 
 LONGEST = 500
 _AROUND = 50

@@ -116,7 +116,7 @@ class _Trial:
         )
         if policy.retrieval and may_be_cut(inputs):
             if len(thread) not in self._recalls:
-                self._recalls[len(thread)] = HistoryIndex(self.count).search(thread)
+                self._recalls[len(thread)] = HistoryIndex().search(thread)
             inputs = replace(inputs, recall=self._recalls[len(thread)])
         planned = plan(inputs)
         window = map(planned.window.content, planned.window.messages)

@@ -16,7 +16,8 @@ from gateway.store.rows import decoded
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.tables import messages, prompts, sessions, snapshots, texts
-from policies.dialects.base import Contents, Dialect, InvalidRequest
+from policies.dialects.base import InvalidRequest
+from policies.dialects.dialect import Contents, Dialect
 from policies.dialects.known import CHAT, DIALECTS
 from policies.text.jsontext import Json, loads
 

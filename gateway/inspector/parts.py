@@ -12,7 +12,7 @@ from gateway.snapshots.queries import NotFound, find_snapshot
 from gateway.snapshots.snapshot import Snapshot, load_snapshot
 from gateway.store.rows import encoded
 from gateway.store.store import Store
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.fields import tool_names
 from policies.text.jsontext import Json, loads
 

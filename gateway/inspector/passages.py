@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
-from policies.dialects.base import Content
 from policies.dialects.content import Media, Opaque, Part, ToolCall, ToolResult
+from policies.dialects.dialect import Content
 from policies.dialects.media import size
 from policies.text.jsontext import Json
 

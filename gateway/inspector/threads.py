@@ -11,8 +11,8 @@ from gateway.inspector.passages import passage, speaker, written_out
 from gateway.snapshots.snapshot import Snapshot
 from gateway.store.queries import path_to, text_with_id
 from gateway.store.store import Store
-from policies.dialects.base import Content
 from policies.dialects.content import ToolCall
+from policies.dialects.dialect import Content
 from policies.text.jsontext import Json
 
 MOST_FOUND = 1000

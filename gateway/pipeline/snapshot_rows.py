@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain, islice
 
 from msgspec.structs import replace
@@ -54,9 +55,8 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         "leaf": thread[-1].form if thread else None,
     }
 
-    texts = {written.block: written.text for written in plan.blocks}
-    fresh = {name: _layer(name, chosen, texts) for name, chosen in plan.selections.items() if name in FRESH_LAYERS}
-    stable = _stable_layers(plan, texts)
+    layers = _layers(plan)
+    stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
     shortened = [(position, rows.json(form.content.raw)) for position, form in plan.window.shortened.items()]
     envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.sent.body, request.body))
     with_blocks, with_cache_marks = _templates(attempt, rows)
@@ -87,8 +87,8 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
         with_blocks=with_blocks,
         with_cache_marks=with_cache_marks,
-        stable_layers_text=rows.text(stable) if stable else None,
-        layers={name: layer for name, layer in fresh.items() if layer.items or layer.note},
+        stable_layers_text=rows.json(stable) if stable else None,
+        layers={name: layer for name, layer in layers.items() if name in FRESH_LAYERS and (layer.items or layer.note)},
     )
 
 
@@ -221,19 +221,17 @@ def _round(done: Round, rows: Rows) -> RoundRecord:
     return RoundRecord([(f"{call.name}({call.arguments})", rows.text(text)) for call, text in calls], done.tokens_sent)
 
 
-def _stable_layers(plan: Plan, texts: Mapping[Block, str]) -> str:
-    """The JSON of the layers that stay the same between cuts. Empty if none of them offered anything."""
-    stable = {
-        name: replace(chosen, offer=replace(chosen.offer, fitted=None))
-        for name, chosen in plan.selections.items()
-        if name not in FRESH_LAYERS and (chosen.offer.items or chosen.offer.passed)
-    }
-
-    def write() -> str:
-        return encoded({name: _layer(name, chosen, texts) for name, chosen in stable.items()})
-
-    # The items decide the text of each block that they are in, and so their spans.
-    return plan.inputs.thread[0].latest("stable layers", stable, write) if stable else ""
+def _layers(plan: Plan) -> dict[str, LayerRecord]:
+    texts, layers = {written.block: written.text for written in plan.blocks}, {}
+    for name, selection in plan.selections.items():
+        record = partial(_layer, name, selection, texts)
+        if name == "transcript":
+            # `fitted` is new each time, and would keep its request in memory.
+            source = replace(selection, offer=replace(selection.offer, fitted=None))
+            layers[name] = plan.inputs.thread[0].latest("transcript record", source, record)
+        else:
+            layers[name] = record()
+    return layers
 
 
 def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> LayerRecord:

@@ -10,7 +10,8 @@ from gateway.sessions.request import ClientRequest
 from gateway.store.state import Tip, Withheld
 from gateway.upstreams.catalogue import provider_of
 from gateway.upstreams.target import Target
-from policies.dialects.base import Content, RequestOptions
+from policies.dialects.base import RequestOptions
+from policies.dialects.dialect import Content
 from policies.dialects.media import is_link, size
 from policies.layers.adaptation import Adaptation
 from policies.planner.budget import ModelLimit

@@ -151,4 +151,4 @@ async def _reranked(inquiry: Inquiry, settings: RerankSettings, recall: Recall) 
     texts = [inquiry.thread[hit.position].full_text[slice(*hit.span)] for hit in candidates]
     verdicts = await inquiry.verdicts(settings, recall.query, texts)
     order = reordered([hit.score for hit in candidates], verdicts, settings.min_score)
-    return replace(recall, hits=[candidates[n]._replace(score=score) for n, score in order], reranked=True)
+    return replace(recall, hits=[replace(candidates[n], score=score) for n, score in order], reranked=True)

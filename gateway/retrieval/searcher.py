@@ -29,7 +29,7 @@ from policies.knowledge.search import DocumentSearch
 from policies.layers.knowledge import whole_collections
 from policies.layers.plan_input import PlanInput
 from policies.planner.plan import may_be_cut
-from policies.retrieval.index import Recall
+from policies.retrieval.index import Hit, Recall
 from policies.schema.policy import Policy
 from policies.schema.search import RetrievalSettings
 from policies.text.jsontext import digest
@@ -83,8 +83,9 @@ class Searcher:
             conversation.session.cached.search.nearly_cut = may_be_cut(replace(inputs, budget=inputs.budget // 2))
         if retrieval and may_be_cut(inputs):
             if retrieval.uses_models:
+                # Hits are stored as plain lists, so those that were stored with other fields must not be found.
                 searches["retrieval"] = (
-                    digest(retrieval.model_dump_json()),
+                    digest(retrieval.model_dump_json(), *Hit.__struct_fields__),
                     lambda inquiry: self._recalling.search(inquiry, retrieval, request.identity.key, conversation),
                 )
             else:

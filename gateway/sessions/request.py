@@ -20,7 +20,8 @@ from gateway.sessions.cache import SessionCache
 from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
 from gateway.store.state import Tip
 from gateway.upstreams.paths import APIPath
-from policies.dialects.base import Contents, Dialect, RequestOptions
+from policies.dialects.base import RequestOptions
+from policies.dialects.dialect import Contents, Dialect
 from policies.dialects.known import CHAT
 from policies.dialects.media import is_image, size
 from policies.schema.policy import History

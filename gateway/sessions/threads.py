@@ -5,7 +5,7 @@ from gateway.sessions.cache import Branch, CachedSession
 from gateway.store.database import StoreError
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.retrieval.index import HistoryIndex
 from policies.text.jsontext import Json, dumps
 from policies.text.tokens import Count
@@ -48,7 +48,7 @@ class Threads:
         lightened = (
             other.lightened for other in cached.branches if known and other.lightened and other.thread[0] is known[0]
         )
-        branch = branch or Branch(HistoryIndex(self._count), lightened=max(lightened, default=0))
+        branch = branch or Branch(HistoryIndex(), lightened=max(lightened, default=0))
         branch.lightened = min(branch.lightened, len(known))
         branch.thread, branch.raws = thread, raws
         cached.use(branch)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gateway.sessions.request import ClientRequest
 from gateway.store.database import StoreError
 from gateway.store.store import Store
-from policies.dialects.base import Content, Contents
+from policies.dialects.dialect import Content, Contents
 from policies.dialects.known import CHAT
 from policies.dialects.media import identity
 from policies.text.jsontext import digest

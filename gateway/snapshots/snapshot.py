@@ -12,7 +12,7 @@ from gateway.snapshots.templates import filled
 from gateway.store.rows import decoded
 from gateway.store.store import Store
 from gateway.store.tables import prompts
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import DIALECTS
 from policies.planner.marks import Fate
 from policies.text.jsontext import Json, loads

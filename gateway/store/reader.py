@@ -15,7 +15,7 @@ from gateway.store.rows import decoded
 from gateway.store.state import SessionState
 from gateway.store.tables import AnyText, checkpoints, links, messages, pins, profiles, prompts, sessions, texts
 from policies.candidates import Pin
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, loads
 from policies.thread.checkpoint import Checkpoint, Entry, Summary

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.store.state import Tip
-from policies.dialects.base import Content, Dialect
+from policies.dialects.dialect import Content, Dialect
 from policies.text.jsontext import digest, dumps, loads
 from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.messages import Thread, chain

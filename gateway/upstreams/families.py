@@ -7,7 +7,7 @@ from typing import Literal
 from gateway.upstreams.catalogue import listing_for, provider_of
 from gateway.upstreams.target import Target
 from policies.dialects.anthropic.thinking import may_ask_to_drop
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT, MESSAGES
 from policies.text.jsontext import Json
 

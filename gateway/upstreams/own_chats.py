@@ -10,8 +10,9 @@ from gateway.upstreams.catalogue import listing_for, provider_of
 from gateway.upstreams.paths import APIPath
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target
-from policies.dialects.base import Dialect, ReplyReader
+from policies.dialects.base import ReplyReader
 from policies.dialects.chat.requests import NEWER_LIMIT, OLDER_LIMIT
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT, DIALECTS, MESSAGES, RESPONSES
 from policies.text.jsontext import Json, dumps, with_fields
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.upstreams.target import Target
-from policies.dialects.base import Action, Dialect
+from policies.dialects.base import Action
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT, DIALECTS
 
 _DEPLOYMENT = r"(?<=openai/deployments/)[^/]{1,256}(?=/$)"

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.text.jsontext import Json
 
 _MOST_MARKS = 4

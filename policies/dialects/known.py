@@ -5,9 +5,9 @@ from policies.dialects.anthropic import replies as anthropic_replies
 from policies.dialects.anthropic import requests as anthropic_requests
 from policies.dialects.anthropic import threads
 from policies.dialects.anthropic.splicing import MessageSplicer
-from policies.dialects.base import Dialect
 from policies.dialects.chat import messages, replies, requests
 from policies.dialects.chat.splicing import ChatSplicer
+from policies.dialects.dialect import Dialect
 from policies.dialects.fields import objects
 from policies.dialects.responses import chains, items
 from policies.dialects.responses import replies as responses_replies

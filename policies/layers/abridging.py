@@ -8,7 +8,7 @@ from policies.layers.plan_input import PlanInput
 from policies.text.passages import Span
 from policies.text.reasons import because
 from policies.text.tokens import clip
-from policies.thread.excerpts import with_gaps
+from policies.thread.excerpts import excerpt_tokens, with_gaps
 from policies.thread.messages import Message
 
 _GAP_TOKENS = 12
@@ -48,9 +48,8 @@ def abridged(inputs: PlanInput, message: Message, tokens: int) -> Shown:
 
 def _asked_about(inputs: PlanInput, message: Message, text: str) -> Iterator[tuple[Span, int]]:
     hits = inputs.recall.hits if inputs.recall and text == message.full_text else ()
-    return (
-        (hit.span, hit.tokens) for hit in hits if hit.position == message.position and hit.score >= hits[0].score / 2
-    )
+    spans = (hit.span for hit in hits if hit.position == message.position and hit.score >= hits[0].score / 2)
+    return ((span, excerpt_tokens(message, span, inputs.count)) for span in spans)
 
 
 def _said_in(inputs: PlanInput, text: str) -> Iterator[tuple[Span, int]]:

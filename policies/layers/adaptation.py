@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from policies.dialects.base import Content
 from policies.dialects.content import Edit, RemoveMedia, RemoveReasoning, SetText
+from policies.dialects.dialect import Content
 from policies.dialects.media import patch_surcharge
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count

@@ -7,7 +7,7 @@ from policies.layers.plan_input import PlanInput
 from policies.retrieval.index import Hit
 from policies.text.passages import Span
 from policies.text.tokens import clip
-from policies.thread.excerpts import excerpt
+from policies.thread.excerpts import excerpt, excerpt_tokens
 from policies.thread.messages import Message
 
 _USUAL_PASSAGE = 38
@@ -24,7 +24,7 @@ _MOST_MISSES = 8
 
 class Quotations:
     def __init__(self, inputs: PlanInput, room: int, most: int | None) -> None:
-        self._situation, self._room = inputs, room
+        self._inputs, self._room = inputs, room
         self._left = room - frame_tokens(Block.RECALLED, inputs.count)
         self._most = most or max(1, room // _USUAL_PASSAGE)
         self._items: dict[int, Item] = {}
@@ -46,16 +46,17 @@ class Quotations:
         return list(self._items.values())
 
     def add(self, hit: Hit) -> None:
-        message = self._situation.thread[hit.position]
+        message = self._inputs.thread[hit.position]
         if self._holds(message, hit.span):
             return
         passage = message.full_text[hit.span[0] : hit.span[1]]
-        if hit.tokens >= _WORTH_SAYING_ONCE and passage in self._said:
+        tokens = excerpt_tokens(message, hit.span, self._inputs.count)
+        if tokens >= _WORTH_SAYING_ONCE and passage in self._said:
             return
         self._said.add(passage)
-        is_short = message.opens_turn and hit.tokens < message.tokens - _LABEL_TOKENS <= _WHOLE_SHARE * self._room
+        is_short = message.opens_turn and tokens < message.tokens - _LABEL_TOKENS <= _WHOLE_SHARE * self._room
         if not (is_short and self.add_whole(message, hit.score)):
-            self._misses += not self._extend(message, hit.span, hit.score, hit.tokens)
+            self._misses += not self._extend(message, hit.span, hit.score, tokens)
 
     def add_whole(self, message: Message, score: float) -> bool:
         text = message.full_text
@@ -72,7 +73,7 @@ class Quotations:
         if self._holds(message, (0, len(message.full_text))):
             return
         for tokens in (left, left * 9 // 10):
-            head = clip(message.full_text, tokens, self._situation.count)
+            head = clip(message.full_text, tokens, self._inputs.count)
             end = max(head.rfind("\n", len(head) * 3 // 4), 0) or len(head)
             if tokens < _USUAL_PASSAGE or self._extend(message, (0, end), score):
                 return
@@ -82,7 +83,7 @@ class Quotations:
 
     def _extend(self, message: Message, span: Span, score: float, tokens: int | None = None) -> bool:
         """`tokens` is what the span costs as an item on its own, if that is known."""
-        inputs, old = self._situation, self._items.get(message.position)
+        inputs, old = self._inputs, self._items.get(message.position)
         spans = [*self._spans.get(message.position, ()), span]
         text = excerpt(message, spans)
         if old and tokens is not None:
@@ -112,10 +113,10 @@ class Quotations:
         """What has overridden the quoted words, and what has overridden that in turn."""
         outdated = (
             {message.position: [message.full_text[start:end] for start, end in spans]}
-            if self._situation.summary.corrections
+            if self._inputs.summary.corrections
             else {}
         )
-        for correction in self._situation.summary.corrections:
+        for correction in self._inputs.summary.corrections:
             later, quoted = correction.later, outdated.get(correction.position, ())
             if any(correction.quote[:40] in words or words in correction.quote for words in quoted):
                 outdated.setdefault(later.position, []).append(later.text)

@@ -1,6 +1,7 @@
 """The tool with which a model asks for what was cut: when it is offered, and what it is told."""
 
-from policies.dialects.base import Dialect, RequestOptions
+from policies.dialects.base import RequestOptions
+from policies.dialects.dialect import Dialect
 from policies.dialects.fields import tool_names
 from policies.schema.policy import Policy
 from policies.text.jsontext import Json

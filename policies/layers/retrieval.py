@@ -131,14 +131,16 @@ def _is_subject(recall: Recall, best: Hit, inputs: PlanInput) -> bool:
 
 def _best_scores(recall: Recall, has_left: Callable[[Hit], bool]) -> tuple[float, float]:
     """Outside the window and inside it. A score too far behind the other to matter is given as 0."""
-    found = {True: 0.0, False: 0.0}
+    outside = inside = 0.0
     for hit in recall.hits:
-        if hit.score < found[True] * 0.6 or (found[True] and found[False]):
+        if hit.score < outside * 0.6 or (outside and inside):
             break
+        if has_left(hit):
+            outside = outside or hit.score
         # The turns that lent a follow-up its subject match it by construction.
-        if (left := has_left(hit)) or recall.borrowed_from is None or hit.position < recall.borrowed_from:
-            found[left] = max(found[left], hit.score)
-    return found[True], found[False]
+        elif recall.borrowed_from is None or hit.position < recall.borrowed_from:
+            inside = inside or hit.score
+    return outside, inside
 
 
 def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tuple[float, Reason]:

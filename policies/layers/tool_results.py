@@ -6,8 +6,8 @@ Calls are never changed. A message's form depends on nothing after it, so the pr
 from collections.abc import Mapping
 
 from policies.candidates import Block, Candidates, Item, frame_tokens, quote
-from policies.dialects.base import Content
 from policies.dialects.content import RemoveMedia, SetText
+from policies.dialects.dialect import Content
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.schema.tool_results import ToolRule

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from policies.dialects.base import Content
+from policies.dialects.dialect import Content
 from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import shown

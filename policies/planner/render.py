@@ -33,10 +33,11 @@ def write_blocks(inputs: PlanInput, window: Window, items: Iterable[Item]) -> li
     stable, fresh = [], []
     for block in filter(by_block.__contains__, Block):
         write = partial(block_text, block, by_block[block])
+        text = inputs.thread[0].latest(block, by_block[block], write) if block is Block.TRANSCRIPT else write()
         if block.fresh:
-            fresh.append(RenderedBlock(block, asked if block is Block.REMINDER or late else first, write()))
+            fresh.append(RenderedBlock(block, asked if block is Block.REMINDER or late else first, text))
         else:
-            stable.append(RenderedBlock(block, first, inputs.thread[0].latest(block, by_block[block], write)))
+            stable.append(RenderedBlock(block, first, text))
     # A message's blocks keep their order, in which those that change at a cut come first.
     return [*stable, *lasting, *fresh]
 

@@ -4,7 +4,7 @@ import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
 from msgspec import Struct
@@ -16,8 +16,6 @@ from policies.text.fusion import fused
 from policies.text.passages import Span, passages
 from policies.text.phrases import OPENING, OPENING_TERMS
 from policies.text.terms import language_of, prefixes, terms
-from policies.text.tokens import Count
-from policies.thread.excerpts import excerpt
 from policies.thread.messages import Message, Thread
 
 _PASSAGE_TOKENS = 130
@@ -28,18 +26,16 @@ _USER_GAIN = 3.0
 """What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
 _CLEAR_MATCH = 0.9
 """The request within a long message is searched for alone if it matches as well as this much of one unique term."""
-_POSITION, _ASKS, _SPEAKER, _BY_USER, _COLUMNS = 0, 4, 5, 6, 7
-"""A passage's row: its message's position, its start, end and tokens, whether it asks, who speaks, and if a user."""
+_POSITION, _ASKS, _SPEAKER, _BY_USER, _COLUMNS = 0, 3, 4, 5, 6
+"""A passage's row: its message's position, its start and end, whether it asks, who speaks, and if a user."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
 _SPEAKER_LABEL = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}+(?: \w{1,20}+)?)(?:: |：)")
 
 
-class Hit(NamedTuple):
+class Hit(Struct, frozen=True, array_like=True, gc=False):
     position: int
     span: Span
     """Within the message's `full_text`."""
-    tokens: int
-    """What its `excerpt` costs, quoted and with a line break."""
     score: float
     """About 1 for each term of the query that is found here and nowhere else."""
 
@@ -85,9 +81,8 @@ class _Hits(Sequence[Hit]):
 
     def __iter__(self) -> Iterator[Hit]:
         for start in range(0, len(self), 32):
-            rows, scores = self._rows[start : start + 32].tolist(), self._scores[start : start + 32].tolist()
-            for (position, first, last, tokens, *_), score in zip(rows, scores, strict=True):
-                yield Hit(position, (first, last), tokens, score)
+            positions, starts, ends = self._rows[start : start + 32, :_ASKS].T.tolist()
+            yield from map(Hit, positions, zip(starts, ends, strict=True), self._scores[start : start + 32].tolist())
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...
@@ -114,10 +109,9 @@ def spans(message: Message) -> list[Span]:
 class HistoryIndex:
     """Follows one thread as it grows or is edited. It keeps no text, and takes one caller at a time."""
 
-    __slots__ = ("_bm25", "_count", "_ids", "_languages", "_rows")
+    __slots__ = ("_bm25", "_ids", "_languages", "_rows")
 
-    def __init__(self, count: Count) -> None:
-        self._count = count
+    def __init__(self) -> None:
         self._bm25 = Bm25()
         self._ids: list[str] = []
         self._languages: list[str] = []
@@ -189,12 +183,10 @@ class HistoryIndex:
         language = language_of(text) or (self._languages[-1] if self._languages else "english")
         for start, end in spans(message):
             passage = text[start:end]
-            # Counted with its line break, which mostly shares a token with the full stop.
-            tokens = self._count(excerpt(message, [(start, end)]) + "\n")
             found = terms(passage, language)
             self._bm25.add(found + prefixes(found))
             asks = "?" in passage or "？" in passage
-            self._rows.extend((message.position, start, end, tokens, asks, speaker, by_user))
+            self._rows.extend((message.position, start, end, asks, speaker, by_user))
         self._ids.append(message.id)
         self._languages.append(language)
 

@@ -177,9 +177,10 @@ def _terms(text: str, languages: Sequence[str]) -> tuple[list[str], float]:
 
 
 def _weights(wanted: list[str], said: list[str]) -> dict[str, float]:
+    """They are set from the lowest to the highest, so that each term ends with the most that it is due."""
     weights: dict[str, float] = {}
     for found, weight in ((said, _ASIDE if wanted else 1.0), (wanted, 1.0)):
-        weights |= {term: max(weights.get(term, 0), weight * _PREFIX) for term in prefixes(found)}
+        weights |= dict.fromkeys(prefixes(found), weight * _PREFIX)
         weights |= dict.fromkeys(found, weight)
     return weights
 

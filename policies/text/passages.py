@@ -6,7 +6,9 @@ from collections.abc import Iterator
 Span = tuple[int, int]
 
 _CLOSERS = "[\"'”’」』）》)\\]]*+"
-_END = f"[。！？；…।؟]++{_CLOSERS}|[.!?]++{_CLOSERS}|\\n"
+_WIDE, _NARROW = "。！？；…।؟", ".!?"
+# A pattern that opens with one set of characters skips all others without being tried at them.
+_END = f"[{_WIDE}{_NARROW}\\n](?:(?<=[{_WIDE}])[{_WIDE}]*+{_CLOSERS}|(?<=[{_NARROW}])[{_NARROW}]*+{_CLOSERS})?"
 _ABBREVIATION = r"(?<![\w'])(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|No|Fig|vs|approx)\Z|(?:\A|\n) *\d{1,2}\Z"
 _PAUSES = ("，", ", ", "、", " ", ",")
 
@@ -41,7 +43,7 @@ def passages(text: str, longest: int) -> list[Span]:
 def _ends(text: str) -> Iterator[int]:
     for found in re.finditer(_END, text):
         start, end = found.span()
-        if text[start] in ".!?":
+        if text[start] in _NARROW:
             # Inside a number, a file name or a URL. Chinese that follows needs no space.
             if end < len(text) and not text[end].isspace() and text[end] < "\u2e80":
                 continue

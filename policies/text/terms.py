@@ -70,7 +70,7 @@ _IRREGULAR = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
 def language_of(text: str) -> str | None:
     """The language whose stemmer suits the text, by its script or its most common words. None if they do not tell."""
-    words = re.findall(r"[^\W\d_]+", text[:_SAMPLE].lower())
+    words = re.findall("[a-z]+" if text.isascii() else r"[^\W\d_]+", text[:_SAMPLE].lower())
     if not text.isascii():
         for script, language in _BY_SCRIPT.items():
             if 2 * sum(bool(re.match(script, word)) for word in words) > len(words):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from policies.candidates import quote
 from policies.text.passages import Span
+from policies.text.tokens import Count
 from policies.thread.messages import Message
 
 GAP = "[…]"
@@ -24,6 +25,11 @@ def labelled(message: Message, text: str, role: str = "") -> str:
 def excerpt(message: Message, spans: Iterable[Span]) -> str:
     """The given parts of the message's `full_text`, with its label."""
     return labelled(message, with_gaps(message.full_text, spans))
+
+
+def excerpt_tokens(message: Message, span: Span, count: Count) -> int:
+    """What one part costs as an excerpt. That includes its line break, which mostly shares a token with a full stop."""
+    return message.derived(("excerpt tokens", span), lambda: count(excerpt(message, [span]) + "\n"))
 
 
 def with_gaps(text: str, spans: Iterable[Span]) -> str:

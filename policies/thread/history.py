@@ -6,8 +6,8 @@ from itertools import dropwhile, pairwise, takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.dialects.base import Content, Contents
 from policies.dialects.content import RemoveMedia, Text
+from policies.dialects.dialect import Content, Contents
 from policies.dialects.media import identity
 from policies.text.jsontext import Json, digest
 from policies.text.reasons import Reason, because

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from policies.dialects.base import Content, Dialect
 from policies.dialects.content import ToolCall
+from policies.dialects.dialect import Content, Dialect
 from policies.dialects.known import CHAT
 from policies.dialects.media import identity
 from policies.text.jsontext import Json, digest, dumps
@@ -114,7 +114,7 @@ class Message(Struct, frozen=True, eq=False):
     def latest(self, name: Hashable, source: object, make: Callable[[], T]) -> T:
         """Works something out again only when `source`, which must be all that it depends on, has changed.
 
-        What stays the same from one cut to the next is kept in this way, on the thread's first message.
+        The transcript, which has many lines and stays the same between cuts, is kept on the thread's first message.
         """
         held: tuple[object, T] | None = self._derived.get(name)
         if held is None or held[0] != source:

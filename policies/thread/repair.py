@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
-from policies.dialects.base import Content
 from policies.dialects.content import SetText
+from policies.dialects.dialect import Content
 from policies.text.jsontext import Json
 from policies.thread.messages import Thread, is_separable
 

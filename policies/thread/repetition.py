@@ -1,6 +1,7 @@
 """Notices a user who asks an earlier question again, which is a sign that the model has forgotten."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from policies.text.terms import UNSPACED, terms
@@ -40,13 +41,13 @@ def _earlier(thread: Thread, asked: Message) -> int | None:
     return None
 
 
-def _before(thread: Thread, asked: Message) -> list[Message]:
+def _before(thread: Thread, asked: Message) -> Iterator[Message]:
     """The messages that began the turns before, latest first."""
-    found: list[Message] = []
     position = asked.position
-    while position > 0 and (position := thread[position - 1].asked) >= 0 and len(found) < _LOOK_BACK:
-        found.append(thread[position])
-    return found
+    for _ in range(_LOOK_BACK):
+        if position == 0 or (position := thread[position - 1].asked) < 0:
+            return
+        yield thread[position]
 
 
 def _subject(message: Message) -> frozenset[str]:

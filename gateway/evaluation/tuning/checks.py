@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gateway.evaluation.evidence import Prompt
-from policies.dialects.base import Content
+from policies.dialects.dialect import Content
 from policies.text.terms import UNSPACED
 from policies.thread.messages import Message, Thread
 from policies.tool_results.mentions import names_of

@@ -14,7 +14,7 @@ from gateway.core.api_errors import APIError, bad_request
 from gateway.upstreams.headers import headers_for
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target
-from policies.dialects.base import Contents
+from policies.dialects.dialect import Contents
 from policies.dialects.known import MESSAGES, RESPONSES
 from policies.text.jsontext import Json, loads
 

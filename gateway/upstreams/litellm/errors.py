@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.core.api_errors import APIError
 from gateway.upstreams.target import Target
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import MESSAGES
 from policies.dialects.overflow import overflow_in
 from policies.text.jsontext import Json, dumps, loads

@@ -14,7 +14,7 @@ from gateway.upstreams.litellm.library import LoadedLiteLLM, load_library
 from gateway.upstreams.paths import managed_path
 from gateway.upstreams.reply import Outgoing, Reply
 from gateway.upstreams.target import Target
-from policies.dialects.base import Dialect
+from policies.dialects.dialect import Dialect
 from policies.dialects.events import named_event
 from policies.dialects.fields import within
 from policies.dialects.known import CHAT

@@ -2,6 +2,7 @@ import asyncio
 import random
 import sqlite3
 import time
+import zlib
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,7 @@ from sqlalchemy import event
 from gateway.core.identity import Identity
 from gateway.data.deletion import ROWS_A_STEP, delete, rearranging, remove_session
 from gateway.data.layout import session_tables
+from gateway.data.reserve import keep
 from gateway.data.scope import Scope
 from gateway.store import tables
 from gateway.store.rows import Rows
@@ -214,6 +216,14 @@ async def test_an_empty_option_is_refused_by_its_name(serve):
     for name, query in {"user": "tenant=t&user=", "session": "tenant=t&user=ann&session=", "tenant": "tenant="}.items():
         answer = await gateway.request("DELETE", f"/admin/data?{query}", key=gateway.runtime.store.admin_token)
         assert (answer.status, f"The {name} option is empty" in answer.raw.decode()) == (400, True)
+
+
+def test_the_room_that_is_held_back_cannot_be_compressed_or_shared_between_blocks(tmp_path):
+    (store := tmp_path / "store.db").write_bytes(bytes(1_000_000))
+    keep(store)
+    held = (tmp_path / "store.db-reserve").read_bytes()
+    blocks = [held[start : start + 4096] for start in range(0, len(held), 4096)]
+    assert len(zlib.compress(held)) >= len(held) == 4_000_000 and len(set(blocks)) == len(blocks)
 
 
 async def test_on_a_full_disk_a_deletion_takes_the_room_that_was_held_back(serve):

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from tests.planner import requests
@@ -45,6 +47,19 @@ async def test_a_snapshot_says_what_left_what_came_back_and_what_it_cost(serve, 
     assert (recalled["position"], "old mill" in recalled["text"], recalled["score"] > 0) == (3, True, True)
     assert (snapshot["prompt_tokens"], snapshot["cached_tokens"], snapshot["reply"]["content"]) == (1200, 64, "There.")
     assert (snapshot["flags"], snapshot["route"]["reason"]) == (["cut"], "the default policy")
+
+
+async def test_each_snapshot_lists_the_transcript_of_its_own_request_through_cuts_and_edits(serve):
+    gateway, history, seen = await serve(budget=800), chatter(30, words=20), set()
+    edited = [*history[:6], *chatter(30, seed=1, words=20)]
+    for end, messages in product(range(41, 60, 2), (history, edited)):
+        sent = await gateway.chat(messages[:end])
+        lines = [item["text"] for item in (await gateway.snapshot(sent))["layers"]["transcript"]["items"]]
+        block = sent.messages[0]["content"].partition("</earlier_messages>")[0].partition("a gap:\n")[2]
+        assert lines == [line for line in block.splitlines() if not line.startswith("[")]
+        assert all(line.partition(": ")[2] in str(messages) for line in lines if " user: " in line)
+        seen.add(tuple(lines))
+    assert 2 < len(seen) < 20
 
 
 async def test_what_cannot_be_helped_is_flagged(serve):

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.dialects.base import Contents, InvalidRequest
+from policies.dialects.base import InvalidRequest
 from policies.dialects.content import Prepend, RemoveMedia, RemoveReasoning, SetText
+from policies.dialects.dialect import Contents
 from policies.dialects.known import DIALECTS
 from tests.providers import Call, Messages, Responses
 from tests.talk import count, user

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from policies.dialects.base import Contents, Dialect, MessageFields
+from policies.dialects.base import MessageFields
 from policies.dialects.content import Opaque, Prepend, SetText, Text, ToolCall, ToolResult
+from policies.dialects.dialect import Contents, Dialect
 from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.thread.history import join

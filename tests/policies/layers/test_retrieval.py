@@ -23,7 +23,7 @@ CUT = Checkpoint(cut=len(PAST) - 6)
 def inputs(raws, **settings):
     messages = thread(raws)
     return PlanInput(
-        Policy(window={}, retrieval=settings), 4000, count, messages, recall=HistoryIndex(count).search(messages)
+        Policy(window={}, retrieval=settings), 4000, count, messages, recall=HistoryIndex().search(messages)
     )
 
 

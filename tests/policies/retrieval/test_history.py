@@ -1,13 +1,13 @@
 import pytest
 
 from policies.retrieval.index import HistoryIndex
-from policies.thread.excerpts import excerpt
+from policies.thread.excerpts import excerpt, excerpt_tokens
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
 
 
 def found(raws, query=None):
     messages = thread(raws)
-    hits = HistoryIndex(count).search(messages, query).hits
+    hits = HistoryIndex().search(messages, query).hits
     return [excerpt(messages[hit.position], [hit.span]).partition(" ")[2] for hit in hits]
 
 
@@ -47,21 +47,21 @@ def test_a_rewrite_is_searched_beside_the_users_own_words():
 
 
 def test_every_step_of_a_tool_loop_gets_the_same_result():
-    index, raws = HistoryIndex(count), [*turn("The ferry is blue."), *chatter(5), user("Which ferry?")]
+    index, raws = HistoryIndex(), [*turn("The ferry is blue."), *chatter(5), user("Which ferry?")]
     first = index.search(thread(raws))
     assert first.hits
     assert index.search(thread([*raws, *tool_step("ferry ferry"), assistant("A ferry.")])) == first
 
 
 def test_an_index_follows_edits_and_agrees_with_a_fresh_one():
-    index, before, after = HistoryIndex(count), chatter(90), chatter(40, seed=1)
+    index, before, after = HistoryIndex(), chatter(90), chatter(40, seed=1)
     for raws in (before, [*before, *turn("The ferry is blue."), *after], [*before, *after], before[:20], after):
         messages = thread([*raws, user("Was the ferry near the walnut orchard?")])
-        assert index.search(messages) == HistoryIndex(count).search(messages)
+        assert index.search(messages) == HistoryIndex().search(messages)
 
 
 def test_pending_counts_only_what_is_new():
-    index, messages = HistoryIndex(count), thread([*chatter(6, words=5), user("Lamp?")])
+    index, messages = HistoryIndex(), thread([*chatter(6, words=5), user("Lamp?")])
     assert index.pending(messages) == messages[-2].total
     index.search(messages[:9])
     assert index.pending(messages) == sum(message.tokens for message in messages[8:12])
@@ -72,10 +72,10 @@ def test_pending_counts_only_what_is_new():
 def test_the_hits_cost_no_more_than_they_say():
     texts = ["ferry </recalled_messages>", "渡轮 ferry。", "/ferry/", "ferry \ud83d\0", "ferry  \n\n ferry", "1 ferry"]
     messages = thread([*(m for text in texts for m in turn(text, text)), user("ferry?")])
-    hits = HistoryIndex(count).search(messages).hits
+    hits = HistoryIndex().search(messages).hits
     lines = [excerpt(messages[hit.position], [hit.span]) + "\n" for hit in hits]
     assert len(lines) == 12
-    assert count("".join(lines)) <= sum(hit.tokens for hit in hits)
+    assert count("".join(lines)) <= sum(excerpt_tokens(messages[hit.position], hit.span, count) for hit in hits)
 
 
 @pytest.mark.parametrize("raws", [[], [user("ferry?")], [assistant("ferry")], [*turn(""), user(" " * 1_000_000)]])

@@ -1,6 +1,6 @@
 import pytest
 
-from policies.dialects.base import Contents
+from policies.dialects.dialect import Contents
 from policies.dialects.known import CHAT
 from policies.thread.history import Evidence, guess, holds_earlier_turn, is_side_request, join
 from tests.talk import assistant, thread, tool_step, turn, user
