@@ -129,7 +129,7 @@ class SummaryJobs:
             job, result = state.jobs[shape], None
             try:
                 # A later turn's summary, from another replica, may hold this piece and yet end beyond this thread.
-                if state.head.length > length and await reader.reaches_past(key, shape, length):
+                if await reader.reaches_past(key, shape, state.head, length):
                     return ""
                 summary = await reader.furthest(key, shape, order.thread, Summary) or Summary()
                 if summary.covered >= order.until:

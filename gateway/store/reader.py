@@ -12,7 +12,7 @@ from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys
 from gateway.store.queries import path_to, text_with_id
 from gateway.store.rows import decoded
-from gateway.store.state import SessionState
+from gateway.store.state import SessionState, Tip
 from gateway.store.tables import AnyText, checkpoints, links, messages, pins, profiles, prompts, sessions, texts
 from policies.candidates import Pin
 from policies.dialects.dialect import Dialect
@@ -136,10 +136,13 @@ class Reader:
             replace(decoded(found[0].json, kind), entries=decoded(found[0].text, tuple[Entry, ...])) if found else None
         )
 
-    async def reaches_past(self, session: str, shape: str, length: int) -> bool:
-        """Whether a checkpoint or summary, of any branch, takes in more messages than this."""
+    async def reaches_past(self, session: str, shape: str, head: Tip, length: int) -> bool:
+        """Whether a checkpoint or summary takes in more than `length` messages of the thread that ends at `head`."""
+        if head.length <= length:
+            return False
         ours = (checkpoints.c.session == session) & (checkpoints.c.shape == shape)
-        query = select(checkpoints.c.reach).where(ours, checkpoints.c.reach > length)
+        later = select(path_to(session, head.form, length).c.id)
+        query = select(checkpoints.c.reach).where(ours, checkpoints.c.anchor.in_(later))
         return bool(await self._database.rows(query.limit(1)))
 
     async def profile(self, tenant: str, scope: str) -> dict[str, tuple[float, tuple[Entry, ...]]]:

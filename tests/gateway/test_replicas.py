@@ -51,6 +51,23 @@ async def test_a_job_that_starts_late_does_not_repeat_what_a_later_turn_had_summ
     assert sum(history[0]["content"] in call.text for call in upstream.summaries) == 1
 
 
+@pytest.mark.both_stores
+async def test_a_late_job_is_not_dropped_for_a_longer_summary_of_another_branch(serve, upstream, monkeypatch):
+    upstream.summarise = lambda _: completion('{"add": []}')
+    late, prompt = [await serve(budget=1200, summary={"method": "model", "model": SUMMARISER}) for _ in range(2)]
+    released, history = asyncio.Event(), chatter(40)
+    await prompt.chat([*history[:4], *chatter(60, seed=1)[:-1]])
+    await prompt.runtime.summaries.finish()
+    for replica, gate in ((late, released), (prompt, asyncio.Event())):
+        monkeypatch.setattr(replica.runtime.upstreams.slots, "pause", lambda _, gate=gate: gate.wait())
+    upstream.reply = history[29]["content"]
+    await late.chat(history[:29])
+    await prompt.chat(history[:31])
+    released.set()
+    await late.runtime.summaries.finish()
+    assert sum(history[4]["content"] in call.text for call in upstream.summaries) == 1
+
+
 async def test_workers_share_a_sqlite_store_and_stop_when_their_supervisor_is_killed(unstarted, upstream):
     async with unstarted().as_process("--workers", "2") as gateway:
         headers = {"connection": "close", "x-context-history": "gateway"}
