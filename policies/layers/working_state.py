@@ -99,7 +99,7 @@ def with_state(inputs: PlanInput, checkpoint: Checkpoint, message: Message, form
 def _within(inputs: PlanInput, message: Message, text: str, tokens: int | None) -> str:
     if tokens is None:
         return text
-    key = "within", len(text), tokens, inputs.policy.shape
+    key = "within", text, tokens, inputs.policy.shape
     return message.derived(
         key, lambda: text if inputs.count(text) <= tokens else fitted_text(inputs, message, text, tokens)
     )

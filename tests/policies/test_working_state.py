@@ -5,8 +5,16 @@ from itertools import pairwise
 
 import pytest
 
+from gateway.evaluation.translation import messages_in
+from policies.dialects.content import ToolCall, ToolResult
+from policies.dialects.known import MESSAGES
+from policies.layers.adaptation import Shown
+from policies.layers.plan_input import PlanInput
+from policies.layers.working_state import with_state
+from policies.thread.checkpoint import Checkpoint
+from policies.thread.messages import extend
 from tests.planner import played, policy, refusals, size
-from tests.talk import assistant, noise, system, user
+from tests.talk import assistant, count, noise, system, user
 
 TASK = "Port the billing export to CSV, and keep the header row."
 BUDGET = 5000
@@ -84,6 +92,20 @@ def test_a_result_that_points_at_one_that_has_gone_brings_it_back(steps_after):
     again = step("Read", "File unchanged since last read. Use the earlier result.", file_path="a.py")
     texts = sent([user(TASK), *step("Read", source("a"), file_path="a.py"), *busy(60), *again, *busy(steps_after, 1)])
     assert source("a") not in texts[61] and all(source("a") in text for text in texts[62:])
+
+
+def test_parallel_results_of_one_length_are_each_brought_back_with_their_own_text():
+    def reads(*results):
+        calls = [ToolCall(name, "Read", json.dumps({"file_path": f"{name}.py"})) for name in "ab"]
+        answers = [ToolResult(call.id, text) for call, text in zip(calls, results, strict=True)]
+        return [*MESSAGES.messages.composed("assistant", calls), *MESSAGES.messages.composed("tool", answers)]
+
+    files = ["\n".join(f"{n:4}\t{name}_{n} = {n * n}" for n in range(600)) for name in ("apple", "lemon")]
+    raws = [user(TASK), *reads(*files), *messages_in(MESSAGES, busy(2)), *reads(*["File unchanged."] * 2)]
+    messages, chosen = extend((), raws, count, MESSAGES), policy("agent", budget=BUDGET)
+    cut = Checkpoint(messages[2].id, cut=3)
+    form = with_state(PlanInput(chosen, BUDGET, count, messages), cut, messages[-1], Shown.of(messages[-1]))
+    assert [("apple_0" in r.text, "lemon_0" in r.text) for r in form.content.results] == [(True, False), (False, True)]
 
 
 def test_the_state_is_bounded_and_changes_only_at_a_cut():
