@@ -30,7 +30,7 @@ PASSED_THROUGH = "key-"
 """How the name of a tenant begins when it is made from a caller's own key."""
 _ROWS_A_STATEMENT, _MOST_NAMED = 200, 20
 
-Rows = Iterable[tuple[Table, Row]]
+TableRows = Iterable[tuple[Table, Row]]
 
 
 class Imported(Struct, frozen=True):
@@ -67,7 +67,7 @@ def renewed(session: Row, **changes: Any) -> Row:
     return session | {"state": encoded(state)}
 
 
-def _check(rows: Rows) -> set[str]:
+def _check(rows: TableRows) -> set[str]:
     """No row may reach into another session or tenant than the one that it stands under."""
     session: Row = {}
     named_after_keys: set[str] = set()
@@ -107,7 +107,7 @@ async def _adopt_secret(store: Store, header: Header) -> None:
     await asyncio.sleep(2 * FOLLOWING_SECONDS)
 
 
-def _by_session(rows: Rows) -> Iterator[tuple[str | None, Rows]]:
+def _by_session(rows: TableRows) -> Iterator[tuple[str | None, TableRows]]:
     """Pins come under None."""
 
     def numbered() -> Iterator[tuple[tuple[int, str | None], tuple[Table, Row]]]:
@@ -121,7 +121,7 @@ def _by_session(rows: Rows) -> Iterator[tuple[str | None, Rows]]:
         yield key, map(itemgetter(1), group)
 
 
-async def _add_session(database: Database, key: str, rows: Rows, *, replacing: bool) -> bool:
+async def _add_session(database: Database, key: str, rows: TableRows, *, replacing: bool) -> bool:
     used: set[str] = set()
     rows = iter(rows)
     async with rearranging(database) as connection:
@@ -135,7 +135,7 @@ async def _add_session(database: Database, key: str, rows: Rows, *, replacing: b
     return True
 
 
-async def _insert(database: Database, connection: AsyncConnection, rows: Rows) -> int:
+async def _insert(database: Database, connection: AsyncConnection, rows: TableRows) -> int:
     count = 0
     for table, group in groupby(rows, itemgetter(0)):
         if table is prompts:

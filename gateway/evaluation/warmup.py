@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from gateway.pipeline.attempt import Attempt
-from gateway.retrieval.history import Recalling
+from gateway.retrieval.history import HistorySearch
 from gateway.search_models.client import Account, Models
 from gateway.search_models.local import Unavailable
 from gateway.store.store import Store
@@ -33,7 +33,7 @@ class Warmup:
             account = Account(request.config, attempt.route.policy, request.identity.tenant, request.headers)
             history, size = conversation.thread[: conversation.thread[-1].asked], -1
             while size < (size := held.size):
-                await Recalling(self._spare.database, self._models).embed(
+                await HistorySearch(self._spare.database, self._models).embed(
                     account, settings, key, self._epochs[key], held, history
                 )
         return any(not option.model for option in options)

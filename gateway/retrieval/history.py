@@ -50,7 +50,7 @@ async def by_words(conversation: Conversation, query: str | None = None, meaning
     return await computed(search, long=branch.lock.locked() or work > LONG_TOKENS // 4)
 
 
-class Recalling:
+class HistorySearch:
     def __init__(self, database: Database, models: Models) -> None:
         self._database, self._models = database, models
 

@@ -12,7 +12,7 @@ from gateway.config.live import LiveConfig
 from gateway.config.loader import Config
 from gateway.core.tasks import Tasks
 from gateway.knowledge.lookup import Lookup, open_to
-from gateway.retrieval.history import Recalling, by_words
+from gateway.retrieval.history import HistorySearch, by_words
 from gateway.retrieval.turns import Turns
 from gateway.search_models.client import Account, Models
 from gateway.search_models.inquiry import Inquiry
@@ -49,7 +49,7 @@ Search = Callable[[Inquiry], Awaitable[Recall | DocumentSearch]]
 class Searcher:
     def __init__(self, store: Store, upstreams: Upstreams, count: Count) -> None:
         self._store, self.models = store, Models(upstreams)
-        self.lookup, self._recalling = Lookup(store, self.models), Recalling(store.database, self.models)
+        self.lookup, self._history = Lookup(store, self.models), HistorySearch(store.database, self.models)
         self._turns = Turns(store.database, self.lookup.library)
         self._writes, self._embedders = Tasks(), Tasks()
         self._waiting: dict[str, Callable[[], Awaitable[None]] | None] = {}
@@ -73,7 +73,7 @@ class Searcher:
     async def gather(
         self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, *, preview: bool
     ) -> tuple[PlanInput, tuple[Explanation, ...]]:
-        """The situation with its search results, and notes on what is degraded. A preview calls no remote model."""
+        """The inputs with their search results, and notes on what is degraded. A preview calls no remote model."""
         retrieval, knowledge = inputs.policy.retrieval, inputs.policy.knowledge
         searches: dict[str, tuple[str, Search]] = {}
         if (allowed := _collections(request, inputs.policy)) and knowledge and knowledge.whole:
@@ -86,7 +86,7 @@ class Searcher:
                 # Hits are stored as plain lists, so those that were stored with other fields must not be found.
                 searches["retrieval"] = (
                     digest(retrieval.model_dump_json(), *Hit.__struct_fields__),
-                    lambda inquiry: self._recalling.search(inquiry, retrieval, request.identity.key, conversation),
+                    lambda inquiry: self._history.search(inquiry, retrieval, request.identity.key, conversation),
                 )
             else:
                 inputs = replace(inputs, recall=await by_words(conversation))
@@ -127,7 +127,7 @@ class Searcher:
         asking, account = replace(conversation, thread=thread), _account(request, policy)
         inquiry, documents = Inquiry(self.models, account, thread), DocumentSearch()
         retrieval = (policy.retrieval or RetrievalSettings()).model_copy(update={"rewrite": None})
-        recall = await self._recalling.search(inquiry, retrieval, request.identity.key, asking)
+        recall = await self._history.search(inquiry, retrieval, request.identity.key, asking)
         if policy.knowledge and (allowed := _collections(request, policy)):
             documents = await self.lookup.search(
                 inquiry, policy.knowledge.model_copy(update={"rewrite": None}), allowed
@@ -151,7 +151,7 @@ class Searcher:
 
         async def embed() -> None:
             account = _account(request, policy)
-            await self._recalling.embed(account, settings, key, state.epoch, held, thread)
+            await self._history.embed(account, settings, key, state.epoch, held, thread)
             held.calls += account.take_calls()
             self._record(request, state.epoch, held)
 

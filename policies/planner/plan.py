@@ -1,4 +1,4 @@
-"""The one planner, for serving, preview, replay and evaluation. The same situation always gives the same plan.
+"""The one planner, for serving, preview, replay and evaluation. The same input always gives the same plan.
 
 Under the budget it cuts nothing. Over it, it cuts once, deeply, and then only appends until the budget is reached
 again, so that the provider's cache holds in between.

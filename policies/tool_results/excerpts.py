@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
+from policies.text.passages import Span
 from policies.tool_results.names import best_first, names_in
 from policies.tool_results.wanted import named
-
-Span = tuple[int, int]
 
 _LINE = 300
 _MARKER = 30

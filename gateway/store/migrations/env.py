@@ -1,4 +1,4 @@
-"""Run by Alembic, inside the transaction that `gateway.store.upgrading` has opened."""
+"""Run by Alembic, inside the transaction that `gateway.store.upgrade` has opened."""
 
 from alembic import context
 
