@@ -24,6 +24,12 @@ async def abandoned(database: Database, *keys: str) -> dict[str, str | None]:
     return found
 
 
+async def with_abandoned(database: Database, requests: list[Json]) -> list[Json]:
+    """Adds the flag `abandoned` to those of the requests' overviews that are."""
+    left = await abandoned(database, *{request["session"] for request in requests})
+    return [request | {"flags": request["flags"] + ["abandoned"] * (request["id"] in left)} for request in requests]
+
+
 async def _abandoned_in(database: Database, session: str, state: Json) -> dict[str, str | None]:
     ours = snapshots.c.session == session
     thread = {row.id for row in await database.rows(select(path_to(session, state["head"]["form"]).c.id))}

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from itertools import chain, islice
 
 from gateway.core.tasks import computed
+from gateway.inspector.branches import with_abandoned
 from gateway.inspector.lists import number_of
 from gateway.inspector.passages import FIRST_PIECE, indented, speaker, written_out
 from gateway.snapshots.queries import find_snapshot, overview
@@ -29,8 +30,9 @@ async def compared(store: Store, ids: tuple[str, str], page: int) -> Json:
         lambda: list(islice(_differences([*_lines(first)], [*_lines(second)]), start, start + LINES_A_PAGE + 1)),
         long=True,
     )
+    requests = [overview(row) | {"number": number} for row, number in zip(rows, numbers, strict=True)]
     return {
-        "requests": [overview(row) | {"number": number} for row, number in zip(rows, numbers, strict=True)],
+        "requests": await with_abandoned(store.database, requests),
         "lines": lines[:LINES_A_PAGE],
         "more": len(lines) > LINES_A_PAGE,
     }

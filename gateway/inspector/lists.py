@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, ScalarSelect, Select, func, select
 
-from gateway.inspector.branches import abandoned
+from gateway.inspector.branches import with_abandoned
 from gateway.snapshots.queries import overview, snapshot_query
 from gateway.stats.report import counted_period
 from gateway.store.database import Database
@@ -26,10 +26,7 @@ async def requests_of_period(database: Database, since: str, policy: str, only: 
     query = query.where(snapshots.c.policy == policy) if policy else query
     rows = await database.rows(query.where(*_conditions(only)).limit(LISTED_A_PAGE + 1))
     listed = [overview(row._asdict()) for row in rows[:LISTED_A_PAGE]]
-    left = await abandoned(database, *{one["session"] for one in listed})
-    for request in listed:
-        request["flags"] += ["abandoned"] * (request["id"] in left)
-    return {"requests": listed, "more": len(rows) > LISTED_A_PAGE}
+    return {"requests": await with_abandoned(database, listed), "more": len(rows) > LISTED_A_PAGE}
 
 
 async def number_of(database: Database, session: str, seq: int) -> int:

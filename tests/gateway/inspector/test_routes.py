@@ -222,6 +222,9 @@ async def test_going_back_to_an_earlier_reply_makes_it_live_again_and_a_tidied_r
     for path in ("sessions/s", "requests"):
         requests = (await get(gateway, path))["requests"]
         assert [r["answer"] for r in requests if "abandoned" in r["flags"]] == ["Second"]
+    left = next(r["id"] for r in requests if r["answer"] == "Second")
+    pair = (await get(gateway, f"requests/{left}/compare", other=requests[0]["id"]))["requests"]
+    assert ["abandoned" in r["flags"] for r in pair] == [True, False]
 
 
 async def test_a_comparison_is_paged_and_shows_a_small_change_in_a_long_paragraph(serve):
