@@ -1,6 +1,8 @@
 """`tune`."""
 
 import asyncio
+from collections.abc import Container
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -67,19 +69,21 @@ def tune(
     traffic = Traffic(source, file, sessions, labelled, real_store, *who, caller.dialect.name)
 
     with workers_for(traffic) as workers, progress_bar("Seconds") as progress:
-        tuning = Tuner(loaded, workers, len(chats or sessions), time_limit, progress).tune(policies[0], floor)
+        tuner = Tuner(loaded, workers, len(chats or sessions), time_limit, progress, labelled=labelled)
+        tuning = tuner.tune(policies[0], floor)
     chosen = {"extends": tuning.base, **(tuning.choice.setting or {})}
     if as_json:
         names = ("min_recall", "tuned_on", "held_out", "choice", "today", "full", "checked", "tried", "notes")
-        say_json({"policy": chosen, "labelled": labelled} | {name: getattr(tuning, name) for name in names})
+        advice = {"policy": chosen, "keep_today": tuning.keep_today, "labelled": labelled}
+        say_json(advice | {name: getattr(tuning, name) for name in names})
     else:
-        _say_tuning(tuning, chosen, labelled=labelled)
+        _say_tuning(tuning, _unused_name(loaded.router.policies), chosen, labelled=labelled)
     try:
         if plot:
             plot.write_text(drawn(tuning), encoding="utf-8")
     except OSError as error:
         raise OperatorError(f"{plot}: {error.strerror}.") from None
-    if tuning.choice.recall < floor:
+    if tuning.choice.recall < floor and not tuning.keep_today:
         raise typer.Exit(1)
 
 
@@ -96,7 +100,12 @@ async def _sessions(
     return longer[:limit]
 
 
-def _say_tuning(tuning: "Tuning", chosen: Json, *, labelled: bool) -> None:
+def _unused_name(taken: Container[str]) -> str:
+    """The result of an earlier run may be what this one extends."""
+    return next(name for name in chain(["tuned"], (f"tuned-{n}" for n in count(2))) if name not in taken)
+
+
+def _say_tuning(tuning: "Tuning", new_name: str, chosen: Json, *, labelled: bool) -> None:
     def line(name: str, point: "Point") -> list[object]:
         return [name, *map(shown_percent, (point.recall, point.cost, point.tokens)), point.cuts]
 
@@ -117,8 +126,12 @@ def _say_tuning(tuning: "Tuning", chosen: Json, *, labelled: bool) -> None:
         say_table(heads, [line("* tuned" if name == "choice" else "(today)", p) for name, p in tuning.checked.items()])
     for note in tuning.notes:
         say(f"\n{note}", style="yellow")
-    say(f"\n# Put `tuned` among your config's policies, and use it where you now use `{tuning.base}`.", style="dim")
-    say(yaml.safe_dump({"policies": {"tuned": chosen}}, sort_keys=False, allow_unicode=True).rstrip())
+    advice = f"Put `{new_name}` among your config's policies, and use it where you now use `{tuning.base}`."
+    say(
+        f"\n# {'Nothing needs to change. This is the best setting that was tried.' if tuning.keep_today else advice}",
+        style="dim",
+    )
+    say(yaml.safe_dump({"policies": {new_name: chosen}}, sort_keys=False, allow_unicode=True).rstrip())
 
 
 def _flow(setting: Json | None) -> str:

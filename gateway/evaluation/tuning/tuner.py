@@ -41,7 +41,17 @@ class Tuning(Struct, frozen=True):
     choice: Point
     checked: dict[str, Point]
     """On the conversations that were held out: `today` and `choice`, as far as there was time."""
-    notes: list[str]
+    notes: Sequence[str] = ()
+
+    @property
+    def keep_today(self) -> bool:
+        """Today's policy remembers enough throughout, and the choice saves nothing where it was checked, if it was."""
+        today, choice = self.today, self.choice
+        if "today" in self.checked:
+            today, choice = self.checked["today"], self.checked["choice"]
+        # Where neither cuts anything, the news is that the full history is the cheapest.
+        saves_nothing = today.cost <= choice.cost if today.cuts else today.cost < choice.cost
+        return saves_nothing and all(is_enough(point, self.min_recall) for point in (self.today, today))
 
 
 @contextmanager
@@ -63,44 +73,43 @@ class Tuner:
         conversations: int,
         seconds: float,
         progress: Callable[[int, int], None],
+        *,
+        labelled: bool,
     ) -> None:
         self._config, (self._pool, cores), self._seconds, self._progress = config, workers, seconds, progress
-        self._started = time.time()
+        self._labelled, self._started = labelled, time.time()
         self._held_out = list(range(1, conversations, _ONE_IN))
         self._tuned_on = [n for n in range(conversations) if n not in self._held_out]
         self._full: dict[int, Outcome] = {}
         self._at_once = max(2, cores // max(len(self._tuned_on), 1))
 
     def tune(self, policy: str | None, min_recall: float) -> Tuning:
-        full, today = self._played(
-            [_FULL, self._whole(policy, {}) if policy else None], self._tuned_on, _FOR_THE_SEARCH
-        )
-        if not (full and today):
-            raise OperatorError("The time ran out before the first replay. Raise --time-limit, or lower --limit.")
+        full, today = self._baselines(_FULL, self._whole(policy, {}) if policy else None)
         self._full = dict(zip(self._tuned_on, full, strict=True))
         if not sum(outcome.counts["checks"] for outcome in full):
             raise OperatorError(
                 "No reply takes an id, a path or a phrase from an earlier message, so there is nothing to measure. "
                 "Give a file with questions; `ctxmode eval --example` prints one."
             )
-        used = sum((outcome.policies for outcome in today), Counter[str]())
-        base = policy or used.most_common(1)[0][0]
-        if self._config.router.policies[base].window is None:
+        policies, used = self._config.router.policies, sum((outcome.policies for outcome in today), Counter[str]())
+        base = policy or max(used, key=lambda name: (policies[name].window is not None, used[name]))
+        if (settings := policies[base]).window is None:
             raise OperatorError(f'The policy "{base}" cuts nothing. Name one that does, such as --policy hybrid.')
-        settings, now = self._config.router.policies[base], self._point(today, self._tuned_on)
-        is_plain = len(used) == 1 and now.cuts and "budget" in settings.model_fields_set
-        known = [replace(now, setting={"budget": settings.budget})] if is_plain else []
+        if len(used) > 1:
+            # What other policies remembered, such as `full` for a recording, is no credit to this one.
+            (today,) = self._baselines(self._whole(base, {}))
+        now = self._point(today, self._tuned_on)
+        known = [replace(now, setting={"budget": settings.budget})] if now.cuts and settings.has_ceiling else []
         points, finished = self._search(base, min_recall, full, known)
-        choice, checked = self._check(base, policy, ranked(points, min_recall), min_recall)
+        choice, checked = self._check(base, ranked(points, min_recall), min_recall)
+        sizes, whole = (len(self._tuned_on), len(self._held_out)), self._point(full, self._tuned_on)
+        tuning = Tuning(base, min_recall, *sizes, points, whole, now, choice, checked)
+        return replace(tuning, notes=list(self._notes(tuning, finished=finished, is_mixed=len(used) > 1)))
 
-        notes = list(self._notes(points, choice, checked, min_recall, finished=finished))
-        if not policy and len(used) > 1:
-            notes.append(
-                f'Routes use several policies, and this tunes "{base}" for all requests. --policy names another.'
-            )
-        sizes = len(self._tuned_on), len(self._held_out)
-        baselines = self._point(full, self._tuned_on), now
-        return Tuning(base, min_recall, *sizes, points, *baselines, choice, checked, notes)
+    def _baselines(self, *policies: Json | None) -> list[list[Outcome]]:
+        if not all(played := self._played(policies, self._tuned_on, _FOR_THE_SEARCH)):
+            raise OperatorError("The time ran out before the first replay. Raise --time-limit, or lower --limit.")
+        return played
 
     def _search(
         self, base: str, min_recall: float, full: list[Outcome], known: list[Point]
@@ -122,12 +131,10 @@ class Tuner:
             if not (batch and all(played)):
                 return [*points, self._point(full, self._tuned_on, uncut(largest))], not batch
 
-    def _check(
-        self, base: str, policy: str | None, best: list[Point], min_recall: float
-    ) -> tuple[Point, dict[str, Point]]:
+    def _check(self, base: str, best: list[Point], min_recall: float) -> tuple[Point, dict[str, Point]]:
         """If the best falls short on the others, the next best that remember more are tried."""
         held, choice = self._held_out, best[0]
-        first = [_FULL, self._whole(base, choice.setting or {}), self._whole(policy, {}) if policy else None]
+        first = [_FULL, self._whole(base, choice.setting or {}), self._whole(base, {})]
         full, chosen, today = self._played(first, held, 1)
         if not (full and chosen and sum(outcome.counts["checks"] for outcome in full)):
             return choice, {}
@@ -146,36 +153,40 @@ class Tuner:
             choice, checked["choice"] = safer, self._point(outcomes, held)
         return choice, checked
 
-    def _notes(
-        self, points: list[Point], choice: Point, checked: dict[str, Point], min_recall: float, *, finished: bool
-    ) -> Iterator[str]:
-        conversations = len(self._tuned_on) + len(self._held_out)
-        if not is_enough(choice, min_recall):
+    def _notes(self, tuning: Tuning, *, finished: bool, is_mixed: bool) -> Iterator[str]:
+        choice, checked, min_recall = tuning.choice, tuning.checked, tuning.min_recall
+        settings = self._config.router.policies[tuning.base]
+        if tuning.keep_today:
+            yield f'"{tuning.base}" as it is today remembers enough, and tuning saves nothing. Keep it.'
+        elif not is_enough(choice, min_recall):
             yield f"No setting that was tried reaches {min_recall:g}% within its budget. This one comes nearest."
         elif not choice.cuts or choice.cost >= 100:
             yield "The full history is the cheapest way to remember that much of these conversations."
+            if not (settings.transcript or settings.retrieval):
+                yield f'"{tuning.base}" has no transcript and no retrieval. --policy hybrid tunes one that has both.'
         if not choice.cuts:
             yield "This budget only just holds them, and cuts any that is longer."
+        elif not self._labelled:
+            yield "Only what replies quoted was checked. A file with questions also checks what you know to matter."
         if "choice" not in checked:
             why = "The time ran out" if self._held_out and time.time() > self._deadline(1) else "There were too few"
             yield f"{why} to check the choice on conversations that it was not tuned on."
         elif not is_enough(checked["choice"], min_recall):
             yield f"On the conversations that were held out, it reaches only {checked['choice'].recall:g}%."
-        elif choice is not ranked(points, min_recall)[0]:
+        elif choice is not ranked(tuning.tried, min_recall)[0]:
             yield "A cheaper setting fell short on the conversations that were held out, so those helped to choose."
-        if (
-            "today" in checked
-            and is_enough(checked["today"], min_recall)
-            and checked["today"].cost < checked["choice"].cost
-        ):
-            yield "On the conversations that were held out, today's policy remembers enough and costs less. Keep it."
-        if conversations < _FEW_CONVERSATIONS or choice.checks < _FEW_CHECKS:
+        if tuning.tuned_on + tuning.held_out < _FEW_CONVERSATIONS or choice.checks < _FEW_CHECKS:
             yield (
                 f"These are too few to rely on: give at least {_FEW_CONVERSATIONS} long conversations, with "
                 f"{_FEW_CHECKS} checks among those that are tuned on."
             )
         if not finished:
             yield "The search stopped at its time limit. A larger --time-limit may find something cheaper."
+        if is_mixed:
+            yield (
+                f'Routes or headers chose several policies. Every row but the full history plays "{tuning.base}" '
+                "on all requests, and --policy names another."
+            )
 
     def _whole(self, base: str, setting: Json) -> Json:
         return merged(self._config.router.policies[base].model_dump(exclude_unset=True), setting)

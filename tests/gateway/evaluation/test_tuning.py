@@ -6,6 +6,7 @@ import yaml
 
 from gateway.evaluation.tuning.checks import taken_from
 from gateway.evaluation.tuning.search import Point, is_climbing, ladder, neighbours, ranked
+from gateway.evaluation.tuning.tuner import Tuning
 from policies.dialects.known import CHAT
 from policies.schema.policy import Policy
 from tests.talk import assistant, chatter, noise, system, thread, tool_step, turn, user
@@ -72,6 +73,9 @@ async def test_its_yaml_is_a_policy_under_which_eval_remembers_enough_for_less(u
     replayed = json.loads(await gateway.cli("replay", path, "-p", "tuned", "--json"))["results"][-1]
     assert (recall["recall"], replayed["cost_percent"] < 100) == (100, True)
 
+    again = await gateway.cli("tune", path, "--policy", "tuned", "--limit", 1, "--time-limit", 600)
+    assert yaml.safe_load(again[again.index("policies:") :])["policies"]["tuned-2"]["extends"] == "tuned"
+
 
 async def test_short_recorded_sessions_are_told_that_the_full_history_is_cheapest(serve):
     gateway = await serve()
@@ -80,6 +84,27 @@ async def test_short_recorded_sessions_are_told_that_the_full_history_is_cheapes
     assert (tuned["labelled"], tuned["choice"]["checks"], tuned["choice"]["cuts"]) == (False, 1, 0)
     assert tuned["policy"]["extends"] == "test" and isinstance(tuned["policy"]["budget"], int)
     assert "full history is the cheapest" in tuned["notes"][0] and "too few" in tuned["notes"][-1]
+
+
+async def test_todays_policy_gets_no_credit_for_what_was_recorded_under_another(serve, upstream):
+    gateway, upstream.reply = await serve(extends="window", summary=False, budget=1100), "It is ORD-77120."
+    history = [*turn("My order is ORD-77120."), *chatter(8, words=150)]
+    for end in (1, 3, 17):
+        await gateway.chat(history[:end], headers={"x-context-policy": "full"})
+    await gateway.chat([*history[:-2], user("Hello")])
+    tuned = json.loads(await gateway.cli("tune", "--json"))
+    assert (tuned["policy"]["extends"], tuned["today"]["recall"], tuned["keep_today"]) == ("test", 0, False)
+    assert "--policy hybrid" in tuned["notes"][1] and "several policies" in tuned["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("today", "held_out", "keep"),
+    [((95, 50), None, True), ((95, 60), (95, 40), True), ((80, 40), (95, 40), False), ((95, 40), (80, 40), False)],
+)
+def test_todays_policy_is_kept_only_if_it_remembers_enough_on_all_conversations_for_no_more(today, held_out, keep):
+    choice = point(2, 95, 50)
+    checked = {"choice": choice, "today": point(1, *held_out)} if held_out else {}
+    assert Tuning("test", 90, 2, 1, [choice], point(3, 100, 100), point(1, *today), choice, checked).keep_today is keep
 
 
 @pytest.mark.parametrize(
