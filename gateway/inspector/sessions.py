@@ -5,7 +5,7 @@ import re
 from sqlalchemy import ColumnElement, case, func, literal, or_, select
 
 from gateway.core.tasks import computed
-from gateway.inspector.branches import abandoned
+from gateway.inspector.branches import with_abandoned
 from gateway.inspector.lists import number_of, start_of, with_quotes
 from gateway.snapshots.detail import Detail
 from gateway.snapshots.queries import SessionFilter, is_switch, one_session, overview, session_overview
@@ -52,13 +52,12 @@ async def session_page(database: Database, key: str, before: int | None) -> Json
     query = with_quotes().where(snapshots.c.session == session["key"], snapshots.c.seq < (before or 2**62))
     detail = text_with_id(snapshots.c.session, snapshots.c.detail)
     rows = await database.rows(query.add_columns(detail.label("written")).limit(REQUESTS_A_PAGE + 1))
-    left = await abandoned(database, session["key"])
     listed = await computed(lambda: _charted([row._asdict() for row in reversed(rows)]), long=len(rows) > 100)
     first = await number_of(database, session["key"], rows[-1].seq) if rows else 1
     for number, request in enumerate(listed, first):
         request["number"] = number
-        request["flags"] += ["abandoned"] * (request["id"] in left)
-    return {"session": session, "requests": listed[-REQUESTS_A_PAGE:], "more": len(rows) > REQUESTS_A_PAGE}
+    shown = await with_abandoned(database, listed[-REQUESTS_A_PAGE:])
+    return {"session": session, "requests": shown, "more": len(rows) > REQUESTS_A_PAGE}
 
 
 def _holds(column: ColumnElement[str], words: str, *, whole: bool = False) -> ColumnElement[bool]:

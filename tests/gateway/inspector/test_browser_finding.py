@@ -76,6 +76,10 @@ async def test_abandoned_requests_are_marked_and_those_that_took_their_place_say
         await page.get_by_role("link", name="s", exact=True).click()
         left = page.locator("tbody tr", has_text="abandoned").locator("td:nth-child(3)")
         await expect(left).to_have_text(["Sent to Oslo", "3", "Sent to Rome"])
+    async with inspecting(gateway, f"request/{id_of(edit)}") as page:
+        await page.get_by_role("link", name=re.compile("compare", re.I)).first.click()
+        await expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile("compar", re.I))
+        await expect(page.get_by_text("abandoned", exact=True)).to_have_count(2)
 
 
 async def test_the_cuts_that_changed_the_summary_are_marked_and_any_two_requests_can_be_compared(serve, upstream):
