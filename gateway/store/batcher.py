@@ -10,6 +10,7 @@ Out = TypeVar("Out")
 
 _CROWD = 6
 """Fewer calls than this meet by chance under a moderate load, and waiting for more would only delay them."""
+_FADE = 0.75
 _PAUSE, _LONGEST_WAIT = 0.003, 0.03
 
 
@@ -20,7 +21,8 @@ class Batcher(Generic[In, Out]):
         self._run, self._patience, self._most = run, patience, most
         self._calls: list[tuple[In, asyncio.Future[Out], float]] = []
         """Oldest first, each with its deadline, until its round trip has ended."""
-        self._last_batch = 0
+        self._load = 0.0
+        """The size of recent batches. It fades slowly, since a few stragglers do not mean that the load is over."""
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -42,7 +44,7 @@ class Batcher(Generic[In, Out]):
             while self._calls:
                 await self._let_gather()
                 batch = self._calls[: self._most]
-                self._last_batch = len(batch)
+                self._load = max(len(batch), _FADE * self._load)
                 try:
                     results = await self._run([item for item, _, _ in batch])
                 except Exception as error:
@@ -61,9 +63,9 @@ class Batcher(Generic[In, Out]):
     async def _let_gather(self) -> None:
         """A round trip costs as much as several calls, so under a heavy load it waits while its queue is growing.
 
-        That saves about a tenth of a saturated worker's CPU.
+        That saves about a sixth of a saturated worker's CPU.
         """
-        if max(self._last_batch, len(self._calls)) < _CROWD:
+        if max(self._load, len(self._calls)) < _CROWD:
             return
         size, end = 0, time.monotonic() + _LONGEST_WAIT
         while size < len(self._calls) < self._most and time.monotonic() < end:

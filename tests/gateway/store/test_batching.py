@@ -29,14 +29,13 @@ async def test_only_a_crowd_waits_for_a_call_that_comes_just_after_it():
         early = [batcher.submit(n) for n in range(calls)]
         await asyncio.sleep(0)
         await asyncio.gather(*early, batcher.submit(calls))
-        return trips
+        return list(trips)
 
     batcher = Batcher(run, patience=60)
     assert await trips_of(3) == [3, 1]
     assert await trips_of(10) == [11]
-    # The next call may be the first of another crowd. If it is not, the waiting ends.
-    assert await trips_of(1) == [2]
-    assert await trips_of(1) == [1, 1]
+    # The next few calls may be the first of another crowd. If they are not, the waiting ends.
+    assert [await trips_of(1) for _ in range(5)] == [[2], [2], [2], [1, 1], [1, 1]]
 
 
 async def test_a_crowd_that_never_stops_growing_is_still_served():
