@@ -105,6 +105,9 @@ def _money(figures: Json) -> list[tuple[str, str]]:
         untouched, sent, summariser = (_dollars(money[name]) for name in ("untouched", "sent", "summariser"))
         sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries, search and recall"
         lines.append(("lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}: {sides}"))
+    if estimated := figures["estimated_prices"]:
+        names = one_line(", ".join(f"{model} as {stand_in}" for model, stand_in in sorted(estimated.items())), 120)
+        lines.append(("estimate", f"priced {names}, until models.NAME.price is set"))
     if unpriced := figures["unpriced_models"]:
         names = one_line(", ".join(name or "(no model)" for name in unpriced), 120)
         lines.append(("no price", f"{names}: not costed until models.NAME.price is set"))

@@ -60,6 +60,8 @@ class Price(Settings):
     """Per million tokens read from the cache. Left out: as `input`."""
     cache_write: float | None = Field(default=None, ge=0)
     """Per million tokens written to the cache. Left out: as `input`."""
+    cache_write_long: float | None = Field(default=None, ge=0)
+    """The same, where the request's marks ask for 1 or 12 hours. Left out: as `cache_write`."""
 
 
 class ModelSettings(Settings):
@@ -84,11 +86,11 @@ class ModelSettings(Settings):
     one_at_a_time: bool | None = None
     """Its server has one slot, so the summariser gives way to users. Left out: true of Ollama; llama.cpp is asked."""
     price: Price | None = None
-    """Left out: LiteLLM's."""
+    """Left out: LiteLLM's, for this model or for the newest of its family."""
     cache_minimum: Tokens | None = None
     """For working out costs, the shortest prefix that it caches. Left out: LiteLLM's figure, or 1,024."""
     cache_lifetime: Seconds | None = None
-    """For working out costs, how long it keeps a prefix. Left out: 30 minutes from GPT-5.6 on, and 5 for others."""
+    """For working out costs, how long it keeps a prefix. Left out: what its marks ask for, or the provider's usual."""
     cache_marks: bool | None = None
     """Whether to add cache marks. Left out: for Claude where its API has a cache, and from GPT-5.6 on."""
     binds_thinking: bool | None = None

@@ -10,13 +10,14 @@ from msgspec import Struct
 from sqlalchemy import Select, case, select
 
 from gateway.snapshots.queries import is_switch
-from gateway.stats.bills import bills, in_tier
+from gateway.stats.bills import bills, in_tier, lifetime_flag
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Row
 from gateway.store.tables import model_calls, snapshots, tallied
 from gateway.upstreams.tariffs import Tariff, Tariffs
+from policies.dialects.cache_lifetime import LIFETIMES
 from policies.text.jsontext import loads
 
 MINUTE = 60
@@ -150,8 +151,10 @@ def count_request(tally: Tally, row: Row, before: Row | None, tariff: Tariff) ->
     if before:
         tally.add({"continued": 1, "new_system": int(before["system"] != row["system"])})
 
-    ours, theirs = bills(row, before, flags, sources, tariff.cache)
-    tally.add(ours.counts("sent", tariff.tier(ours.tokens)) | theirs.counts("untouched", tariff.tier(theirs.tokens)))
+    lifetime = next((name for name in LIFETIMES if lifetime_flag(name) in flags), "")
+    ours, theirs = bills(row, before, flags, sources, tariff.under(lifetime).cache)
+    tally.add(ours.counts("sent", tariff.tier(ours.tokens), lifetime))
+    tally.add(theirs.counts("untouched", tariff.tier(theirs.tokens), lifetime))
     if row["prompt_tokens"]:
         tally.add({"usage:requests": 1, "usage:estimated": sent, "usage:reported": ours.tokens})
     if row["cached_tokens"] is not None:

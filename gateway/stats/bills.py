@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from gateway.config.providers import Price
 from gateway.stats.tally import Tally
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariff
@@ -27,12 +26,18 @@ class Bill(Struct, frozen=True):
     written_share: float
     """The part of the rest that is billed as a write to the cache."""
 
-    def counts(self, side: str, tier: int = 0) -> dict[str, float]:
+    def counts(self, side: str, tier: int = 0, lifetime: str = "") -> dict[str, float]:
+        """Tokens whose marks ask for a `lifetime` are counted once more, under that lifetime."""
         rest = self.tokens - self.cached
         written = rest * self.written_share
-        return in_tier(
-            {f"{side}:fresh": rest - written, f"{side}:cached": self.cached, f"{side}:written": written}, tier
-        )
+        counts = {f"{side}:fresh": rest - written, f"{side}:cached": self.cached, f"{side}:written": written}
+        marked = {f"marked:{lifetime}:{tier}:{name}": count for name, count in counts.items() if lifetime}
+        return in_tier(counts, tier) | marked
+
+
+def lifetime_flag(lifetime: str) -> str:
+    """The flag of a snapshot whose marks ask for this lifetime, and so change its tariff."""
+    return f"cache_{lifetime}"
 
 
 def in_tier(counts: dict[str, float], tier: int) -> dict[str, float]:
@@ -68,15 +73,19 @@ def bills(
 
 def costs(tally: Tally, tariff: Tariff) -> dict[str, float]:
     """Output is left out but for the gateway's own calls, since it is taken to be the same on both sides."""
-    first = _rates(tariff.tiers[0])
+    first = _rates(tariff, 0)
     found = {side: sum(tally[f"{side}:{kind}"] * rate for kind, rate in first.items()) for side in _SIDES}
     for name, tokens in tally.family("above").items():
         above, side, kind = name.split(":")
-        found[side] += tokens * (_rates(tariff.tiers[tariff.tier(int(above) + 1)])[kind] - first[kind])
+        found[side] += tokens * (_rates(tariff, int(above))[kind] - first[kind])
+    for name, tokens in tally.family("marked").items():
+        lifetime, above, side, kind = name.split(":")
+        found[side] += tokens * (_rates(tariff.under(lifetime), int(above))[kind] - _rates(tariff, int(above))[kind])
     return {f"cost:{side}": cost / 1e6 for side, cost in found.items()}
 
 
-def _rates(price: Price) -> dict[str, float]:
+def _rates(tariff: Tariff, above: int) -> dict[str, float]:
+    price = tariff.tiers[tariff.tier(above + 1)]
     return {
         "fresh": price.input,
         "cached": price.input if price.cache_read is None else price.cache_read,

@@ -86,6 +86,9 @@ def figures(tally: Tally) -> Json:
         "flags": tally.family("flag"),
         "turns": int(tally["turns"]),
         "unpriced_models": sorted(tally.family("unpriced_model")),
+        "estimated_prices": {
+            model: stand_in for stand_in, _, model in (key.partition(" ") for key in tally.family("estimated_model"))
+        },
         "findings": [{**found, "text": _WORDING[found["kind"]].format(**found)} for found in _findings(tally, shown)],
     }
 

@@ -70,6 +70,8 @@ def _points(found: dict[Key, Tally], providers: Providers, start: int, step: int
         point, money = points[policy][at - (at - start) % step], priced(tally, prices(model))
         point.add(tally)
         point.add(money | ({f"unpriced_model:{model}": 1} if money.get("unpriced") else {}))
+        if stand_in := prices(model).estimated_from:
+            point[f"estimated_model:{stand_in} {model}"] += 1
     return points
 
 

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from gateway.config.providers import Price
+from gateway.config.providers import Price, Providers
+from gateway.stats.backlog import count_request
 from gateway.stats.bills import bills, costs
 from gateway.stats.tally import Tally
-from gateway.upstreams.tariffs import Tariff
+from gateway.upstreams.tariffs import Tariff, tariffs
 
 PRICE = Tariff({0: Price(input=1e6, output=4e6, cache_read=1e5, cache_write=1.25e6)})
 
@@ -70,3 +71,11 @@ def test_the_history_is_counted_as_the_model_counts():
 def test_a_server_that_reports_only_uncached_tokens_is_understood():
     row = request(3100, 10_200, 3, prompt_tokens=100, cached_tokens=3000)
     assert cost(row, request(3000, 10_100, 2)) == (400, 1110)
+
+
+@pytest.mark.parametrize(("flags", "multiples"), [("", 5100 * 1.25), ("cache_1h", 5000 * 0.05 + 100 * 2)])
+def test_a_request_that_is_marked_for_an_hour_outlasts_a_pause_and_pays_more_for_its_write(flags, multiples):
+    tally, tariff = Tally(), tariffs(Providers())("claude-opus-5-5")
+    row = request(5100, 5100, 2, at=1000, flags=flags, outcome="ok", first_token_ms=None)
+    count_request(tally, row, request(5000, 5000, flags=flags), tariff)
+    assert costs(tally, tariff)["cost:sent"] == pytest.approx(multiples * tariff.tiers[0].input / 1e6)

@@ -146,6 +146,13 @@ async def test_a_model_without_a_price_is_named_and_a_price_set_later_applies(se
     assert (figures["money"]["sent"], figures["unpriced_models"]) == (figures["tokens_sent"], [])
 
 
+async def test_a_price_from_the_models_family_is_called_an_estimate(serve):
+    gateway = await serve()
+    await gateway.chat([user("Hello")], model="claude-opus-5-6")
+    shown = await gateway.cli("stats")
+    assert "priced claude-opus-5-6 as claude-opus-5-5" in shown and "untouched, against $0.0" in shown
+
+
 async def test_clients_cannot_fill_the_tallies_with_names_of_models(serve):
     gateway = await serve({"admin_token": TOKEN})
     for n in range(MOST_UNLISTED_MODELS + 10):

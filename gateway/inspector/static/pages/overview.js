@@ -97,15 +97,16 @@ function comparison(policies, link, since) {
   return table([t("policy"), ...heads.map((head) => `#${t(head)}`)], rows);
 }
 
-function tiles({ money, usage, cache, summary, unpriced_models: unpriced }) {
+function tiles({ money, usage, cache, summary, unpriced_models: unpriced, estimated_prices: estimated }) {
   const costs = money && t("costs", dollars(money.untouched), dollars(money.sent), dollars(money.summariser));
   const unpricedNote = unpriced.length > 0 && t("unpriced", unpriced.slice(0, 3).join(", "));
+  const estimates = Object.entries(estimated).slice(0, 3);
   return h(
     "div.tiles",
     tile(
       t(money?.saved < 0 ? "lost" : "saved"),
       dollars(money && Math.abs(money.saved)),
-      [costs, " ", unpricedNote],
+      [costs, " ", unpricedNote, ...estimates.map(([model, standIn]) => ` ${t("priced_as", model, standIn)}`)],
       toneOf(money),
     ),
     tile(

@@ -52,6 +52,7 @@ export default {
   "cuts": "Cuts",
   "switches": "Policy switches",
   "costs": "{0} untouched, against {1} sent and {2} for summaries, search and recall.",
+  "priced_as": "An estimate: {0} is priced as {1}.",
   "unpriced": "No price for {0}: set models.NAME.price.",
   "reported_in": "of input tokens, in {0} {0|request|requests}",
   "not_reported": "not reported by the upstream",

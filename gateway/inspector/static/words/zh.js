@@ -52,6 +52,7 @@ export default {
   "cuts": "裁剪",
   "switches": "策略切换",
   "costs": "不裁剪需 {0}；实际发送 {1}，摘要、检索与回查 {2}。",
+  "priced_as": "估算：{0} 按 {1} 的价格计算。",
   "unpriced": "{0} 没有价格：请设置 models.NAME.price。",
   "reported_in": "占输入 token 的比例，来自 {0} 个请求",
   "not_reported": "上游未报告",
