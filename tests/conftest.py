@@ -9,7 +9,7 @@ import pytest
 
 from gateway.store.database import Database
 from gateway.store.upgrade import upgrade
-from tests.providers import Messages, Responses
+from tests.providers import ChatGPT, ClaudeSubscription, Messages, Responses
 from tests.rig import POSTGRES, Gateway, Upstream, new_postgres_database
 
 
@@ -42,6 +42,16 @@ def responses(upstream):
 @pytest.fixture
 def messages(upstream):
     return Messages(upstream)
+
+
+@pytest.fixture
+def chatgpt(upstream):
+    return ChatGPT(upstream)
+
+
+@pytest.fixture
+def subscription(upstream):
+    return ClaudeSubscription(upstream)
 
 
 @pytest.fixture(params=["responses", "messages"])

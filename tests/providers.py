@@ -1,12 +1,18 @@
-"""Strict stand-ins for OpenAI's Responses API and Anthropic's Messages API, written from their published rules."""
+"""Strict stand-ins for OpenAI's Responses API and Anthropic's Messages API, written from their published rules.
+
+`ChatGPT` and `ClaudeSubscription` add the rules that hold for a login.
+"""
 
 import asyncio
+import base64
+import io
 import json
 import re
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import pairwise
 
+import imagesize
 from aiohttp import web
 
 from tests.gateway.upstreams import anthropic
@@ -49,10 +55,14 @@ class Provider:
     An entry of `script` may also be a response, or a handler of the request.
     """
 
+    root = "/v1"
+
     def __init__(self, upstream):
+        self.url = upstream.url.removesuffix("/v1") + self.root
         self.script, self.model, self.window = [], lambda prompt: ["OK."], 10**9
         self.requests, self.prompts, self.refusals, self.summaries, self.replies = [], [], [], [], []
-        upstream.paths[self.path] = upstream.paths[self.counting_path] = self._answer
+        for path in (self.path, self.counting_path):
+            upstream.paths[self.root + path.removeprefix("/v1")] = self._answer
 
     @property
     def last(self):
@@ -87,13 +97,14 @@ class Provider:
     async def _answer(self, request):
         received = Received(request.method, request.raw_path, request.headers, await request.read())
         body = received.body
-        if body["model"] == SUMMARISER:
-            self.summaries.append(received)
-            return self.reply(body, ['{"add": []}'], "own")
-        self.requests.append(received)
+        is_own, counts = body["model"] == SUMMARISER, request.path.endswith(self.counting_path.removeprefix("/v1"))
+        (self.summaries if is_own else self.requests).append(received)
         try:
+            self.admit(body, request.headers, counts=counts)
+            if is_own:
+                return await self.deliver(request, body, self.reply(body, ['{"add": []}'], "own"))
             prompt = self.prompt(body, request.headers)
-            if request.path == self.counting_path:
+            if counts:
                 return {"input_tokens": self.size_of(prompt)}
             self.prompts.append(prompt)
             if (size := self.size_of(prompt)) > self.window:
@@ -106,6 +117,13 @@ class Provider:
             said = said if isinstance(said, web.StreamResponse) else said(request)
             return await said if asyncio.iscoroutine(said) else said
         self.replies.append(reply := self.reply(prompt, said, len(self.replies)))
+        return await self.deliver(request, body, reply)
+
+    def admit(self, body, headers, *, counts):
+        """Checks the credential, and what may be asked with it."""
+        require("chatgpt-account-id" not in headers, "a ChatGPT login does not work here", status=401)
+
+    async def deliver(self, request, body, reply):
         return await stream(request, *self.events(reply)) if body.get("stream") else reply
 
 
@@ -117,6 +135,8 @@ class Responses(Provider):
         super().__init__(upstream)
         self.remembers, self.chains, self.items = True, {}, {}
         self._reasoning_of, self._cache, self.cached = {}, set(), []
+        self.expired = set()
+        """Encrypted reasoning that can no longer be read."""
 
     def request(self, history, **fields):
         return {"model": "gpt-5", "instructions": "You help the customers of a shop.", "input": history, **fields}
@@ -147,7 +167,9 @@ class Responses(Provider):
             require(kind not in ("instructions", "removed_reasoning") and "gateway_item" not in item, "unknown item")
             require(kind != "compaction_trigger" or not following, "the trigger is not last")
             require(self._reasoning_of.get(item.get("id")) in (None, *ids), "an item lacks its reasoning")
+            require(not kind == following.get("type") == "configuration_update", "two updates are adjacent")
             if kind == "reasoning":
+                require(item.get("encrypted_content") not in self.expired, "the content could not be verified")
                 goes_on = following.get("role") == "assistant" or following.get("type", "").endswith("_call")
                 require(goes_on, "reasoning lacks its following item")
             elif kind.endswith("_output"):
@@ -229,6 +251,36 @@ class Responses(Provider):
         return web.json_response({"error": error}, status=refusal.status)
 
 
+class ChatGPT(Responses):
+    """The backend behind a ChatGPT login. Give the gateway its `url`, and send the headers in `login`."""
+
+    root = "/backend-api/codex"
+
+    def __init__(self, upstream):
+        super().__init__(upstream)
+        self.login = {"authorization": "Bearer chatgpt-token", "chatgpt-account-id": "account-1"}
+
+    def request(self, history, **fields):
+        return super().request(history, **{"model": "gpt-5.6", "stream": True, "store": False} | fields)
+
+    def admit(self, body, headers, *, counts):
+        is_login = headers.get("authorization", "").startswith("Bearer ") and headers.get("chatgpt-account-id")
+        require(is_login, "only a ChatGPT login works here", status=401)
+        require(body.get("stream") is True, "Stream must be set to true")
+        require("max_output_tokens" not in body, "Unsupported parameter: max_output_tokens")
+        is_marked = any("prompt_cache_breakpoint" in part for part in _objects_in(body.get("input")))
+        require(not is_marked, "prompt_cache_breakpoint is not supported on this model")
+
+    async def deliver(self, request, body, reply):
+        """The stream has no Content-Type. aiohttp would add one, so this writes to the socket itself."""
+        request.transport.write(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n" + b"".join(self.events(reply)))
+        request.transport.close()
+        return web.Response()
+
+    def refusal(self, refusal):
+        return web.json_response({"detail": refusal.message}, status=refusal.status)
+
+
 class Messages(Provider):
     """A model from version 5 on binds its thinking to the system prompt, the tools and every message before it."""
 
@@ -261,16 +313,20 @@ class Messages(Provider):
             blocks = _blocks(message)
             require("type" not in message, "unknown field")
             require(blocks or message.get("output_config"), "empty content")
-            require(all(block["text"] for block in blocks if block["type"] == "text"), "empty text")
+            require(all(block["text"].strip() for block in blocks if block["type"] == "text"), "blank text")
             if message["role"] == "system":
-                is_placed = before.get("role") == "user" and after.get("role", "assistant") == "assistant"
+                is_placed = before.get("role") in ("user", "system") and after.get("role") != "user"
                 require(is_placed, "a system message is out of place")
+                is_text = all(block["type"] == "text" for block in blocks) and "output_config" not in message
+                require(is_text or not message.get("clear_at"), "a message with clear_at may hold only text")
                 continue
             answered = [block.get("tool_use_id") for block in blocks[: len(waiting)]]
             results = [block for block in blocks if block["type"] == "tool_result"]
             require(sorted(map(str, answered)) == sorted(waiting) and len(results) == len(waiting), "results are amiss")
             waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
         require(not waiting, "a call lacks its result")
+        images = [block["source"] for block in _objects_in(messages) if block.get("type") == "image"]
+        require(len(images) <= 20 or max(map(_longest_side, images)) <= 2000, "an image is too large for so many")
         self._check_thinking(body, headers)
         self._use_cache(body)
         return body
@@ -327,6 +383,38 @@ class Messages(Provider):
 
     def refusal(self, refusal):
         return anthropic.refusal(refusal.status, "invalid_request_error", refusal.message)
+
+
+class ClaudeSubscription(Messages):
+    """Takes only a login, and with it only Claude Code's requests, which it knows by their attribution line."""
+
+    attribution = "x-anthropic-billing-header: cc_version=2.1"
+
+    def __init__(self, upstream):
+        super().__init__(upstream)
+        self.login = {"authorization": "Bearer sk-ant-oat01-token", "anthropic-beta": "oauth-2025-04-20"}
+
+    def request(self, history, **fields):
+        system = [anthropic.text(self.attribution), anthropic.text("You help the customers of a shop.")]
+        return super().request(history, **{"system": system} | fields)
+
+    def admit(self, body, headers, *, counts):
+        require(headers.get("authorization", "").startswith("Bearer sk-ant-oat"), "only a login works here", status=401)
+        require("oauth-2025-04-20" in headers.get("anthropic-beta", ""), "the login lacks its flag", status=401)
+        opening = next(iter(words_in(body.get("system"))), "")
+        require(counts or opening.startswith("x-anthropic-"), "this credential is only for Claude Code")
+
+
+def _objects_in(value):
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else ():
+        yield from _objects_in(inner)
+
+
+def _longest_side(source):
+    return max(imagesize.get(io.BytesIO(base64.b64decode(source["data"])))) if "data" in source else 0
 
 
 def _blocks(message):
