@@ -58,11 +58,15 @@ class Provider:
     root = "/v1"
 
     def __init__(self, upstream):
-        self.url = upstream.url.removesuffix("/v1") + self.root
+        self.upstream = upstream
         self.script, self.model, self.window = [], lambda prompt: ["OK."], 10**9
         self.requests, self.prompts, self.refusals, self.summaries, self.replies = [], [], [], [], []
         for path in (self.path, self.counting_path):
             upstream.paths[self.root + path.removeprefix("/v1")] = self._answer
+
+    @property
+    def url(self):
+        return self.upstream.url.removesuffix("/v1") + self.root
 
     @property
     def last(self):
