@@ -65,7 +65,7 @@ def test_each_link_leads_to_a_file_and_a_heading():
 def test_each_command_and_option_that_is_shown_exists():
     for path, page in PAGES.items():
         for line in re.findall(r"(?m)(?:^|`|bin/)ctxmode ([a-z][^`#|>\n]*)", page):
-            command, words = typer.main.get_command(build()), line.split()
+            command, words = typer.main.get_command(build()), line.partition(" -- ")[0].split()
             while words and hasattr(command, "commands"):
                 assert words[0] in command.commands, f"{path.name}: {line}"
                 command = command.commands[words.pop(0)]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,7 +25,15 @@ _STATELESS = {
 }
 
 
+def config_for(request: Request, live: LiveConfig) -> Config:
+    """Under `ctxmode run`, the entrance that a request came by has given it a config of its own."""
+    config: Config = request.scope.get("config") or live.current
+    return config
+
+
 def tenant_of(headers: Mapping[str, str], config: Config, secret: bytes) -> str:
+    if config.tenant:
+        return config.tenant
     offered = credentials_in(headers)
     if not config.settings.keys:
         return tenant_for_credential("\n".join(dict.fromkeys(offered)), secret)

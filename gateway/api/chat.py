@@ -3,7 +3,7 @@
 from starlette.requests import Request
 from starlette.types import Send
 
-from gateway.api.access import check_relayed, tenant_of
+from gateway.api.access import check_relayed, config_for, tenant_of
 from gateway.api.endpoint import end_of_body, send_whole, while_connected
 from gateway.core.api_errors import APIError, as_api_error
 from gateway.pipeline.attempt import Attempt
@@ -41,7 +41,7 @@ async def chat(runtime: Runtime, request: Request, send: Send, path: APIPath) ->
 
 async def received_by(runtime: Runtime, request: Request, path: APIPath, cache: SessionCache | None) -> ClientRequest:
     """Checks the key, reads the body, and finds the reply that it continues."""
-    config, headers = runtime.config.current, headers_of(request)
+    config, headers = config_for(request, runtime.config), headers_of(request)
     tenant = tenant_of(headers, config, runtime.store.tenant_secret)
     if not path.is_usual:
         check_relayed(config, target_for(config.settings, None), "POST", path.prefix + path.endpoint)

@@ -5,7 +5,7 @@ import re
 from starlette.requests import Request
 from starlette.types import Send
 
-from gateway.api.access import check_relayed, tenant_of
+from gateway.api.access import check_relayed, config_for, tenant_of
 from gateway.api.endpoint import end_of_body, while_connected
 from gateway.api.models import model_list, model_row
 from gateway.config.loader import Config
@@ -30,7 +30,7 @@ _MODEL_IN_FORM = rb'; name="model"\r\n(?:[^\r\n]{1,200}\r\n){0,3}\r\n([^\r\n]{1,
 
 
 async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
-    config, headers = runtime.config.current, headers_of(request)
+    config, headers = config_for(request, runtime.config), headers_of(request)
     tenant, path = tenant_of(headers, config, runtime.store.tenant_secret), request.path_params["path"]
     if request.method == "GET" and (listed := await _models(runtime, config, path, headers)):
         await json_response(listed)(request.scope, request.receive, send)
@@ -39,7 +39,7 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     target, body = await _destination(config, await read_body(request, server.max_body, server.upload_timeout), headers)
     own = None
     if named := re.fullmatch(_OF_A_RESPONSE, path):
-        own = await _own_reply(runtime, tenant, headers, named[1])
+        own = await _own_reply(runtime, config, tenant, headers, named[1])
         target = target_for(config.settings, own.reply.model if own else None)
     else:
         check_relayed(config, target, request.method, path)
@@ -67,9 +67,11 @@ async def passthrough(runtime: Runtime, request: Request, send: Send) -> None:
     await send(end_of_body())
 
 
-async def _own_reply(runtime: Runtime, tenant: str, headers: dict[str, str], id: str) -> OwnedReply | None:
+async def _own_reply(
+    runtime: Runtime, config: Config, tenant: str, headers: dict[str, str], id: str
+) -> OwnedReply | None:
     """With a held key, a stored response must be the caller's own."""
-    settings, user = runtime.config.current.settings, identity_of(tenant, headers)[0].user
+    settings, user = config.settings, identity_of(tenant, headers)[0].user
     try:
         candidates = (await replies_named(runtime.store.database, [id])).get(id, [])
     except StoreError as error:

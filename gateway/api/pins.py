@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Send
 
-from gateway.api.access import tenant_of
+from gateway.api.access import config_for, tenant_of
 from gateway.core.api_errors import APIError, bad_request, json_response, store_down
 from gateway.core.bodies import json_object, read_body
 from gateway.core.identity import Identity, pin_id
@@ -24,7 +24,7 @@ MOST_PINS, LONGEST_PIN = 50, 2000
 
 
 async def pins_endpoint(runtime: Runtime, request: Request, send: Send) -> None:
-    config, headers = runtime.config.current, headers_of(request)
+    config, headers = config_for(request, runtime.config), headers_of(request)
     tenant = tenant_of(headers, config, runtime.store.tenant_secret)
     who, _ = identity_of(tenant, headers, config.settings.server.session_headers)
     if not who.pin_scopes:
@@ -33,7 +33,8 @@ async def pins_endpoint(runtime: Runtime, request: Request, send: Send) -> None:
         if request.method == "POST":
             data = await read_body(request, 64 * 2**10, config.settings.server.upload_timeout)
             text = _text(json_object(data).get("text"))
-            await _check_known(runtime, who, headers)
+            if not config.tenant:
+                await _check_known(runtime, who, headers)
             response = await _add(runtime, who, text)
         elif request.method == "DELETE":
             response = await _remove(runtime, who, request.path_params["id"])

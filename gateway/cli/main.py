@@ -12,6 +12,7 @@ from gateway.cli.terminal import say
 from gateway.core.errors import OperatorError
 
 _COMMANDS = {
+    "run": ("run",),
     "serve": ("serve", "demo"),
     "config": ("init", "check", "schema"),
     "log": ("logs", "show", "sessions"),
@@ -39,7 +40,9 @@ def build(wanted: str = "") -> typer.Typer:
         if name in _GROUPS:
             app.add_typer(module["commands"](), name=name)
         else:
-            app.command(name)(module.get(name) or module[f"{name}_"])
+            # All that follows the first word of `run`'s command is that command's, with or without a `--`.
+            settings = {"allow_interspersed_args": name != "run"}
+            app.command(name, context_settings=settings)(module.get(name) or module[f"{name}_"])
     return app
 
 

@@ -17,6 +17,7 @@ ConfigPath = Annotated[
     typer.Option("--config", "-c", metavar="FILE", help="Default: $CTXMODE_CONFIG, or config.yaml if it is here."),
 ]
 StoreUrl = Annotated[str | None, typer.Option("--store", metavar="URL", help="Instead of the config's store.")]
+Budget = Annotated[str | None, typer.Option(metavar="TOKENS", help="Instead of each policy's own, such as 8k.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SessionId = Annotated[str | None, typer.Option("--session", "-s", metavar="ID", help="A session's id or key.")]
 UserId = Annotated[str | None, typer.Option("--user", metavar="ID", help="Only this X-User-Id's.")]

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 from msgspec.structs import replace
 
-from gateway.cli.options import ConfigPath, StoreUrl, source_of
+from gateway.cli.options import Budget, ConfigPath, StoreUrl, source_of
 from gateway.cli.terminal import say
 from gateway.config.advice import advice_on
 from gateway.config.live import is_loopback
@@ -23,9 +23,7 @@ def serve(
     host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 8000.")] = None,
     store: StoreUrl = None,
-    budget: Annotated[
-        str | None, typer.Option(metavar="TOKENS", help="Instead of each policy's own, such as 8k.")
-    ] = None,
+    budget: Budget = None,
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to serve with.")] = 1,
     log_level: Annotated[Literal["info", "warning", "error"], typer.Option(help="`info` logs each request.")] = "info",
 ) -> None:

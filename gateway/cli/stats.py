@@ -54,6 +54,7 @@ def inspector(
     """Print the inspector's link. Whoever has it can read every conversation."""
     from gateway.config.loader import load
     from gateway.inspector import link
+    from gateway.server.listener import is_vacant
 
     async def run() -> tuple[str | None, str]:
         async with existing_store(config, store) as opened:
@@ -66,5 +67,9 @@ def inspector(
     admin = settings.admin_token or admin
     if metrics_token:
         say(link.metrics_token(admin))
+    elif token:
+        say(admin)
     else:
-        say(admin if token else link.link(url or address or f"http://127.0.0.1:{settings.server.port}", admin))
+        say(link.link(url or address or f"http://127.0.0.1:{settings.server.port}", admin))
+        if address and not url and is_vacant(address):
+            say("That gateway has stopped. `ctxmode serve` starts one on the same store.", style="yellow", error=True)

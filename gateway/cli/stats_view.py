@@ -38,6 +38,26 @@ def nothing_to_report(report: Json, since: str, policy: str | None, known: list[
     return f"No requests {f'under {policy} ' if policy else ''}{remedy} {_uncounted(report)}".strip()
 
 
+def receipt_line(figures: Json) -> str:
+    """What one run saved or lost."""
+    if not figures["requests"]:
+        return "no request to a model passed through the gateway."
+    if not figures["answered"]:
+        return f"{counted(figures['requests'], 'request')} got no whole answer. `ctxmode logs` says why."
+    sent, history = figures["tokens_sent"], figures["tokens_history"]
+    tokens = f"{counted(figures['answered'], 'request')} sent {sent:,} tokens of the history's {history:,}"
+    if not (money := figures["money"]):
+        return f"{tokens}; no price is known."
+    prices = "estimated prices" if figures["estimated_prices"] else "API prices"
+    besides = ", without the models that have no price" if figures["unpriced_models"] else ""
+    return f"{tokens}; {' '.join(_saving(money))} at {prices}{besides}."
+
+
+def _saving(money: Json) -> tuple[str, str]:
+    share = f" ({abs(money['saved_share']):.0%})" if money["saved_share"] else ""
+    return "lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}"
+
+
 def _uncounted(report: Json) -> str:
     sentences = {"refused": "The gateway refused {}.", "unrecorded": "The store failed to record {}."}
     said = [text.format(counted(report[name], "request")) for name, text in sentences.items() if report[name]]
@@ -101,10 +121,10 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
 def _money(figures: Json) -> list[tuple[str, str]]:
     lines = []
     if money := figures["money"]:
-        share = f" ({abs(money['saved_share']):.0%})" if money["saved_share"] else ""
+        label, amount = _saving(money)
         untouched, sent, summariser = (_dollars(money[name]) for name in ("untouched", "sent", "summariser"))
         sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries, search and recall"
-        lines.append(("lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}: {sides}"))
+        lines.append((label, f"{amount}: {sides}"))
     if estimated := figures["estimated_prices"]:
         names = one_line(", ".join(f"{model} as {stand_in}" for model, stand_in in sorted(estimated.items())), 120)
         lines.append(("estimate", f"priced {names}, until models.NAME.price is set"))

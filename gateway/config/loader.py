@@ -26,6 +26,8 @@ class Config(Struct, frozen=True):
     document: YamlFile
     folder: Path
     """What relative paths are relative to."""
+    tenant: str = ""
+    """If set, every caller is this tenant, whatever its credential."""
 
 
 def load(source: Source) -> Config:

@@ -13,7 +13,7 @@ from policies.planner.budget import USABLE_SHARE
 from policies.schema.values import Bytes, Seconds, Settings, Share, Texts, Tokens
 
 
-def _base_url(value: str) -> str:
+def checked_base_url(value: str) -> str:
     parts = urlsplit(value := value.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be an http:// or https:// address, such as http://127.0.0.1:8080/v1")
@@ -32,7 +32,7 @@ def _key(value: str) -> str:
     return value
 
 
-BaseUrl = Annotated[str, AfterValidator(_base_url)]
+BaseUrl = Annotated[str, AfterValidator(checked_base_url)]
 Key = Annotated[str, AfterValidator(_key)]
 Keys = Annotated[Texts, Field(min_length=1), AfterValidator(lambda keys: tuple(map(_key, keys)))]
 
@@ -137,6 +137,17 @@ class Providers(Settings):
     def holds_a_key(self) -> bool:
         """LiteLLM finds keys in the environment by itself, so any model that goes through it counts."""
         return bool(self.upstream.api_key or any(model.api_key or model.litellm for model in self.models.values()))
+
+    def for_one_user(self, base_url: str) -> Self:
+        """With that upstream, and without gateway keys. A key that is held for another upstream is left out."""
+        if base_url == self.upstream.base_url:
+            return self.model_copy(update={"keys": {}})
+        upstream = self.upstream.model_copy(update={"base_url": base_url, "api_key": None})
+        models = {
+            name: model if model.has_own_address else model.model_copy(update={"api_key": None})
+            for name, model in self.models.items()
+        }
+        return self.model_copy(update={"upstream": upstream, "models": models, "keys": {}})
 
     def model(self, name: str) -> ModelSettings | None:
         models = self.models

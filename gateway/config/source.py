@@ -77,8 +77,8 @@ class Source(Struct, frozen=True):
         return parse(str(self.path), text, os.environ, only, keyless=self.keyless)
 
 
-def find_file(named: Path | None) -> Path | None:
-    """The file that was named, else that in `CTXMODE_CONFIG`, else `config.yaml` here, if there is one."""
+def find_file(named: Path | None, *, here: bool = True) -> Path | None:
+    """The file that was named, else that in `CTXMODE_CONFIG`, else (with `here`) any `config.yaml` in this folder."""
     if named is None and (variable := os.environ.get("CTXMODE_CONFIG")):
         return Path(variable)
-    return named or (DEFAULT_FILE if DEFAULT_FILE.is_file() else None)
+    return named or (DEFAULT_FILE if here and DEFAULT_FILE.is_file() else None)

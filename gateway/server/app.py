@@ -23,10 +23,11 @@ from gateway.core.tasks import Tasks
 from gateway.data.janitor import Janitor
 from gateway.inspector import routes as inspector
 from gateway.pipeline.runtime import Runtime, open_runtime
+from gateway.server.entrances import EntranceRouter, Entrances
 from gateway.upstreams.catalogue import table
 
 
-def create_app(config: LiveConfig) -> Starlette:
+def create_app(config: LiveConfig, entrances: Entrances | None = None) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Runtime]]:
         async with open_runtime(config) as runtime:
@@ -55,9 +56,12 @@ def create_app(config: LiveConfig) -> Starlette:
         Route("/readyz", readyz),
         *(route for part in (knowledge, explain, data, metrics, inspector) for route in part.routes()),
     ]
+    middleware = [Middleware(BrowserGuard, config)]
+    if entrances:
+        middleware.append(Middleware(EntranceRouter, config, entrances))
     return Starlette(
         routes=routes,
-        middleware=[Middleware(BrowserGuard, config)],
+        middleware=middleware,
         exception_handlers={HTTPException: _refuse, APIError: _refuse, Exception: _refuse},
         lifespan=lifespan,
     )

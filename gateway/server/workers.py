@@ -5,7 +5,8 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import parent_process
 from multiprocessing.process import BaseProcess
 
@@ -20,6 +21,7 @@ from gateway.config.loader import Config
 from gateway.config.source import Source
 from gateway.core.logs import set_up_logging
 from gateway.server.app import create_app
+from gateway.server.entrances import Entrances
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class Worker(Struct, frozen=True):
 
     source: Source
     log_level: str
+    entrances: Entrances | None = None
 
     def __call__(self) -> Starlette:
         set_up_logging(self.log_level)
@@ -39,7 +42,7 @@ class Worker(Struct, frozen=True):
         _stop_with_supervisor()
         # A thread that is counting a long history must hand over quickly, since a request needs many turns to run.
         sys.setswitchinterval(0.0005)
-        return create_app(LiveConfig(self.source))
+        return create_app(LiveConfig(self.source), self.entrances)
 
 
 class _Supervisor(Multiprocess):
@@ -90,6 +93,28 @@ def run(worker: Worker, config: Config, listener: socket.socket, workers: int) -
         signal.signal(stop, server.handle_exit)
     server.run([listener])
     return server.started
+
+
+@contextmanager
+def in_background(worker: Worker, config: Config, listener: socket.socket) -> Iterator[Callable[[], bool]]:
+    """Serves from a thread, which leaves all signals to the caller. Gives a way to ask whether it still does."""
+    server = uvicorn.Server(uvicorn_settings(worker, config))
+
+    def serve() -> None:
+        # If it fails, its clients are refused instead of being left to wait.
+        with listener:
+            server.run([listener])
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    try:
+        yield thread.is_alive
+    finally:
+        # Uvicorn skips its shutdown if it is told to exit while it starts.
+        while thread.is_alive() and not server.started:
+            thread.join(0.02)
+        server.should_exit = True
+        thread.join()
 
 
 def _stop_with_supervisor() -> None:

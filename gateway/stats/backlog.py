@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -30,7 +30,7 @@ _LONGEST_NAME = 200
 _COMPARED = ("at", "policy", "flags", "model", "turn", "system", "tools", "tokens_sent", "tokens_history", "sources")
 _BEFORE = {name: f"before_{name}" for name in _COMPARED}
 _COUNTED = (
-    *(*_COMPARED, "seq", "outcome", "stream", "gateway_ms", "upstream_ms", "first_token_ms"),
+    *(*_COMPARED, "seq", "session", "outcome", "stream", "gateway_ms", "upstream_ms", "first_token_ms"),
     *("prompt_tokens", "cached_tokens", "cache_write_tokens"),
 )
 
@@ -57,7 +57,9 @@ async def counted_up_to(database: Database) -> Place:
     return Place(*(await database.rows(select(tallied)))[0])
 
 
-async def next_batch(database: Database, after: Place, tariffs: Tariffs, *, settled_only: bool) -> Batch:
+async def next_batch(
+    database: Database, after: Place, tariffs: Tariffs, *, settled_only: bool, sessions: Container[str] | None = None
+) -> Batch:
     """With `settled_only`, it stops where a row may yet be changed, or one may yet be committed before it."""
     calls_query = select(model_calls).where(model_calls.c.seq > after.model_calls).order_by(model_calls.c.seq)
     requests = _as_dicts(await database.rows(_requests(after.snapshots)))
@@ -65,6 +67,10 @@ async def next_batch(database: Database, after: Place, tariffs: Tariffs, *, sett
     if settled_only:
         requests = _settled(requests, after.snapshots, lambda row: row["gateway_ms"] + row["upstream_ms"])
         calls = _settled(calls, after.model_calls, lambda row: row["ms"])
+    end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
+    full = _BATCH in (len(requests), len(calls))
+    if sessions is not None:
+        requests, calls = ([row for row in rows if row["session"] in sessions] for rows in (requests, calls))
     minutes: defaultdict[Key, Tally] = defaultdict(Tally)
     # Not every refusal is stored, so the process that makes one counts it.
     for n, row in enumerate((row for row in requests if row["outcome"] != "refused"), 1):
@@ -74,8 +80,7 @@ async def next_batch(database: Database, after: Place, tariffs: Tariffs, *, sett
             await asyncio.sleep(0)
     for row in calls:
         count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row, tariffs(row["model"]))
-    end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
-    return Batch(minutes, end, _BATCH in (len(requests), len(calls)))
+    return Batch(minutes, end, full)
 
 
 def _requests(after: int) -> Select[*tuple[Any, ...]]:

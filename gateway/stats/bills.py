@@ -101,6 +101,13 @@ def priced(tally: Tally, tariff: Tariff) -> dict[str, float]:
     return {"unpriced": tally["outcome:ok"] + tally["own_calls_billed"]}
 
 
+def price_notes(tally: Tally, model: str, tariff: Tariff) -> dict[str, float]:
+    """Names the model if its price is an estimate, or if it was used and has none."""
+    if tariff.tiers:
+        return {f"estimated_model:{tariff.estimated_from} {model}": 1} if tariff.estimated_from else {}
+    return {f"unpriced_model:{model}": 1} if priced(tally, tariff)["unpriced"] else {}
+
+
 def _repeated(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[int, int]:
     """How much of the previous request begins this one: as it was sent, and untouched."""
     if before is None or any(row[name] != before[name] for name in ("model", "system", "tools")):

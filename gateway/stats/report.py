@@ -9,7 +9,7 @@ from gateway.core.tasks import computed
 from gateway.snapshots.queries import period_start
 from gateway.stats import ledger
 from gateway.stats.backlog import MINUTE, Key
-from gateway.stats.bills import priced
+from gateway.stats.bills import price_notes, priced
 from gateway.stats.figures import figures, headline
 from gateway.stats.ledger import DAY, LONGEST_PERIOD
 from gateway.stats.tally import Tally
@@ -67,11 +67,9 @@ def _points(found: dict[Key, Tally], providers: Providers, start: int, step: int
     points: defaultdict[str, dict[int, Tally]] = defaultdict(lambda: defaultdict(Tally))
     prices = tariffs(providers)
     for (at, policy, model), tally in found.items():
-        point, money = points[policy][at - (at - start) % step], priced(tally, prices(model))
+        point = points[policy][at - (at - start) % step]
         point.add(tally)
-        point.add(money | ({f"unpriced_model:{model}": 1} if money.get("unpriced") else {}))
-        if stand_in := prices(model).estimated_from:
-            point[f"estimated_model:{stand_in} {model}"] += 1
+        point.add(priced(tally, prices(model)) | price_notes(tally, model, prices(model)))
     return points
 
 

@@ -4,16 +4,18 @@ Each has an empty home, a dummy key and no telemetry. Anything that it sends els
 """
 
 import asyncio
+import base64
 import json
 import re
 import shutil
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from tests.providers import Call
-from tests.rig import free_port
+from tests.rig import CTXMODE, ROOT, free_port
 from tests.talk import noise
 
 HERE = Path(__file__).parent
@@ -21,10 +23,17 @@ BIN = HERE / "node_modules" / ".bin"
 STEPS, SUBSTEPS, DELEGATES_AT, BUDGET = 100, 3, 10, 40_000
 TASK, SUBTASK, AGAIN = "Read every module. My ticket is TCK-4471.", "SUBTASK: read the part.", "Read two more."
 SUMMARY = "We read the modules for TCK-4471."
+NEVER = 4_000_000_000
+"""When a login expires, so that no client tries to refresh it."""
 
 
 class Client:
     """Says how to run one agent, and plays the model for it."""
+
+    wrapper = ()
+    """The words of `ctxmode run`, if that starts it. The client is then set to call the provider itself."""
+    token = None
+    """Of a login, if it has one instead of a key."""
 
     def __init__(self, provider, gateway, folder):
         self.provider, self.gateway, self.work = provider, gateway, folder / "work"
@@ -37,10 +46,11 @@ class Client:
         provider.model = self.answer
 
     def answer(self, prompt):
-        if self.compacting or not re.search('"tools": \\[{', json.dumps(prompt)):
+        if self.compacting or not has_tools(prompt):
             return self.summary(prompt)
         who = "helper" if self.is_helper(prompt) else "main"
         self.steps[who] += 1
+        self.seen = self.provider.text
         if self.steps[who] > (SUBSTEPS if who == "helper" else self.until):
             self.steps[who] -= 1
             return ["Done."]
@@ -60,11 +70,12 @@ class Client:
             "HOME": str(self.home),
             "PATH": "/usr/local/bin:/usr/bin:/bin:" + node_folder(),
             "DO_NOT_TRACK": "1",
+            "PYTHONPATH": str(ROOT),
         }
         environment |= {"HTTPS_PROXY": nowhere, "HTTP_PROXY": nowhere, "NO_PROXY": "127.0.0.1"}
         pipe = asyncio.subprocess.PIPE
         return await asyncio.create_subprocess_exec(
-            *map(str, command),
+            *map(str, (*self.wrapper, *command)),
             cwd=self.work,
             env=environment,
             stdin=asyncio.subprocess.DEVNULL,
@@ -81,6 +92,19 @@ class Client:
             if process.returncode is None:
                 process.kill()
         assert (process.returncode, self.provider.refusals) == (0, []), (out + err).decode()[-2000:]
+        self.last_line = err.decode().strip().rpartition("\n")[2]
+
+    @property
+    def base_url(self):
+        return self.provider.url if self.wrapper else f"{self.gateway.url}/v1"
+
+    def write(self, name, text):
+        (self.home / name).parent.mkdir(exist_ok=True)
+        (self.home / name).write_text(text)
+
+
+def has_tools(prompt):
+    return re.search('"tools": \\[{', json.dumps(prompt))
 
 
 def node_folder():
@@ -100,7 +124,15 @@ class ClaudeCode(Client):
     async def ask(self, text, *, resume=False):
         command = [BIN / "claude", "--print", text, "--allowedTools", "Read,Agent", *["--continue"] * resume]
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1", "DISABLE_AUTOUPDATER": "1"}
-        await self.run(*command, ANTHROPIC_BASE_URL=self.gateway.url, ANTHROPIC_API_KEY="sk-dummy", **quiet)
+        address = {"ANTHROPIC_BASE_URL": self.base_url.removesuffix("/v1")}
+        if self.token:
+            # The address is in its settings here, and in its environment with a key.
+            self.write(".claude/settings.json", json.dumps({"env": address}))
+            login = {"accessToken": f"sk-ant-oat01-{self.token}", "expiresAt": 1000 * NEVER, "subscriptionType": "max"}
+            self.write(
+                ".claude/.credentials.json", json.dumps({"claudeAiOauth": login | {"scopes": ["user:inference"]}})
+            )
+        await self.run(*command, **quiet, **({} if self.token else address | {"ANTHROPIC_API_KEY": "sk-dummy"}))
 
     async def compact(self):
         await self.ask("/compact", resume=True)
@@ -126,7 +158,10 @@ class Codex(Client):
         return [SUMMARY]
 
     async def ask(self, text, *settings, resume=False):
-        settings = (f"openai_base_url={self.gateway.url}/v1", "analytics.enabled=false", *settings)
+        nowhere = self.gateway.upstream.url
+        written = {"openai_base_url": self.base_url, "chatgpt_base_url": nowhere, "check_for_update_on_startup": False}
+        self.write(".codex/config.toml", "".join(f"{name} = {json.dumps(value)}\n" for name, value in written.items()))
+        settings = ("analytics.enabled=false", *settings)
         command = [
             BIN / "codex",
             "exec",
@@ -135,7 +170,18 @@ class Codex(Client):
             "danger-full-access",
         ]
         command += [word for setting in settings for word in ("-c", setting)]
-        await self.run(*command, *["resume", "--last"] * resume, text, CODEX_API_KEY="sk-dummy")
+        credential = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": nowhere} if self.token else {"CODEX_API_KEY": "sk-dummy"}
+        if self.token:
+            self.log_in()
+        await self.run(*command, *["resume", "--last"] * resume, text, **credential)
+
+    def log_in(self):
+        account = {"chatgpt_account_id": "account-1", "chatgpt_plan_type": "pro", "chatgpt_user_id": "user-1"}
+        claims = json.dumps({"exp": NEVER, "https://api.openai.com/auth": account}).encode()
+        token = f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.{self.token}"
+        tokens = {"id_token": token, "access_token": token, "refresh_token": "dummy", "account_id": "account-1"}
+        login = {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": datetime.now(UTC).isoformat()}
+        self.write(".codex/auth.json", json.dumps(login))
 
     async def compact(self):
         """Without its terminal it has no /compact, so its limit is lowered until it compacts by itself."""
@@ -158,7 +204,7 @@ class Opencode(Client):
 
     @property
     def environment(self):
-        options = {"baseURL": f"{self.gateway.url}/v1", "apiKey": "sk-dummy"}
+        options = {"baseURL": self.base_url, "apiKey": "sk-dummy"}
         config = {"provider": {self.model_name[0]: {"options": options}}, "model": "/".join(self.model_name)}
         off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
         return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
@@ -254,3 +300,36 @@ async def test_a_long_run_is_managed_and_can_be_resumed_and_compacted(serve, api
     assert [row for row in rows if row[0] != "ok" or "unmanaged" in row[1] or "over_budget" in row[1]] == []
     cuts = sum("cut" in flags.split() for _, flags in rows)
     print(f"{kind.__name__} on {api.name}: {len(rows)} requests, {cuts} cuts, a history of up to {history:,} tokens")
+
+
+@pytest.mark.parametrize(
+    ("kind", "api", "token"),
+    [
+        (ClaudeCode, "messages", None),
+        (ClaudeCode, "subscription", "first"),
+        (Codex, "responses", None),
+        (Codex, "chatgpt", "first"),
+        (Opencode, "messages", None),
+    ],
+    indirect=["api"],
+)
+async def test_a_long_run_under_ctxmode_run_needs_no_config_and_can_be_resumed(unstarted, api, kind, token, tmp_path):
+    gateway = unstarted()
+    client = kind(api, gateway, tmp_path)
+    client.token, client.wrapper = token, (*CTXMODE, "run", "--store", gateway.store, "--budget", BUDGET, "--")
+    await client.ask(TASK)
+    assert client.steps == {"main": STEPS, "helper": SUBSTEPS}
+    receipt = client.last_line
+    assert re.match(r"ctxmode: 1\d\d requests sent .*; (saved|lost) \$", receipt)
+
+    client.until, client.token = client.until + 2, token and "refreshed"
+    await client.ask(AGAIN, resume=True)
+    assert client.steps["main"] == client.until and TASK in client.seen and AGAIN in client.seen
+    assert not token or api.last.headers["authorization"].endswith("refreshed")
+    [(history, sessions)] = await gateway.sql("SELECT max(tokens_history), count(DISTINCT session) FROM snapshots")
+    assert (history > 2 * BUDGET, sessions) == (True, 2)
+    assert max(api.size_of(prompt) for prompt in api.prompts if has_tools(prompt)) <= BUDGET
+    rows = await gateway.sql("SELECT outcome, flags FROM snapshots")
+    assert [row for row in rows if row[0] != "ok" or "unmanaged" in row[1] or "over_budget" in row[1]] == []
+    assert not token or len(api.requests) == len(rows), "a login was used for the gateway's own calls"
+    print(f"{kind.__name__} on {type(api).__name__}: {len(rows)} requests in all. {receipt}")
