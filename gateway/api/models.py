@@ -43,7 +43,7 @@ async def _listed(upstreams: Upstreams, target: Target, headers: Mapping[str, st
         names = (name for name in known if name.startswith(before) and name.endswith(after))
         return [model_row(name.removeprefix(before).removesuffix(after)) for name in names]
     try:
-        answer = await upstreams.call(target, "models", None, headers, _TIMEOUT)
+        answer = (await upstreams.fetch(target, "models", None, headers, _TIMEOUT)).json()
     except CallFailed:
         return []
     rows = answer.get("data") if isinstance(answer, dict) else answer

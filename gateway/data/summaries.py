@@ -21,6 +21,10 @@ from gateway.store.rows import Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
 from gateway.store.writer import Write
+from gateway.upstreams.paths import APIPath
+from gateway.upstreams.requester import Requester
+from gateway.upstreams.target import target_for
+from policies.dialects.data_controls import DataControls
 from policies.dialects.known import DIALECTS
 from policies.layers.plan_input import PlanInput
 from policies.layers.summary import freeze
@@ -28,6 +32,7 @@ from policies.layers.transcript import words_of
 from policies.schema.policy import Policy
 from policies.summary.facts import blank_entry
 from policies.summary.record import is_struck
+from policies.text.jsontext import loads
 from policies.thread.checkpoint import Checkpoint, Entry, Line, Summary
 from policies.thread.messages import Thread
 
@@ -42,7 +47,7 @@ class SessionSummary(Struct, frozen=True):
     memory: CachedSession
     policy_name: str
     policy: Policy
-    model: str
+    requester: Requester
     budget: int
     cut: int
     transcribed: list[int]
@@ -108,7 +113,7 @@ class SessionSummary(Struct, frozen=True):
         if not with_model:
             return "neither a config nor --upstream says where it is"
         config = self.runtime.config.current
-        order = SummaryRequest(config, self.identity, {}, self.policy_name, self.model, settings, self.thread, self.cut)
+        order = SummaryRequest(config, self.identity, self.requester, self.policy_name, settings, self.thread, self.cut)
         return await self.runtime.summaries.catch_up(SummaryTask(order, self.state.epoch), pieces=len(self.thread))
 
 
@@ -132,7 +137,11 @@ async def summary_of(runtime: Runtime, which: SessionFilter) -> SessionSummary:
     thread = await Threads(runtime.store, runtime.count).stored(
         identity.key, memory, state.head, DIALECTS[state.dialect]
     )
-    names = (row.policy, policies[row.policy], row.model)
+    envelope = loads(snapshot.texts[snapshot.detail.envelope_text]) if snapshot.detail.envelope_text else {}
+    target = target_for(runtime.config.current.settings, row.model)
+    controls = DataControls.of(snapshot.dialect, envelope)
+    requester = Requester(identity.tenant, {}, target, APIPath.of(snapshot.dialect), controls)
+    names = (row.policy, policies[row.policy], requester)
     return SessionSummary(
         runtime, identity, state, thread, memory, *names, row.budget, min(cut, len(thread)), transcribed
     )

@@ -45,7 +45,7 @@ class SilentSummariser(Summariser):
     """Prepares each request that serving would make and counts it. It adds nothing, so rules alone fill the summary."""
 
     async def extend(self, order: SummaryRequest, summary: Summary, failures: int = 0) -> SummaryResult:
-        limit = await self.limits.of(order.target, order.identity, order.headers)
+        limit = await self.limits.of(order.target, order.identity, order.requester.headers)
         piece = self.piece(order, summary, limit, failures)
         asked = sum(CHAT.messages.tokens_of(message, self.count) for message in piece.messages)
         call = {"at": time.time(), "model": order.target.model, "error": None, "prompt_tokens": asked}

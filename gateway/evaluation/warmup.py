@@ -30,7 +30,7 @@ class Warmup:
             key, held = request.identity.key, conversation.session.cached.search
             if key not in self._epochs and (state := await self._spare.write(Write(request.identity, "", request.at))):
                 self._epochs[key] = state.epoch
-            account = Account(request.config, attempt.route.policy, request.identity.tenant, request.headers)
+            account = Account(request.config, attempt.route.policy, request.requester(policy))
             history, size = conversation.thread[: conversation.thread[-1].asked], -1
             while size < (size := held.size):
                 await HistorySearch(self._spare.database, self._models).embed(

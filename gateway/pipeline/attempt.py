@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from gateway.core.tasks import LONG_TOKENS, computed, give_way
 from gateway.pipeline.rendering import Rendered, render, with_settings
-from gateway.pipeline.withheld import adaptation_for, withheld_from, within_bytes
+from gateway.pipeline.withheld import adaptation_for, left_out, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.chains import with_references
@@ -48,9 +48,25 @@ from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.repetition import repeated_question
 from policies.thread.steps import newest_step
 
-Retry = Literal["overflow", "media_refused", "expanded", "fallback"]
+Retry = Literal["overflow", "media_refused", "expanded", "plain", "fallback"]
 RELAYED = "(relayed)"
 """Stands for the policy of a request that is not managed."""
+
+
+class Remedy(Struct, frozen=True):
+    retry: Retry
+    withheld: Withheld
+
+
+class Refusal(Struct, frozen=True):
+    """The upstream's first refusal of a request, which the client gets if no remedy helps."""
+
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+    untried: tuple[Remedy, ...]
+    refused: frozenset[str] = frozenset()
+    """The hashes of the bodies that have been refused."""
 
 
 class Attempt(Struct, frozen=True):
@@ -74,6 +90,7 @@ class Attempt(Struct, frozen=True):
     """The id of this request's previous attempt."""
     retries: tuple[Retry, ...] = ()
     """Why there were earlier attempts."""
+    refusal: Refusal | None = None
 
     @property
     def policy(self) -> Policy:
@@ -165,12 +182,15 @@ class Planner:
 
         profile = await self._profile(request, conversation, policy)
         withheld = withheld or withheld_from(target, request, conversation)
+        without = () if request.unmanaged else left_out(withheld)
         stale = "" if request.unmanaged else stale_thinking_in(target, request.dialect, body)
         binding = await self._binding(request, conversation, policy) if stale else None
         adaptation = adaptation_for(target, withheld, limit, options, conversation.lightened)
-        if binding and stale == "strip":
+        if binding and (stale == "strip" or "drop_block" in without):
             adaptation = replace(adaptation, strips_stale=True, stale_before=binding.stale)
         recall_tool, aside = await self._recall_tool(request, conversation, policy, options)
+        if recall_tool and "recall_tool" in without:
+            recall_tool, aside = 0, because("recall.refused")
         inputs = PlanInput(
             policy=policy,
             budget=budget.counted,
@@ -200,7 +220,10 @@ class Planner:
         if policy.recall_tool and planned.is_cut and not planned.offers_recall:
             notes += (because("recall.aside", aside or because("recall.no_room")),)
 
-        sent = render(request, conversation, target, planned, body, options, limit)
+        if "cache_marks" in without:
+            notes += (because("no_cache_marks"),)
+
+        sent = render(request, conversation, target, planned, body, options, limit, marks="cache_marks" not in without)
         if policy.window and len(sent.data) > target.settings.max_request:
             # Half of the limit is freed at once, so that the provider's cache holds for many turns after it.
             less = within_bytes(withheld, planned, target.settings.max_request // 2 - _newest_bytes(conversation))

@@ -24,11 +24,12 @@ async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: 
     attempt, reader = exchange.attempt, exchange.reader
     request, target = attempt.request, attempt.target
     try:
-        async with upstreams.open(target, exchange.outgoing) as reply:
+        async with upstreams.open(target, exchange.outgoing) as opened:
+            reply = await opened.labelled()
             exchange.status, exchange.headers = reply.status, reply.headers
             if reply.status == 429:
-                upstreams.note_rate_limit(target, request.identity.tenant, reply.header(b"retry-after"))
-            if reply.status == 200 and "text/event-stream" in reply.header(b"content-type"):
+                upstreams.note_rate_limit(target, request.identity.tenant, reply.retry_after)
+            if reply.is_stream:
                 await _relay(exchange, reply, send, commit)
             else:
                 exchange.body = await reply.read()

@@ -10,10 +10,11 @@ from gateway.sessions.conversation import Conversation
 from gateway.sessions.request import ClientRequest
 from gateway.snapshots.detail import Layout
 from gateway.upstreams.families import cache_marks_of
+from gateway.upstreams.logins import is_chatgpt
 from gateway.upstreams.target import Target
 from policies.dialects.anthropic import thinking
 from policies.dialects.base import RequestOptions
-from policies.dialects.cache_marks import with_breakpoints, with_cache_control
+from policies.dialects.cache_marks import unmarked, with_breakpoints, with_cache_control
 from policies.dialects.content import RemoveReasoning
 from policies.dialects.known import CHAT
 from policies.layers.recall_tool import definition
@@ -44,9 +45,8 @@ def with_settings(request: ClientRequest, policy: Policy, target: Target) -> Jso
         # The endpoints that count and compact refuse the settings of a reply.
         body = with_options(body, model=settings.model)
     else:
-        body = with_options(
-            body, model=settings.model, temperature=settings.temperature, output_limit=settings.max_tokens
-        )
+        output_limit = None if is_chatgpt(target, request.headers) else settings.max_tokens
+        body = with_options(body, model=settings.model, temperature=settings.temperature, output_limit=output_limit)
         body = with_fields(body, settings.extra)
     renamed = target.name != target.model or (request.path.deployment and target.own_address)
     return with_options(body, model=target.name) if renamed and not target.settings.litellm else body
@@ -60,12 +60,18 @@ def render(
     body: Json,
     options: RequestOptions,
     limit: ModelLimit,
+    *,
+    marks: bool = True,
 ) -> Rendered:
+    """Without `marks`, the only cache marks are those that the client has sent in this request."""
     dialect, messages, headers = request.dialect, planned.messages, request.headers
     layout = _layout(request, conversation, target, planned)
     if layout != "received":
         is_changed = layout == "arranged" or bool(planned.edits)
-        messages = _with_cache_marks(request, conversation, target, planned, body, options, is_changed=is_changed)
+        if marks and not is_chatgpt(target, headers):
+            messages = _with_cache_marks(request, conversation, target, planned, body, options, is_changed=is_changed)
+        else:
+            messages = _without_stored_marks(request, planned)
         body = dialect.requests.with_messages(
             body, dialect.messages.arranged(messages) if layout == "arranged" else messages
         )
@@ -133,6 +139,12 @@ def _with_cache_marks(
     if kind == "openai":
         return with_breakpoints(dialect, planned.messages, places)
     return with_cache_control(dialect, planned.messages, body, places, translated=bool(target.settings.litellm))
+
+
+def _without_stored_marks(request: ClientRequest, planned: Plan) -> list[Json]:
+    places = cache_places(planned, received=len(request.messages), continues=False, may_loop=False)
+    stored = range(places.after_system if request.system else 0, places.first_received)
+    return [unmarked(raw) if place in stored else raw for place, raw in enumerate(planned.messages)]
 
 
 def _asks_to_drop_thinking(planned: Plan, target: Target) -> bool:

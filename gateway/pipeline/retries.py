@@ -1,18 +1,20 @@
-"""When a request is run again: after an overflow, written out in full, with less old media, or under a fallback."""
+"""When a request is run again: after an overflow, written out in full, without what was refused, or as a fallback."""
 
 import time
 
 from msgspec.structs import replace
 
-from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.attempt import Attempt, Planner, Refusal
 from gateway.pipeline.exchange import Exchange
-from gateway.pipeline.withheld import within_bytes, without_links
-from gateway.store.state import Withheld
+from gateway.pipeline.remedies import remedies_for
 from gateway.upstreams.limits import Limits
 from policies.routing.router import Route
+from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
 
-_REFUSED = (400, 413, 415, 422)
+_REFUSED = (400, 404, 413, 415, 422)
+_INVALID = b'"invalid_'
+"""Begins the type or the code of an error that is about the request, where a stream has no status to say so."""
 
 
 async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> Attempt | None:
@@ -38,10 +40,9 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
         again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), attempt.withheld)
         if again.sent.data != attempt.sent.data:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "expanded"))
-    if not overflow and exchange.status in _REFUSED and (less := _less_media(exchange)) != attempt.withheld:
-        again = await planner.attempt(request, conversation, attempt.route, time.perf_counter(), less)
-        if again.sent.data != attempt.sent.data:
-            return replace(again, follows=attempt.id, retries=(*attempt.retries, "media_refused"))
+    is_refused = exchange.status in _REFUSED or _INVALID in exchange.reader.error
+    if exchange.outcome == "error" and is_refused and (mended := await _mended(exchange, planner)):
+        return mended
 
     fallback = attempt.policy.fallback
     if fallback is None or "fallback" in attempt.retries or not (cause := _fallback_cause(exchange)):
@@ -54,24 +55,26 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
     return replace(again, follows=attempt.id, retries=(*attempt.retries, "fallback"))
 
 
-def _less_media(exchange: Exchange) -> Withheld:
-    """First without what is most likely at fault, and then without any old media.
+async def _mended(exchange: Exchange, planner: Planner) -> Attempt | None:
+    """The request with the next remedy that changes it. If none is left, the exchange gets the first refusal back.
 
-    A client can mend the messages that it sends, so those are touched only when the body as a whole is too large.
+    A later refusal may be about what a remedy took out, and clients recover by the words of the one that they caused.
     """
-    attempt, too_large = exchange.attempt, exchange.status == 413
-    withheld, plan, end = attempt.withheld, attempt.plan, None if too_large else attempt.messages_added
-    if too_large and not attempt.policy.window:
-        return withheld
-    if "media_refused" not in attempt.retries:
-        less = (
-            within_bytes(withheld, plan, len(attempt.sent.data) // 3)
-            if end is None
-            else without_links(withheld, plan, end)
-        )
-        if less != withheld:
-            return less
-    return within_bytes(withheld, plan, 0, end)
+    attempt, refusal = exchange.attempt, exchange.attempt.refusal
+    if refusal is None:
+        remedies = remedies_for(attempt, exchange.status, exchange.reader.error or exchange.body)
+        refusal = Refusal(exchange.status, exchange.headers, exchange.body, tuple(remedies))
+    refused = refusal.refused | {digest(attempt.sent.data)}
+    for tried, remedy in enumerate(refusal.untried, 1):
+        if remedy.withheld == attempt.withheld:
+            continue
+        now = time.perf_counter()
+        again = await planner.attempt(attempt.request, attempt.conversation, attempt.route, now, remedy.withheld)
+        if digest(again.sent.data) not in refused:
+            refusal = replace(refusal, untried=refusal.untried[tried:], refused=refused)
+            return replace(again, follows=attempt.id, retries=(*attempt.retries, remedy.retry), refusal=refusal)
+    exchange.status, exchange.headers, exchange.body = refusal.status, refusal.headers, refusal.body
+    return None
 
 
 def _fallback_cause(exchange: Exchange) -> Explanation:

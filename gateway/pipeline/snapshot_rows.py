@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gateway.core.credentials import credentials_in
 from gateway.pipeline.attempt import Attempt, summary_shape
 from gateway.pipeline.exchange import Exchange, Round
+from gateway.pipeline.summariser import summariser_of
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord, RoundRecord
 from gateway.snapshots.templates import template_of
 from gateway.store.rows import Row, Rows, encoded
@@ -19,6 +20,7 @@ from policies.planner.budget import is_cramped
 from policies.planner.marks import window_marks
 from policies.planner.plan import Plan
 from policies.planner.render import prefix_at
+from policies.schema.summary import Record
 from policies.text.reasons import Explanation, because
 
 _NOT_SENT_ITEMS = {"knowledge": 20}
@@ -211,9 +213,20 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
         notes.append(because("layers_gave_way"))
     if flags["summary_behind"] and checkpoint:
         notes.append(because("summary_behind", checkpoint.summarised + 1, checkpoint.cut))
+        notes += _unasked(attempt, "summary", settings)
+    notes += _unasked(attempt, "profile", inputs.policy.profile if attempt.profile else None)
     if flags["summary_failed"] and job:
         notes.append(because("summary_failed", job.failures, job.error))
     return [name for name, raised in flags.items() if raised], notes
+
+
+def _unasked(attempt: Attempt, layer: str, settings: Record | None) -> list[Explanation]:
+    """A note on why the layer's model may not be called, if that is so."""
+    if settings is None or settings.method != "model":
+        return []
+    requester = attempt.request.requester(attempt.policy)
+    obstacle = requester.obstacle(summariser_of(attempt.request.config, settings, requester))
+    return [because("of_layer", layer, because("own_call.rules", obstacle))] if obstacle else []
 
 
 def _round(done: Round, rows: Rows) -> RoundRecord:

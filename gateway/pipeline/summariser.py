@@ -1,7 +1,7 @@
 """Has a model extend a summary by one piece, in a request of its own."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -11,8 +11,8 @@ from gateway.core.tasks import computed
 from gateway.store.rows import Row
 from gateway.upstreams.limits import Limits
 from gateway.upstreams.own_chats import OwnChat, OwnChats, OwnReply
-from gateway.upstreams.paths import APIPath
 from gateway.upstreams.pool import CallFailed, Upstreams
+from gateway.upstreams.requester import Requester
 from gateway.upstreams.target import Target, target_for
 from policies.dialects.known import CHAT
 from policies.dialects.overflow import overflow_in
@@ -35,22 +35,26 @@ class SummaryRequest(Struct, frozen=True):
 
     config: Config
     identity: Identity
-    headers: Mapping[str, str]
+    requester: Requester
     policy: str
-    model: str
-    """The request's own."""
     settings: Record
     thread: Thread
     until: int
     others: Sequence[Entry] = ()
     """For a profile, the entries that did not come from this thread."""
-    path: APIPath = APIPath()
 
     __repr__ = object.__repr__  # It holds a key.
 
     @property
     def target(self) -> Target:
-        return target_for(self.config.settings, self.settings.model or self.model)
+        return summariser_of(self.config, self.settings, self.requester)
+
+
+def summariser_of(config: Config, settings: Record, requester: Requester) -> Target:
+    """The model that the settings name, or else the request's own."""
+    if settings.model or requester.target is None:
+        return target_for(config.settings, settings.model)
+    return requester.target
 
 
 class SummaryResult(Struct, frozen=True):
@@ -58,6 +62,7 @@ class SummaryResult(Struct, frozen=True):
     error: str
     call: Row
     """For `model_calls`."""
+    retry_after: float = 0
 
 
 class Summariser:
@@ -73,7 +78,8 @@ class Summariser:
 
     async def extend(self, order: SummaryRequest, summary: Summary, failures: int = 0) -> SummaryResult:
         settings, target, started = order.settings, order.target, time.time()
-        limit = await self.limits.of(target, order.identity, order.headers)
+        headers = order.requester.headers
+        limit = await self.limits.of(target, order.identity, headers)
         piece = await computed(lambda: self.piece(order, summary, limit, failures), long=True)
         estimate = sum(CHAT.messages.tokens_of(message, self.count) for message in piece.messages)
         spare = (
@@ -83,17 +89,16 @@ class Summariser:
         )
         question = OwnChat(piece.messages, piece.max_tokens, settings.extra, spare)
 
-        reply, extended, error = OwnReply.of(CHAT, None), None, ""
+        reply, extended, error, retry_after = OwnReply.of(CHAT, None), None, "", 0.0
         try:
-            beside = target_for(order.config.settings, order.model)
-            reply = await self._own_chats.ask(target, question, beside, order.path, order.headers, settings.timeout)
+            reply = await self._own_chats.ask(target, question, order.requester, settings.timeout)
             text = _finished_text(reply)
             extended = await computed(
                 lambda: absorb(settings, order.thread, summary, piece, text, self.count), long=True
             )
         except CallFailed as failure:
-            error = str(failure)
-            overflow = overflow_in(failure.status, failure.body, lambda: dumps([piece.messages, dict(order.headers)]))
+            error, retry_after = str(failure), failure.retry_after
+            overflow = overflow_in(failure.status, failure.body, lambda: dumps([piece.messages, dict(headers)]))
             # Without a stated limit, the next piece is smaller anyway, and the chat's own budget is left alone.
             if overflow and overflow.limit and overflow.limit != limit.context_window:
                 self.limits.learn_overflow(target, order.identity, overflow, estimate, limit)
@@ -111,7 +116,7 @@ class Summariser:
             "cached_tokens": reader.usage.cached,
             "ms": round(1000 * (time.time() - started), 1),
         }
-        return SummaryResult(extended, error, call)
+        return SummaryResult(extended, error, call, retry_after)
 
 
 def _finished_text(reply: OwnReply) -> str:

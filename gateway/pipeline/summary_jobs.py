@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from operator import countOf
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from gateway.store.rows import Rows
 from gateway.store.state import Job, SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
+from gateway.upstreams.fair_share import FairShare
 from gateway.upstreams.slots import Displaced
 from policies.layers.profile import current, learned
 from policies.planner.lookahead import profile_due, summary_due
@@ -51,7 +53,9 @@ class SummaryJobs:
         self._store, self._summariser = store, summariser
         self._tasks = Tasks()
         self._waiting: dict[tuple[str, str], SummaryTask] = {}
-        self._running: set[tuple[str, str]] = set()
+        self._running: dict[tuple[str, str], str] = {}
+        """The tenant of each job that is at work or waiting for a place."""
+        self._share = FairShare()
         self._postponed: dict[tuple[str, str], tuple[SummaryTask, asyncio.TimerHandle]] = {}
         """By tenant and profile, the latest session's turns that the model has still to read."""
 
@@ -60,7 +64,6 @@ class SummaryJobs:
         await self._tasks.finish()
 
     async def close(self) -> None:
-        self._waiting.clear()
         for _, timer in self._postponed.values():
             timer.cancel()
         await self._tasks.cancel()
@@ -77,9 +80,9 @@ class SummaryJobs:
 
         def work(settings: Record, until: int, profile: Profile | None = None) -> SummaryTask:
             others = [e for e in current(profile.entries(request.at)) if not said_in(thread, e)] if profile else ()
-            names = (attempt.route.policy, attempt.target.model)
+            requester = request.requester(policy)
             order = SummaryRequest(
-                request.config, request.identity, request.headers, *names, settings, thread, until, others, request.path
+                request.config, request.identity, requester, attempt.route.policy, settings, thread, until, others
             )
             return SummaryTask(order, state.epoch, profile, conversation.session.cached.dates)
 
@@ -111,15 +114,26 @@ class SummaryJobs:
     def _queue(self, work: SummaryTask, state: SessionState) -> None:
         key = (work.order.identity.key, summary_shape(work.order.settings))
         is_free = key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()
-        if is_free and len(self._waiting) < _MOST_WAITING:
+        if not is_free or work.order.requester.obstacle(work.order.target):
+            return
+        tenant = work.order.identity.tenant
+        if key in self._running:
             self._waiting[key] = work
-            self._start_waiting()
+        elif self._has_room_for(tenant):
+            self._waiting[key], self._running[key] = work, tenant
+            self._tasks.start(self._run(key, tenant))
+
+    def _has_room_for(self, tenant: str) -> bool:
+        """One tenant may fill half of the queue."""
+        return len(self._running) + countOf(self._running.values(), tenant) < 2 * _MOST_WAITING
 
     async def catch_up(self, work: SummaryTask, pieces: int) -> str:
         """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""
         order = work.order
         key, shape, length = order.identity.key, summary_shape(order.settings), len(order.thread)
         upstreams, reader = self._summariser.upstreams, self._store.reader
+        if obstacle := order.requester.obstacle(order.target):
+            return str(obstacle)
         for _ in range(pieces):
             await upstreams.slots.pause(order.target)
             if upstreams.is_rate_limited(order.target, order.identity.tenant):
@@ -147,21 +161,15 @@ class SummaryJobs:
                 return ""
         return "there is more left"
 
-    def _start_waiting(self) -> None:
-        for key, work in list(self._waiting.items()):
-            if len(self._running) >= work.order.config.settings.server.max_summaries:
-                break
-            if key not in self._running:
-                self._running.add(key)
-                self._tasks.start(self._run(key, self._waiting.pop(key)))
-
-    async def _run(self, key: tuple[str, str], work: SummaryTask) -> None:
+    async def _run(self, key: tuple[str, str], tenant: str) -> None:
         try:
-            with suppress(StoreError):
-                await self.catch_up(work, _PIECES_A_TURN)
+            while work := self._waiting.get(key):
+                async with self._share.place(tenant, work.order.config.settings.server.max_summaries):
+                    with suppress(StoreError):
+                        await self.catch_up(self._waiting.pop(key), _PIECES_A_TURN)
         finally:
-            self._running.discard(key)
-            self._start_waiting()
+            self._waiting.pop(key, None)
+            del self._running[key]
 
     async def _lease(self, work: SummaryTask, shape: str) -> SessionState | None:
         now = time.time()
@@ -184,7 +192,7 @@ class SummaryJobs:
         after = replace(job, not_before=0)
         if result:
             rows.model_calls.append(result.call)
-            pause = min(_FIRST_PAUSE * 2 ** min(job.failures, 20), _LONGEST_PAUSE)
+            pause = max(min(_FIRST_PAUSE * 2 ** min(job.failures, 20), _LONGEST_PAUSE), result.retry_after)
             after = Job() if summary else Job(now + pause, job.failures + 1, result.error)
         if summary:
             rows.checkpoint(shape, summary)

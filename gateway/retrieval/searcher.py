@@ -23,6 +23,7 @@ from gateway.store.rows import Rows
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
+from gateway.upstreams.fair_share import FairShare
 from gateway.upstreams.pool import Upstreams
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
@@ -54,7 +55,7 @@ class Searcher:
         self._writes, self._embedders = Tasks(), Tasks()
         self._waiting: dict[str, Callable[[], Awaitable[None]] | None] = {}
         """By session, the embedding to do next. None while the last is under way."""
-        self._slots = asyncio.Semaphore(_EMBEDDED_AT_ONCE)
+        self._share = FairShare()
 
     async def run(self, config: LiveConfig) -> None:
         """Loads what the policies name before any request needs it, and follows changes."""
@@ -159,7 +160,7 @@ class Searcher:
             self._waiting[key] = embed
         elif len(self._waiting) < _MOST_WAITING:
             self._waiting[key] = embed
-            self._embedders.start(self._embed(key))
+            self._embedders.start(self._embed(key, request.identity.tenant))
 
     async def _searched(
         self, request: ClientRequest, conversation: Conversation, inquiry: Inquiry, shape: str, search: Search
@@ -173,10 +174,10 @@ class Searcher:
             log.exception("a search failed")
             return CachedSearch(None, (because("search_failed"),))
 
-    async def _embed(self, key: str) -> None:
+    async def _embed(self, key: str, tenant: str) -> None:
         try:
             while self._waiting[key]:
-                async with self._slots:
+                async with self._share.place(tenant, _EMBEDDED_AT_ONCE):
                     work, self._waiting[key] = self._waiting[key], None
                     if work:
                         await work()
@@ -210,8 +211,7 @@ class Searcher:
 
 def _account(request: ClientRequest, policy: Policy) -> Account:
     name = next((name for name, other in request.config.router.policies.items() if other is policy), "")
-    model = policy.request.model or request.model
-    return Account(request.config, name, request.identity.tenant, request.headers, model, path=request.path)
+    return Account(request.config, name, request.requester(policy))
 
 
 def _collections(request: ClientRequest, policy: Policy) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from gateway.search_models.local import LocalModels, Unavailable
 from gateway.search_models.replies import normalised, vectors_in, verdicts_in
 from gateway.store.rows import Row
 from gateway.upstreams.own_chats import OwnChat, OwnChats, OwnReply
-from gateway.upstreams.paths import APIPath
 from gateway.upstreams.pool import CallFailed, Upstreams
+from gateway.upstreams.requester import Requester
 from gateway.upstreams.target import Target, target_for
 from policies.dialects.chat.replies import usage_in
 from policies.retrieval.rewrite import query_in, request_for
@@ -34,18 +34,14 @@ _STRIKES, _REST = 3, 15
 
 
 class Account(Struct, frozen=True):
-    """On whose behalf a call is made. Without `headers`, no caller's credential can be sent."""
+    """What a call is booked to."""
 
     config: Config
     policy: str
-    tenant: str = ""
-    headers: Mapping[str, str] = {}
-    model: str = ""
-    """The request's own."""
+    requester: Requester = Requester()
     preview: bool = False
     calls: list[Row] = []
     """For `model_calls`."""
-    path: APIPath = APIPath()
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -81,7 +77,7 @@ class Models:
     async def passages(self, account: Account, settings: EmbeddingSettings, texts: Sequence[str]) -> Singles:
         """For background work. What an endpoint finds too much is halved: first the batch, and then the text."""
         if settings.model and self._upstreams.is_rate_limited(
-            target_for(account.config.settings, settings.model), account.tenant
+            target_for(account.config.settings, settings.model), account.requester.tenant
         ):
             raise Unavailable("the upstream is rate-limited")
         try:
@@ -108,9 +104,9 @@ class Models:
         return verdicts_in(await self._call(account, "rerank", target, body, settings.timeout), len(texts))
 
     async def rewrite(self, account: Account, settings: RewriteSettings, thread: Thread) -> str:
-        if not (model := settings.model or account.model):
+        target = target_for(account.config.settings, settings.model) if settings.model else account.requester.target
+        if target is None:
             raise Unavailable("there is no request whose model could be asked. Set `rewrite.model`")
-        target = target_for(account.config.settings, model)
         question = OwnChat(request_for(settings, thread), _QUERY_TOKENS, settings.extra, _ROOM_TO_THINK)
         reply = await self._call(account, "rewrite", target, question, settings.timeout)
         if reply.reader.is_cut_off:
@@ -135,18 +131,20 @@ class Models:
     ) -> Any:
         if account.preview:
             raise Unavailable("a preview calls no remote model")
-        key = (purpose, target.base_url or "", target.name, account.tenant)
+        requester = account.requester
+        if obstacle := requester.obstacle(target):
+            raise Unavailable(str(obstacle))
+        key = (purpose, target.base_url or "", target.name, requester.tenant)
         if timeout and self._timeouts.get(key, 0) >= _STRIKES:
             raise Unavailable(f"it has timed out {_STRIKES} times in a row, and is left alone for {_REST} s")
         started, reply, problem = time.time(), None, "the request ended first"
         try:
             seconds = timeout or _BACKGROUND_TIMEOUT
             if isinstance(body, OwnChat):
-                beside = target_for(account.config.settings, account.model)
-                reply = await self._own_chats.ask(target, body, beside, account.path, account.headers, seconds)
+                reply = await self._own_chats.ask(target, body, requester, seconds)
             else:
                 body = {"model": target.name, **body}
-                reply = await self._upstreams.call(target, _PATHS[purpose], body, account.headers, seconds)
+                reply = (await self._upstreams.call_for(requester, target, _PATHS[purpose], body, seconds)).json()
             problem = ""
             self._timeouts.pop(key, None)
             return reply
@@ -154,7 +152,7 @@ class Models:
             problem = str(failure)
             if failure.timed_out and timeout:
                 self._timeouts[key] = self._timeouts.get(key, 0) + 1
-            if failure.status in (401, 403) and not account.headers and not target.key:
+            if failure.status in (401, 403) and not requester.headers and not target.key:
                 problem += "; this is no caller's request, so the model needs an `api_key` in the config"
             raise Unavailable(problem) from failure
         finally:

@@ -20,12 +20,15 @@ from gateway.sessions.cache import SessionCache
 from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
 from gateway.store.state import Tip
 from gateway.upstreams.paths import APIPath
+from gateway.upstreams.requester import Requester
+from gateway.upstreams.target import target_for
 from policies.dialects.base import RequestOptions
+from policies.dialects.data_controls import DataControls
 from policies.dialects.dialect import Contents, Dialect
 from policies.dialects.known import CHAT
 from policies.dialects.media import is_image, size
-from policies.schema.policy import History
-from policies.text.jsontext import Json, digest, dumps
+from policies.schema.policy import History, Policy
+from policies.text.jsontext import Json, digest, dumps, with_fields
 from policies.text.reasons import Explanation
 from policies.thread.messages import chain
 
@@ -90,6 +93,12 @@ class ClientRequest(Struct, frozen=True):
     @property
     def fingerprint(self) -> str:
         return digest(self.data, self.headers.get("idempotency-key", ""))
+
+    def requester(self, policy: Policy) -> Requester:
+        """For the calls that the gateway makes on this request's behalf."""
+        target = target_for(self.config.settings, policy.request.model or self.model)
+        controls = DataControls.of(self.dialect, with_fields(self.body, policy.request.extra))
+        return Requester(self.identity.tenant, self.headers, target, self.path, controls)
 
     def in_full(self) -> bytes:
         """All that the caller wrote, for telling what an upstream says from what it quotes."""

@@ -46,6 +46,12 @@ class Withheld(Struct, frozen=True):
     """The last message whose media it would not take."""
     reasoning: int = 0
     """The replies before this position are another provider's."""
+    refused_reasoning: Tip = Tip()
+    """The last message whose reasoning it would not take."""
+    is_plain: bool = False
+    """This one request goes without any of the gateway's optional additions."""
+    additions: dict[str, tuple[str, ...]] = {}
+    """By provider, the additions that it has refused."""
 
 
 class SessionState(Struct, frozen=True):

@@ -6,7 +6,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateway.config.live import is_loopback
 from gateway.upstreams.catalogue import provider_of
+from gateway.upstreams.logins import uses_login
 from gateway.upstreams.pool import CallFailed, Upstreams
 from gateway.upstreams.target import Target
 from policies.text.jsontext import Json
@@ -25,6 +27,10 @@ class Probe(Struct, frozen=True):
         provider = provider_of(self.target)
         if self.target.settings.litellm or provider not in (None, "openrouter", "groq", "together_ai", "mistral"):
             return None
+        if uses_login(self.target, self.headers):
+            # A client sends its login to a local server too, and that one answers without it.
+            may_ask = self.headers and is_loopback(self.target.host)
+            return await replace(self, headers={}).window(may_load=may_load) if may_ask else None
         listed = _rows(await self._ask("models"), "data")
         row = next((row for row in listed if row.get("id") == self.target.name), {})
         fields = ("max_model_len", "context_length", "context_window", "max_context_length")

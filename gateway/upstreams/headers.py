@@ -6,6 +6,7 @@ from gateway.core.api_errors import APIError
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.session_ids import CLIENT_SESSION_HEADERS
 from gateway.upstreams.catalogue import provider_of
+from gateway.upstreams.logins import CHATGPT_ACCOUNT, CHATGPT_BACKEND, is_chatgpt
 from gateway.upstreams.target import Target
 from policies.dialects.known import CHAT, MESSAGES
 
@@ -19,7 +20,7 @@ _OUR_PREFIXES = (
     *("x-openwebui-user-name", "x-openwebui-user-email"),
 )
 _OF_THE_KEY = frozenset(
-    {*CREDENTIAL_HEADERS, "openai-organization", "openai-project", "anthropic-workspace-id", "chatgpt-account-id"}
+    {*CREDENTIAL_HEADERS, "openai-organization", "openai-project", "anthropic-workspace-id", CHATGPT_ACCOUNT}
 )
 # A header that we do not know may be a credential for `upstream`, so another address gets only these.
 _HARMLESS = frozenset(
@@ -45,6 +46,9 @@ def headers_for(target: Target, received: Mapping[str, str], path: str = "") -> 
     if is_messages and provider == "openai" and target.callers_key:
         problem = "The upstream is OpenAI, which has no Messages API, so your key was not sent there"
         raise APIError(404, "no_such_endpoint", f"{problem}. Serve with --upstream https://api.anthropic.com/v1.")
+    if provider == "openai" and is_chatgpt(target, received):
+        problem = "The upstream is OpenAI's platform, which takes no ChatGPT login, so yours was not sent there"
+        raise APIError(400, "wrong_upstream", f"{problem}. Serve with --upstream {CHATGPT_BACKEND}.")
     if is_anthropics:
         sent.setdefault("anthropic-version", _ANTHROPIC_VERSION)
     if not target.key:

@@ -98,6 +98,8 @@ class RequestFormat(Protocol):
     """By their paths under `/v1`."""
     NO_CALLS: Json
     """The fields that forbid the model to call a tool."""
+    STREAMED: Json
+    """The fields that ask for a stream which reports its usage."""
 
     def check(self, body: Json) -> None: ...
     def split(self, body: Json) -> tuple[list[Json], list[Json]]:

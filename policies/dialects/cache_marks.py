@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from policies.dialects.dialect import Dialect
+from policies.dialects.media import MARKS
 from policies.text.jsontext import Json
 
 _MOST_MARKS = 4
@@ -52,7 +53,7 @@ def with_cache_control(
     for at in [at for at in theirs if at >= places.after_system]:
         if room < 0 or at < places.first_received:
             room += len(theirs.pop(at))
-            messages[at] = _unmarked(messages[at])
+            messages[at] = unmarked(messages[at])
 
     if automatic:
         theirs.setdefault(len(messages) - 1, []).extend(automatic)
@@ -69,6 +70,12 @@ def with_cache_control(
         taken.add(n)
         room -= 1
     return messages
+
+
+def unmarked(message: Json) -> Json:
+    """Returns the message itself if it has no marks of either kind."""
+    bare: Json = _unmarked(message)
+    return message if bare == message else bare
 
 
 def _is_in_reach(messages: list[Json], n: int, marked: set[int]) -> bool:
@@ -97,4 +104,4 @@ def _unmarked(holder: Any) -> Any:
     if not isinstance(holder, dict):
         return holder
     nested = (*_NESTED, "function")
-    return {name: _unmarked(value) if name in nested else value for name, value in holder.items() if name != _MARK}
+    return {name: _unmarked(value) if name in nested else value for name, value in holder.items() if name not in MARKS}

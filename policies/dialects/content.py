@@ -64,6 +64,8 @@ class RemoveMedia(Struct, frozen=True):
 class RemoveReasoning(Struct, frozen=True):
     leave_empty: bool = False
     """The provider refuses a reply that has no reasoning at all, so an empty one is left."""
+    leave_placeholder: bool = False
+    """The provider that signed a call wants a signature on it, so it gets the one that it takes without checking."""
 
 
 class RemoveOutputs(Struct, frozen=True):

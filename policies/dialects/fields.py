@@ -100,6 +100,14 @@ def without_nulls(value: Json) -> Json:
     return {name: inner for name, inner in value.items() if inner is not None}
 
 
+def without_blank_parts(raw: Json) -> Json:
+    """The message without its text parts of only white space. Returns `raw` itself if it has none."""
+    if not isinstance(content := raw.get("content"), list):
+        return raw
+    kept = [part for part in content if part.get("type") != "text" or string(part.get("text")).strip()]
+    return raw if len(kept) == len(content) else raw | {"content": kept}
+
+
 def parsed(data: bytes | str) -> Json:
     try:
         return mapping(loads(data))

@@ -42,10 +42,13 @@ class Adaptation(Struct, frozen=True):
     """The model binds its thinking to the prefix, and cannot be asked to drop what is stale."""
     stale_before: int = 0
     """The thinking before this position is taken out for that reason."""
+    refused_before: int = 0
+    """The provider has refused the reasoning before this position."""
 
     @property
     def is_needed(self) -> bool:
-        return bool(self.media_from or self.reasoning_from or self.drops_reasoning or self.patches or self.stale_before)
+        takes_out = self.media_from or self.reasoning_from or self.stale_before or self.refused_before
+        return bool(takes_out or self.drops_reasoning or self.patches)
 
     def adapted(self, message: Message, form: Shown, asked: int, count: Count) -> Shown:
         """`form` itself if this model takes and counts it as it is. The newest turn begins at position `asked`."""
@@ -55,11 +58,11 @@ class Adaptation(Struct, frozen=True):
             form = Shown(form.content, form.tokens + surcharge(message, count), form.reason)
         if message.role != "assistant":
             return form
-        if message.position < self.reasoning_from:
-            edit = RemoveReasoning(self.needs_reasoning_key)
-            form = message.derived(
-                (edit, form.content.edits), lambda: _changed(form, edit, because("foreign_reasoning"), count)
-            )
+        if message.position < max(self.reasoning_from, self.refused_before):
+            is_foreign = message.position < self.reasoning_from
+            edit = RemoveReasoning(self.needs_reasoning_key, leave_placeholder=not is_foreign)
+            reason = because("foreign_reasoning" if is_foreign else "refused_reasoning")
+            form = message.derived((edit, form.content.edits), lambda: _changed(form, edit, reason, count))
         form = self.without_stale(message, form, count)
         if self.drops_reasoning and not form.content.edits and message.position < asked:
             return Shown(form.content, form.tokens - thought(message, count))

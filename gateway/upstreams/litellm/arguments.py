@@ -14,6 +14,7 @@ from gateway.core.api_errors import APIError, bad_request
 from gateway.upstreams.headers import headers_for
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target
+from policies.dialects.data_controls import DataControls
 from policies.dialects.dialect import Contents
 from policies.dialects.known import MESSAGES, RESPONSES
 from policies.text.jsontext import Json, loads
@@ -36,7 +37,8 @@ _TRANSLATED = {
     "messages": frozenset(
         {"messages", "system", "stream", "max_tokens", "stop_sequences", "temperature", "top_p", "top_k"}
         | {"tools", "tool_choice", "thinking", "output_config", "output_format", "context_management"}
-        | {"cache_control", "service_tier", "speed"}
+        | {"cache_control", "service_tier", "speed", "inference_geo", "safeguards", "compaction", "diagnostics"}
+        | {"container"}
     ),
     "embeddings": frozenset({"input", "dimensions", "user", "input_type", "task_type"}),
     "rerank": frozenset({"query", "documents", "top_n", "return_documents", "rank_fields", "max_tokens_per_doc"}),
@@ -75,6 +77,8 @@ _SETTINGS = (
     r"_|(?:aws|azure|vertex|watsonx|oci|s3|gcs|litellm|mock|extra|api)_"
     r"|(?:model_id|json_mode|fake_stream|is_vertex_request|.*headers|.*callbacks?|.*drop_params|.*openai_params)$"
 )
+# In Messages, LiteLLM drops a limit on where the conversation may go unless the provider is the one that defined it.
+_KEEP_A_LIMIT = {"inference_geo": ("anthropic/", "claude"), "provider": ("openrouter/",)}
 _HEADERS = ("anthropic-beta", "x-session-id")
 _MEDIA_FIELDS = ("url", "uri", "file_id", "file_data")
 
@@ -113,6 +117,10 @@ def arguments_for(target: Target, outgoing: Outgoing, body: Json, own_arguments:
     if not target.settings.remote_media and any(_references(target, outgoing.path, arguments)):
         problem = "The gateway would have to fetch an address in this request"
         raise bad_request(f"{problem}. Send the file as a base64 data: URL, or set remote_media for the model.")
+
+    limit = DataControls.of(MESSAGES, body).limit if outgoing.path == "messages" else ""
+    if limit and not target.name.startswith(_KEEP_A_LIMIT[limit]):
+        raise bad_request(f'This model\'s provider cannot be sent "{limit}", so the request was not sent.', limit)
 
     if outgoing.path not in ("embeddings", "rerank"):
         _check_tools(arguments.get("tools"))

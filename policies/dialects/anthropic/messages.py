@@ -29,6 +29,7 @@ from policies.dialects.fields import (
     sealed_tokens,
     string,
     within,
+    without_blank_parts,
     words_within,
 )
 from policies.dialects.media import as_media, marker, part_tokens
@@ -131,19 +132,24 @@ def marked(raw: Json, mark: Json, *, translated: bool = False) -> Json | None:
 
 
 def arranged(messages: list[Json]) -> list[Json]:
-    """A system message may stand only after the user's and before a reply, so one that has lost its place moves on."""
+    """A system message may stand only after the user's and before a reply, so one that has lost its place moves on.
+
+    One that was for a single turn is left out instead, since moving it would show it in a later one.
+    """
     sent: list[Json] = []
-    waiting: Json | None = None
-    for raw in _without_abandoned_calls(messages):
+    waiting: list[Json] = []
+    for raw in map(_without_blank_text, _without_abandoned_calls(messages)):
         if raw["role"] == "system" and raw.get("type") != SYSTEM:
-            waiting = merged(waiting, raw) if waiting else raw
+            stands_alone = not waiting or raw.get("clear_at") or waiting[-1].get("clear_at")
+            waiting.append(raw if stands_alone else merged(waiting.pop(), raw))
         elif raw["role"] != "assistant":
             sent.append(raw)
+            waiting = [held for held in waiting if not held.get("clear_at")]
         elif raw.get("content"):
             if waiting and sent and sent[-1]["role"] == "user":
-                sent, waiting = [*sent, waiting], None
+                sent, waiting = [*sent, *waiting], []
             sent.append(_without_numbered_citations(raw))
-    return [*sent, waiting] if waiting else sent
+    return [*sent, *waiting]
 
 
 def pack(raw: Json, keep: Callable[[str], str]) -> Json:
@@ -266,6 +272,11 @@ def _without_abandoned_calls(messages: list[Json]) -> Iterator[Json]:
         *before, last = objects(raw.get("content")) or [{}]
         is_paused = last.get("type") in ("server_tool_use", "mcp_tool_use") and following.get("role") == "user"
         yield raw | {"content": before} if is_paused and not _ids(following.get("content"), "tool_use_id") else raw
+
+
+def _without_blank_text(raw: Json) -> Json:
+    """The provider writes text blocks of only white space, and refuses them when they come back."""
+    return without_blank_parts(raw) if raw["role"] == "assistant" else raw
 
 
 def _without_numbered_citations(raw: Json) -> Json:

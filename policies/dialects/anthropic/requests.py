@@ -21,6 +21,7 @@ from policies.text.jsontext import Json, with_fields
 PATH, MESSAGES = "messages", "messages"
 ENDPOINTS: dict[str, Action] = {PATH: "reply", "messages/count_tokens": "count"}
 NO_CALLS: Json = {"tool_choice": {"type": "none"}}
+STREAMED: Json = {"stream": True}
 
 
 def check(body: Json) -> None:

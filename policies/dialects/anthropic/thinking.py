@@ -3,6 +3,7 @@
 from policies.dialects.fields import mapping
 from policies.text.jsontext import Json
 
+FIELD = "block_binding"
 BETA = "thinking-binding-controls-2026-08-01"
 
 
@@ -16,5 +17,5 @@ def may_ask_to_drop(body: Json, model: str) -> bool:
 
 def dropping_stale(body: Json) -> Json:
     thinking = {"type": "adaptive"} | mapping(body.get("thinking"))
-    binding = mapping(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
-    return body | {"thinking": thinking | {"block_binding": binding}}
+    binding = mapping(thinking.get(FIELD)) | {"prefix_mismatch_behavior": "drop_block"}
+    return body | {"thinking": thinking | {FIELD: binding}}

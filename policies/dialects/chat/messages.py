@@ -24,6 +24,7 @@ from policies.dialects.fields import (
     check_depth,
     mapping,
     sealed_tokens,
+    without_blank_parts,
 )
 from policies.dialects.media import as_media, marker, part_tokens
 from policies.dialects.packing import LARGE_PART
@@ -35,6 +36,9 @@ _IN_TEXTS = 0
 """Stands where a packed message's text was. No message that the gateway accepts has a number there."""
 RESULT_ROLES = ("tool", "function")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_UNCHECKED = {"thought_signature": "skip_thought_signature_validator"}
+"""Gemini refuses a call of the current turn that has no signature, and takes this one without checking it."""
+_PLACEHOLDERS = {"extra_content": {"google": _UNCHECKED}, "provider_specific_fields": _UNCHECKED}
 _OTHER_TEXT = ("name", "refusal")
 _THOUGHT = ("thinking", "text", "summary")
 
@@ -59,6 +63,8 @@ def read(raw: Json) -> MessageFields:
         for field in (*REASONING_FIELDS, "refusal")
         if (value := raw.get(field)) is not None and (value or field != "refusal")
     ]
+    if any(map(_signed_in, (raw, *(raw.get("tool_calls") or ())))):
+        parts.append(Opaque("signature", is_reasoning=True))
     if role in RESULT_ROLES:
         parts.append(ToolResult(str(raw.get("tool_call_id") or ""), text_of(raw), name, bool(raw.get("is_error"))))
         return MessageFields(role, (*parts, *map(as_media, media_of(raw)), *calls_of(raw)), attached=True)
@@ -99,8 +105,10 @@ def apply(raw: Json, edit: Edit) -> Json:
             return {**raw, "content": text + (content or "")}
         case RemoveMedia() if isinstance(content, list) and (parts := list(map(marker, content))) != content:
             return {**raw, "content": parts}
-        case RemoveReasoning(leave_empty):
-            kept = {name: value for name, value in raw.items() if name not in REASONING_FIELDS}
+        case RemoveReasoning(leave_empty, leave_placeholder):
+            kept = {name: value for name, value in _unsigned(raw).items() if name not in REASONING_FIELDS}
+            if calls := raw.get("tool_calls"):
+                kept["tool_calls"] = [_unsigned(call, leave_placeholder=leave_placeholder) for call in calls]
             kept |= {"reasoning_content": ""} if leave_empty else {}
             return raw if kept == raw else kept
     return raw
@@ -130,7 +138,7 @@ def marked(raw: Json, mark: Json, *, translated: bool = False) -> Json | None:
 
 
 def arranged(messages: list[Json]) -> list[Json]:
-    return messages
+    return [_without_blank_text(raw) if raw["role"] == "assistant" else raw for raw in messages]
 
 
 def pack(raw: Json, keep: Callable[[str], str]) -> Json:
@@ -202,6 +210,27 @@ def tokens_of(raw: Json, count: Count) -> int:
         # Providers repeat the same reasoning in two fields, and the model reads one of them.
         tokens += max(_reasoning_tokens(raw.get(name), count) for name in REASONING_FIELDS)
     return tokens
+
+
+def _without_blank_text(reply: Json) -> Json:
+    """Claude writes white space in front of a call, and refuses a text of only that when it comes back."""
+    content = reply.get("content")
+    if isinstance(content, str):
+        return reply | {"content": ""} if content.isspace() and reply.get("tool_calls") else reply
+    tidied = without_blank_parts(reply)
+    return tidied if tidied is reply or tidied["content"] else reply | {"content": ""}
+
+
+def _signed_in(holder: Json) -> list[str]:
+    """The fields of a message or a call that hold Gemini's signature: Google's own, or LiteLLM's."""
+    return [name for name in _PLACEHOLDERS if name in holder and "thought_signature" in as_text(holder[name])]
+
+
+def _unsigned(holder: Json, *, leave_placeholder: bool = False) -> Json:
+    signed = _signed_in(holder)
+    if leave_placeholder:
+        return holder | {name: _PLACEHOLDERS[name] for name in signed}
+    return {name: value for name, value in holder.items() if name not in signed}
 
 
 def _reasoning_tokens(value: Any, count: Count) -> int:

@@ -172,8 +172,9 @@ def _merge(held: Json, delta: Json, depth: int) -> None:
         elif isinstance(value, dict) and depth < _DEEPEST:
             _merge(held.setdefault(key, {}) if isinstance(before, dict | None) else {}, value, depth + 1)
         elif isinstance(value, list) and depth < _DEEPEST and (before is None or type(before) is list):
+            merge = _merge_call if key == "tool_calls" else _merge_item
             for item in value:
-                _merge_item(held.setdefault(key, []), item, depth + 1)
+                merge(held.setdefault(key, []), item, depth + 1)
         elif value is not None and (value or before is None):
             held[key] = value
 
@@ -188,12 +189,29 @@ def _merge_content(held: Json, value: Any) -> None:
         _merge_item(parts, part, 1)
 
 
+def _merge_call(calls: list[Any], piece: Any, depth: int) -> None:
+    """Pieces of one call share an index. Some servers give every call index 0, or none, but a new id.
+
+    A piece with no index, such as Gemini's signature, belongs to the call that it names, or else to the latest.
+    """
+    if not isinstance(piece, dict):
+        return
+    index, id = piece.get("index"), piece.get("id")
+    placed = [call for call in reversed(calls) if index is None or call.get("index") in (None, index)]
+    # A new call may repeat an old one's id, so only a piece that is no call by itself looks further back.
+    candidates = placed[:1] if "function" in piece or "custom" in piece else placed
+    held = next((call for call in candidates if not id or call.get("id") in (None, "", id)), None)
+    if held is None:
+        calls.append(held := {})
+    _merge(held, piece, depth)
+
+
 def _merge_item(items: list[Any], item: Any, depth: int) -> None:
-    """Pieces of one tool call share an index. Some servers give every call index 0, or none, but a new id."""
+    """Pieces of one part share an index, or follow each other."""
     if not isinstance(item, dict):
         items.append(item)
         return
-    if "index" in item or "function" in item:
+    if "index" in item:
         same = (old for old in reversed(items) if isinstance(old, dict) and old.get("index") == item.get("index"))
         held = next(same, None)
     else:

@@ -19,6 +19,7 @@ from policies.text.jsontext import Json, with_fields
 PATH, MESSAGES = "chat/completions", "messages"
 ENDPOINTS: dict[str, Action] = {PATH: "reply"}
 NO_CALLS: Json = {"tool_choice": "none"}
+STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
 OLDER_LIMIT, NEWER_LIMIT = "max_tokens", "max_completion_tokens"
 _OUTPUT_LIMITS = (NEWER_LIMIT, OLDER_LIMIT)
 _PROMPT_FIELDS = ("tools", "functions", "tool_choice", "function_call", "response_format")

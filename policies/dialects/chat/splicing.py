@@ -79,7 +79,9 @@ class ChatSplicer(Splicer):
     def _take_call(self, call: Json, chunk: Json) -> None:
         """Some servers give every call the same index and a new id, and some name a call only in its second piece."""
         index, name = str(call.get("index")), within(call, "function", "name") or within(call, "custom", "name")
-        if index not in self._calls or (call.get("id") and self._calls[index][1] not in ("", call["id"])):
+        if call.get("index") is None and not name and (key := self._continued(call.get("id"))):
+            self.put(chunk, key)
+        elif index not in self._calls or (call.get("id") and self._calls[index][1] not in ("", call["id"])):
             self._unnamed.append(chunk)
             if name:
                 key = self._calls[index] = index, str(call.get("id") or self._first_id())
@@ -91,6 +93,10 @@ class ChatSplicer(Splicer):
                 self._calls.pop(index, None)
         else:
             self.put(chunk, self._calls[index])
+
+    def _continued(self, id: object) -> tuple[str, str] | None:
+        """A piece with no index, such as Gemini's signature, is part of the call that it names, or of the latest."""
+        return next((key for key in reversed(self._calls.values()) if not id or id == key[1]), None)
 
     def _first_id(self) -> str:
         return str(self._unnamed[0]["choices"][0]["delta"]["tool_calls"][0].get("id") or "")

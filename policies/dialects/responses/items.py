@@ -30,6 +30,7 @@ from policies.dialects.fields import (
     sealed_tokens,
     string,
     within,
+    without_nulls,
     words_within,
 )
 from policies.dialects.media import as_media, marker, part_tokens
@@ -48,7 +49,8 @@ _REMOVED = {"type": "removed_reasoning"}
 """Holds the place of a reasoning item until `arranged` takes it out."""
 _TEXT_TYPES = ("input_text", "output_text", "text")
 _SPOKEN = ("message", "agent_message", INSTRUCTIONS)
-_STATE = ("additional_tools", "configuration_update", "mcp_list_tools", "tool_search_output", "compaction")
+_UPDATE = "configuration_update"
+_STATE = ("additional_tools", _UPDATE, "mcp_list_tools", "tool_search_output", "compaction")
 _IN_A_REPLY = ("item_reference", "mcp_list_tools")
 _FAILED = ("failed", "incomplete")
 _BLANK_SCREEN = {
@@ -163,10 +165,10 @@ def arranged(messages: list[Json]) -> list[Json]:
     """References become their items. A reply that has lost its reasoning loses its ids, which would ask for it."""
     last = len(messages) - 1
     items = [_named(raw) for n, raw in enumerate(messages) if raw.get("type") != "compaction_trigger" or n == last]
-    if _REMOVED not in items:
-        return items
-    replies = (list(run) for _, run in groupby(items, lambda item: read(item).role == "assistant"))
-    return [item for run in replies for item in (without_reasoning(run) if _REMOVED in run else run)]
+    if _REMOVED in items:
+        replies = (list(run) for _, run in groupby(items, lambda item: read(item).role == "assistant"))
+        items = [item for run in replies for item in (without_reasoning(run) if _REMOVED in run else run)]
+    return _without_adjacent_updates(items)
 
 
 def without_reasoning(reply: list[Json]) -> list[Json]:
@@ -177,6 +179,22 @@ def without_reasoning(reply: list[Json]) -> list[Json]:
 
 def pack(raw: Json, keep: Callable[[str], str]) -> Json:
     return packed(raw, read(raw), keep)
+
+
+def _without_adjacent_updates(items: list[Json]) -> list[Json]:
+    """The provider refuses two together. Each setting holds until it is set again, so the two can usually be one.
+
+    Changes to the tools build on each other, so a message goes between two of those instead.
+    """
+    sent: list[Json] = []
+    for item in items:
+        if item.get("type") != _UPDATE or not sent or sent[-1].get("type") != _UPDATE:
+            sent.append(item)
+        elif sent[-1].get("tools") and item.get("tools"):
+            sent += [new("developer", "(Earlier messages are left out here.)"), item]
+        else:
+            sent[-1] = sent[-1] | without_nulls(item)
+    return sent
 
 
 def _named(raw: Json) -> Json:

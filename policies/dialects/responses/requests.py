@@ -22,6 +22,7 @@ from policies.text.jsontext import Json, with_fields
 PATH, MESSAGES = "responses", "input"
 ENDPOINTS: dict[str, Action] = {PATH: "reply", "responses/input_tokens": "count", "responses/compact": "compact"}
 NO_CALLS: Json = {"tool_choice": "none"}
+STREAMED: Json = {"stream": True}
 _LIMIT = "max_output_tokens"
 _LEAST_LIMIT = 16
 

@@ -101,16 +101,20 @@ async def test_a_failing_summariser_backs_off_fails_no_request_and_is_noted(serv
     assert ("summary_failed" in snapshot["flags"], cause in snapshot["notes"][-1]) == (True, True)
 
 
-async def test_calls_are_capped_and_no_reply_waits_for_them(serve, upstream):
-    gateway, go_on = await serve({"server": {"max_summaries": 2}}, budget=1500, summary=BY_MODEL), asyncio.Event()
+async def test_calls_are_capped_with_a_place_for_another_tenant_and_no_reply_waits_for_them(serve, upstream):
+    gateway, go_on = await serve({"server": {"max_summaries": 3}}, budget=1500, summary=BY_MODEL), asyncio.Event()
     upstream.summarise = once(go_on, notes_the_table)
     for n in range(5):
         await gateway.chat([*HISTORY, user("a")], session=f"s{n}")
     await eventually(lambda: len(upstream.summaries) >= 2)
     await gateway.chat([user("One more round trip, in which a third call would have started.")], session="other")
     assert len(upstream.summaries) == 2
+    for key in ("key-b", "key-c"):
+        await gateway.chat([*HISTORY, user("a")], key=key)
+    await eventually(lambda: len(upstream.summaries) >= 3)
+    assert [asked.headers["authorization"][-1] for asked in upstream.summaries] == ["a", "a", "b"]
     go_on.set()
-    assert await calls(gateway, 5) == [None] * 5
+    assert await calls(gateway, 7) == [None] * 7
 
 
 async def test_the_summariser_yields_while_users_are_rate_limited(serve, upstream):

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from policies.dialects.chat.replies import ChatReplyReader
+from policies.dialects.chat.splicing import ChatSplicer
 from tests.rig import DONE, event
 
 
@@ -23,3 +24,25 @@ def test_a_finish_is_seen_in_the_chunk_that_completes_it_however_the_stream_is_w
         assert reader.complete == (end >= finished_at)
         start = end
     assert reader.reply()[0]["content"] == "".join(pieces) + "data: end"
+
+
+SIGNATURE = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+FIRST, SECOND = ({"id": id, "type": "function", "function": {"name": "lookup", "arguments": "{}"}} for id in "ab")
+
+
+@pytest.mark.parametrize("is_spliced", [False, True])
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [FIRST | {"index": 0}, SIGNATURE, SECOND | {"index": 1}],
+        [FIRST, SIGNATURE, SECOND],
+        [SIGNATURE, FIRST | {"index": 0}, SECOND | {"index": 1}],
+        [FIRST | {"index": 0}, SECOND | {"index": 1}, SIGNATURE | {"id": "a"}],
+        [FIRST | {"index": 0}, SIGNATURE | {"function": {"arguments": ""}}, SECOND | {"index": 0}],
+    ],
+)
+def test_a_signature_with_no_index_joins_its_call(pieces, is_spliced):
+    streamed, reader = b"".join(event({"tool_calls": [piece]}) for piece in pieces), ChatReplyReader()
+    streamed += event(finish="tool_calls")
+    reader.feed(ChatSplicer("recall").feed(streamed) if is_spliced else streamed)
+    assert reader.reply()[0]["tool_calls"] == [FIRST | SIGNATURE, SECOND]

@@ -245,6 +245,7 @@ export default {
   "flag.truncated": "truncated upstream",
   "flag.overflow": "retry after overflow",
   "flag.expanded": "retry with all items",
+  "flag.plain": "retry without additions",
   "flag.unmanaged": "not managed",
   "flag.recalled": "model asked",
   "flag.cramped": "little room",

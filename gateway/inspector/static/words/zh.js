@@ -245,6 +245,7 @@ export default {
   "flag.truncated": "被上游截断",
   "flag.overflow": "溢出后重试",
   "flag.expanded": "展开后重试",
+  "flag.plain": "去掉附加内容后重试",
   "flag.unmanaged": "未受管理",
   "flag.recalled": "模型回查",
   "flag.cramped": "空间不足",
