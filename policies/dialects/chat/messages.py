@@ -39,6 +39,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thin
 _UNCHECKED = {"thought_signature": "skip_thought_signature_validator"}
 """Gemini refuses a call of the current turn that has no signature, and takes this one without checking it."""
 _PLACEHOLDERS = {"extra_content": {"google": _UNCHECKED}, "provider_specific_fields": _UNCHECKED}
+_THINKING_PARTS = ("thinking", "redacted_thinking")
 _OTHER_TEXT = ("name", "refusal")
 _THOUGHT = ("thinking", "text", "summary")
 
@@ -63,8 +64,8 @@ def read(raw: Json) -> MessageFields:
         for field in (*REASONING_FIELDS, "refusal")
         if (value := raw.get(field)) is not None and (value or field != "refusal")
     ]
-    if any(map(_signed_in, (raw, *(raw.get("tool_calls") or ())))):
-        parts.append(Opaque("signature", is_reasoning=True))
+    if _thinks_in_parts(raw) or any(map(_signed_in, (raw, *(raw.get("tool_calls") or ())))):
+        parts.append(Opaque("reasoning", is_reasoning=True))
     if role in RESULT_ROLES:
         parts.append(ToolResult(str(raw.get("tool_call_id") or ""), text_of(raw), name, bool(raw.get("is_error"))))
         return MessageFields(role, (*parts, *map(as_media, media_of(raw)), *calls_of(raw)), attached=True)
@@ -107,6 +108,8 @@ def apply(raw: Json, edit: Edit) -> Json:
             return {**raw, "content": parts}
         case RemoveReasoning(leave_empty, leave_placeholder):
             kept = {name: value for name, value in _unsigned(raw).items() if name not in REASONING_FIELDS}
+            if _thinks_in_parts(raw):
+                kept["content"] = [part for part in raw["content"] if part.get("type") not in _THINKING_PARTS] or ""
             if calls := raw.get("tool_calls"):
                 kept["tool_calls"] = [_unsigned(call, leave_placeholder=leave_placeholder) for call in calls]
             kept |= {"reasoning_content": ""} if leave_empty else {}
@@ -219,6 +222,11 @@ def _without_blank_text(reply: Json) -> Json:
         return reply | {"content": ""} if content.isspace() and reply.get("tool_calls") else reply
     tidied = without_blank_parts(reply)
     return tidied if tidied is reply or tidied["content"] else reply | {"content": ""}
+
+
+def _thinks_in_parts(raw: Json) -> bool:
+    """Mistral, and some proxies for Claude, put thinking among the parts of a reply's content."""
+    return any(part.get("type") in _THINKING_PARTS for part in media_of(raw))
 
 
 def _signed_in(holder: Json) -> list[str]:

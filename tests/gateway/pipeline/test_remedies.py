@@ -144,6 +144,14 @@ async def test_a_refused_signature_becomes_the_placeholder_and_no_other_provider
     ]
 
 
+async def test_refused_thinking_is_also_taken_from_among_the_parts_of_a_chat_reply(serve, upstream):
+    upstream.script.append(completion([{"type": "thinking", "thinking": "Hm."}, text("Hello, Ada.")]))
+    gateway = await serve(history="gateway")
+    await gateway.chat([user("I am Ada.")])
+    refusing(upstream, lambda got: "Hm." in got.text, 422)
+    assert (await gateway.chat([user("Who am I?")])).messages[1]["content"] == [text("Hello, Ada.")]
+
+
 async def test_a_stored_blank_text_is_never_sent_back(serve, messages):
     gateway = await serve(history="gateway")
     messages.script.append([text("\n\n"), Call()])
