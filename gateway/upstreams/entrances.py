@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from gateway.config.providers import Providers
 from gateway.core.credentials import credentials_in
+from gateway.upstreams.logins import CHATGPT_ACCOUNT, CHATGPT_BACKEND, CLAUDE_LOGIN
 
 Vendor = Literal["openai", "anthropic"]
 
 ADDRESSES: dict[Vendor, str] = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com/v1"}
-CHATGPT = "https://chatgpt.com/backend-api/codex"
 _HOSTS = {"openai.com": "openai", "anthropic.com": "anthropic", "chatgpt.com": "chatgpt"}
 
 
@@ -29,9 +29,9 @@ class Entrance(Struct, frozen=True):
         """A config's `upstream` stands in for the vendor, but never gets a login or the other vendor's key."""
         if self.base_url:
             return self.base_url
-        if self.vendor == "openai" and "chatgpt-account-id" in headers:
-            return CHATGPT
-        if any(credential.startswith("sk-ant-oat") for credential in credentials_in(headers)):
+        if self.vendor == "openai" and CHATGPT_ACCOUNT in headers:
+            return CHATGPT_BACKEND
+        if any(credential.startswith(CLAUDE_LOGIN) for credential in credentials_in(headers)):
             return ADDRESSES[self.vendor]
         upstream = providers.upstream.base_url
         return upstream if vendor_at(upstream) in (None, self.vendor) else ADDRESSES[self.vendor]

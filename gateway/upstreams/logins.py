@@ -7,13 +7,13 @@ from gateway.upstreams.target import Target
 
 CHATGPT_ACCOUNT = "chatgpt-account-id"
 CHATGPT_BACKEND = "https://chatgpt.com/backend-api/codex"
-_CLAUDE_LOGIN = "sk-ant-oat"
+CLAUDE_LOGIN = "sk-ant-oat"
 
 
 def uses_login(target: Target, headers: Mapping[str, str]) -> bool:
     """Whether a login would be sent to this target, given the caller's headers."""
     keys = credentials_in(headers) if target.callers_key else [target.key or ""]
-    return is_chatgpt(target, headers) or any(key.startswith(_CLAUDE_LOGIN) for key in keys)
+    return is_chatgpt(target, headers) or any(key.startswith(CLAUDE_LOGIN) for key in keys)
 
 
 def is_chatgpt(target: Target, headers: Mapping[str, str]) -> bool:
