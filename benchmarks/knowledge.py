@@ -139,7 +139,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
 
         adding = Ingest(lookup.library.catalogue, "all", {}, count)
         await adding.add("manuals/manual-0.md", b"# Withdrawn\n\nSee the next edition.")
-        await adding.flush()
+        await adding.finish()
         await loaded("change one manual")
     await upstreams.close()
     return figures

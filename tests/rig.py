@@ -74,6 +74,24 @@ def once(released, reply=lambda _: completion()):
     return handler
 
 
+def stopping(text):
+    async def handler(request):
+        await stream(request, event({"content": text}))
+        await asyncio.Event().wait()
+
+    return handler
+
+
+async def stop(gateway, body, *, session="s", headers=(), path="/v1/chat/completions", until=b"\n\n"):
+    """Reads the start of a streamed reply, and closes the connection."""
+    headers = {"authorization": "Bearer key-a", **({"x-session-id": session} if session else {}), **dict(headers)}
+    async with gateway.http.post(
+        gateway.url + path, data=json.dumps(body | {"stream": True}), headers=headers
+    ) as reply:
+        await reply.content.readuntil(until)
+        reply.close()
+
+
 async def eventually(check, seconds=15):
     """Waits for something that happens in the background. `check` may be a coroutine function."""
     async with asyncio.timeout(seconds):

@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import MetaData
 
 from gateway.store.store import open_store
-from gateway.store.tables import message_vectors, provider_ids, searches
+from gateway.store.tables import message_vectors, owners, provider_ids, searches
 from tests.rig import SUMMARISER, completion
 from tests.talk import chatter, system, turn
 
@@ -36,6 +36,8 @@ async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None)
         vector = {"space": "s", "message": "m", "passages": 1, "vectors": bytes(range(256))}
         await connection.execute(message_vectors.insert(), {"session": stored, **vector})
         await connection.execute(searches.insert(), {"session": stored, "question": "q", "shape": "s", "json": "[]"})
+        owner = {"user_id": "nobody", "session_id": "", "opening": ""}
+        await connection.execute(owners.insert(), {"session": stored, **owner})
         await connection.execute(provider_ids.insert(), {"session": stored, "id": "i", "form": "", "json": "{}"})
 
 

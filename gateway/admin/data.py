@@ -48,7 +48,8 @@ async def _import(runtime: Runtime, request: Request) -> Response:
 
 
 async def _delete(runtime: Runtime, request: Request) -> Response:
-    return json_response(await delete(runtime.store.database, await _scope(runtime, request)))
+    scope = await _scope(runtime, request)
+    return json_response(await delete(runtime.store.database, scope, runtime.config.current.settings))
 
 
 async def _scope(runtime: Runtime, request: Request) -> Scope:

@@ -67,7 +67,7 @@ async def _put(runtime: Runtime, request: Request) -> Response:
     except Unreadable as error:
         problem = str(error).replace("--encoding", "?encoding=").replace("--max-size", "server.max_body")
         raise APIError(422, "unreadable_document", f"{name} {problem}.") from None
-    await adding.flush()
+    await adding.finish()
     return json_response(adding.report, 201 if adding.report.added else 200)
 
 

@@ -1,5 +1,7 @@
 """A request to a model, in any of the three APIs."""
 
+from collections.abc import Callable
+
 from starlette.requests import Request
 from starlette.types import Send
 
@@ -24,12 +26,12 @@ async def chat(runtime: Runtime, request: Request, send: Send, path: APIPath) ->
     config = runtime.config.current
     try:
         received = await received_by(runtime, request, path, runtime.cache)
-        async with while_connected(request.receive), runtime.unnamed.named(received) as client_request:
+        async with while_connected(request.receive) as has_gone, runtime.unnamed.named(received) as client_request:
             attempt = await runtime.planner.first_attempt(client_request)
             await runtime.conversations.announce(attempt.request, attempt.conversation)
             if attempt.request.unmanaged:
                 runtime.metrics.note_relayed(path.endpoint)
-            exchange = await _answer(runtime, attempt, send)
+            exchange = await _answer(runtime, attempt, send, has_gone)
     except (APIError, InvalidRequest) as error:
         snapshot = runtime.recorder.refused(refusal := as_api_error(error), config)
         response = refusal.response(request.scope, {"x-context-snapshot": snapshot} if snapshot else None)
@@ -46,10 +48,11 @@ async def received_by(runtime: Runtime, request: Request, path: APIPath, cache: 
     if not path.is_usual:
         check_relayed(config, target_for(config.settings, None), "POST", path.prefix + path.endpoint)
     received = await read_request(request, headers, tenant, config, path, cache)
+    await runtime.recorder.after_stops(tenant)
     return await with_previous(runtime.store, received)
 
 
-async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:
+async def _answer(runtime: Runtime, attempt: Attempt, send: Send, has_gone: Callable[[], bool]) -> Exchange:
     """Each attempt is recorded however it ends, and the last one's turn is on disk before the client sees it end."""
     recording = None
     while True:
@@ -65,5 +68,8 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send) -> Exchange:
                 await recording.commit()
                 return exchange
         finally:
+            exchange.stopped = (
+                exchange.streaming and exchange.outcome == "cancelled" and has_gone() and not exchange.reader.error
+            )
             recording.close()
         attempt = following

@@ -54,8 +54,11 @@ class Endpoint:
 
 
 @asynccontextmanager
-async def while_connected(receive: Receive) -> AsyncIterator[None]:
-    """Cancels the block, and raises `ClientDisconnect`, if the client goes. The body must have been read."""
+async def while_connected(receive: Receive) -> AsyncIterator[Callable[[], bool]]:
+    """Cancels the block, and raises `ClientDisconnect`, if the client goes. The body must have been read.
+
+    It yields a function that says whether the client has gone.
+    """
     try:
         async with asyncio.timeout(None) as deadline:
 
@@ -66,7 +69,7 @@ async def while_connected(receive: Receive) -> AsyncIterator[None]:
 
             watcher = asyncio.create_task(watch())
             try:
-                yield
+                yield deadline.expired
             finally:
                 watcher.cancel()
     except TimeoutError:

@@ -17,7 +17,7 @@ from gateway.pipeline.forward import send_chunk
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.request import headers_of
 from gateway.store.database import StoreError
-from gateway.store.provider_ids import OwnedReply, forget_reply, replies_named
+from gateway.store.provider_ids import OwnedReply, forget_reply, meant_by, replies_named
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
 from policies.text.jsontext import Json, dumps
@@ -71,19 +71,17 @@ async def _own_reply(
     runtime: Runtime, config: Config, tenant: str, headers: dict[str, str], id: str
 ) -> OwnedReply | None:
     """With a held key, a stored response must be the caller's own."""
-    settings, user = config.settings, identity_of(tenant, headers)[0].user
+    settings, who = config.settings, identity_of(tenant, headers)[0]
     try:
         candidates = (await replies_named(runtime.store.database, [id])).get(id, [])
     except StoreError as error:
         raise store_down(error) from None
-    # A chat without an id may have the user from its body, which this request cannot repeat.
-    ours = (
-        c for c in candidates if c.owner.tenant == tenant and (c.owner.user == user or not (user or c.owner.session))
-    )
+    if len(meant := meant_by(who, candidates)) > 1:
+        raise APIError(404, "not_found", f"More than one response has the id {id[:100]!r}. Send X-Session-Id.")
     may_pass = target_for(settings, None).callers_key or (
         not candidates and settings.upstream.relays(f"responses/{id}")
     )
-    if (found := next(ours, None)) is None and not may_pass:
+    if (found := next(iter(meant), None)) is None and not may_pass:
         raise APIError(404, "not_found", f"The gateway has no response with the id {id[:100]!r} for this key and user.")
     return found
 

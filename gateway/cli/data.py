@@ -92,6 +92,7 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a session's, a user's or a tenant's data, from the store and from every replica's memory."""
+    from gateway.config.providers import load_providers
     from gateway.data import deletion, reserve
     from gateway.data.scope import Scope, find_scope
 
@@ -101,7 +102,7 @@ def delete(
 
     async def run(scope: Scope) -> deletion.Deleted:
         async with existing_store(config, store) as opened:
-            return await deletion.delete(opened.database, scope)
+            return await deletion.delete(opened.database, scope, load_providers(source_of(config, store, keyless=True)))
 
     if (url := source_of(config, store).store_url()).startswith("sqlite:///"):
         reserve.release_if_full(Path(url.removeprefix("sqlite:///")))
@@ -160,7 +161,7 @@ def backup(
 
 def compact(config: ConfigPath = None, store: StoreUrl = None) -> None:
     """Rewrite a SQLite store without its unused space, and so without any trace of what was deleted. Writes wait."""
-    from gateway.data import scrub
+    from gateway.store import scrub
 
     async def run() -> None:
         async with existing_store(config, store) as opened:

@@ -24,6 +24,8 @@ CLIENT_SESSION_HEADERS = (
 )
 """What clients that resend their whole history call a conversation, in the order in which they are believed."""
 _USER_HEADERS, _AGENT_HEADERS = ("x-user-id", "x-openwebui-user-id"), ("x-agent-id", "x-claude-code-agent-id")
+_PARENT_HEADERS = ("x-codex-parent-thread-id", "x-parent-session-id", "session-id", "session_id")
+"""Codex names each agent in `thread-id`, and the first of them in `session-id`."""
 ID_HEADERS = ("x-session-id", *CLIENT_SESSION_HEADERS, *_USER_HEADERS, *_AGENT_HEADERS)
 _NO_VALUE = ("undefined", "null", "none")
 _NOT_YET_A_CHAT = ("new", "local", "00000000-0000-0000-0000-000000000000")
@@ -38,6 +40,11 @@ def identity_of(tenant: str, headers: Mapping[str, str], more_headers: Sequence[
     if marker and not session:
         session = next((id for name in known if _names_a_chat(id := header_id(headers, name))), "")
     return Identity(tenant, _first_id(headers, *_USER_HEADERS), session, _first_id(headers, *_AGENT_HEADERS)), marker
+
+
+def parent_ids(headers: Mapping[str, str]) -> list[str]:
+    """The sessions that a sub-agent's request says it was started from. It may hold a copy of their history."""
+    return [id for name in _PARENT_HEADERS if name in headers and _names_a_chat(id := as_id(headers[name]))]
 
 
 def session_among(fields: Mapping[str, object]) -> tuple[str, str]:

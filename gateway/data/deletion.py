@@ -13,17 +13,21 @@ from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, exists, select, text, tuple_
+from sqlalchemy import ColumnElement, exists, func, select, text, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from gateway.config.providers import Providers
+from gateway.core.identity import deletion_key
 from gateway.data import reserve
 from gateway.data.layout import session_tables
-from gateway.data.scope import Scope, pages_of_keys
-from gateway.data.scrub import empty_log, scrub
+from gateway.data.scope import Scope, pages_of_keys, with_copies
+from gateway.stats.ledger import count_now
 from gateway.store.database import Database, StoreError
 from gateway.store.rows import encoded
+from gateway.store.scrub import empty_log, scrub
 from gateway.store.state import SessionState
 from gateway.store.tables import deletions, pins, profiles, prompts, sessions, snapshots
+from gateway.store.writer import CREATION_LOCK
 
 T = TypeVar("T")
 
@@ -41,14 +45,33 @@ class Deleted(Struct, frozen=True):
     """What may still be found in the store's files, and the remedy. Empty if nothing."""
 
 
-async def delete(database: Database, scope: Scope) -> Deleted:
-    async def unpin(_: int) -> int:
-        async with database.writing() as connection:
-            return (await connection.execute(pins.delete().where(*scope.within(pins)))).rowcount
-
-    unpinned = await _even_on_a_full_disk(database, unpin)
-    erased = await erase(database, *scope.within(sessions))
+async def delete(database: Database, scope: Scope, providers: Providers) -> Deleted:
+    """`providers` gives the prices at which the sessions' last requests are counted before they go."""
+    with suppress(StoreError):
+        await count_now(database, providers)
+    await _even_on_a_full_disk(database, partial(_refuse_new_sessions, database, scope))
+    erased = unpinned = 0
+    # Copies go before their sources, so a deletion that is cut off finds them when it is run again.
+    for part in reversed(await with_copies(database, scope)):
+        if part != scope:
+            await _even_on_a_full_disk(database, partial(_refuse_new_sessions, database, part))
+        unpinned += await _even_on_a_full_disk(database, partial(_unpin, database, part))
+        erased += await erase(database, *part.within(sessions))
     return Deleted(erased, unpinned, await scrub(database))
+
+
+async def _refuse_new_sessions(database: Database, scope: Scope, _: int) -> None:
+    """After this, a request that arrived earlier can no longer create a session within the scope."""
+    key = scope.key or deletion_key(scope.tenant, scope.user, scope.session)
+    async with rearranging(database) as connection:
+        if not database.is_sqlite:
+            await connection.execute(select(func.pg_advisory_xact_lock(CREATION_LOCK)))
+        await connection.execute(deletions.insert(), {"key": key, "at": time.time(), "finished": True})
+
+
+async def _unpin(database: Database, scope: Scope, _: int) -> int:
+    async with database.writing() as connection:
+        return (await connection.execute(pins.delete().where(*scope.within(pins)))).rowcount
 
 
 async def erase(database: Database, *conditions: ColumnElement[bool]) -> int:

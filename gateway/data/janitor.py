@@ -11,9 +11,9 @@ from gateway.config.live import LiveConfig
 from gateway.data import reserve
 from gateway.data.deletion import being_deleted, erase
 from gateway.data.retention import expire
-from gateway.data.scrub import empty_log, scrub
 from gateway.sessions.cache import SessionCache
 from gateway.store.database import StoreError
+from gateway.store.scrub import empty_log, scrub
 from gateway.store.store import FOLLOWING_SECONDS, Store
 from gateway.store.tables import deletions
 

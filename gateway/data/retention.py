@@ -4,8 +4,8 @@ from sqlalchemy import ColumnElement, FromClause, exists
 
 from gateway.data.deletion import erase
 from gateway.data.layout import OWNER_COLUMNS
-from gateway.data.scrub import scrub
 from gateway.store.database import Database
+from gateway.store.scrub import scrub
 from gateway.store.tables import pins, sessions
 
 

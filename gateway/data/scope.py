@@ -9,7 +9,7 @@ from gateway.core.errors import OperatorError
 from gateway.data.layout import OWNER_COLUMNS
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
-from gateway.store.tables import pins, sessions
+from gateway.store.tables import owners, pins, sessions
 
 _PAGE, _MOST_LISTED = 500, 10
 
@@ -24,11 +24,35 @@ class Scope(Struct, frozen=True):
     """Only for a conversation without a session id, which has no other name."""
 
     def within(self, table: Table) -> list[ColumnElement[bool]]:
-        """Conditions on `sessions` or on `pins`."""
+        """Conditions on `sessions` or on `pins`. A user's sessions include those whose bodies named the user."""
         if self.key is not None:
             return [sessions.c.key == self.key if table is sessions else false()]
-        given = zip(OWNER_COLUMNS, (self.tenant, self.user, self.session), strict=True)
-        return [table.c[name] == value for name, value in given if value is not None]
+        given = dict(zip(OWNER_COLUMNS, (self.tenant, self.user, self.session), strict=True))
+        found = {name: table.c[name] == value for name, value in given.items() if value is not None}
+        if self.user and table is sessions:
+            named = owners.c.user_id == self.user, owners.c.session_id == "", owners.c.opening == ""
+            found["user_id"] |= sessions.c.key.in_(select(owners.c.session).where(*named))
+        return list(found.values())
+
+
+async def with_copies(database: Database, scope: Scope) -> list[Scope]:
+    """The scope, and after it each session that holds a copy of its text, or of a copy."""
+    if scope.user is None and scope.session is None and scope.key is None:
+        return [scope]
+    scopes = [scope]
+    holders = select(*sessions.c["key", "user_id", "session_id"]).where(sessions.c.tenant == scope.tenant)
+    for source in scopes:
+        conditions = [owners.c.user_id == source.user]
+        if source.session is not None:
+            conditions.append(owners.c.session_id == source.session)
+        if source.key is not None:
+            name = select(sessions.c.opening).where(sessions.c.key == source.key).correlate(None)
+            conditions.append(owners.c.opening.in_(name))
+        for row in await database.rows(holders.where(sessions.c.key.in_(select(owners.c.session).where(*conditions)))):
+            copy = Scope(scope.tenant, row.user_id, row.session_id, None if row.session_id else row.key)
+            if copy not in scopes:
+                scopes.append(copy)
+    return scopes
 
 
 async def find_scope(database: Database, *, tenant: str | None, user: str | None, session: str | None) -> Scope:
@@ -48,16 +72,16 @@ async def find_scope(database: Database, *, tenant: str | None, user: str | None
 
     asked, names = Scope(tenant, user, session), OWNER_COLUMNS[: 2 if session else 1]
     owning = (select(*table.c[names]).where(*asked.within(table)) for table in (sessions, pins))
-    owners = await database.rows(union(*owning).order_by(*names).limit(_MOST_LISTED))
+    found = await database.rows(union(*owning).order_by(*names).limit(_MOST_LISTED))
     what = f'session "{session}"' if session else f'user "{user}"' if user else "such tenant"
-    if not owners:
+    if not found:
         raise NotFound(f"No {what} in {database.name}. `ctxmode sessions` lists them.")
-    if len(owners) > 1:
-        listed = "".join("\n  tenant={}".format(" user=".join(owner)) for owner in owners)
+    if len(found) > 1:
+        listed = "".join("\n  tenant={}".format(" user=".join(owner)) for owner in found)
         raise OperatorError(
             f"There is more than one {what}. Say whose, by tenant{' or user' if session else ''}:{listed}"
         )
-    return Scope(owners[0].tenant, owners[0].user_id if session else user, session)
+    return Scope(found[0].tenant, found[0].user_id if session else user, session)
 
 
 async def pages_of_keys(database: Database, *conditions: ColumnElement[bool]) -> AsyncIterator[list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from gateway.core.identity import Identity
-from gateway.store.reader import Cut, Node, Reader
+from gateway.store.reader import Node, Reader
 from gateway.store.rows import Row, Rows, decoded
 from gateway.store.state import SessionState
 from gateway.store.store import Store
@@ -14,7 +14,7 @@ from policies.candidates import Pin
 from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, loads
-from policies.thread.checkpoint import Entry
+from policies.thread.checkpoint import Cut, Entry
 from policies.thread.messages import Thread
 
 Parts = dict[str, tuple[float, tuple[Entry, ...]]]

@@ -28,7 +28,8 @@ async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count
         row, detail = plan_row(attempt, rows)
         row |= {"tenant": who.tenant, "user_id": who.user, "session_id": who.session, "agent_id": who.agent}
         row |= {"id": "preview", "outcome": "preview", "session": who.key, "detail": rows.json(detail)}
-        return assembled(row, rows.texts, rows.prompts, [message.raw for message in attempt.conversation.thread])
+        thread = attempt.conversation.stored_as or attempt.conversation.thread
+        return assembled(row, rows.texts, rows.prompts, [message.raw for message in thread])
 
     return await computed(record, long=True)
 
@@ -40,7 +41,7 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     alone, and not even to the model if the upstream refuses the caller's key.
     """
     whole = snapshot.as_json()
-    own_thread = snapshot.thread == request.messages.raws and snapshot.system == request.system
+    own_thread = snapshot.thread[snapshot.detail.start :] == request.messages.raws and snapshot.system == request.system
     withheld = [name for name in snapshot.layers if not (own_thread and name in _FROM_THE_THREAD)]
     shown = {name: whole[name] for name in _FOR_CALLERS}
     shown["layers"] = {

@@ -17,6 +17,7 @@ from gateway.core.errors import OperatorError
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
 from gateway.store.rows import Row, encoded
+from gateway.store.scrub import scrub
 from gateway.store.tables import kb_collections, kb_documents, kb_leases, kb_vectors
 from policies.knowledge.document import COLUMNS, Document
 from policies.knowledge.postings import Postings, analysis, postings_of
@@ -164,6 +165,7 @@ class Catalogue:
                 raise NotFound(f'"{collection}" has no document or folder "{name}". `ctxmode kb list` names them.')
             found |= named
         await self.remove(collection, sorted(found))
+        await scrub(self.database)
         return len(found)
 
     async def drop(self, collection: str) -> int:
@@ -173,6 +175,7 @@ class Catalogue:
             for table in (kb_documents, kb_vectors, kb_leases):
                 await connection.execute(_emptied(table, collection))
             await connection.execute(delete(kb_collections).where(kb_collections.c.name == collection))
+        await scrub(self.database)
         return len(names)
 
     @asynccontextmanager

@@ -44,9 +44,9 @@ async def add_paths(
         except OperatorError as failure:
             stays = ". Its earlier version stays" * (file.name in adding.known and isinstance(failure, Unreadable))
             adding.report.failed[file.name] = f"{failure}{stays}"
-    await adding.flush()
-    progress(len(files), len(files))
     await adding.remove(_gone(adding, roots, files, taken))
+    await adding.finish()
+    progress(len(files), len(files))
 
 
 def _files(root: File, adding: Ingest) -> list[File]:

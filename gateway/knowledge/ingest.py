@@ -8,6 +8,7 @@ from gateway.knowledge import formats
 from gateway.knowledge.catalogue import Catalogue, DocumentEntry, Indexed
 from gateway.knowledge.formats import UTF8, Unreadable
 from gateway.store.rows import encoded
+from gateway.store.scrub import scrub
 from policies.knowledge.chunks import split
 from policies.text.jsontext import digest
 from policies.text.tokens import Count
@@ -45,7 +46,7 @@ class Ingest:
     _characters: int = 0
 
     async def add(self, name: str, data: bytes, origin: str = "") -> None:
-        """Raises `Unreadable`, and then any earlier version stays. Nothing is sure to be stored before `flush`."""
+        """Raises `Unreadable`, and then any earlier version stays. Nothing is sure to be stored before `finish`."""
         old, fingerprint = self.known.get(name), digest(data, _READERS)
         # Naming another encoding corrects one that was named before. What was read as UTF-8 needs no correcting.
         if (
@@ -72,7 +73,7 @@ class Ingest:
         self._batch.append(indexed)
         self._characters += len(indexed.row["text"])
         if self._characters >= _BATCH_CHARACTERS or len(self._batch) >= _BATCH_DOCUMENTS:
-            await self.flush()
+            await self._flush()
 
     async def remove(self, names: list[str]) -> None:
         await self.catalogue.remove(self.collection, names)
@@ -80,7 +81,13 @@ class Ingest:
         for name in names:
             del self.known[name]
 
-    async def flush(self) -> None:
+    async def finish(self) -> None:
+        """Stores what is left, and takes removed documents and earlier versions out of the store's files."""
+        await self._flush()
+        if self.report.removed or self.report.updated:
+            await scrub(self.catalogue.database)
+
+    async def _flush(self) -> None:
         if self._batch:
             await self.catalogue.put(self.collection, self._batch)
         if self._moved:

@@ -1,7 +1,7 @@
 """Routes a request, gathers what its plan needs, and plans it.
 
 Nothing here writes to the store, so a preview is the same code. It does update the `SessionCache` that it is given,
-which is why a preview is given an empty one.
+which is why a preview works on a copy.
 """
 
 import secrets
@@ -146,15 +146,12 @@ class Planner:
     async def first_attempt(self, request: ClientRequest, *, preview: bool = False) -> Attempt:
         router, session = request.config.router, await self._conversations.open(request)
         guess = _likely_policy(request, session)
-        if (owner := await self._conversations.owner(request, session, guess)) != request.identity:
-            request = replace(request, identity=owner)
-            guess = _likely_policy(request, session := await self._conversations.open(request))
         request = await with_references(self._store, request, session)
-        conversation = await self._conversations.resolve(request, session, guess)
+        request, conversation = await self._conversations.resolve(request, session, guess)
         route = _route(request, conversation)
         policy = router.policies.get(route.policy, guess)
         if (policy.history, policy.idle_timeout) != (guess.history, guess.idle_timeout):
-            conversation = await self._conversations.resolve(request, session, policy)
+            request, conversation = await self._conversations.resolve(request, conversation.session, policy)
         _date_what_is_new(request, conversation)
         return await self.attempt(request, conversation, route, request.started, preview=preview)
 
@@ -314,9 +311,11 @@ def checkpoint_shape(policy: Policy, budget: Budget) -> str:
     )
 
 
-def unrecorded_planner(store: Store, limits: Limits, searcher: Searcher, count: Count) -> Planner:
-    """Planning dates the new messages and moves the branches of a session's memory, so this one has its own."""
-    return Planner(store, Resolver(store, SessionCache(0), count), limits, searcher, count)
+def unrecorded_planner(
+    store: Store, limits: Limits, searcher: Searcher, count: Count, cache: SessionCache | None = None
+) -> Planner:
+    """It reads what `cache` holds of a session, and changes none of it."""
+    return Planner(store, Resolver(store, cache or SessionCache(0), count, previews=True), limits, searcher, count)
 
 
 def _likely_policy(request: ClientRequest, session: Session) -> Policy:

@@ -23,6 +23,8 @@ AfterTurn = Callable[[Attempt, Thread, SessionState], None]
 
 _ROWS_A_WRITE = 200
 _KEYS_KEPT = 16
+_READINGS = 2
+"""A new message may be read once for the summary and once for the profile."""
 
 
 class Commit:
@@ -41,7 +43,7 @@ class Commit:
         self._after = ""
         self.epoch = attempt.conversation.session.state.epoch
         self.rows = Rows(self._cached.stored)
-        self.thread = attempt.conversation.thread
+        self.thread = attempt.conversation.stored_as or attempt.conversation.thread
 
     @property
     def reply(self) -> Thread:
@@ -61,6 +63,8 @@ class Commit:
         many = len(self.thread) > _ROWS_A_WRITE and self.thread[-_ROWS_A_WRITE].form not in cached.stored
         await computed(lambda: rows.thread(self.thread, cached.dates), long=many)
         self._system = add_system(rows, attempt)
+        for owner in request.owners:
+            rows.owner(owner)
         if cached.system is conversation.system:
             cached.system_id = self._system
         if reply:
@@ -79,8 +83,11 @@ class Commit:
             if conversation.history == "gateway" and self._cache.is_heavy(self._cached):
                 branch.lighten(min(first_media_sent(attempt.plan), attempt.messages_added))
                 self._cache.keep(key, self._cached)
+            thread = self.thread
+            if conversation.stored_as:
+                thread = extend(conversation.thread, [message.raw for message in self.reply], attempt.plan.inputs.count)
             for step in after_turn:
-                step(attempt, self.thread, state)
+                step(attempt, thread, state)
         return True
 
     def _add_turn(self) -> None:
@@ -98,7 +105,7 @@ class Commit:
             texts = (block.text for block in attempt.plan.blocks if block.block.fresh)
             self._cached.block_texts = {id: text for text in texts if (id := rows.text(text)) in lasting}
         if not (attempt.request.identity.session or attempt.request.previous or attempt.request.unmanaged):
-            rows.links = links_to(attempt.request, self.reply)
+            rows.links = links_to(attempt.request, self.reply, is_continued=conversation.session.state.head.length > 0)
 
     async def _write_in_pieces(self) -> SessionState | None:
         """A long history that is new to the store goes in ahead, in pieces, so that other turns get in between."""
@@ -118,7 +125,7 @@ class Commit:
             if (state := await self._store.write(write)) is None:
                 return None
             self.epoch, cached.state = state.epoch, state
-            cached.stored.update(write.rows.messages, write.rows.texts, write.rows.prompts)
+            cached.stored.update(write.rows.messages, write.rows.texts, write.rows.prompts, write.rows.owners)
             if not ahead:
                 return state
 
@@ -135,17 +142,13 @@ class Commit:
         head, before = Tip.of(self.thread), conversation.base or Tip()
         answered = conversation.thread[-1].id if conversation.thread else ""
         retried = request.is_retry and state.last_request == fingerprint
-        current, aside, keyed = state.before_head if retried else state.head, conversation.aside, state.keyed
+        current, keyed = state.before_head if retried else state.head, state.keyed
         if conversation.appended and current != conversation.found_head:
             # Another turn has finished meanwhile, so this one goes after it.
-            asked, aside = rows.following(current, request.messages, self._at), state.aside
+            asked = rows.following(current, request.messages, self._at)
             head = rows.following(asked, (message.content for message in self.reply), self._at)
             before, answered = current, asked.id
-        elif conversation.put_aside and not aside.tip.length:
-            aside = replace(aside, tip=Tip.of(conversation.put_aside))
-        elif conversation.put_aside:
-            contents = (message.content for message in conversation.put_aside)
-            aside = replace(aside, tip=rows.following(aside.tip, contents, state.head_at))
+        new_tokens = _new_tokens(self.thread, len(self.reply)) if state.head.length else self.thread[-1].total
         if fingerprint and "idempotency-key" in request.headers:
             keyed = dict([*keyed.items(), (fingerprint, before)][-_KEYS_KEPT:])
         return replace(
@@ -162,11 +165,17 @@ class Commit:
             last_request=fingerprint,
             keyed=keyed,
             system=self._system,
-            client_history=state.client_history or conversation.shows_history,
-            sliding=conversation.sliding,
-            resends_steps=not attempt.messages_added and any(message.calls for message in conversation.thread[:8]),
-            aside=aside,
+            client=conversation.client,
+            aside=conversation.aside,
+            read_again=state.read_again - _READINGS * new_tokens,
             withheld=attempt.withheld,
-            title="" if request.identity.session else title_of(self.thread),
+            title="" if request.identity.session else state.title if conversation.stored_as else title_of(self.thread),
             mode=attempt.route.mode or state.mode,
         )
+
+
+def _new_tokens(thread: Thread, replies: int) -> int:
+    """Those of the reply, and of what the client sent after the reply before it."""
+    asked = len(thread) - replies
+    before = next((thread[n] for n in reversed(range(asked)) if thread[n].role == "assistant"), None)
+    return thread[-1].total - (before.total if before else 0)

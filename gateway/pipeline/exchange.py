@@ -9,6 +9,7 @@ from gateway.pipeline.attempt import Attempt
 from gateway.upstreams.reply import Outgoing
 from policies.dialects.base import ReplyReader
 from policies.dialects.content import ToolCall
+from policies.dialects.fields import parsed
 from policies.dialects.known import SPLICERS
 from policies.dialects.overflow import Overflow
 from policies.dialects.splicing import Splicer
@@ -72,6 +73,8 @@ class Exchange:
     overflow: Overflow | None = None
     streaming: bool = False
     """The client has been sent the start of this reply, so there can be no other attempt."""
+    stopped: bool = False
+    """The client closed the stream before its end, as a chat UI does when the user presses Stop."""
     sent_at: float = field(default_factory=time.perf_counter)
     first_token_at: float | None = None
 
@@ -96,6 +99,19 @@ class Exchange:
     def first_reader(self) -> ReplyReader:
         """Its usage is that of the request that was planned."""
         return self.recalling.first if self.recalling and self.rounds else self.reader
+
+    def reply(self) -> list[Json]:
+        """The messages that join the thread. A stopped reply joins as far as it was delivered."""
+        if self.outcome == "ok":
+            return self.reader.reply()
+        if not self.stopped:
+            return []
+        dialect = self.attempt.request.dialect
+        delivered = [content for choice in self.reader.choices()[:1] for content in dialect.read_choice(choice)]
+        calls = [call for content in delivered for call in content.calls]
+        if calls and all(parsed(call.arguments) for call in calls):
+            return self.reader.reply()
+        return [dialect.messages.new("assistant", "".join(content.text for content in delivered))]
 
     def fail(self, refusal: APIError) -> None:
         if self.recalling:

@@ -1,5 +1,7 @@
 """Records the ids that a provider has given to a reply, so that later requests can continue it or quote its items."""
 
+from functools import partial
+
 from gateway.pipeline.exchange import Exchange
 from gateway.store.provider_ids import RecordedReply, id_row
 from gateway.store.rows import Row, Rows
@@ -15,13 +17,14 @@ def id_rows(exchange: Exchange, reply: Thread, rows: Rows) -> list[Row]:
         return []
     # The servers that report their own window are the local ones and the routers, which remember nothing.
     remembers = reader.is_kept and not target.settings.litellm and attempt.budget.limit.source != "upstream"
-    holder = target.account if remembers and request.held_by != "" else ""
+    holder = target.account if remembers and request.held_by != "" and not exchange.stopped else ""
+    record = partial(RecordedReply, body_user=request.identity.body_user)
     named = {id: message for message in reply if (id := state.id_of(message.raw))}
-    items = [id_row(id, RecordedReply(Tip.of([message]), holder)) for id, message in named.items()]
+    items = [id_row(id, record(Tip.of([message]), holder)) for id, message in named.items()]
     if not reply or request.unmanaged:
-        return [*items, id_row(reader.id, RecordedReply(model=target.model, items=tuple(named)))]
+        return [*items, id_row(reader.id, record(model=target.model, items=tuple(named)))]
     system, fields = state.handed_down(attempt.sent.body, [message.raw for message in attempt.conversation.system])
     is_whole = not (attempt.plan.is_cut or attempt.plan.edits)
     handed_down = rows.json([system, fields]) if system or fields else ""
-    recorded = RecordedReply(Tip.of(reply), holder * is_whole, target.model, handed_down, tuple(named))
+    recorded = record(Tip.of(reply), holder * is_whole, target.model, handed_down, tuple(named))
     return [*items, id_row(reader.id, recorded)]

@@ -41,6 +41,13 @@ class Recorder(Struct, frozen=True):
     after_turn: Sequence[AfterTurn]
     after_snapshot: Sequence[Callable[[Row], None]] = ()
     admission: Admission = field(default_factory=Admission)
+    stopping: dict["asyncio.Task[StoreError | None]", str] = field(default_factory=dict)
+    """The saves of stopped replies that are under way, each with its tenant."""
+
+    async def after_stops(self, tenant: str) -> None:
+        """A client that stops a reply does not wait for it to be stored, and may send its next turn at once."""
+        if saves := [save for save, owner in self.stopping.items() if owner == tenant]:
+            await asyncio.wait(saves, timeout=1)
 
     def start(self, exchange: Exchange, earlier: "Recording | None") -> "Recording":
         """`earlier` is that of the request's previous attempt, which must come first in the log."""
@@ -93,6 +100,9 @@ class Recording:
     def close(self) -> None:
         """For every attempt, however it ended. It does not wait, so that it works in a task that is being cancelled."""
         self._saving = self._saving or self._recorder.tasks.start(self._save())
+        if self._exchange.stopped:
+            self._recorder.stopping[self._saving] = self._exchange.attempt.request.identity.tenant
+            self._saving.add_done_callback(self._recorder.stopping.pop)
         if self._saving.done() and not (self._exchange.streaming or self._exchange.rounds):
             self._learn()
         else:
@@ -128,7 +138,7 @@ class Recording:
             recorder.without_text(row | unadmitted[0], unadmitted[1])
             return None
         commit = Commit(recorder.store, recorder.cache, attempt, now, recalled=bool(exchange.rounds))
-        await commit.prepare(exchange.reader.reply() if exchange.outcome == "ok" else [])
+        await commit.prepare(exchange.reply())
         rows, reply = commit.rows, commit.reply
         rows.provider_ids = id_rows(exchange, reply, rows)
         row, detail = plan_row(attempt, rows)

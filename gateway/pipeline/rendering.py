@@ -23,6 +23,7 @@ from policies.planner.cache_marks import cache_places
 from policies.planner.plan import Plan
 from policies.schema.policy import Policy
 from policies.text.jsontext import Json, dumps, with_fields
+from policies.thread.clients import keeps_history
 
 
 class Rendered(Struct, frozen=True):
@@ -129,7 +130,7 @@ def _with_cache_marks(
     if not kind or not (is_changed or is_always):
         return planned.messages
     # Storing a prompt costs a quarter more, which a request that stands alone never earns back.
-    is_known = request.identity.session or request.previous or conversation.shows_history
+    is_known = request.identity.session or request.previous or keeps_history(conversation.client)
     places = cache_places(
         planned,
         received=len(request.messages),

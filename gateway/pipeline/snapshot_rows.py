@@ -80,6 +80,8 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         received_envelope_text=None if received_envelope == envelope else rows.json(received_envelope),
         received=sent,
         received_text=None if as_sent else rows.json(request.messages.raws),
+        start=plan.inputs.start,
+        first_text=rows.json(thread[0].raw) if conversation.stored_as and not plan.inputs.start else None,
         received_system=bool(request.system) or not conversation.system,
         received_lead=len(request.system) if request.previous else None,
         added_tool_text=rows.json(attempt.sent.body["tools"][-1]) if plan.offers_recall else None,
@@ -185,9 +187,6 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     by_model = settings is not None and settings.method == "model"
     job = state.jobs.get(summary_shape(settings)) if settings and by_model else None
     continues = state.head.length > 0 and not conversation.side_request
-    # Clients tidy the reply that they send back, so only the message before it tells a continuation from a branch.
-    thread, asked = conversation.thread, state.head.length - state.reply_length
-    branched = continues and asked > 0 and (len(thread) <= asked or thread[asked - 1].id != state.answered)
     prompt = plan.tokens.get("system", 0) + inputs.tools
     flags = {
         "cut": plan.made_cut,
@@ -196,7 +195,7 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
         "unmanaged": bool(attempt.request.unmanaged),
         "switched": attempt.route.switched_from is not None,
         "repeated": inputs.repeated and conversation.thread[-1].awaits_reply,
-        "branched": branched,
+        "branched": conversation.is_branch,
         "side_request": conversation.side_request,
         "system_changed": continues and state.system != system,
         "summary_behind": by_model and checkpoint is not None and checkpoint.summarised < checkpoint.cut,

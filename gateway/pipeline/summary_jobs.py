@@ -75,7 +75,7 @@ class SummaryJobs:
 
     def after_turn(self, attempt: Attempt, thread: Thread, state: SessionState) -> None:
         request, policy, conversation = attempt.request, attempt.policy, attempt.conversation
-        if conversation.side_request:
+        if conversation.side_request or _keeps_starting_again(attempt, thread, state):
             return
 
         def work(settings: Record, until: int, profile: Profile | None = None) -> SummaryTask:
@@ -88,7 +88,8 @@ class SummaryJobs:
 
         # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
         summary = None if conversation.trimmed else policy.summary
-        if summary and summary.method == "model" and (until := summary_due(attempt.plan, thread)):
+        until = summary_due(attempt.plan, thread, question_may_change=conversation.is_branch) if summary else 0
+        if summary and summary.method == "model" and until:
             self._queue(work(summary, until), state)
         if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].owed:
             owner, job = (
@@ -140,7 +141,7 @@ class SummaryJobs:
                 return "the upstream is rate-limited"
             if (state := await self._lease(work, shape)) is None:
                 return "another worker is at it, or it failed a moment ago"
-            job, result = state.jobs[shape], None
+            job, summary, result = state.jobs[shape], Summary(), None
             try:
                 # A later turn's summary, from another replica, may hold this piece and yet end beyond this thread.
                 if await reader.reaches_past(key, shape, state.head, length):
@@ -153,7 +154,7 @@ class SummaryJobs:
             except Displaced:
                 continue
             finally:
-                await asyncio.shield(self._release(work, shape, job, result))
+                await asyncio.shield(self._release(work, shape, job, summary.covered, result))
             if result.summary is None:
                 log.warning("the summariser failed", extra={"model": order.target.model, "problem": result.error})
                 return result.error
@@ -186,7 +187,10 @@ class SummaryJobs:
         state = await self._store.write(Write(work.order.identity, work.epoch, now, change=take))
         return state if state and state.jobs[shape].not_before == until else None
 
-    async def _release(self, work: SummaryTask, shape: str, job: Job, result: SummaryResult | None) -> None:
+    async def _release(
+        self, work: SummaryTask, shape: str, job: Job, covered: int, result: SummaryResult | None
+    ) -> None:
+        """`covered` is how many messages had been summarised before this piece."""
         order, now, rows = work.order, time.time(), Rows()
         settings, summary, profile = order.settings, result.summary if result else None, []
         after = replace(job, not_before=0)
@@ -201,10 +205,24 @@ class SummaryJobs:
                 entries = await computed(lambda: learned(settings, order.thread, summary, work.dates, count), long=True)
                 profile = replace(work.profile, learned=entries).changed_rows(now)
 
+        read = _tokens(order.thread, summary.covered) - _tokens(order.thread, covered) if summary else 0
+
         def settle(state: SessionState, rows: Rows) -> SessionState:
             # If the session has moved on, perhaps by an edit, its newer turn writes the profile instead.
             rows.profiles = profile if state.head.id == order.thread[-1].id else []
             jobs = {name: other for name, other in (state.jobs | {shape: after}).items() if other != Job()}
-            return replace(state, jobs=jobs, revision=state.revision + (summary is not None))
+            revision = state.revision + (summary is not None)
+            return replace(state, jobs=jobs, revision=revision, read_again=state.read_again + read)
 
         await self._store.write(Write(order.identity, work.epoch, now, rows, settle))
+
+
+def _keeps_starting_again(attempt: Attempt, thread: Thread, state: SessionState) -> bool:
+    """Whether a model has read the session several times over, or nothing shows that it will be continued."""
+    request, was_known = attempt.request, attempt.conversation.session.state.head.length > 0
+    is_stray = not (request.identity.session or request.previous or was_known) and thread[-1].turn > 1
+    return is_stray or state.read_again > thread[-1].total
+
+
+def _tokens(thread: Thread, length: int) -> int:
+    return thread[length - 1].total if length else 0

@@ -44,7 +44,9 @@ async def by_words(conversation: Conversation, query: str | None = None, meaning
 
     def search() -> Recall:
         with branch.lock:
-            return branch.index.search(thread, query, meaning)
+            found = branch.index.search(thread, query, meaning)
+        start = thread[-1].start
+        return replace(found, hits=[hit for hit in found.hits if hit.position >= start]) if start else found
 
     work = branch.index.pending(thread) + (thread[-1].total // 8 if meaning else 0)
     return await computed(search, long=branch.lock.locked() or work > LONG_TOKENS // 4)

@@ -5,7 +5,7 @@ All of it is named by content or checked against the session's stored state, so 
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress, count
 from operator import ne
 
@@ -18,7 +18,7 @@ from policies.candidates import Pin
 from policies.retrieval.index import HistoryIndex
 from policies.text.jsontext import Json, dumps
 from policies.thread.checkpoint import Checkpoint, Summary
-from policies.thread.history import lightened
+from policies.thread.matching import lightened
 from policies.thread.messages import Thread
 
 _IDLE_SECONDS = 3600
@@ -118,6 +118,13 @@ class CachedSession:
         for old, new in zip(reversed(before), reversed(after), strict=False):
             if old.raw == new.raw and (said_at := self.dates.get(old.id)):
                 self.dates.setdefault(new.id, said_at)
+
+    def copy(self) -> "CachedSession":
+        """Planning may change the copy freely. The messages and the search indexes are shared."""
+        branches = [replace(branch, found=dict(branch.found)) for branch in self.branches]
+        search = replace(self.search, turns=dict(self.search.turns), calls=[])
+        stored, dates, referenced = set(self.stored), dict(self.dates), dict(self.referenced)
+        return replace(self, branches=branches, search=search, stored=stored, dates=dates, referenced=referenced)
 
     def use(self, branch: Branch) -> None:
         self.branches = [branch, *(other for other in self.branches if other is not branch)][:_MOST_BRANCHES]

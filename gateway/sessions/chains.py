@@ -9,13 +9,12 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from gateway.core.api_errors import APIError
-from gateway.core.identity import Identity
 from gateway.sessions.cache import CachedSession
 from gateway.sessions.conversation import Conversation, Session, unavailable
 from gateway.sessions.request import ClientRequest, Previous
 from gateway.sessions.threads import Threads
 from gateway.store.database import StoreError
-from gateway.store.provider_ids import OwnedReply, replies_named
+from gateway.store.provider_ids import OwnedReply, meant_by, replies_named
 from gateway.store.store import Store
 from gateway.upstreams.target import target_for
 from policies.dialects.base import Reference, StateFormat
@@ -81,19 +80,25 @@ async def with_references(store: Store, request: ClientRequest, session: Session
     return replace(request, messages=request.messages.with_raws(resolved), unresolved=request.messages, held_by=held_by)
 
 
-def _own(candidates: list[OwnedReply], who: Identity) -> OwnedReply | None:
-    return next(
-        (found for found in candidates if (found.owner.tenant, found.owner.user) == (who.tenant, who.user)), None
-    )
+def _own(id: str, candidates: list[OwnedReply], request: ClientRequest, state: StateFormat) -> OwnedReply | None:
+    """Raises `APIError` if the id could mean two threads. Some servers give the same id twice."""
+    if len(meant := meant_by(request.identity, candidates)) > 1:
+        status, code, field = state.NOT_FOUND
+        problem = f"The upstream has given the id {id[:100]!r} in more than one conversation, so neither is continued."
+        raise APIError(status, code, f"{problem} Send X-Session-Id with every request.", field)
+    return next(iter(meant), None)
 
 
 async def _continuing(store: Store, request: ClientRequest, state: StateFormat, id: str) -> ClientRequest:
     candidates, who = (await replies_named(store.database, [id])).get(id, []), request.identity
-    if (found := _own(candidates, who)) is None and (state.RESENDS or not _may_pass(request, candidates)):
+    if (found := _own(id, candidates, request, state)) is None and (
+        state.RESENDS or not _may_pass(request, candidates)
+    ):
         status, code, field = state.NOT_FOUND
         raise APIError(status, code, f"The gateway has no reply with the id {id[:100]!r} for this key and user.", field)
     if found and not who.session:
-        request = replace(request, identity=replace(found.owner, user_in_body=who.user_in_body))
+        body_user = "" if who.header_user else who.body_user or found.owner.body_user
+        request = replace(request, identity=replace(found.owner, body_user=body_user))
     if found is None or not found.reply.tip.length:
         return replace(request, unmanaged=because("unmanaged.previous"))
     texts = await store.reader.texts(found.owner.key, filter(None, [found.reply.handed_down]))
@@ -117,7 +122,8 @@ async def _look_up(
     named, results = await replies_named(store.database, new), dict[str, tuple[Json | None, str]]()
     wanted: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
     for id, (reference, _) in new.items():
-        results[id], found = (None, ""), _own(candidates := named.get(id, []), request.identity)
+        results[id], candidates = (None, ""), named.get(id, [])
+        found = _own(id, candidates, request, state)
         # Reasoning that a local server wrote has an id that was never the provider's to look up.
         if found is None and (candidates or reference.is_bare) and not _may_pass(request, candidates):
             problem = f"The gateway has no item with the id {id[:100]!r} for this key and user."

@@ -11,6 +11,7 @@ from gateway.store.database import StoreError
 from gateway.store.state import Aside, SessionState, Tip
 from policies.candidates import Pin
 from policies.text.reasons import Explanation
+from policies.thread.clients import Client
 from policies.thread.messages import Thread
 
 
@@ -28,9 +29,12 @@ class Conversation(Struct, frozen=True):
     branch: Branch
     system: Thread
     thread: Thread
+    """As the model may see it."""
     history: Literal["client", "gateway"]
     rule: Explanation
-    shows_history: bool = False
+    client: Client = "resends"
+    stored_as: Thread = ()
+    """The thread as it is stored, if that has messages at its start which the client has dropped or reworded."""
     side_request: bool = False
     appended: bool = False
     found_head: Tip | None = None
@@ -40,28 +44,33 @@ class Conversation(Struct, frozen=True):
     idle: bool = False
     trimmed: bool = False
     """The client has dropped the start of its own history, which is not the same as taking it back."""
-    sliding: bool = False
     aside: Aside = Aside()
-    """What the session holds aside after this turn."""
-    put_aside: Thread = ()
-    """Messages that go on the end of that."""
     quoted: Thread = ()
     """The session's own thread, if this is a request beside it that quotes it."""
 
     def added_to(self, received: Sized) -> int:
         """How many of the thread's messages the gateway has supplied."""
-        return max(len(self.thread) - len(received), 0)
+        return max(len(self.thread) - self.thread[-1].start - len(received), 0) if self.thread else 0
+
+    @property
+    def is_branch(self) -> bool:
+        """Whether it leaves the session's thread. Clients tidy a reply, so only the message before that is compared."""
+        state = self.session.state
+        asked = state.head.length - state.reply_length
+        if self.side_request or asked <= 0:
+            return False
+        return len(self.thread) <= asked or self.thread[asked - 1].id != state.answered
 
     @property
     def lightened(self) -> int:
         return min(self.branch.lightened, len(self.thread))
 
     def note_reply(self, thread: Thread, at: float) -> None:
-        """`thread` is this one with its reply. Another request may have taken the branch over meanwhile."""
+        """`thread` is the stored one with its reply. Another request may have taken the branch over meanwhile."""
         reply = thread[len(self.thread) :]
         for message in reply:
             self.session.cached.dates.setdefault(message.id, at)
-        if self.branch.thread is self.thread:
+        if self.branch.thread is (self.stored_as or self.thread):
             self.branch.thread, self.branch.raws = thread, [*self.branch.raws, *(message.raw for message in reply)]
 
 

@@ -58,6 +58,5 @@ class Profile(Struct, frozen=True):
 def scope_of(settings: ProfileSettings, identity: Identity, headers: Mapping[str, str]) -> str | None:
     """None if the request does not say whose profile it is."""
     header = settings.scope.lower()
-    user = "" if identity.user_in_body else identity.user
-    value = user if header == "x-user-id" else header_id(headers, header)
+    value = identity.header_user if header == "x-user-id" else header_id(headers, header)
     return encoded([header, value, identity.named_agent]) if value else None

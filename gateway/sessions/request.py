@@ -14,7 +14,7 @@ from gateway.core.api_errors import APIError, bad_request
 from gateway.core.bodies import decoded_body, json_object, read_body, too_large
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.identity import Identity
-from gateway.core.session_ids import ID_HEADERS, as_id, header_id, identity_of, session_among
+from gateway.core.session_ids import ID_HEADERS, as_id, header_id, identity_of, parent_ids, session_among
 from gateway.core.tasks import computed
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
@@ -84,6 +84,18 @@ class ClientRequest(Struct, frozen=True):
     @property
     def model(self) -> str:
         return self.path.deployment or self.options.model
+
+    @property
+    def owners(self) -> list[Identity]:
+        """The users and the other sessions whose text its session holds. Deleting one of them deletes it too."""
+        who = self.identity
+        found = [Identity(who.tenant, who.user, id) for id in parent_ids(self.headers) if id != who.session]
+        if who.body_user and not who.user:
+            found.append(Identity(who.tenant, who.body_user))
+        if self.previous and self.previous.owner.key != who.key:
+            source = self.previous.owner
+            found.append(Identity(who.tenant, source.user, source.session) if source.session else source)
+        return found
 
     @property
     def is_retry(self) -> bool:
@@ -173,14 +185,15 @@ def parse_request(
     listed = listed if isinstance(listed := body.get(requests.MESSAGES), list) else raws
     Contents(dialect, listed[: (lead := len(listed) - len(raws)) + 1]).check()
     messages = Contents(dialect, raws, lead)
+    user, session_ids = requests.ids(body)
+    if not identity.user:
+        identity = replace(identity, body_user=as_id(user))
     if not identity.session:
-        user, session_ids = requests.ids(body)
         session, named_by = session_among(session_ids)
         identity, marker = in_dialect(replace(identity, session=session), dialect), named_by or marker
         if not session:
-            identity = replace(identity, opening=chain("", "", messages[0])[0] if messages else "")
-        if not (session or identity.user) and (user := as_id(user)):
-            identity = replace(identity, user=user, user_in_body=True)
+            name = chain("", "", messages[0])[0] if messages else ""
+            identity = replace(identity, opening=name, user=identity.user or identity.body_user)
     headers["content-type"] = "application/json"
     return ClientRequest(
         config=config,

@@ -6,38 +6,36 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from gateway.core.api_errors import APIError
-from gateway.core.identity import Identity
 from gateway.sessions.cache import CachedSession, SessionCache
 from gateway.sessions.chains import from_previous
-from gateway.sessions.client_history import from_client
 from gateway.sessions.conversation import Conversation, Session, unavailable
+from gateway.sessions.joining import from_client, from_store
 from gateway.sessions.request import ClientRequest
-from gateway.sessions.stored_history import from_store
 from gateway.sessions.threads import Threads
 from gateway.store.database import StoreError
 from gateway.store.queries import snapshots_among
-from gateway.store.reader import Cut
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.schema.policy import Policy
-from policies.text.jsontext import digest
+from policies.text.jsontext import digest, dumps
 from policies.text.reasons import Explanation, because
-from policies.text.similarity import is_same_prompt, without_figures
 from policies.text.tokens import Count
-from policies.thread.checkpoint import Checkpoint
-from policies.thread.history import (
-    answers_calls,
-    holds_earlier_turn,
-)
+from policies.thread.checkpoint import Checkpoint, Cut, without_hidden
+from policies.thread.clients import keeps_history
+from policies.thread.matching import holds_earlier_turn
 
 
 class Resolver:
-    def __init__(self, store: Store, cache: SessionCache, count: Count) -> None:
+    def __init__(self, store: Store, cache: SessionCache, count: Count, *, previews: bool = False) -> None:
+        """One for `previews` works on copies of what the cache holds."""
         self._store, self._cache, self._threads = store, cache, Threads(store, count)
+        self._previews = previews
 
     async def open(self, request: ClientRequest) -> Session:
         cached = self._cache.get(request.identity.key)
+        if self._previews:
+            cached = cached.copy()
         try:
             state, pins = await self._store.session(request.identity)
             stale = await self._is_stale(cached.state, state)
@@ -52,49 +50,34 @@ class Resolver:
         cached.state, cached.pins = state, pins
         return Session(state, pins, cached)
 
-    async def owner(self, request: ClientRequest, session: Session, policy: Policy) -> Identity:
-        """A request with an unrelated system prompt, such as a sub-agent's, is a conversation of its own."""
-        state, who = session.state, request.identity
-        mode = request.history or policy.history
-        only_resends = state.client_history and not (state.sliding or state.aside.before)
-        may_be_another = request.system and state.head.length and not (only_resends or session.store_down)
-        if not may_be_another or request.previous or mode != "auto" or _why_client(request, mode):
-            return who
-        with suppress(StoreError):
-            if (stored := await self._threads.stored_system(session.cached, state)) == request.system:
-                return who
-            old = "\n".join(request.dialect.read(raw).text for raw in stored)
-            new = "\n".join(request.dialect.read(raw).text for raw in request.system)
-            if is_same_prompt(old, new):
-                return who
-            thread = await self._threads.stored(who.key, session.cached, state.head, request.dialect)
-            if not answers_calls(thread, request.messages):
-                return who.under_prompt(digest(without_figures(new))[:8])
-        return who
+    async def resolve(
+        self, request: ClientRequest, session: Session, policy: Policy
+    ) -> tuple[ClientRequest, Conversation]:
+        """A sub-agent's request is returned under an agent id of its own."""
+        if conversation := await self._conversation(request, session, policy):
+            return request, conversation
+        name = digest(dumps(request.system), session.state.head.id)[:8]
+        request = replace(request, identity=request.identity.under_prompt(name))
+        request, conversation = await self.resolve(request, await self.open(request), policy)
+        return request, replace(conversation, rule=because("both", because("sub_agent"), conversation.rule))
 
-    async def resolve(self, request: ClientRequest, session: Session, policy: Policy) -> Conversation:
+    async def _conversation(self, request: ClientRequest, session: Session, policy: Policy) -> Conversation | None:
         mode, state = request.history or policy.history, session.state
         if request.previous and not request.unmanaged:
             with self._needing_the_store(session):
                 found = await from_previous(self._threads, request, request.previous, session)
             return replace(found, side_request=request.path.action == "compact")
-        shown = holds_earlier_turn(request.messages, first_request=not state.head.length)
-        rule = _why_client(request, mode)
-        guessing = mode == "auto" and not rule
-        if guessing and (shown or state.client_history):
-            rule = because("holds_earlier_turn") if shown else because("sent_history_before")
-        if rule:
-            return await from_client(
-                self._threads,
-                request,
-                session,
-                rule,
-                shown=shown,
-                may_add=guessing,
-                writable="write" not in self._store.faults,
-            )
+        if rule := _why_client(request, mode):
+            conversation = await from_client(self._threads, request, session, "client")
+            return conversation and replace(conversation, rule=rule)
+        resends = keeps_history(state.client) or holds_earlier_turn(
+            request.messages, first_request=not state.head.length
+        )
+        if mode == "auto" and resends:
+            # A past that is restored must also be stored, so none is while the store cannot be written.
+            return await from_client(self._threads, request, session, "client" if self._store.faults else "auto")
         with self._needing_the_store(session):
-            return await from_store(self._threads, request, session, policy, guessing=guessing)
+            return await from_store(self._threads, request, session, policy, mode)
 
     @contextmanager
     def _needing_the_store(self, session: Session) -> Iterator[None]:
@@ -106,7 +89,10 @@ class Resolver:
             raise unavailable(error) from None
 
     async def announce(self, request: ClientRequest, conversation: Conversation) -> None:
-        """A second "yes" may fail, or its worker die. Its retry must not then replace the first "yes"."""
+        """If a user sends the same text twice, forgets the first request's hash.
+
+        Otherwise a retry of the second would overwrite the first turn.
+        """
         state = conversation.session.state
         if conversation.fingerprint and conversation.fingerprint == state.last_request and not request.is_retry:
             write = Write(
@@ -131,7 +117,9 @@ class Resolver:
             with suppress(StoreError):
                 value = await self._store.reader.furthest(key, shape, thread[:limit], kind)
                 found[shape] = session.state.revision, value
-        return value if isinstance(value, kind) else None
+        if not isinstance(value, kind):
+            return None
+        return without_hidden(value, thread) if conversation.stored_as else value
 
     async def _is_stale(self, remembered: SessionState, state: SessionState) -> bool:
         """Whether the session was deleted since it was remembered, or the store has gone back to before then."""

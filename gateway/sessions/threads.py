@@ -5,13 +5,14 @@ from gateway.sessions.cache import Branch, CachedSession
 from gateway.store.database import StoreError
 from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
-from policies.dialects.dialect import Dialect
+from policies.dialects.dialect import Content, Dialect
 from policies.retrieval.index import HistoryIndex
 from policies.text.jsontext import Json, dumps
 from policies.text.tokens import Count
-from policies.thread.messages import Message, Thread, extend
+from policies.thread.messages import Message, Thread, as_shown, extend
 
 _LONG_MESSAGES, _LONG_BYTES = 100, 40_000
+_MANY = 1000
 
 
 class Threads:
@@ -53,6 +54,12 @@ class Threads:
         branch.thread, branch.raws = thread, raws
         cached.use(branch)
         return branch, thread
+
+    async def shown(self, thread: Thread, hidden: int, first: Content) -> Thread:
+        """With its first `hidden` messages blank, or if there are none, with `first` in place of its first."""
+        return await computed(
+            lambda: as_shown(thread, hidden, None if hidden else first, self._count), long=len(thread) > _MANY
+        )
 
     async def catch_up(self, key: str, cached: CachedSession, new: Thread) -> None:
         """Learns which of these messages other replicas, or this one before a restart, have stored, and when."""

@@ -16,14 +16,12 @@ from policies.dialects.dialect import Content, Contents
 from policies.dialects.known import CHAT
 from policies.dialects.media import identity
 from policies.text.jsontext import digest
-from policies.thread.history import before_last_reply, through_last_reply
+from policies.thread.matching import before_last_reply, through_last_reply
 from policies.thread.messages import Thread
 
 _TITLE = 80
 _ENDS = 4
-"""A chat is known by its length and by this many messages at each end."""
-_DISTINCT = 4
-"""With fewer messages than this in common, two requests are more likely two chats than one that was edited."""
+"""A chat is known by its length and by this many messages at each end, or else by twice as many at its end."""
 
 
 class UnnamedChats:
@@ -47,25 +45,32 @@ class UnnamedChats:
     async def _name(self, request: ClientRequest) -> str:
         if not (opening := through_last_reply(request.messages)):
             return secrets.token_hex(12)
-        is_distinct = len(opening) >= 2 * _DISTINCT
         try:
             for link in (_link(request, opening), _link(request, before_last_reply(opening), "tidied")):
                 for name in await self._store.linked(link):
-                    if is_distinct or name not in self._taken:
+                    if len(opening) >= 2 * _ENDS or name not in self._taken:
                         return name
+            for link in _loose_links(request, opening):
+                if len(names := set(await self._store.linked(link))) == 1:
+                    return names.pop()
         except StoreError:
             return request.identity.opening
         return secrets.token_hex(12)
 
 
-def links_to(request: ClientRequest, reply: Thread) -> list[str]:
-    """What the chat's next request may begin with: this turn, perhaps with its reply tidied, or the turn before."""
+def links_to(request: ClientRequest, reply: Thread, *, is_continued: bool) -> list[str]:
+    """What the chat's next request may hold: this turn, perhaps tidied, or after an edit only the turn before.
+
+    What comes before a chat's first question may be examples that many people's chats share. So it leads to this chat
+    only if the chat `is_continued`, which means that the gateway saw that turn answered.
+    """
     messages = request.unresolved or request.messages
     before = through_last_reply(messages)
     asked = messages[:-1] if messages and messages[-1].role == "assistant" else messages
     answered = Contents(request.dialect, [*asked.raws, *(message.raw for message in reply)])
     links = [_link(request, answered), _link(request, before_last_reply(answered), "tidied")]
-    return [*links, _link(request, before) if len(before) >= _DISTINCT else ""]
+    edit = _link(request, before) if is_continued and len(before) >= _ENDS else ""
+    return [*links, edit, *(_loose_links(request, answered) or ["", ""])]
 
 
 def title_of(thread: Thread) -> str:
@@ -77,6 +82,26 @@ def _link(request: ClientRequest, messages: Contents, kind: str = "") -> str:
     who, api = request.identity, "" if request.dialect is CHAT else request.dialect.name
     ends = (*messages[:_ENDS], *messages[_ENDS:][-_ENDS:])
     return digest(who.tenant, who.user, who.agent, kind + api, str(len(messages)), *map(_meaning, ends))
+
+
+def _loose_links(request: ClientRequest, messages: Contents) -> list[str]:
+    """The last messages alone, with and without the last question.
+
+    They find a chat whose client drops its oldest messages, or adds something to the newest question only.
+    """
+    ending = list(messages[-4 * _ENDS :])
+    is_asked = [content.role != "assistant" and not content.results for content in ending]
+    end = next((n + 1 for n in reversed(range(len(ending))) if is_asked[n]), 0)
+    start = next((n + 1 for n in reversed(range(end)) if not is_asked[n]), 0)
+    if not start:
+        return []
+    versions = (ending, ending[:start] + ending[end:])
+    return [digest(*_whose(request), "ending", *map(_meaning, version[-2 * _ENDS :])) for version in versions]
+
+
+def _whose(request: ClientRequest) -> tuple[str, ...]:
+    who = request.identity
+    return who.tenant, who.user, who.agent, request.dialect.name
 
 
 def _meaning(content: Content) -> str:

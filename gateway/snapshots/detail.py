@@ -67,6 +67,10 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     received_system: bool = True
     received_lead: int | None = None
     """How much of the system prompt the client sent, if it inherited the rest from an earlier reply."""
+    start: int = 0
+    """The client had dropped the thread's messages before this position."""
+    first_text: str | None = None
+    """The first message as the client sent it, if the thread is stored under an earlier wording."""
     layout: Layout = "listed"
     marks: list[tuple[int, int, Fate, Explanation]] = field(default_factory=list)
     shortened_text: str | None = None

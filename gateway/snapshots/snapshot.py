@@ -94,7 +94,7 @@ class Snapshot(Struct, frozen=True):
     @property
     def whole(self) -> Json:
         """The request as a client that keeps all its history would have sent it."""
-        messages = self.dialect.messages.arranged([*self.system, *self.thread])
+        messages = self.dialect.messages.arranged([*self.system, *self.thread[self.detail.start :]])
         body = (self.received or {}) | ({"tools": self.tools} if self.tools and self.continues_reply else {})
         return self.dialect.requests.with_messages(body, messages)
 
@@ -191,6 +191,8 @@ def assembled(row: Json, texts: Mapping[str, str], prompts: Mapping[str, str], r
     detail = detail_from(texts[row["detail"]])
     stable = decoded(texts[detail.stable_layers_text], dict[str, LayerRecord]) if detail.stable_layers_text else {}
     shortened = loads(texts[detail.shortened_text]) if detail.shortened_text else []
+    if detail.first_text:
+        raws = [loads(texts[detail.first_text]), *raws[1:]]
     asked = len(raws) - detail.replies * bool(row["reply"])
     return Snapshot(
         row,

@@ -51,6 +51,8 @@ class Batch(Struct, frozen=True):
     end: Place
     full: bool
     """There may be more."""
+    waiting: bool = False
+    """It stopped at a row that has not settled."""
 
 
 async def counted_up_to(database: Database) -> Place:
@@ -58,17 +60,18 @@ async def counted_up_to(database: Database) -> Place:
 
 
 async def next_batch(
-    database: Database, after: Place, tariffs: Tariffs, *, settled_only: bool, sessions: Container[str] | None = None
+    database: Database, after: Place, tariffs: Tariffs, *, settling: float, sessions: Container[str] | None = None
 ) -> Batch:
-    """With `settled_only`, it stops where a row may yet be changed, or one may yet be committed before it."""
+    """It stops at a row under `settling` seconds old that may yet be changed, or have one committed before it."""
     calls_query = select(model_calls).where(model_calls.c.seq > after.model_calls).order_by(model_calls.c.seq)
     requests = _as_dicts(await database.rows(_requests(after.snapshots)))
     calls = _as_dicts(await database.rows(calls_query.limit(_BATCH)))
-    if settled_only:
-        requests = _settled(requests, after.snapshots, lambda row: row["gateway_ms"] + row["upstream_ms"])
-        calls = _settled(calls, after.model_calls, lambda row: row["ms"])
+    found = len(requests) + len(calls)
+    requests = _settled(requests, after.snapshots, settling, lambda row: row["gateway_ms"] + row["upstream_ms"])
+    calls = _settled(calls, after.model_calls, settling, lambda row: row["ms"])
     end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
     full = _BATCH in (len(requests), len(calls))
+    waiting = found > len(requests) + len(calls)
     if sessions is not None:
         requests, calls = ([row for row in rows if row["session"] in sessions] for rows in (requests, calls))
     minutes: defaultdict[Key, Tally] = defaultdict(Tally)
@@ -80,7 +83,7 @@ async def next_batch(
             await asyncio.sleep(0)
     for row in calls:
         count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row, tariffs(row["model"]))
-    return Batch(minutes, end, full)
+    return Batch(minutes, end, full, waiting)
 
 
 def _requests(after: int) -> Select[*tuple[Any, ...]]:
@@ -110,12 +113,12 @@ def _as_dicts(rows: Sequence[Any]) -> list[Row]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _settled(rows: list[Row], last: int, took_ms: Callable[[Row], float]) -> list[Row]:
+def _settled(rows: list[Row], last: int, seconds: float, took_ms: Callable[[Row], float]) -> list[Row]:
     """Replicas commit out of order, and a stream's usage is written just after its turn."""
     now = time.time()
     for n, row in enumerate(rows):
         in_doubt = row["seq"] != last + 1 or (row.get("stream") and row["prompt_tokens"] is None)
-        if in_doubt and abs(now - row["at"] - took_ms(row) / 1000) < SETTLING_SECONDS:
+        if in_doubt and abs(now - row["at"] - took_ms(row) / 1000) < seconds:
             return rows[:n]
         last = row["seq"]
     return rows

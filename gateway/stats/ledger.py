@@ -1,19 +1,20 @@
 """Keeps the tallies. Any number of processes may count at once: each row of the log is counted by exactly one."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from gateway.config.providers import Providers
 from gateway.core.tasks import computed
-from gateway.stats.backlog import MINUTE, Batch, Key, Place, counted_up_to, next_batch
+from gateway.stats.backlog import MINUTE, SETTLING_SECONDS, Batch, Key, Place, counted_up_to, next_batch
 from gateway.stats.bills import priced
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.rows import encoded
-from gateway.store.tables import tallied, tallies
+from gateway.store.tables import model_calls, snapshots, tallied, tallies
 from gateway.upstreams.catalogue import table
 from gateway.upstreams.tariffs import tariffs
 from policies.text.jsontext import loads
@@ -22,6 +23,7 @@ HOUR, DAY, ALL_TIME = 3600, 86400, 0
 LONGEST_PERIOD = {MINUTE: 3 * HOUR, HOUR: 2 * DAY, 6 * HOUR: 14 * DAY}
 """That each span serves. Days serve any, and are kept for good."""
 _KEPT_FOR = {span: 2 * period for span, period in LONGEST_PERIOD.items()}
+_BRIEFLY = 0.5
 OTHER_MODELS = "(other)"
 MOST_UNLISTED_MODELS = 50
 """Clients choose models' names, and some upstreams answer to any."""
@@ -30,11 +32,25 @@ MOST_UNLISTED_MODELS = 50
 async def count_batch(database: Database, providers: Providers, unstored: Mapping[str, float]) -> bool:
     """Also adds `unstored`, counts of now that the log does not have. Returns whether there may be more to count."""
     place = await counted_up_to(database)
-    batch = await next_batch(database, place, tariffs(providers), settled_only=True)
+    batch = await next_batch(database, place, tariffs(providers), settling=SETTLING_SECONDS)
     if (batch.end != place or unstored) and not await _write(database, providers, place, batch, unstored):
         # The other process may have read the log earlier, and counted less of it.
         return batch.full or await count_batch(database, providers, {})
     return batch.full
+
+
+async def count_now(database: Database, providers: Providers) -> None:
+    """Counts all that is in the log now, so that deleting it loses no counts. It waits a moment for late rows."""
+    newest = (select(func.coalesce(func.max(table.c.seq), 0)).scalar_subquery() for table in (snapshots, model_calls))
+    end = Place(*(await database.rows(select(*newest)))[0])
+    while (place := await counted_up_to(database)).snapshots < end.snapshots or place.model_calls < end.model_calls:
+        batch = await next_batch(database, place, tariffs(providers), settling=_BRIEFLY)
+        if batch.end != place:
+            await _write(database, providers, place, batch, {})
+        elif not batch.waiting:
+            return
+        else:
+            await asyncio.sleep(_BRIEFLY / 10)
 
 
 async def all_time(database: Database) -> dict[str, Tally]:
@@ -62,7 +78,7 @@ async def since(
 
     found, batch = await computed(parsed, long=True), Batch({}, Place(*rows[0][:2]), True)
     while batch.full:
-        batch = await next_batch(database, batch.end, tariffs(providers), settled_only=False)
+        batch = await next_batch(database, batch.end, tariffs(providers), settling=0)
         for key, tally in batch.minutes.items():
             if key.start >= start:
                 found[key._replace(start=key.start // span * span)].add(tally)

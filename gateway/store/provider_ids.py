@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from gateway.core.identity import Identity
@@ -26,6 +27,7 @@ class RecordedReply(Struct, frozen=True, omit_defaults=True):
     """The id of a text: what a request that continues it leaves out."""
     items: tuple[str, ...] = ()
     """The ids of its items."""
+    body_user: str = ""
 
 
 class OwnedReply(Struct, frozen=True):
@@ -44,9 +46,19 @@ async def replies_named(database: Database, ids: Collection[str]) -> dict[str, l
     for start in range(0, len(named), _PAGE):
         some = provider_ids.c.id.in_(list(named)[start : start + _PAGE])
         for row in await database.rows(query.where(some).order_by(sessions.c.updated_at.desc())):
-            owned = OwnedReply(Identity.of_row(row._mapping), decoded(row.json, RecordedReply))
-            found.setdefault(named[row.id], []).append(owned)
+            reply = decoded(row.json, RecordedReply)
+            owner = replace(Identity.of_row(row._mapping), body_user=reply.body_user)
+            found.setdefault(named[row.id], []).append(OwnedReply(owner, reply))
     return found
+
+
+def meant_by(who: Identity, candidates: list[OwnedReply]) -> list[OwnedReply]:
+    """The caller's replies that an id may mean, one for each thread. Its own session comes first."""
+    own = [found for found in candidates if who.may_continue(found.owner)]
+    same_thread = [found for found in own if found.owner.key == who.key]
+    same_session = [found for found in own if who.session and found.owner.session == who.session]
+    closest = same_thread or same_session or own
+    return list({found.reply.tip.id: found for found in reversed(closest)}.values())
 
 
 async def forget_reply(database: Database, id: str, found: OwnedReply) -> None:

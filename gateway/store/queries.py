@@ -27,8 +27,8 @@ def prompts_of(session: str) -> Select[str]:
 
 
 def moved_chat_on(requests: FromClause = snapshots) -> ColumnElement[bool]:
-    """Of a snapshot: it was answered, and was not a request beside the chat, such as one for a title."""
-    return (requests.c.outcome == "ok") & ~requests.c.flags.contains("side_request")
+    """Of a snapshot: it was answered or stopped, and was not a request beside the chat, such as one for a title."""
+    return ((requests.c.outcome == "ok") | requests.c.reply.is_not(None)) & ~requests.c.flags.contains("side_request")
 
 
 def snapshots_among(ids: Collection[str]) -> Select[str]:

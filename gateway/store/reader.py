@@ -1,7 +1,7 @@
 """What a request reads from the store before it can be planned."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,10 +18,8 @@ from policies.candidates import Pin
 from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT
 from policies.text.jsontext import Json, loads
-from policies.thread.checkpoint import Checkpoint, Entry, Summary
+from policies.thread.checkpoint import Cut, Entry
 from policies.thread.messages import Thread
-
-Cut = TypeVar("Cut", Checkpoint, Summary)
 
 _PAGE, _PARTS_A_PAGE = 400, 20
 _LINKED = (

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from gateway.core.identity import Identity
 from gateway.store.state import Tip
 from policies.dialects.dialect import Content, Dialect
 from policies.text.jsontext import digest, dumps, loads
@@ -32,6 +33,11 @@ class Rows:
     profiles: list[Row] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     provider_ids: list[Row] = field(default_factory=list)
+    owners: dict[str, Identity] = field(default_factory=dict)
+
+    def owner(self, owner: Identity) -> None:
+        if owner.key not in self.stored:
+            self.owners[owner.key] = owner
 
     def text(self, text: str) -> str:
         if (id := digest(text)) not in self.stored:
@@ -78,7 +84,8 @@ class Rows:
             return None
         first = {form: self.messages.pop(form) for form in list(islice(self.messages, most))}
         ids = {id for row in first.values() for id in (row["text"], *dialect.messages.kept_ids(row["shell"]))}
-        return Rows(messages=first, texts={id: self.texts.pop(id) for id in ids if id in self.texts})
+        texts = {id: self.texts.pop(id) for id in ids if id in self.texts}
+        return Rows(messages=first, texts=texts, owners=self.owners)
 
     def _node(self, content: Content, tip: Tip, parent: str, said_at: float | None) -> None:
         self.messages[tip.form] = {

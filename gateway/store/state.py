@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from policies.routing.mode import Mode
 from policies.thread.binding import Binding
+from policies.thread.clients import Client
 from policies.thread.messages import Thread
 
 
@@ -29,13 +30,11 @@ class Job(Struct, frozen=True):
 
 
 class Aside(Struct, frozen=True):
-    """A thread that was left out on a guess about the client, and that comes back if the guess proves wrong."""
+    """The first messages of an earlier thread, which the client has left out or changed once."""
 
     tip: Tip = Tip()
-    edits: int = 0
-    """For turns that were taken for edits, how many."""
     before: int = 0
-    """For a client whose history has lost its start, how many of this thread's messages precede what it still has."""
+    """How many they are."""
 
 
 class Withheld(Struct, frozen=True):
@@ -69,11 +68,7 @@ class SessionState(Struct, frozen=True):
     """How many messages that reply has."""
     system: str | None = None
     """The id of the last system prompt."""
-    client_history: bool = False
-    sliding: bool = False
-    """The client keeps only its last messages, and the gateway supplies those before them."""
-    resends_steps: bool = False
-    """The last request held the whole of its tool loop."""
+    client: Client = "sends_new"
     aside: Aside = Aside()
     withheld: Withheld = Withheld()
     binding: Binding = Binding()
@@ -89,5 +84,7 @@ class SessionState(Struct, frozen=True):
     """Goes up when a checkpoint or summary is written or removed."""
     struck: tuple[str, ...] = ()
     jobs: dict[str, Job] = {}
+    read_again: int = 0
+    """The tokens that the summariser has read, less an allowance for each new turn."""
     last_snapshot: str = ""
     """While the store has this snapshot, it has all that was written before. A restore or a failover may lose it."""

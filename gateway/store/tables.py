@@ -204,6 +204,17 @@ provider_ids = Table(
     Index("provider_ids_by_id", "id"),
 )
 
+# A user or another session, of the same tenant, whose text the session holds. `opening` names a chat without an id.
+owners = Table(
+    "owners",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("user_id", Text, primary_key=True),
+    Column("session_id", Text, primary_key=True),
+    Column("opening", Text, primary_key=True),
+    Index("owners_by_owner", "user_id", "session_id", "opening"),
+)
+
 # What each session gives to a profile. `scope` is the header, its value and the agent.
 profiles = Table(
     "profiles",

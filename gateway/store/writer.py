@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
-from sqlalchemy import Insert, bindparam, select
+from sqlalchemy import Insert, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.core.identity import Identity
@@ -19,6 +19,8 @@ from gateway.store.state import SessionState
 from gateway.store.tables import deletions
 
 _sessions = tables.sessions
+CREATION_LOCK = 0x63747865
+"""On PostgreSQL a deletion takes this to wait for the sessions that are being created."""
 
 
 class Write(Struct, frozen=True):
@@ -57,6 +59,7 @@ class Writer:
             "model_calls": tables.model_calls.insert(),
             "links": database.upsert(tables.links),
             "provider_ids": database.upsert(tables.provider_ids),
+            "owners": database.insert(tables.owners).on_conflict_do_nothing(),
             "profiles": database.upsert(tables.profiles),
         }
         self._inserts = {table: PreparedWrite(statement.inline()) for table, statement in inserts.items()}
@@ -124,12 +127,22 @@ class Writer:
         return results
 
     async def _overtaken(self, connection: AsyncConnection, writes: list[Write]) -> set[int]:
-        """Which of the writes that would create their session were overtaken by its deletion."""
-        first = {n: (w.identity.key, w.since) for n, w in enumerate(writes) if not w.epoch and w.since is not None}
+        """Which of the writes that would create their session, or give it an owner, were overtaken by a deletion."""
+        first = {
+            n: (
+                write.since,
+                [key for who in (write.identity, *write.rows.owners.values()) for key in who.deletion_keys],
+            )
+            for n, write in enumerate(writes)
+            if write.since is not None and (write.rows.owners or not write.epoch)
+        }
         if not first:
             return set()
-        deleted = (await connection.execute(self._deletions, {"keys": [key for key, _ in first.values()]})).all()
-        return {n for n, (key, since) in first.items() if any(row.key == key and since < row.at for row in deleted)}
+        if not self._database.is_sqlite:
+            await connection.execute(select(func.pg_advisory_xact_lock_shared(CREATION_LOCK)))
+        wanted = list({key for _, keys in first.values() for key in keys})
+        deleted = (await connection.execute(self._deletions, {"keys": wanted})).all()
+        return {n for n, (since, keys) in first.items() if any(row.key in keys and since < row.at for row in deleted)}
 
 
 def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Rows) -> None:
@@ -150,6 +163,9 @@ def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Row
         added["links"][session, slot] = {"session": session, "slot": slot, "link": link}
     for row in rows.provider_ids:
         added["provider_ids"][session, row["id"]] = {**row, "session": session}
+    for key, owner in rows.owners.items():
+        row = {"user_id": owner.user, "session_id": owner.session, "opening": owner.opening}
+        added["owners"][session, key] = {**row, "session": session}
     for row in rows.profiles:
         added["profiles"][session, row["scope"]] = {**row, "session": session}
 

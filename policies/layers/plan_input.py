@@ -58,5 +58,10 @@ class PlanInput(Struct, frozen=True):
     reserved: int = 0
     """Tokens that the plan must leave free."""
 
+    @property
+    def start(self) -> int:
+        """The client has dropped the messages before this position, so they are blank."""
+        return self.thread[-1].start if self.thread else 0
+
     def adapted(self, message: Message, form: Shown) -> Shown:
         return self.adaptation.adapted(message, form, self.thread[-1].asked, self.count)

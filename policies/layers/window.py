@@ -75,8 +75,8 @@ def kept_before(inputs: PlanInput, cut: int) -> set[int]:
 
 
 def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
-    thread = inputs.thread
-    messages = [*(thread[at] for at in sorted(kept_before(inputs, checkpoint.cut))), *thread[checkpoint.cut :]]
+    thread, cut = inputs.thread, max(checkpoint.cut, inputs.start)
+    messages = [*(thread[at] for at in sorted(kept_before(inputs, cut))), *thread[cut:]]
     changes = {}
     if inputs.policy.tool_results and messages and thread[-1].bulky >= messages[0].position:
         whole = {thread[-1].asked, *inputs.brought}
@@ -95,6 +95,4 @@ def window_at(inputs: PlanInput, checkpoint: Checkpoint) -> Window:
                     changes[message.position] = form
     is_unmoved = checkpoint is inputs.checkpoint or not (inputs.checkpoint or checkpoint.reach)
     lasting = inputs.binding.blocks if inputs.binding and is_unmoved else ()
-    return Window(
-        messages, changes, checkpoint.cut, inputs.brought, tuple(b for b in lasting if b.position >= checkpoint.cut)
-    )
+    return Window(messages, changes, cut, inputs.brought, tuple(b for b in lasting if b.position >= cut))

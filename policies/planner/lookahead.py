@@ -14,15 +14,19 @@ _LEAD = 0.25
 _SMALLEST_BATCH, _BATCH_IN_A_LOOP = 1000, 8000
 
 
-def summary_due(plan: Plan, thread: Thread) -> int:
-    """The number of messages to have summarised, or 0 for no work. `thread` is the plan's, with its reply."""
+def summary_due(plan: Plan, thread: Thread, *, question_may_change: bool = False) -> int:
+    """The number of messages to have summarised, or 0 for no work. `thread` is the plan's, with its reply.
+
+    Some clients add to the newest question and later take that out, which voids a summary that includes it.
+    """
     inputs = plan.inputs
     settings, covered = inputs.policy.window, inputs.summary.covered
     if settings is None or not thread:
         return 0
     needed = plan.checkpoint.cut if plan.checkpoint else 0
+    end = max(needed, thread[-1].asked) if question_may_change else len(thread)
     if inputs.repeated and needed:
-        return len(thread) if covered < len(thread) else 0
+        return end if covered < end else 0
 
     if settings.turns and plan.window.turns >= settings.turns + settings.slack:
         needed = max(needed, start_of_last_turns(thread, settings.turns - 1))
@@ -41,7 +45,7 @@ def summary_due(plan: Plan, thread: Thread) -> int:
         # A tool loop under a small budget cuts every few steps, and one call must serve several cuts.
         return len(inputs.thread) if inputs.thread[-1].total - done >= _BATCH_IN_A_LOOP else 0
     batch = bisect_left(thread, done + min(_SMALLEST_BATCH, plan.high_water), key=lambda message: message.total)
-    return min(len(thread), max(needed, lead, batch))
+    return max(needed, min(end, max(lead, batch)))
 
 
 def profile_due(settings: ProfileSettings, thread: Thread, covered: int) -> bool:

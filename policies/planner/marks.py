@@ -31,7 +31,8 @@ def window_marks(plan: "Plan") -> list[Mark]:
         if start < end:
             marks.append(Mark(start, end, fate, reason))
 
-    done = 0
+    done = plan.inputs.start
+    add(0, done, "dropped", because("client_dropped"))
     shortened = plan.window.shortened
     special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
     for position in [*sorted(special), len(plan.inputs.thread)]:

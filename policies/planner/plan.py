@@ -65,7 +65,7 @@ class Plan(Struct, frozen=True, dict=True):
     @property
     def is_cut(self) -> bool:
         """Whether any message is left out or shortened."""
-        return len(self.window.messages) < len(self.inputs.thread) or bool(self.window.shortened)
+        return len(self.window.messages) < len(self.inputs.thread) - self.inputs.start or bool(self.window.shortened)
 
     @property
     def offers_recall(self) -> bool:

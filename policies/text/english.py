@@ -29,6 +29,8 @@ ENGLISH = {
     "keeps_last_messages": (
         "the client keeps only its last messages, so the {0} before them come from the stored thread"
     ),
+    "holds_reply": "the request holds a reply",
+    "sub_agent": "it has another system prompt while the session's calls wait for results, so it is a sub-agent's",
     "begins_thread": "the request begins the thread",
     "appended": "appended to the stored thread",
     "appended_without_match": "no match in the stored thread, so appended to it",
@@ -45,7 +47,7 @@ ENGLISH = {
     "unmanaged.conversation": "not managed, since the provider holds its conversation",
     "unmanaged.background": "not managed, since its reply comes in the background",
     "unmanaged.previous": "not managed, since it continues a response whose history the gateway does not have",
-    "stands_alone": "it stands alone, as that did",
+    "stands_alone": "the retry was sent without stored history, like its first attempt",
     "idle_timeout": "started afresh after idle_timeout",
     "retry": "a retry, which replaces its first attempt; {0}",
     "late_retry": "a retry of an earlier turn, which leaves the thread as it is; {0}",
@@ -69,6 +71,7 @@ ENGLISH = {
     "stale_thinking": "its thinking was bound to a prefix that has changed",
     "brought_document": "the user brought a document in this turn",
     "left_window": "left the window when {0}",
+    "client_dropped": "the client no longer sends it",
     "budget_reached": "the budget was reached",
     "retrieval_crowded": "the budget, less retrieval's share, was reached",
     "past_turns": "it was past window.turns ({0})",

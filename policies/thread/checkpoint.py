@@ -1,11 +1,13 @@
 """What is stored about the part of a thread that has left the window."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.text.jsontext import digest
 from policies.text.reasons import Explanation
+from policies.thread.messages import Thread
 
 
 def key_of(text: str, name: str = "") -> str:
@@ -116,3 +118,22 @@ class Checkpoint(Struct, frozen=True):
     @property
     def reach(self) -> int:
         return max(self.cut, self.stubbed)
+
+
+Cut = TypeVar("Cut", Checkpoint, Summary)
+
+
+def without_hidden(stored: Cut, thread: Thread) -> Cut:
+    """Without what came from the messages that the client has since dropped, or from an earlier first message."""
+    start = thread[-1].start
+
+    def holds(position: int, words: str) -> bool:
+        return position >= start and (position > 0 or words in thread[0].text)
+
+    entries = tuple(entry for entry in stored.entries if holds(entry.position, entry.quote or entry.text))
+    if isinstance(stored, Summary):
+        corrections = tuple(fix for fix in stored.corrections if holds(fix.position, fix.quote))
+        return replace(stored, entries=entries, corrections=corrections)
+    lines = tuple(line for line in stored.transcript if line.position >= start)
+    state = tuple(held for held in stored.state if held.position >= start)
+    return replace(stored, entries=entries, transcript=lines, state=state)

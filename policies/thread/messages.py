@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.dialects.content import ToolCall
 from policies.dialects.dialect import Content, Dialect
@@ -67,6 +68,8 @@ class Message(Struct, frozen=True, eq=False):
     """The position of the first message that follows an unanswered call or an empty reply; -1 if there is none."""
     state: int
     """The position of the latest message that holds state, up to this one; -1 if there is none."""
+    start: int
+    """The position of the first message that the model may be shown. The client has dropped those before it."""
     awaits_reply: bool
     """A turn has begun, and the model has not yet answered in it."""
     _derived: dict[Hashable, Any] = {}
@@ -133,6 +136,22 @@ def extend(thread: Thread, raws: Iterable[Json], count: Count, dialect: Dialect 
     return extended
 
 
+def as_shown(thread: Thread, hidden: int, first: Content | None, count: Count) -> list[Message]:
+    """The thread with its first `hidden` messages blank, or with `first` as its first. Positions and ids stay."""
+    blank = Content(thread[0].content.dialect, {}, "", "", (), "", False, False, False, False)
+    shown: list[Message] = []
+    for message in thread:
+        parent, content, tokens = shown[-1] if shown else None, message.content, message.tokens
+        size = message.size - (thread[message.position - 1].size if parent else 0)
+        if message.position < hidden:
+            content, tokens, size = blank, 0, 0
+        elif first and not parent:
+            content, tokens, size = first, first.tokens(count), len(dumps(first.raw))
+        made = _message(parent, content, count, tokens, size, message.id, message.form)
+        shown.append(replace(made, _derived=message._derived) if content is message.content else made)
+    return shown
+
+
 def question(thread: Thread) -> Message | None:
     """The user message that began the newest turn."""
     return thread[thread[-1].asked] if thread and thread[-1].asked >= 0 else None
@@ -158,8 +177,15 @@ def chain(parent_id: str, parent_form: str, content: Content, written: bytes = b
 
 
 def _follow(parent: Message | None, content: Content, count: Count) -> Message:
+    written = dumps(content.raw)
+    id, form = chain(parent.id, parent.form, content, written) if parent else chain("", "", content, written)
+    return _message(parent, content, count, content.tokens(count), len(written), id, form)
+
+
+def _message(
+    parent: Message | None, content: Content, count: Count, tokens: int, own_size: int, id: str, form: str
+) -> Message:
     role, text, media, results = content.role, content.text, content.media, len(content.results)
-    tokens, written = content.tokens(count), dumps(content.raw)
     position, total, turn, asked, bulky, document, typed, replied, size, flaw, state = (
         (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1, -1)
     )
@@ -174,7 +200,6 @@ def _follow(parent: Message | None, content: Content, count: Count) -> Message:
             document = position
     else:
         replied += tokens
-    id, form = chain(parent.id, parent.form, content, written) if parent else chain("", "", content, written)
     return Message(
         content=content,
         raw=content.raw,
@@ -194,9 +219,10 @@ def _follow(parent: Message | None, content: Content, count: Count) -> Message:
         document=document,
         typed=typed,
         replied=replied,
-        size=size + len(written),
+        size=size + own_size,
         owed=max(parent.owed - results, 0) + len(content.calls) if parent and not separable else len(content.calls),
         flaw=flaw,
         state=position if content.holds_state else state,
+        start=position + 1 if not content.raw else parent.start if parent else 0,
         awaits_reply=asked == position or bool(parent and parent.awaits_reply and separable and role != "assistant"),
     )

@@ -9,10 +9,10 @@ from policies.text.jsontext import Json
 from policies.thread.messages import Thread, is_separable
 
 
-def repaired(stored: Thread, new: Sequence[Content], *, held: int = 0) -> list[Json]:
+def repaired(stored: Thread, new: Sequence[Content]) -> list[Json]:
     """Leaves out stored calls that were never answered, and empty replies, which would leave the session stuck.
 
-    The first `held` of `new` were stored too. Only the end of the thread is gone through, unless it has a flaw.
+    Only the end of the thread is gone through, unless it has a flaw.
     """
     start = max((stored[-1].flaw if stored[-1].flaw >= 0 else len(stored)) - 1, 0) if stored else 0
     while start > 0 and not stored[start].separable:
@@ -29,7 +29,7 @@ def repaired(stored: Thread, new: Sequence[Content], *, held: int = 0) -> list[J
         and not ending[-2].calls
     ):
         ending[-2:] = [_continued(*ending[-2:])]
-    return [*map(attrgetter("raw"), stored[:start]), *_without_flaws([*ending, *new], len(ending) + held)]
+    return [*map(attrgetter("raw"), stored[:start]), *_without_flaws([*ending, *new], len(ending))]
 
 
 def _without_flaws(joined: list[Content], held: int) -> list[Json]:

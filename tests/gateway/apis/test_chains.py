@@ -1,10 +1,12 @@
 """Requests that refer to what the provider remembers: chains, references and threads."""
 
+import asyncio
 import json
 
 import pytest
 
 from tests.providers import Call
+from tests.rig import stop, stream
 from tests.talk import chatter, noise, user
 
 KEYS = {"keys": {"a": "key-a", "b": "key-b"}}
@@ -182,3 +184,67 @@ async def test_a_deleted_response_is_not_sent_again(serve, responses):
     responses.chains.clear(), responses.items.clear()
     assert (await responses.send(gateway, "The code?", session=None, previous_response_id="resp_0")).status == 400
     assert (await responses.send(gateway, [user("Hi."), reference(said)], session=None)).status == 404
+
+
+def repeating_ids(responses, *ids):
+    """As Ollama, it remembers nothing, and may give an id twice."""
+    responses.remembers = False
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "OK."}]}
+    return [lambda _, id=id: {"id": id, "object": "response", "status": "completed", "output": [said]} for id in ids]
+
+
+async def test_an_id_that_was_given_twice_means_the_one_in_the_requests_own_session(serve, responses):
+    gateway, replies = await serve(), repeating_ids(responses, "resp_7", "resp_7", "resp_8")
+    for session, text, reply in zip(("bob", "ann"), ("I am Bob.", SECRET), replies, strict=False):
+        responses.script.append(reply)
+        await responses.chat(gateway, text, session=session)
+    await responses.chat(gateway, "Who am I?", session="bob", previous_response_id="resp_7")
+    assert "I am Bob." in responses.text and SECRET not in responses.text
+
+    sent = len(responses.requests)
+    for session in (None, "cy"):
+        refused = await responses.send(gateway, "Who am I?", session=session, previous_response_id="resp_7")
+        assert (refused.status, "more than one conversation" in refused.problem) == (400, True)
+    assert (await gateway.request("DELETE", "/v1/responses/resp_7")).status == 404 and len(responses.requests) == sent
+
+
+@pytest.mark.parametrize("top", [None, KEYS])
+@pytest.mark.parametrize("first_session", [None, "s"])
+async def test_a_chain_stays_managed_when_the_bodys_user_or_the_session_header_is_left_out(
+    serve, responses, top, first_session
+):
+    gateway = await serve(top)
+    await gateway.request("POST", "/context/pins", json={"text": "Pays by invoice."}, headers={"x-user-id": "ann"})
+
+    async def post(n, **fields):
+        body = responses.request(f"Turn {n}.", **({"previous_response_id": f"resp_{n - 1}"} if n else {}), **fields)
+        headers = {"x-session-id": first_session} if first_session and not n else {}
+        return await gateway.request("POST", responses.path, json=body, headers=headers)
+
+    for n in range(4):
+        answer = await post(n, **({"user": "ann"} if n != 2 else {}))
+        assert (answer.status, answer.headers["x-context-managed"], "invoice" in responses.text) == (200, "true", False)
+    assert await gateway.sql("SELECT requests FROM sessions") == [(4,)]
+    assert not top or (await post(4, user="bob")).status == 400
+
+
+async def test_a_stopped_response_can_be_continued(serve, responses):
+    gateway = await serve()
+    events = [
+        {"type": "response.created", "response": {"id": "resp_stopped"}},
+        {"type": "response.output_text.delta", "delta": "Day one: Belem."},
+    ]
+    gateway.upstream.paths[responses.path], answer = held_open(events), gateway.upstream.paths[responses.path]
+    await stop(gateway, responses.request("Plan a week."), session=None, path=responses.path, until=b"Belem")
+    gateway.upstream.paths[responses.path] = answer
+    following = await responses.chat(gateway, "Shorter.", session=None, previous_response_id="resp_stopped")
+    assert following.headers["x-context-managed"] == "true" and responses.refusals == []
+    assert "Plan a week." in responses.text and "Day one: Belem." in responses.text
+
+
+def held_open(events):
+    async def handler(request):
+        await stream(request, *(f"data: {json.dumps(event)}\n\n".encode() for event in events))
+        await asyncio.Event().wait()
+
+    return handler

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event
 
+from gateway.config.providers import Providers
 from gateway.core.identity import Identity
 from gateway.data.deletion import ROWS_A_STEP, delete, rearranging, remove_session
 from gateway.data.layout import session_tables
@@ -162,7 +163,7 @@ async def test_a_long_session_is_deleted_in_many_short_transactions(store_url):
 
         async with store.database.writing() as connection:
             event.listen(connection.sync_engine, "after_cursor_execute", note)
-        assert (await delete(store.database, Scope("shop"))).sessions == 1
+        assert (await delete(store.database, Scope("shop"), Providers())).sessions == 1
     assert removed == [ROWS_A_STEP] * 3 + [1]
     assert not await tables_holding(store_url, "Zebediah")
 
@@ -193,7 +194,7 @@ async def test_no_stale_copy_of_a_deleted_text_stays_in_a_page_that_others_share
             for n, size in ((rng.randrange(60), rng.choice([6, 20, 60, 200, 600])) for _ in range(4000))
         ]
         await asyncio.gather(*map(store.write, writes))
-        await delete(store.database, Scope("shop", "0"))
+        await delete(store.database, Scope("shop", "0"), Providers())
         assert b"<0><0>" not in file_bytes(url)
         assert b"<1><1>" in file_bytes(url)
 

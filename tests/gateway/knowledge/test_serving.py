@@ -7,6 +7,7 @@ from gateway.store.tables import kb_documents
 from policies.knowledge.postings import Postings
 from tests.rig import completion, eventually
 from tests.shelves import MANUAL, TONER, admin, embeddings, upload
+from tests.stock import file_bytes
 from tests.talk import chatter, noise, tool_step, turn, user
 
 KNOWLEDGE = {"collections": ["manual"], "whole": False}
@@ -173,3 +174,15 @@ async def test_adding_makes_the_vectors_or_says_how_to_get_them(unstarted, upstr
     gateway.configure({"policies": {"second": by_meaning}}, knowledge=KNOWLEDGE)
     file.write_text(f"{MANUAL} More.")
     assert "All 2 passages have vectors" in await gateway.cli("kb", "add", file, "--collection", "manual")
+
+
+@pytest.mark.parametrize("path", ["/documents/plan.md", "", None])
+async def test_a_removed_or_replaced_document_is_in_none_of_the_stores_files(serve, path):
+    gateway = await serve()
+    await upload(gateway, "plan.md", "The merger is with ZXQUILLZ.")
+    assert b"ZXQUILLZ" in file_bytes(gateway.store)
+    if path is None:
+        await upload(gateway, "plan.md", "There is no merger.")
+    else:
+        assert (await admin(gateway, "DELETE", f"collections/manual{path}")).status == 200
+    assert b"ZXQUILLZ" not in file_bytes(gateway.store)

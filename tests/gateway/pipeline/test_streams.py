@@ -4,7 +4,7 @@ import json
 import openai
 import pytest
 
-from tests.rig import DONE, completion, event, eventually, once, stream
+from tests.rig import DONE, completion, event, eventually, once, stop, stream
 from tests.talk import assistant, turn, user
 
 
@@ -150,16 +150,19 @@ async def test_a_client_that_leaves_cancels_the_upstream_and_is_logged(serve, up
             cancelled.set()
 
     upstream.script.append(endless)
-    request = asyncio.create_task(gateway.send([user("second")], stream=phase != "not streamed"))
-    await started.wait()
-    request.cancel()
+    if phase == "mid-stream":
+        await stop(gateway, {"model": "gpt-4o", "messages": [user("second")]})
+    else:
+        request = asyncio.create_task(gateway.send([user("second")], stream=phase != "not streamed"))
+        await started.wait()
+        request.cancel()
     await eventually(cancelled.is_set)
 
     async def logged():
         return await outcomes(gateway) == ["ok", "cancelled"]
 
     await eventually(logged)
-    assert await remembered(gateway) == turn("first")
+    assert await remembered(gateway) == turn("first") + (turn("second", "a") if phase == "mid-stream" else [])
 
 
 async def test_more_streams_than_a_default_pool_holds_run_at_once(serve, upstream):

@@ -12,7 +12,7 @@ from gateway.store.database import Database
 from gateway.store.upgrade import formats
 from tests.rig import ROOT
 from tests.shelves import TONER
-from tests.stock import POLICY
+from tests.stock import POLICY, tables_holding
 from tests.talk import user
 
 RECORDED = Path(__file__).with_name("released")
@@ -30,15 +30,22 @@ def restore(connection, version, rows):
         connection.execute(table.insert(), [{k: v for k, v in row.items() if k != "seq"} for row in rows[name]])
 
 
-@pytest.fixture(params=formats())
-async def recorded(request, store_url):
-    text = (RECORDED / f"{request.param}.json").read_text("utf-8")
-    found = json.loads(text, object_hook=lambda value: bytes.fromhex(value["hex"]) if "hex" in value else value)
-    database = Database(store_url)
+async def restored(url, version, rows):
+    database = Database(url)
     database.create_file()
     async with database.writing() as connection:
-        await connection.run_sync(restore, request.param, found["rows"])
+        await connection.run_sync(restore, version, rows)
     await database.close()
+
+
+def _with_bytes(value):
+    return bytes.fromhex(value["hex"]) if "hex" in value else value
+
+
+@pytest.fixture(params=formats())
+async def recorded(request, store_url):
+    found = json.loads((RECORDED / f"{request.param}.json").read_text("utf-8"), object_hook=_with_bytes)
+    await restored(store_url, request.param, found["rows"])
     return found["snapshots"]
 
 
@@ -59,3 +66,16 @@ async def test_a_released_store_opens_whole(recorded, serve, upstream):
     elsewhere = await gateway.chat([user(TONER)], session="another", user="ann")
     assert [text for text in ("French", "Ann lives in Leeds.", "TN-2420") if text not in elsewhere.text] == []
     assert "储物柜是 7731" in (await gateway.chat([user("几号？")], session="newest-only", key="key-b")).text
+
+
+@pytest.mark.both_stores
+async def test_a_released_store_learns_which_users_its_bodies_named(store_url, serve):
+    rows = json.loads((RECORDED / "0004.json").read_text("utf-8"), object_hook=_with_bytes)["rows"]
+    [key] = (row["key"] for row in rows["sessions"] if row["session_id"] == "newest-only")
+    for row in rows["texts"]:
+        if row["session"] == key and '"messages":null' in row["text"]:
+            row["text"] = row["text"][:-1] + ',"user":"mei"}'
+    await restored(store_url, "0004", rows)
+    gateway = await serve()
+    assert "Deleted 1 session" in await gateway.cli("delete", "--user", "mei")
+    assert not await tables_holding(store_url, "7731")

@@ -2,16 +2,13 @@ import pytest
 
 from policies.dialects.dialect import Contents
 from policies.dialects.known import CHAT
-from policies.thread.history import Evidence, guess, holds_earlier_turn, is_side_request, join
+from policies.thread.history import Past, history_for
+from policies.thread.matching import holds_earlier_turn, is_side_request
 from tests.talk import assistant, thread, tool_step, turn, user
 
 
-def joined(stored, request, guessing=False):
-    return (
-        guess(thread(stored), Contents(CHAT, request), Evidence())
-        if guessing
-        else join(thread(stored), Contents(CHAT, request))
-    ).messages
+def joined(stored, request, mode="gateway"):
+    return history_for(Contents(CHAT, request), Past(stored=thread(stored)), mode).messages
 
 
 STORED = [*turn("one", "1"), *turn("two", "2"), *turn("three", "3")]
@@ -40,9 +37,9 @@ def test_words_that_were_said_before_do_not_rewind_the_thread():
 
 
 def test_only_the_only_turn_can_be_regenerated_by_repeating_it():
-    assert joined(turn("yes"), [user("yes")], guessing=True) == [user("yes")]
+    assert joined(turn("yes"), [user("yes")], "auto") == [user("yes")]
     assert joined(turn("yes"), [user("yes")]) == [*turn("yes"), user("yes")]
-    assert joined([*turn("yes"), *turn("no")], [user("yes")], guessing=True)[:4] == [*turn("yes"), *turn("no")]
+    assert joined([*turn("yes"), *turn("no")], [user("yes")], "auto")[:4] == [*turn("yes"), *turn("no")]
 
 
 def test_results_alone_answer_the_stored_calls():

@@ -1,10 +1,8 @@
-"""`history: auto` adds stored messages only on evidence, and `gateway` knows a preamble and a late retry."""
-
-import asyncio
+"""Which history a request gets under `auto` and `gateway`."""
 
 import pytest
 
-from tests.rig import SUMMARISER, completion, eventually, once
+from tests.rig import SUMMARISER, completion
 from tests.talk import assistant, chatter, system, tool_step, turn, user
 
 pytestmark = pytest.mark.both_stores
@@ -22,13 +20,36 @@ def numbered(n):
     return [{**call, "tool_calls": [{**call["tool_calls"][0], "id": f"c{n}"}]}, {**result, "tool_call_id": f"c{n}"}]
 
 
-async def test_an_unrelated_system_prompt_is_a_conversation_of_its_own(serve):
+async def test_a_lone_message_is_a_turn_whatever_its_prompt_and_however_like_the_last(serve):
     gateway = await serve()
-    await sent(gateway, LEAD, user("The budget is secret."))
-    assert await sent(gateway, REVIEWER, user("Look at this.")) == [REVIEWER, user("Look at this.")]
-    assert await sent(gateway, user("Go on.")) == [LEAD, *turn("The budget is secret."), user("Go on.")]
-    assert await sent(await serve(), REVIEWER, user("And?")) == [REVIEWER, *turn("Look at this."), user("And?")]
-    assert "Deleted 2 sessions" in await gateway.cli("delete", "--session", "s")
+    for n, text in enumerate(ORDERS):
+        prompt = system(["Answer from this passage: lamps are blue.", "Du bist der Versand."][n % 2])
+        assert await sent(gateway, prompt, user(text)) == [
+            prompt,
+            *(m for t in ORDERS[:n] for m in turn(t)),
+            user(text),
+        ]
+
+
+async def test_another_prompt_while_calls_wait_is_a_sub_agent_with_a_thread_for_that_call(serve, upstream):
+    gateway, past = await serve(), [user("The budget is secret.")]
+    for n in range(2):
+        call, result = numbered(n)
+        upstream.script.append(completion(None, "tool_calls", tool_calls=call["tool_calls"]))
+        assert await sent(gateway, LEAD, past[-1]) == [LEAD, *past]
+        assert await sent(gateway, REVIEWER, user("Look at this.")) == [REVIEWER, user("Look at this.")]
+        assert "sub-agent" in (await gateway.snapshot())["history"]["rule"]
+        assert await sent(await serve(), REVIEWER, user("And?")) == [REVIEWER, *turn("Look at this."), user("And?")]
+        past += [call, result]
+    assert "Deleted 3 sessions" in await gateway.cli("delete", "--session", "s")
+
+
+async def test_a_chain_client_that_sends_no_id_starts_anew(serve, responses):
+    gateway = await serve()
+    await responses.chat(gateway, "I have a rash.")
+    await responses.chat(gateway, "It itches.", previous_response_id="resp_0")
+    await responses.chat(gateway, "Write a letter.")
+    assert "rash" not in responses.text
 
 
 async def test_a_handover_that_answers_the_stored_call_keeps_the_thread(serve, upstream):
@@ -54,50 +75,12 @@ async def test_a_tool_loop_that_has_summarised_itself_is_believed_from_then_on(s
         steps += numbered(n)
 
 
-async def test_edits_replace_the_only_turn_until_another_message_shows_them_to_be_turns(serve):
-    gateway = await serve()
-    for text in (ORDERS[0], ORDERS[1], ORDERS[1], ORDERS[2]):
-        received = await gateway.chat([user(text)])
-        assert (received.messages, received.answer.headers["x-context-history-added"]) == ([user(text)], "0")
-    whole, retry = [m for text in ORDERS[:3] for m in turn(text)], {"x-stainless-retry-count": "1"}
-    for headers in ({}, retry):
-        received = await (await serve()).chat([user("Which is first?")], headers=headers)
-        assert received.messages == [*whole, user("Which is first?")]
-        assert received.answer.headers["x-context-history-added"] == "6"
-    assert await sent(gateway, user("Thanks.")) == [*whole, *turn("Which is first?"), user("Thanks.")]
-
-
-async def test_a_retried_edit_stands_alone_and_is_one_turn(serve):
-    gateway = await serve()
-    await sent(gateway, user(ORDERS[0]))
-    for count in "01":
-        assert await sent(gateway, user(ORDERS[1]), headers={"x-stainless-retry-count": count}) == [user(ORDERS[1])]
-    assert await sent(gateway, user("Well?")) == [*turn(ORDERS[0]), *turn(ORDERS[1]), user("Well?")]
-
-
-async def test_messages_from_a_template_get_their_history_from_the_fourth_on(serve):
-    gateway = await serve()
-    assert [len(await sent(gateway, user(text))) for text in ORDERS] == [1, 1, 1, 7, 9]
-
-
 async def test_what_was_edited_out_never_returns_once_the_client_shows_its_history(serve):
     gateway = await serve()
     await sent(gateway, user(ORDERS[0]))
     await sent(gateway, user(ORDERS[1]))
     for request in ([*turn(ORDERS[1]), user("Thanks.")], [user("Something else.")]):
         assert await sent(gateway, *request) == request
-
-
-async def test_similar_turns_at_the_same_time_are_all_kept(serve, upstream):
-    gateway, released = await serve(), asyncio.Event()
-    await sent(gateway, user(ORDERS[0]))
-    upstream.script += [once(released)] * 3
-    together = asyncio.gather(*(gateway.send([user(text)]) for text in (*ORDERS[1:3], "Hello?")))
-    await eventually(lambda: len(upstream.chats) == 4)
-    released.set()
-    await together
-    asked = [message["content"] for message in (await sent(gateway, user("Done.")))[::2]]
-    assert sorted(asked) == sorted([*ORDERS[:3], "Hello?", "Done."])
 
 
 @pytest.mark.parametrize("kept", [2, 4, 5, 7])
@@ -122,15 +105,6 @@ async def test_a_moving_window_is_followed_behind_a_preamble_and_through_repeats
         got = await sent(gateway, *preamble, *(request := [*history, user(text)][-kept:]))
         assert got == [*preamble, *history, user(text)] or (n < 4 and got == [*preamble, *request])
         history += turn(text, upstream.reply)
-
-
-@pytest.mark.parametrize("prompt", [[], [LEAD]])
-@pytest.mark.parametrize("quoted", [[], turn("My order is A1.")])
-async def test_a_request_for_a_title_leaves_the_chat_as_it_was(serve, prompt, quoted):
-    gateway, title = await serve(), [system("Give a short title."), *quoted, user("A title?")]
-    await sent(gateway, *prompt, user("My order is A1."))
-    assert await sent(gateway, *title) == title
-    assert await sent(gateway, user("Where is it?")) == [*prompt, *turn("My order is A1."), user("Where is it?")]
 
 
 async def test_an_agent_that_replaces_its_whole_loop_by_a_summary_is_believed(serve, upstream):
@@ -165,6 +139,13 @@ async def test_a_first_turn_that_was_deleted_once_stays_deleted(serve):
     for end in range(7, len(history), 2):
         assert await sent(gateway, *history[2:end]) == history[2:end]
     assert await sent(gateway, *history[4:], user("a")) == [*history[4:], user("a")]
+
+
+async def test_two_turns_that_were_deleted_at_different_times_stay_deleted(serve, upstream):
+    gateway, history = await serve(), chatter(7, words=5)
+    for start, end in ((0, 1), (0, 3), (0, 5), (2, 7), (2, 9), (4, 11), (4, 13)):
+        upstream.reply = history[end]["content"]
+        assert await sent(gateway, *history[start:end]) == history[start:end]
 
 
 @pytest.mark.parametrize("headers", [{"x-context-history": "client"}, {"x-conversation-id": "c"}])
