@@ -15,7 +15,7 @@ from policies.text.jsontext import Json
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many of the newest.")]
 
 _HEADS = ("time", "snapshot", "session", "turn", "policy", "model", "history", "sent", "cached", "outcome")
-_QUIET_FLAGS = ("window_unknown", "summary_behind")
+_QUIET_FLAGS = ("window_unknown", "summary_behind", "cache_")
 _OVERLAP = 200
 """Replicas commit out of order, so following looks this far behind the newest snapshot that it has seen."""
 
@@ -146,6 +146,6 @@ def sessions(
 
 def _log_line(row: Json) -> tuple[object, ...]:
     outcome = row["outcome"] if row["status"] in (0, 200) else f"{row['outcome']} {row['status']}"
-    flags = [flag for flag in row["flags"] if flag not in _QUIET_FLAGS]
+    flags = [flag for flag in row["flags"] if not flag.startswith(_QUIET_FLAGS)]
     names = (when(row["at"]), row["id"], session_name(row), row["turn"], row["policy"], row["model"])
     return *names, row["tokens_history"], row["tokens_sent"], row["cached_tokens"], ", ".join([outcome, *flags])

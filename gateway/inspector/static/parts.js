@@ -9,7 +9,7 @@ export const SOURCES =
   `system tools recall_tool collections instructions pins profile transcript summary tool_results working_state window
   retrieval knowledge`.split(/\s+/);
 
-const QUIET = ["window_unknown", "summary_behind"];
+const QUIET = ["window_unknown", "summary_behind", "cache_"];
 const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled", "summary_changed", "abandoned"];
 
 export function card(title, ...content) {
@@ -73,7 +73,7 @@ export function pager(previous, next, labels = [t("newer"), t("older")]) {
 }
 
 export function events(request) {
-  return request.flags.filter((flag) => !QUIET.includes(flag));
+  return request.flags.filter((flag) => !QUIET.some((start) => flag.startsWith(start)));
 }
 
 export function badges(request) {
