@@ -10,6 +10,7 @@ import re
 import shutil
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,8 @@ BIN = HERE / "node_modules" / ".bin"
 STEPS, SUBSTEPS, DELEGATES_AT, BUDGET = 100, 3, 10, 40_000
 TASK, SUBTASK, AGAIN = "Read every module. My ticket is TCK-4471.", "SUBTASK: read the part.", "Read two more."
 SUMMARY = "We read the modules for TCK-4471."
+NOTES = '{"add": []}'
+"""For the gateway's summariser."""
 NEVER = 4_000_000_000
 """When a login expires, so that no client tries to refresh it."""
 
@@ -46,6 +49,8 @@ class Client:
         provider.model = self.answer
 
     def answer(self, prompt):
+        if not has_tools(prompt) and '"add"' in self.provider.text:
+            return [NOTES]
         if self.compacting or not has_tools(prompt):
             return self.summary(prompt)
         who = "helper" if self.is_helper(prompt) else "main"
@@ -140,6 +145,16 @@ class ClaudeCode(Client):
 
 class Codex(Client):
     """With its default model, whose tools come in an item and whose sub-agents start from a copy of the history."""
+
+    def __init__(self, provider, gateway, folder):
+        super().__init__(provider, gateway, folder)
+        checked = provider.prompt
+        provider.prompt = lambda body, headers: checked(body | {"input": self.uninterrupted(body["input"])}, headers)
+
+    def uninterrupted(self, items):
+        """When a sub-agent reports, Codex keeps only the reasoning of the reply in progress. That is not an error."""
+        pairs = pairwise([*items, {}])
+        return [one for one, after in pairs if (one.get("type"), after.get("type")) != ("reasoning", "agent_message")]
 
     def read(self, path):
         program = f"text((await tools.exec_command({json.dumps({'cmd': f'cat {path}', 'login': False})})).output)"
@@ -332,4 +347,5 @@ async def test_a_long_run_under_ctxmode_run_needs_no_config_and_can_be_resumed(u
     rows = await gateway.sql("SELECT outcome, flags FROM snapshots")
     assert [row for row in rows if row[0] != "ok" or "unmanaged" in row[1] or "over_budget" in row[1]] == []
     assert not token or len(api.requests) == len(rows), "a login was used for the gateway's own calls"
+    assert await gateway.sql("SELECT DISTINCT error FROM model_calls") == ([] if token else [(None,)])
     print(f"{kind.__name__} on {type(api).__name__}: {len(rows)} requests in all. {receipt}")
