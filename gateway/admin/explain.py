@@ -46,7 +46,7 @@ async def _preview(runtime: Runtime, request: Request, send: Send) -> None:
     if api not in DIALECTS:
         raise bad_request(f"api must be one of {', '.join(DIALECTS)}.")
     try:
-        received = await received_by(runtime, request, APIPath.of(DIALECTS[api]), None)
+        received = await received_by(runtime, request, APIPath.of(DIALECTS[api]))
     except InvalidRequest as error:
         raise bad_request(f"{error} The body was read as api={api}; ?api= may be {', '.join(DIALECTS)}.") from None
     if token is not None and not same_secret([token], admin_token(runtime.config.current, runtime.store)):

@@ -14,7 +14,6 @@ from gateway.pipeline.forward import forward
 from gateway.pipeline.recall import next_round
 from gateway.pipeline.retries import next_attempt
 from gateway.pipeline.runtime import Runtime
-from gateway.sessions.cache import SessionCache
 from gateway.sessions.chains import with_previous
 from gateway.sessions.request import ClientRequest, headers_of, read_request
 from gateway.upstreams.paths import APIPath
@@ -25,7 +24,7 @@ from policies.dialects.base import InvalidRequest
 async def chat(runtime: Runtime, request: Request, send: Send, path: APIPath) -> None:
     config = runtime.config.current
     try:
-        received = await received_by(runtime, request, path, runtime.cache)
+        received = await received_by(runtime, request, path)
         async with while_connected(request.receive) as has_gone, runtime.unnamed.named(received) as client_request:
             attempt = await runtime.planner.first_attempt(client_request)
             await runtime.conversations.announce(attempt.request, attempt.conversation)
@@ -41,13 +40,13 @@ async def chat(runtime: Runtime, request: Request, send: Send, path: APIPath) ->
     return await send_whole(send, exchange.status, exchange.response_headers, exchange.body)
 
 
-async def received_by(runtime: Runtime, request: Request, path: APIPath, cache: SessionCache | None) -> ClientRequest:
+async def received_by(runtime: Runtime, request: Request, path: APIPath) -> ClientRequest:
     """Checks the key, reads the body, and finds the reply that it continues."""
     config, headers = config_for(request, runtime.config), headers_of(request)
     tenant = tenant_of(headers, config, runtime.store.tenant_secret)
     if not path.is_usual:
         check_relayed(config, target_for(config.settings, None), "POST", path.prefix + path.endpoint)
-    received = await read_request(request, headers, tenant, config, path, cache)
+    received = await read_request(request, headers, tenant, config, path)
     await runtime.recorder.after_stops(tenant)
     return await with_previous(runtime.store, received)
 

@@ -17,7 +17,7 @@ _NOT_SERVED = (404, 405, 501)
 
 
 async def count(runtime: Runtime, request: Request, send: Send, path: APIPath) -> None:
-    received = await received_by(runtime, request, path, None)
+    received = await received_by(runtime, request, path)
     planner = unrecorded_planner(runtime.store, runtime.limits, runtime.searcher, runtime.count, runtime.cache)
     async with while_connected(request.receive), UnnamedChats(runtime.store).named(received) as named:
         attempt = await planner.first_attempt(named, preview=True)

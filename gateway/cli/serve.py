@@ -14,7 +14,6 @@ from gateway.config.advice import advice_on
 from gateway.config.live import is_loopback
 from gateway.config.loader import Config, load
 from gateway.server.listener import address_of, listen
-from gateway.store.precreate import created_meanwhile
 
 
 def serve(
@@ -33,12 +32,8 @@ def serve(
     source = source_of(config, store, {"upstream.base_url": upstream, "server.host": host, "server.port": port})
     loaded = load(source := replace(source, budget=budget))
     with listen(loaded) as listener:
-        with created_meanwhile(loaded.store):
-            from gateway.core.bundled import load_counter
-            from gateway.server.workers import Worker, run
+        from gateway.server.workers import Worker, run
 
-            if workers == 1:
-                load_counter()
         store_name, inspector = asyncio.run(_prepare_store(loaded, address_of(listener)))
         for warning in advice_on(loaded):
             say(f"warning: {warning}", style="yellow")

@@ -17,14 +17,6 @@ async def computed(work: Callable[[], T], *, long: bool) -> T:
     return await asyncio.to_thread(work) if long else work()
 
 
-async def give_way() -> None:
-    """Lets other requests catch up, so that a busy worker takes them all through one stage before the next.
-
-    A stage's code is then still in the processor's cache, which saves about a twentieth of that worker's CPU.
-    """
-    await asyncio.sleep(0)
-
-
 class Tasks:
     """Keeps tasks alive, reports their failures, and sees to them at shutdown."""
 

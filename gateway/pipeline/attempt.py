@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.core.tasks import LONG_TOKENS, computed, give_way
+from gateway.core.tasks import LONG_TOKENS, computed
 from gateway.pipeline.rendering import Rendered, render, with_settings
 from gateway.pipeline.withheld import adaptation_for, left_out, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
@@ -210,9 +210,7 @@ class Planner:
             quoted=conversation.quoted,
             recall_tool=recall_tool,
         )
-        await give_way()
         inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
-        await give_way()
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
         if policy.recall_tool and planned.is_cut and not planned.offers_recall:
             notes += (because("recall.aside", aside or because("recall.no_room")),)
@@ -226,7 +224,6 @@ class Planner:
             less = within_bytes(withheld, planned, target.settings.max_request // 2 - _newest_bytes(conversation))
             if less != withheld:
                 return await self.attempt(request, conversation, route, started, less, preview=preview)
-        await give_way()
         return Attempt(
             request=request,
             conversation=conversation,

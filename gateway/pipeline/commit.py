@@ -57,7 +57,7 @@ class Commit:
             long = len(dumps(reply)) > 4 * LONG_TOKENS
             self.thread = await computed(lambda: extend(self.thread, reply, count, request.dialect), long=long)
             conversation.note_reply(self.thread, self._at)
-        cached.opening, self._after = request.opening, cached.state.last_snapshot
+        self._after = cached.state.last_snapshot
         self._cache.keep(request.identity.key, cached)
 
         many = len(self.thread) > _ROWS_A_WRITE and self.thread[-_ROWS_A_WRITE].form not in cached.stored

@@ -11,7 +11,6 @@ from operator import ne
 
 from cachetools import TTLCache
 
-from gateway.sessions.resent_body import BodyPrefix
 from gateway.sessions.search_cache import SearchCache
 from gateway.store.state import SessionState, Tip
 from policies.candidates import Pin
@@ -80,7 +79,6 @@ class CachedSession:
     """Both as last read, for when the store is down."""
     branches: list[Branch] = field(default_factory=list)
     """The most recently used first."""
-    opening: BodyPrefix | None = None
     system: Thread = ()
     system_id: str | None = None
     stored: set[str] = field(default_factory=set)
@@ -132,8 +130,7 @@ class CachedSession:
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        body = len(self.opening.data) if self.opening else 0
-        return _BYTES_A_SESSION + self.search.size + body + sum(branch.size for branch in self.branches)
+        return _BYTES_A_SESSION + self.search.size + sum(branch.size for branch in self.branches)
 
 
 class SessionCache:
@@ -144,9 +141,6 @@ class SessionCache:
 
     def get(self, key: str) -> CachedSession:
         return self._sessions.get(key) or CachedSession()
-
-    def opening(self, key: str) -> BodyPrefix | None:
-        return cached.opening if (cached := self._sessions.get(key)) else None
 
     def keep(self, key: str, cached: CachedSession) -> None:
         for branches in (cached.branches, cached.branches[:1]):

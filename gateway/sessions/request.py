@@ -16,8 +16,6 @@ from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.identity import Identity
 from gateway.core.session_ids import ID_HEADERS, as_id, header_id, identity_of, parent_ids, session_among
 from gateway.core.tasks import computed
-from gateway.sessions.cache import SessionCache
-from gateway.sessions.resent_body import BodyPrefix, continued, opening_of
 from gateway.store.state import Tip
 from gateway.upstreams.paths import APIPath
 from gateway.upstreams.requester import Requester
@@ -35,7 +33,7 @@ from policies.thread.messages import chain
 MOST_MESSAGES = 100_000
 _IMAGES_SHRINK = 2
 """Compression does not halve images, so a body that grows by more than this is mostly something else."""
-_SAY_ONE_THING = frozenset({*CREDENTIAL_HEADERS, *ID_HEADERS, "x-context-policy", "x-context-history", "content-type"})
+_SINGLE_VALUED = frozenset({*CREDENTIAL_HEADERS, *ID_HEADERS, "x-context-policy", "x-context-history", "content-type"})
 
 
 class Previous(Struct, frozen=True):
@@ -43,7 +41,7 @@ class Previous(Struct, frozen=True):
     tip: Tip
     system: list[Json]
     fields: Json
-    """These two are handed down: the request leaves them out, and they still hold."""
+    """The request inherits `system` and `fields` from the earlier one, without repeating them."""
 
 
 class ClientRequest(Struct, frozen=True):
@@ -63,7 +61,6 @@ class ClientRequest(Struct, frozen=True):
     """The header or body field, if any, that marks a client that keeps its own history."""
     policy: str | None
     history: History | None
-    opening: BodyPrefix | None = None
     previous: Previous | None = None
     """The recorded reply that it continues."""
     held_by: str | None = None
@@ -75,7 +72,7 @@ class ClientRequest(Struct, frozen=True):
     at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
 
-    __repr__ = object.__repr__  # It holds a key.
+    __repr__ = object.__repr__  # The headers hold an API key, which must not reach a log.
 
     @property
     def dialect(self) -> Dialect:
@@ -99,7 +96,7 @@ class ClientRequest(Struct, frozen=True):
 
     @property
     def is_retry(self) -> bool:
-        """Whether it may be one: it is, if its fingerprint is also that of the request whose turn is the head."""
+        """Whether the headers suggest a retry. It is one only if its fingerprint matches the last request's too."""
         return "idempotency-key" in self.headers or self.headers.get("x-stainless-retry-count", "0").strip("0 ") != ""
 
     @property
@@ -123,7 +120,7 @@ def headers_of(request: Request) -> dict[str, str]:
     for raw_name, raw_value in request.scope["headers"]:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
         if (earlier := headers.setdefault(name, value)) != value:
-            if name in _SAY_ONE_THING:
+            if name in _SINGLE_VALUED:
                 raise bad_request(f"The {name} header is given twice, with different values.")
             headers[name] = f"{earlier}, {value}"
     return headers
@@ -135,12 +132,7 @@ def as_received(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 async def read_request(
-    request: Request,
-    headers: dict[str, str],
-    tenant: str,
-    config: Config,
-    path: APIPath,
-    cache: SessionCache | None = None,
+    request: Request, headers: dict[str, str], tenant: str, config: Config, path: APIPath
 ) -> ClientRequest:
     """Raises `APIError` or `InvalidRequest`."""
     server = config.settings.server
@@ -148,7 +140,7 @@ async def read_request(
     most = max(server.max_body, min(_IMAGES_SHRINK * len(data), server.largest_conversation))
     data = await decoded_body(data, headers, most)
     if len(data) <= server.max_body:
-        return parse_request(data, headers, tenant, config, path, cache)
+        return parse_request(data, headers, tenant, config, path)
 
     def with_many_images() -> ClientRequest:
         parsed = parse_request(data, headers, tenant, config, path)
@@ -160,28 +152,18 @@ async def read_request(
     return await computed(with_many_images, long=True)
 
 
-def parse_request(
-    data: bytes,
-    headers: dict[str, str],
-    tenant: str,
-    config: Config,
-    path: APIPath,
-    cache: SessionCache | None = None,
-) -> ClientRequest:
+def parse_request(data: bytes, headers: dict[str, str], tenant: str, config: Config, path: APIPath) -> ClientRequest:
     """Raises `APIError` or `InvalidRequest`."""
     started, dialect, requests = time.perf_counter(), path.dialect, path.dialect.requests
     identity, marker = identity_of(tenant, headers, config.settings.server.session_headers)
     identity = in_dialect(identity, dialect)
     policy, history = _chosen_policy(headers, config), _chosen_history(headers)
-    earlier = cache.opening(identity.key) if cache else None
-    body, opening = (continued(data, earlier) if earlier else None) or (json_object(data), None)
+    body = json_object(data)
     requests.check(body)
     system, raws = requests.split(body)
     if len(system) + len(raws) > MOST_MESSAGES:
         problem = f"A request may hold at most {MOST_MESSAGES:,} messages."
         raise APIError(413, "too_many_messages", problem, requests.MESSAGES)
-    if opening is None and cache and identity.session:
-        opening = opening_of(data, body, requests.MESSAGES)
     listed = listed if isinstance(listed := body.get(requests.MESSAGES), list) else raws
     Contents(dialect, listed[: (lead := len(listed) - len(raws)) + 1]).check()
     messages = Contents(dialect, raws, lead)
@@ -208,7 +190,6 @@ def parse_request(
         client_marker=marker,
         policy=policy,
         history=history,
-        opening=opening,
         started=started,
     )
 

@@ -1,4 +1,4 @@
-"""Gathers the calls that arrive while one round trip is under way into the next, so that load makes each cheaper."""
+"""Group commit: the calls that arrive during one round trip to the store share the next. A lone call never waits."""
 
 import asyncio
 import time
@@ -8,11 +8,6 @@ from typing import Generic, TypeVar
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-_CROWD = 6
-"""Fewer calls than this meet by chance under a moderate load, and waiting for more would only delay them."""
-_FADE = 0.75
-_PAUSE, _LONGEST_WAIT = 0.003, 0.03
-
 
 class Batcher(Generic[In, Out]):
     def __init__(
@@ -20,14 +15,12 @@ class Batcher(Generic[In, Out]):
     ) -> None:
         self._run, self._patience, self._most = run, patience, most
         self._calls: list[tuple[In, asyncio.Future[Out], float]] = []
-        """Oldest first, each with its deadline, until its round trip has ended."""
-        self._load = 0.0
-        """The size of recent batches. It fades slowly, since a few stragglers do not mean that the load is over."""
+        """The unfinished calls, oldest first, each with its deadline."""
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     def submit(self, item: In) -> asyncio.Future[Out]:
-        """It fails with TimeoutError after `patience` seconds. The work is done even if nobody waits for it."""
+        """The future fails with TimeoutError after `patience` seconds. The work is done even if nobody waits for it."""
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Out] = loop.create_future()
         self._calls.append((item, future, time.monotonic() + self._patience))
@@ -42,9 +35,7 @@ class Batcher(Generic[In, Out]):
     async def _drain(self) -> None:
         try:
             while self._calls:
-                await self._let_gather()
                 batch = self._calls[: self._most]
-                self._load = max(len(batch), _FADE * self._load)
                 try:
                     results = await self._run([item for item, _, _ in batch])
                 except Exception as error:
@@ -60,20 +51,8 @@ class Batcher(Generic[In, Out]):
         finally:
             self._task = None
 
-    async def _let_gather(self) -> None:
-        """A round trip costs as much as several calls, so under a heavy load it waits while its queue is growing.
-
-        That saves about a sixth of a saturated worker's CPU.
-        """
-        if max(self._load, len(self._calls)) < _CROWD:
-            return
-        size, end = 0, time.monotonic() + _LONGEST_WAIT
-        while size < len(self._calls) < self._most and time.monotonic() < end:
-            size = len(self._calls)
-            await asyncio.sleep(_PAUSE)
-
     def _time_out(self) -> None:
-        """One timer serves all the calls, since nearly none is ever late."""
+        """One timer serves all the calls, since a call is rarely late."""
         self._timer, now = None, time.monotonic()
         for _, future, deadline in self._calls:
             if deadline > now:

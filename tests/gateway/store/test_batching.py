@@ -17,38 +17,22 @@ async def test_calls_that_arrive_together_share_a_round_trip_and_each_gets_its_o
     assert (trips, first, type(second), third, fourth) == ([[1, 2, 3], [4]], -1, ValueError, -3, -4)
 
 
-async def test_only_a_crowd_waits_for_a_call_that_comes_just_after_it():
-    trips = []
+async def test_a_call_starts_at_once_and_those_that_arrive_meanwhile_share_the_next_round_trip():
+    trips, released = [], asyncio.Event()
 
     async def run(items):
         trips.append(len(items))
+        await released.wait()
         return items
-
-    async def trips_of(calls):
-        trips.clear()
-        early = [batcher.submit(n) for n in range(calls)]
-        await asyncio.sleep(0)
-        await asyncio.gather(*early, batcher.submit(calls))
-        return list(trips)
 
     batcher = Batcher(run, patience=60)
-    assert await trips_of(3) == [3, 1]
-    assert await trips_of(10) == [11]
-    # The next few calls may be the first of another crowd. If they are not, the waiting ends.
-    assert [await trips_of(1) for _ in range(5)] == [[2], [2], [2], [1, 1], [1, 1]]
-
-
-async def test_a_crowd_that_never_stops_growing_is_still_served():
-    async def run(items):
-        return items
-
-    batcher = Batcher(run, patience=10, most=10**9)
-    first, *_ = [batcher.submit(n) for n in range(10)]
-    while not first.done():
-        batcher.submit(1)
+    calls = []
+    for arrivals in (10, 1, 1):
+        calls += [batcher.submit(n) for n in range(arrivals)]
         await asyncio.sleep(0)
-    assert first.result() == 0
-    await batcher.flush()
+    released.set()
+    await asyncio.gather(*calls)
+    assert trips == [10, 2]
 
 
 async def test_every_call_behind_a_round_trip_that_hangs_times_out_and_is_still_done():
