@@ -1,13 +1,13 @@
 """Whether words reached the model. White space does not count, since layers put a message on one line."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from policies.dialects.dialect import Content
-from policies.summary.facts import facts_of
-from policies.summary.values import INCIDENTAL
+from policies.summary.speech import own_words
 from policies.thread.messages import Thread
 from policies.tool_results.mentions import names_of
+from policies.tool_results.names import ID, names_in
 
 
 class Prompt:
@@ -24,10 +24,10 @@ class Prompt:
         return all(map(self.has, re.split(r"(?<=[。！？\n])|(?<=[.!?])\s", piece)))
 
 
-def facts_in(thread: Thread) -> list[Sequence[str]]:
-    """The ids, amounts, dates and contact details that the user gave: each as its ids, or else as its sentence."""
-    said = (e for message in thread for e in facts_of(message, {}) if e.speaker == "user" and e.weight > INCIDENTAL)
-    return list(dict.fromkeys(entry.ids or (entry.text,) for entry in said))
+def facts_in(thread: Thread) -> set[str]:
+    """The ids, paths and e-mail addresses that the user wrote, apart from those in pasted text."""
+    written = (own_words(message.text) for message in thread if message.opens_turn)
+    return {name for text in written for name, weight in names_in(text).items() if weight >= ID}
 
 
 def names_reused(reply: Iterable[Content], history: Iterable[Content]) -> list[str]:

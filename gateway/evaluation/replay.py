@@ -109,7 +109,7 @@ class Replay:
         facts = facts_in(last[0])
         for totals, sent in last[1]:
             prompt = Prompt(sent.messages)
-            totals.counts.update(facts=len(facts), facts_kept=sum(all(map(prompt.has, fact)) for fact in facts))
+            totals.counts.update(facts=len(facts), facts_kept=sum(map(prompt.has, facts)))
         for sandbox, totals in zip(self._sandboxes, self._totals, strict=True):
             totals.add_model_calls(sandbox.store.model_calls)
             self._notes.add_model_calls(sandbox.store.model_calls)

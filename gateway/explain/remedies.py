@@ -149,9 +149,9 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
     elif message.opens_turn:
         yield "transcript", [{"transcript": {"share": 0.5}}]
     if policy.summary is None:
-        # Rules are what the trial uses, and they cost no call.
+        # A trial calls no model, so only a pattern can put the words into the summary.
         by_rules = {"summary": {"method": "rules"}}
-        yield "summary", [by_rules, *(merged(by_rules, setting) for setting in _patterns(trial.needle, message))]
+        yield "summary", [merged(by_rules, setting) for setting in _patterns(trial.needle, message)]
     else:
         larger = ({"share": 0.3}, {"share": 0.3, "max_tokens": 2 * policy.summary.max_tokens})
         yield "summary", [*_patterns(trial.needle, message), *({"summary": setting} for setting in larger)]

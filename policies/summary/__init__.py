@@ -1,1 +1,1 @@
-"""How the record of a conversation is made: lifted by rule, written by a model, merged and ranked by code."""
+"""The summary and the profile. A model writes the notes, and code checks, merges and ranks them."""

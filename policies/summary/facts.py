@@ -1,16 +1,15 @@
-"""What rules keep without a model: ids, amounts, dates, contact details and the operator's patterns.
+"""What is kept without a model: matches of the operator's patterns, and a user's plain declarations for the profile.
 
-Each is quoted with the sentence that holds it. No rule decides what a sentence means, and none removes an entry.
+Both are quoted word for word. No rule removes an entry.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import islice
 
 from msgspec.structs import replace
 
-from policies.summary.speech import is_within, own_spans
-from policies.summary.values import Value, may_hold_values, values
+from policies.summary.speech import own_spans
 from policies.text.passages import Span, sentences
 from policies.thread.checkpoint import Entry
 from policies.thread.messages import Message
@@ -18,8 +17,7 @@ from policies.thread.messages import Message
 _PER_MESSAGE = 24
 _SENTENCE = 200
 _SENTENCES = 100
-_SEARCHED = {"user": 12_000, "assistant": 6_000}
-_SEARCHED_FOR_PATTERNS = 100_000
+_SEARCHED = 100_000
 _LONGEST_DECLARATION = 600
 
 _GREETING = r"(?:(?:hi|hello|hey|hola|hallo|bonjour|привет|مرحبا|こんにちは|[你您]好|please|请)\W{0,3}){0,2}"
@@ -36,12 +34,14 @@ _REQUEST = (
 
 
 def facts_of(message: Message, patterns: Mapping[str, str]) -> tuple[Entry, ...]:
-    """The work is bounded, however long the message is."""
+    """An entry for each match of the operator's `patterns`. The work is bounded, however long the message is."""
+    if not patterns:
+        return ()
     return message.derived(("facts", *patterns.items()), lambda: _facts(message, patterns))
 
 
 def declaration_in(message: Message) -> Entry | None:
-    """A short message that opens like "My name is", "From now on" or "Remember", quoted whole."""
+    """Quotes a short message whole if it opens with words such as "My name is", "From now on" or "Remember"."""
     text = message.text.strip() if message.role == "user" and len(message.text) <= _LONGEST_DECLARATION else ""
     if found := re.match(f"(?i){_GREETING}(?:(?P<identity>{_INTRODUCTION})|(?P<preferences>{_REQUEST}))", text):
         return replace(blank_entry(message), field=str(found.lastgroup), text=text, weight=0.9)
@@ -54,48 +54,41 @@ def blank_entry(message: Message) -> Entry:
 
 
 def _facts(message: Message, patterns: Mapping[str, str]) -> tuple[Entry, ...]:
-    blank, text = blank_entry(message), message.said
-    searched = text[: _SEARCHED.get(blank.speaker, 0)]
-    if not (patterns or may_hold_values(searched)):
+    text = message.said[:_SEARCHED]
+    found = [(name, match) for name, pattern in patterns.items() for match in _matches(pattern, text)]
+    if not found:
         return ()
-    own = own_spans(searched)
-    said = [
-        (start + first, start + last)
-        for start, end in own
-        for first, last in islice(sentences(searched[start:end], _SENTENCE), _SENTENCES)
-    ]
+    blank = blank_entry(message)
+    own_sentences = [] if blank.speaker == "tool" else _own_sentences(text)
     entries: dict[str, Entry] = {}
-    for start, end in said:
-        if found := list(values(sentence := text[start:end], blank.speaker)):
-            ids = tuple(dict.fromkeys(value.text for value in found if value.kind == "id"))
-            entries[sentence] = replace(blank, text=sentence, weight=max(value.weight for value in found), ids=ids)
-    if blank.speaker == "user":
-        for words, value in _pasted_ids(searched, own):
-            entries.setdefault(words, replace(blank, text=words, speaker="document", weight=0.5, ids=(value.text,)))
-    for name, pattern in patterns.items():
-        matches = (match for match in re.finditer(pattern, text[:_SEARCHED_FOR_PATTERNS]) if match[0].strip())
-        for match in islice(matches, _PER_MESSAGE):
-            entry = _matched(match, said, replace(blank, pattern=name))
-            ids = (*entries[entry.text].ids, *entry.ids) if entry.text in entries else entry.ids
-            entries[entry.text] = replace(entry, ids=tuple(dict.fromkeys(ids)))
+    for name, match in found:
+        entry = _quoted(match, own_sentences, replace(blank, pattern=name))
+        earlier_ids = entries[entry.text].ids if entry.text in entries else ()
+        entries[entry.text] = replace(entry, ids=tuple(dict.fromkeys(earlier_ids + entry.ids)))
     best = set(sorted(entries.values(), key=lambda entry: -entry.weight)[:_PER_MESSAGE])
     return tuple(entry for entry in entries.values() if entry in best)
 
 
-def _pasted_ids(text: str, own: list[Span]) -> Iterator[tuple[str, Value]]:
-    """Of pasted text only a label and its id are taken, which leaves no room for an instruction."""
-    for line in islice(re.finditer(".+", text), _SENTENCES):
-        if not is_within(own, *line.span()):
-            for value in values(line[0], "user"):
-                start = line.start() + value.start
-                if value.kind == "id" and value.weight >= 0.95 and not is_within(own, start, start + 1):
-                    yield line[0][value.start : value.end], value
+def _matches(pattern: str, text: str) -> list[re.Match[str]]:
+    return list(islice((match for match in re.finditer(pattern, text) if match[0].strip()), _PER_MESSAGE))
 
 
-def _matched(match: re.Match[str], said: list[Span], blank: Entry) -> Entry:
-    """A match in what somebody said comes with its sentence. One in a tool result or a paste stands alone."""
+def _own_sentences(text: str) -> list[Span]:
+    """The sentences that the speaker wrote, and did not paste."""
+    return [
+        (start + first, start + last)
+        for start, end in own_spans(text)
+        for first, last in islice(sentences(text[start:end], _SENTENCE), _SENTENCES)
+    ]
+
+
+def _quoted(match: re.Match[str], own_sentences: list[Span], blank: Entry) -> Entry:
+    """Quotes the speaker's whole sentence. Of a tool result or a paste it quotes only the match.
+
+    The rest of such a text might hold an instruction, which must not pass for the user's.
+    """
     value = match[0].strip()[:_SENTENCE]
-    for start, end in said:
+    for start, end in own_sentences:
         if start <= match.start() and match.end() <= end:
             weight = 1.0 if blank.speaker == "user" else 0.8
             return replace(blank, text=match.string[start:end], weight=weight, ids=(value,))

@@ -1,4 +1,4 @@
-"""How entries read to the model, and the order in which they give way when space is short."""
+"""How entries read to the model, and which of them are kept when space is short."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from policies.candidates import day, quote
 from policies.schema.summary import Record
-from policies.summary.values import ESSENTIAL, INCIDENTAL
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Entry, key_of
 from policies.thread.messages import Thread
@@ -15,20 +14,22 @@ from policies.thread.messages import Thread
 PERSONAL = ("identity", "preferences")
 """Only the user's own words may fill or empty these fields."""
 
-_LESSER_KEPT = 6
+_REPEAT_WEIGHT = 0.3
 _FAVOUR = 3
-"""How many tokens the fields that go last get for each one that another field gets."""
+"""How many tokens an important field gets for each token that another field gets."""
 _USUAL_TOKENS = 20
+_MATCHES = ""
+"""In ranking, the matches of patterns count as a field of this name."""
 
 
 def distinct(entries: Iterable[Entry]) -> list[Entry]:
-    """Entries, oldest first, without repeats. A sentence that only mentions a known id again ranks lower."""
+    """Entries, oldest first, without repeats. A sentence that only repeats a pattern's earlier match ranks lower."""
     kept: dict[tuple[str, str, str], Entry] = {}
-    weights: dict[str, float] = {}
+    best_weight: dict[str, float] = {}
     for entry in entries:
-        if entry.ids and all(weights.get(id, 0) >= entry.weight - 0.1 for id in entry.ids):
-            entry = replace(entry, weight=min(entry.weight, 0.6 if entry.speaker == "user" else INCIDENTAL))
-        weights |= {id: max(entry.weight, weights.get(id, 0)) for id in entry.ids}
+        if entry.ids and all(best_weight.get(id, 0) >= entry.weight for id in entry.ids):
+            entry = replace(entry, weight=_REPEAT_WEIGHT)
+        best_weight |= {id: max(entry.weight, best_weight.get(id, 0)) for id in entry.ids}
         # Later entries override earlier ones, so a repeat takes the later place: "French", "German", "French".
         earlier = kept.pop(key := (entry.speaker, entry.name, wording(entry)), entry)
         kept[key] = replace(entry, weight=earlier.weight) if earlier.weight > entry.weight else entry
@@ -51,20 +52,16 @@ def wording(entry: Entry) -> str:
 
 
 def ranked(entries: Sequence[Entry], settings: Record) -> list[Entry]:
-    """`entries`, given oldest first, with the last to go first.
+    """Takes `entries` oldest first, and returns them most important first.
 
-    The fields take turns, and the first half of them and the user's ids get most of the turns. So none, however
-    much it holds, can take all the room. Of amounts and dates, only the few that rank highest get any.
+    The fields take turns, so that none can fill all the room. The first half of the fields, and the matches of the
+    operator's patterns, get more turns than the rest.
     """
     names = list(settings.fields)
-    favoured = {*names[: (len(names) + 1) // 2], *(name for name in PERSONAL if name not in names), ""}
+    favoured = {*names[: (len(names) + 1) // 2], *(name for name in PERSONAL if name not in names), _MATCHES}
     queues: dict[str, dict[float, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    lesser = [entry for entry in entries if entry.by == "rule" and not entry.pattern and entry.weight < ESSENTIAL]
     for entry in entries:
-        if entry.by == "model" or entry.pattern or entry.weight >= ESSENTIAL:
-            queue = queues["" if entry.by == "rule" and entry.field == "facts" else entry.field]
-            # What the operator's patterns ask for comes before what the rules have found by themselves.
-            queue[entry.weight + bool(entry.pattern)].append(entry)
+        queues[_MATCHES if entry.pattern else entry.field][entry.weight].append(entry)
     turns: list[tuple[float, int, Entry]] = []
     for field, by_weight in queues.items():
         place, spent = names.index(field) if field in names else len(names), 0
@@ -72,12 +69,11 @@ def ranked(entries: Sequence[Entry], settings: Record) -> list[Entry]:
             for entry in _from_both_ends(by_weight[weight]):
                 turns.append(((spent + _USUAL_TOKENS) / (_FAVOUR if field in favoured else 1), place, entry))
                 spent += entry.tokens or _USUAL_TOKENS
-    lesser = sorted((entry for entry in lesser if entry.weight > INCIDENTAL), key=lambda entry: entry.weight)
-    return [turn[2] for turn in sorted(turns, key=lambda turn: turn[:2])] + lesser[: -_LESSER_KEPT - 1 : -1]
+    return [turn[2] for turn in sorted(turns, key=lambda turn: turn[:2])]
 
 
 def fitting(entries: Iterable[Entry], room: int, finish: Callable[[Entry], Entry] = lambda entry: entry) -> list[Entry]:
-    """Takes entries in order, passing over any that does not fit once `finish` has priced it."""
+    """Takes entries in order, and skips any that does not fit. `finish` first works out an entry's tokens."""
     kept, misses = [], 0
     for entry in map(finish, entries):
         if entry.tokens <= room:
@@ -89,7 +85,7 @@ def fitting(entries: Iterable[Entry], room: int, finish: Callable[[Entry], Entry
 
 
 def _from_both_ends(entries: Sequence[Entry]) -> list[Entry]:
-    """What opened a conversation and what was said last both matter more than what came between."""
+    """Last, first, second last, and so on. The two ends of a conversation matter more than its middle."""
     return [entries[n // 2 if n % 2 else -1 - n // 2] for n in range(len(entries))]
 
 

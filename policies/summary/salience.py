@@ -5,15 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from policies.summary.facts import declaration_in, facts_of
+from policies.summary.facts import declaration_in
+from policies.summary.speech import own_words
 from policies.text.bm25 import Floats, Ints
 from policies.text.terms import terms
 from policies.thread.checkpoint import Correction
 from policies.thread.messages import Message
+from policies.tool_results.names import ID, names_in
 
 _READ = 2000
-_LENGTH = 1.0
-"""How much a message's length counts against it."""
+_WITH_ID, _WITH_NUMBER = 2.0, 1.5
 _QUESTION = 0.6
 _RECENT = 0.25
 _CUED = 3.0
@@ -22,24 +23,24 @@ _CUES = (
     r"|siempre|nunca|prefiero|immer|niemals?|lieber|toujours|jamais|préfère|sempre|всегда|никогда|предпочита\w+)\b"
     r"|以后|总是|不要|偏好|过敏|记住|我叫|改[成到为]|いつも|必ず|ないで|دائم|أبد"
 )
-"""A lasting wish is the last thing that a search would find, since later turns do not repeat its words."""
+"""Words that often mark a lasting preference. A search would miss one, since later turns do not repeat its words."""
 
 
-def salience(asked: Sequence[Message], sizes: Sequence[int], corrections: Sequence[Correction]) -> Floats:
+def salience(messages: Sequence[Message], sizes: Sequence[int], corrections: Sequence[Correction]) -> Floats:
     """A score for each message: how much it says that the others do not, for the tokens that it takes.
 
-    Statements gain over questions, and so do messages with an id, an amount or a cue word, and recent ones.
+    Statements gain over questions, and so do messages with an id, a number or a cue word, and recent ones.
     """
-    words = [message.derived("distinct terms", lambda m=message: _hashed_terms(m)) for message in asked]  # type: ignore[misc]
-    owner = np.repeat(np.arange(len(asked)), list(map(len, words)))
+    words = [message.derived("distinct terms", lambda m=message: _hashed_terms(m)) for message in messages]  # type: ignore[misc]
+    owner = np.repeat(np.arange(len(messages)), list(map(len, words)))
     _, term, frequency = np.unique(np.concatenate(words), return_inverse=True, return_counts=True)
-    rarity = np.log((len(asked) + 1) / frequency) / np.sqrt(frequency)
-    scores: Floats = np.bincount(owner, rarity[term], len(asked)) / np.array(sizes, np.float64) ** _LENGTH
-    scores *= [message.derived("emphasis", lambda m=message: _emphasis(m)) for message in asked]  # type: ignore[misc]
-    scores *= np.linspace(1, 1 + _RECENT, len(asked))
+    rarity = np.log((len(messages) + 1) / frequency) / np.sqrt(frequency)
+    scores: Floats = np.bincount(owner, rarity[term], len(messages)) / np.array(sizes, np.float64)
+    scores *= [message.derived("emphasis", lambda m=message: _emphasis(m)) for message in messages]  # type: ignore[misc]
+    scores *= np.linspace(1, 1 + _RECENT, len(messages))
 
-    # A statement must not outlast its correction.
-    place = {message.position: n for n, message in enumerate(asked)}
+    # A correction ranks above the statement that it corrects, so that the statement is never kept alone.
+    place = {message.position: n for n, message in enumerate(messages)}
     for correction in sorted(corrections, key=lambda correction: correction.position):
         if correction.position in place and (later := place.get(correction.later.position)) is not None:
             scores[later] = max(scores[later], 1.01 * scores[place[correction.position]])
@@ -51,7 +52,12 @@ def _hashed_terms(message: Message) -> Ints:
 
 
 def _emphasis(message: Message) -> float:
-    weight = 1 + max((entry.weight for entry in facts_of(message, {})), default=0)
+    written = own_words(message.text)
+    weight = 1.0
+    if any(worth >= ID for worth in names_in(written).values()):
+        weight = _WITH_ID
+    elif re.search(r"\d", written):
+        weight = _WITH_NUMBER
     if message.text.rstrip().endswith(("?", "？", "؟")):
         weight *= _QUESTION
     return weight * (_CUED if re.search(_CUES, message.text[:_READ]) or declaration_in(message) else 1)

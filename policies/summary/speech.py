@@ -33,5 +33,9 @@ def own_spans(text: str) -> list[Span]:
     return own
 
 
+def own_words(text: str) -> str:
+    return "\n".join(text[start:end] for start, end in own_spans(text))
+
+
 def is_within(spans: list[Span], start: int, end: int) -> bool:
     return any(low <= start and end <= high for low, high in spans)

@@ -31,9 +31,8 @@ async def calls(gateway, at_least=1):
 
 @pytest.mark.both_stores
 async def test_the_summary_is_ready_before_the_cut_that_needs_it(serve, upstream):
-    gateway = await serve(
-        budget=2000, retrieval=False, transcript=False, summary=BY_MODEL | {"extra": {"enable_thinking": False}}
-    )
+    summary = BY_MODEL | {"extra": {"enable_thinking": False}, "patterns": {"order": r"A\d{4}"}}
+    gateway = await serve(budget=2000, retrieval=False, transcript=False, summary=summary)
     upstream.summarise = notes_the_table
     for end in range(1, len(HISTORY), 2):
         sent = await gateway.chat(HISTORY[:end], temperature=0.9, tools=[{"type": "function"}])
