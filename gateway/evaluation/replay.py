@@ -70,9 +70,7 @@ class Replay:
         if self._recorded.counts["requests"] and "'header':" in routes:
             notes.append("The log has a header only where a route matched on it. Give any other with --header.")
         if not self._full.counts["facts"]:
-            notes.append(
-                "Users gave no id, amount, date or contact detail. `ctxmode eval` measures recall of what you name."
-            )
+            notes.append("Users gave no id, path or e-mail address. `ctxmode eval` measures recall of what you name.")
         if unpriced:
             names, typical = ", ".join(model or "a model without a name" for model in unpriced), Rates()
             notes.append(
