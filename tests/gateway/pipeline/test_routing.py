@@ -142,7 +142,7 @@ async def test_there_is_no_switch_inside_a_tool_loop(serve):
 
 
 async def test_a_session_that_moves_up_catches_up_from_the_stored_originals(serve):
-    top = routed({"turns": {"min": 8}}, deep={"summary": {"method": "rules"}})
+    top = routed({"turns": {"min": 8}}, deep={"summary": {"method": "rules", "patterns": {"order": r"A\d+"}}})
     gateway = await serve(top, window={"turns": 2}, transcript=False, summary=False, retrieval=False)
     await models_for(gateway, ["My order number is A2001.", *"bcdefg"])
     assert "A2001" not in gateway.upstream.last.text
