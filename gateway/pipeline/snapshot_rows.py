@@ -13,9 +13,12 @@ from gateway.pipeline.exchange import Exchange, Round
 from gateway.pipeline.summariser import summariser_of
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord, RoundRecord
 from gateway.snapshots.templates import template_of
+from gateway.stats.bills import lifetime_flag
 from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
+from gateway.upstreams.tariffs import tariff_of
 from policies.candidates import FRESH_LAYERS, Block, Item, Selection
+from policies.dialects.cache_lifetime import marked_lifetime
 from policies.planner.budget import is_cramped
 from policies.planner.marks import window_marks
 from policies.planner.plan import Plan
@@ -203,6 +206,8 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
         "window_unknown": attempt.budget.limit.context_window is None,
         "store_down": conversation.session.store_down,
     } | dict.fromkeys(attempt.retries, True)
+    lifetime = marked_lifetime(attempt.sent.body)
+    flags[lifetime_flag(lifetime)] = bool(lifetime) and lifetime in tariff_of(attempt.target).marked
     notes = list(attempt.notes)
     if flags["over_budget"]:
         notes.append(because("uncuttable") if inputs.policy.window else because("no_window"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies.dialects.cache_marks import _marks_in
+from policies.dialects.cache_marks import marks_in
 from policies.text.jsontext import Json
 
 LIFETIMES = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43_200, "24h": 86_400}
@@ -22,7 +22,7 @@ def marked_lifetime(body: Json) -> str:
 def _ttl_of_last_mark(body: Json) -> Any:
     tools, system, messages = (_listed(body.get(name)) for name in ("tools", "system", "messages"))
     for holder in reversed([*tools, *system, *messages[:1], *messages[-_NEWEST:], body]):
-        if marks := [mark for mark in _marks_in(holder) if isinstance(mark, dict)]:
+        if marks := [mark for mark in marks_in(holder) if isinstance(mark, dict)]:
             return marks[-1].get("ttl", "5m")
     return None
 

@@ -43,10 +43,10 @@ def with_cache_control(
 ) -> list[Json]:
     """Within the provider's four. `translated`: LiteLLM will translate the request for its provider."""
     messages = list(messages)
-    theirs = {n: marks for n, message in enumerate(messages) if (marks := list(_marks_in(message)))}
+    theirs = {n: marks for n, message in enumerate(messages) if (marks := list(marks_in(message)))}
     tools = body["tools"] if isinstance(body.get("tools"), list) else ()
     automatic = [body[_MARK]] if body.get(_MARK) else []
-    room = _MOST_MARKS - len(automatic) - sum(len(list(_marks_in(tool))) for tool in tools)
+    room = _MOST_MARKS - len(automatic) - sum(len(list(marks_in(tool))) for tool in tools)
     room -= sum(map(len, theirs.values()))
 
     # A stored message keeps the mark that it had when it was the newest, so they pile up.
@@ -88,14 +88,14 @@ def _blocks(message: Json) -> int:
     return max(sum(len(value) if isinstance(value, list) else bool(value) for value in lists), 1)
 
 
-def _marks_in(holder: Any) -> Iterator[Any]:
+def marks_in(holder: Any) -> Iterator[Any]:
     if isinstance(holder, dict):
         if holder.get(_MARK):
             yield holder[_MARK]
-        yield from _marks_in(holder.get("function"))
+        yield from marks_in(holder.get("function"))
         for name in _NESTED:
             for inner in holder[name] if isinstance(holder.get(name), list) else ():
-                yield from _marks_in(inner)
+                yield from marks_in(inner)
 
 
 def _unmarked(holder: Any) -> Any:

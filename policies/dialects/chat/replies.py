@@ -45,7 +45,11 @@ def usage_in(answer: Any) -> Usage:
     return Usage(
         number(usage.get("prompt_tokens"), None if "completion_tokens" in usage else usage.get("total_tokens")),
         number(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens")),
-        number(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+        number(
+            details.get("cache_write_tokens"),
+            details.get("cache_creation_input_tokens"),
+            usage.get("cache_creation_input_tokens"),
+        ),
         number(usage.get("completion_tokens")),
     )
 

@@ -153,6 +153,18 @@ async def test_a_price_from_the_models_family_is_called_an_estimate(serve):
     assert "priced claude-opus-5-6 as claude-opus-5-5" in shown and "untouched, against $0.0" in shown
 
 
+@pytest.mark.parametrize(
+    ("model", "ttl", "dollars"), [("claude-opus-5-5", "5m", 5), ("claude-opus-5-5", "1h", 8), ("qwen", "5m", 0.5)]
+)
+async def test_a_write_is_billed_at_the_price_for_its_marks(serve, upstream, model, ttl, dollars):
+    gateway = await serve({"admin_token": TOKEN, "models": {"qwen": {"name": "dashscope/qwen-plus"}}})
+    details = {"cached_tokens": 0, "cache_creation_input_tokens": 100_000}
+    upstream.script.append(completion(usage={"prompt_tokens": 100_000, "prompt_tokens_details": details}))
+    marked = {"type": "text", "text": "Hello", "cache_control": {"type": "ephemeral", "ttl": ttl}}
+    await gateway.chat([user([marked])], model=model)
+    assert (await stats(gateway))["test"]["money"]["sent"] == pytest.approx(dollars / 10)
+
+
 async def test_clients_cannot_fill_the_tallies_with_names_of_models(serve):
     gateway = await serve({"admin_token": TOKEN})
     for n in range(MOST_UNLISTED_MODELS + 10):
