@@ -14,14 +14,12 @@ from policies.retrieval.scores import in_context
 from policies.text.bm25 import Bm25, Floats, Ints, Matches, Singles, best, rarity_of
 from policies.text.fusion import fused
 from policies.text.passages import Span, passages
-from policies.text.phrases import OPENING, OPENING_TERMS
 from policies.text.terms import language_of, prefixes, terms
 from policies.thread.messages import Message, Thread
 
 _PASSAGE_TOKENS = 130
 _BYTES_A_PASSAGE = 1500
 _MOST_HITS = 600
-_OPENING_PASSAGES, _OPENING_SCORE = 8, 2.0
 _USER_GAIN = 3.0
 """What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
 _CLEAR_MATCH = 0.9
@@ -135,8 +133,6 @@ class HistoryIndex:
         asked = read(thread, query, sorted(set(self._languages), key=lambda name: (name != self._languages[-1], name)))
         if asked.is_monologue:
             return Recall(asked.text, worth_searching=False)
-        if not OPENING_TERMS.isdisjoint(asked.weights) and OPENING.search(thread[_searched(thread)].text[-80:].lower()):
-            return Recall(asked.text, self._opening(thread), 1.0)
         request = asked.request.weights if asked.request else {}
         matches = self._bm25.match({**request, **asked.weights, **request})
         if asked.request and _best_by_first_terms(matches, len(request)) >= _CLEAR_MATCH:
@@ -155,13 +151,6 @@ class HistoryIndex:
         typical = float(np.partition(scores, middle)[middle])
         hits = _Hits(rows.take(top, axis=0), scores[top])
         return Recall(asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words)
-
-    def _opening(self, thread: Thread) -> _Hits:
-        """The start of the user's first message."""
-        rows = np.array(self._rows).reshape(-1, _COLUMNS)
-        first = next(message.position for message in thread if message.opens_turn)
-        rows = rows[rows[:, _POSITION] == first][:_OPENING_PASSAGES]
-        return _Hits(rows, _OPENING_SCORE - np.arange(len(rows)) / 100)
 
     def _shared(self, thread: Thread) -> int:
         """An id stands for all that precedes it, so the first one that differs can be found by halving."""

@@ -1,4 +1,4 @@
-"""What a turn is about, and how strongly its wording reaches for the past. The work is bounded, whatever its length."""
+"""What a turn is about, and how strongly it asks for information. The work is bounded, whatever its length."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from policies.text.passages import sentences
-from policies.text.phrases import ASKS, EMBEDS, FILLERS, PLEASANTRIES, POINTS, RECALLS, SMALL_TALK, TELLS
+from policies.text.phrases import ASKS, POINTS, RECALLS, TELLS
 from policies.text.terms import HAN, UNSPACED, prefixes, stop_words_kept, terms
 from policies.thread.messages import Message, Thread
 
@@ -20,11 +20,12 @@ _BRIEF_WORDS = 12
 _LONGEST_NOTE = 4000
 _SHORT_LINE = 240
 _PER_WORD = 0.2
-_SMALL_TALK = 60
 _ASKING = 0.3
 
-# The reach of one brief sentence that is not plainly a request, and of a longer question that opens with a pronoun.
-_LIKELY_REQUEST, _BRIEF_REMARK, _LEANING = 0.9, 0.25, 0.35
+_LIKELY_REQUEST, _BRIEF_REMARK = 0.9, 0.25
+"""The reach of one short sentence that is no question, such as "the pier number" or "I took the ferry"."""
+_WITH_PRONOUN = 0.35
+"""The reach of a longer question whose subject is a pronoun."""
 _REQUEST = 0.6
 """The reach of a request that stands in a long message."""
 
@@ -44,11 +45,11 @@ class Query(Struct, frozen=True):
     request: "Query | None" = None
     """In a long message, the part that asks for something. The rest may have nothing to do with it."""
     words: float = 0
-    """How many words of substance it has. The more a turn says, the more of its own context it brings."""
+    """How many words it has, apart from common ones. A turn with many needs less context from the past."""
 
     @property
     def is_monologue(self) -> bool:
-        """It says much and asks nothing. It brings its own context, and would match much of the past by chance."""
+        """The turn is long and asks nothing. A search for it would match much of the past by chance."""
         return not self.reach and not self.request and self.words > _BRIEF_WORDS
 
     @property
@@ -77,7 +78,7 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
     if not own.follows_up:
         return Query(own.text, own.weights, own.reach, request=own.request, words=own.words)
 
-    # Back through a chain of follow-ups to the turn that named the subject, and no further.
+    # Go back through earlier follow-ups, as far as the turn that named the subject.
     weights, texts = dict(own.weights), [own.text]
     for _ in range(_TURNS_BORROWED):
         if asked.position == 0 or thread[asked.position - 1].asked < 0:
@@ -95,7 +96,7 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
 
 
 def _with_rewrite(plain: Query, better: _Reading) -> Query:
-    """A rewrite that keeps some of the words settles what a follow-up is about. Others are not trusted to."""
+    """If the rewrite shares a term with the query, it replaces the borrowed terms. Otherwise it only adds its own."""
     own = plain.own if plain.borrowed_from is not None else frozenset(plain.weights)
     related = not plain.weights.keys().isdisjoint(better.weights)
     weights = {term: weight for term, weight in plain.weights.items() if term in own or not related}
@@ -107,7 +108,7 @@ def _with_rewrite(plain: Query, better: _Reading) -> Query:
 
 
 def _borrow(weights: dict[str, float], source: _Reading, weight: float) -> None:
-    """A long message lends no more, all told, than a short one."""
+    """Adds an earlier message's terms, scaled so that a long message adds no more weight than a short one."""
     scale = weight * min(1.0, _FOLLOW_UP_WORDS / max(_words(source.weights), 1))
     for term, value in source.weights.items():
         weights[term] = max(weights.get(term, 0), scale * value)
@@ -160,7 +161,7 @@ def _request_in(text: str, asking: list[str]) -> str:
         first, last = text[:_ENDS].partition("\n")[0], tail.rpartition("\n")[2]
         last = last if _is_short(last) else tail[slice(*sentences(tail)[-1])]
         parts += filter(_is_short, (first, last))
-    return "\n".join([*asking, *(_subject(part.lower()) for part in parts)])
+    return "\n".join([*asking, *(RECALLS.without(part.lower()) for part in parts)])
 
 
 def _is_short(text: str) -> bool:
@@ -177,7 +178,7 @@ def _terms(text: str, languages: Sequence[str]) -> tuple[list[str], float]:
 
 
 def _weights(wanted: list[str], said: list[str]) -> dict[str, float]:
-    """They are set from the lowest to the highest, so that each term ends with the most that it is due."""
+    """Lower weights are set first, so that a term that occurs twice keeps its higher weight."""
     weights: dict[str, float] = {}
     for found, weight in ((said, _ASIDE if wanted else 1.0), (wanted, 1.0)):
         weights |= dict.fromkeys(prefixes(found), weight * _PREFIX)
@@ -192,17 +193,17 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
     asking, aside, recalls, points = [], [], False, False
     lower = text.lower().replace("’", "'")
     for start, end in sentences(lower):
-        sentence = PLEASANTRIES.without(lower[start:end]).strip()
-        if not re.search(r"\w", SMALL_TALK.without(sentence) if len(sentence) <= _SMALL_TALK else sentence):
+        sentence = lower[start:end].strip()
+        if not re.search(r"\w", sentence):
             continue
         if (recalled := bool(RECALLS.search(sentence))) or ASKS.search(sentence):
-            asking.append(_subject(sentence))
+            asking.append(RECALLS.without(sentence))
             recalls, points = recalls or recalled, points or _points_back(sentence)
         else:
             aside.append(sentence)
 
     wanted, asked_words = _terms(question := "\n".join(asking), languages)
-    said, said_words = _terms(FILLERS.without("\n".join(aside)), languages)
+    said, said_words = _terms("\n".join(aside), languages)
     weights = _weights(wanted, said)
     follows_up = (points or (bool(asking) and not weights)) and asked_words + said_words <= _FOLLOW_UP_WORDS
     if recalls:
@@ -211,9 +212,9 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
         reach = max(asked_words, 1) / (max(asked_words, 1) + said_words)
         if not follows_up:
             # "Who directed?" leaves its subject to the window just as a pronoun does.
-            reach *= _LEANING if points else min(1.0, _LEANING + _PER_WORD * asked_words)
+            reach *= _WITH_PRONOUN if points else min(1.0, _WITH_PRONOUN + _PER_WORD * asked_words)
     elif len(aside) == 1 and said_words <= _BRIEF_WORDS:
-        reach = _LIKELY_REQUEST if EMBEDS.search(aside[0]) or not TELLS.search(aside[0]) else _BRIEF_REMARK
+        reach = _BRIEF_REMARK if TELLS.search(aside[0]) else _LIKELY_REQUEST
     else:
         reach = 0.0
     request = None
@@ -221,20 +222,21 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
         part = _request_in(whole, asking)
         found, words = (wanted, asked_words) if part == question else _terms(part, languages)
         request = Query(part, _weights(found, []), _REQUEST, words=words) if found else None
-    return _Reading(text, weights, reach, follows_up, request, said_words + asked_words * (not recalls))
+    # One word of a request is usually the verb that asks, as in "tell me" or "list", and gives no context.
+    context_words = said_words + (0 if recalls else max(asked_words - 1, 0))
+    return _Reading(text, weights, reach, follows_up, request, context_words)
 
 
 def _points_back(sentence: str) -> bool:
-    """A pronoun stands for something in an earlier turn, unless its own clause has named something first."""
+    """A pronoun refers to an earlier turn, unless its own clause has already named a subject.
+
+    One word in front of the pronoun is taken for the verb, as in "do you know his age?".
+    """
     found = POINTS.search(sentence)
     if found is None:
         return False
     before = re.split("[，,]", sentence[: found.start()])[-1]
-    return not terms(_subject(before)) or _words(terms(_subject(sentence))) <= 1
-
-
-def _subject(text: str) -> str:
-    return FILLERS.without(RECALLS.without(text))
+    return _words(terms(RECALLS.without(before))) <= 1
 
 
 def _words(found: Collection[str]) -> float:

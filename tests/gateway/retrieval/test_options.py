@@ -158,12 +158,11 @@ async def test_a_history_is_embedded_once_after_its_turn_and_found_by_meaning(se
     assert {call.headers["authorization"] for call in upstream.others if call.method == "POST"} == {"Bearer key-a"}
 
 
-async def test_a_short_chat_and_a_greeting_call_no_model(serve, upstream):
+async def test_a_short_chat_and_a_turn_without_words_call_no_model(serve, upstream):
     options = EMBED | {"rewrite": {"model": SUMMARISER, "when": "always"}, "rerank": {"model": "r"}}
     gateway = await serve(retrieval=options, knowledge=knowledge(rewrite=options["rewrite"]))
     await upload(gateway)
-    await gateway.chat([*turn(TONER), user("Thanks!")])
-    await gateway.chat([*turn(TONER), user("Bye")])
+    await gateway.chat([*turn(TONER), user("👍")])
     assert not upstream.summaries and not [call for call in upstream.others if call.method == "POST"]
 
 

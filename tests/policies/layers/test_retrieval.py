@@ -54,12 +54,6 @@ def test_questions_commands_and_statements_all_reach_the_past(asked, answer):
     assert answer in result.items[0].text
 
 
-@pytest.mark.parametrize("said", ["Hello?", "Thanks, good morning!", "How are you?", "你好", "好的，谢谢！", "ok", ""])
-def test_a_greeting_retrieves_nothing(said):
-    result = offered(*turn("Back to the ferry."), user(said))
-    assert not result.items
-
-
 @pytest.mark.parametrize("asked", ["When does the night tram leave?", "When does it come?"])
 def test_a_turn_about_the_window_retrieves_nothing(asked):
     assert not offered(*turn("The night tram comes at ten and leaves at eleven."), user(asked)).items
@@ -143,19 +137,6 @@ def test_passages_limits_the_items():
 
 def test_without_a_search_nothing_is_wanted():
     assert not offer(replace(inputs([*PAST, user("Which pier?")]), recall=None), CUT).items
-
-
-@pytest.mark.parametrize(
-    "asked",
-    [
-        "what was the first thing I told you?",
-        "What did I say at the start?",
-        "我说的第一句话是什么？",
-        "我一开始说了什么",
-    ],
-)
-def test_the_first_message_is_found_by_its_place(asked):
-    assert "pier 14" in text(offered(user(asked)))
 
 
 def test_a_first_thing_about_a_subject_is_found_by_its_words():

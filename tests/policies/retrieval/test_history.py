@@ -1,6 +1,7 @@
 import pytest
 
 from policies.retrieval.index import HistoryIndex
+from policies.retrieval.query import read
 from policies.thread.excerpts import excerpt, excerpt_tokens
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
 
@@ -39,6 +40,22 @@ def test_an_answer_is_found_by_the_subject_named_before_it():
 )
 def test_the_speaker_that_the_question_names_comes_first(own, other, asked):
     assert own in found([*chatter(9), *turn(own), *chatter(20), *turn(other), *chatter(9), user(asked)])[0]
+
+
+@pytest.mark.parametrize("subject", ["Cheers", "Yes", "The Thing", "Good Morning Vietnam", "再见"])
+def test_a_subject_that_is_also_a_common_phrase_is_found(subject):
+    reply = f"{subject} was made long ago."
+    raws = [*chatter(9), *turn("Name a classic.", reply), *chatter(20), user(f"What did you say about {subject}?")]
+    assert reply in found(raws)[0]
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_follow_up"),
+    [("Do you know his age?", True), ("你知道他多大吗？", True), ("Has the night ferry left its pier?", False)],
+)
+def test_a_pronoun_refers_to_an_earlier_turn_unless_a_subject_comes_before_it(asked, is_follow_up):
+    query = read(thread([*turn("Tell me about the captain."), user(asked)]))
+    assert (query.borrowed_from is not None) == is_follow_up
 
 
 def test_a_rewrite_is_searched_beside_the_users_own_words():

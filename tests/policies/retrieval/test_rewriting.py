@@ -23,7 +23,7 @@ def test_what_is_not_one_short_query_is_refused(reply):
 )
 def test_when_says_which_turns_are_rewritten(when, due):
     before = turn("Tell me about the toner.")
-    threads = [before[:1], *([*before, user(text)] for text in ("Who repairs printers?", "And its price?", "Thanks!"))]
+    threads = [before[:1], *([*before, user(text)] for text in ("Who repairs printers?", "And its price?", "👍"))]
     assert [is_due(RewriteSettings(when=when), thread(messages)) for messages in threads] == due
 
 
