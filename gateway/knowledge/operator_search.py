@@ -95,6 +95,6 @@ async def embed(
         progress(done := sum(job.vectors.known for job in jobs), total)
         if problem := next((job.problem for job in jobs if job.failures), None):
             raise OperatorError(f"embedding stopped at {done:,} of {total:,} passages: {problem}.")
-        if done == total and not any(job.task for job in jobs):
+        if done == total and not lookup.embedding.is_busy:
             return total
         await asyncio.sleep(0.1)

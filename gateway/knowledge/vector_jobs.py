@@ -1,4 +1,4 @@
-"""Keeps the vectors of collections up to date in the background, on the gateway's own account and no caller's."""
+"""Keeps the vectors of collections up to date in the background, with the gateway's own key and no caller's."""
 
 import asyncio
 import logging
@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from gateway.core.identity import Identity
-from gateway.core.tasks import Tasks
+from gateway.core.jobs import JobQueue
 from gateway.knowledge.vectors import Vectors
 from gateway.search_models.client import Account, Models, space_of
 from gateway.search_models.local import Unavailable
@@ -32,7 +33,6 @@ _IDLE = 600
 class VectorJob:
     vectors: Vectors
     wanted: CollectionIndex
-    task: asyncio.Task[None] | None = None
     loaded: asyncio.Event = field(default_factory=asyncio.Event)
     began: float = 0
     failures: int = 0
@@ -43,29 +43,36 @@ class VectorJob:
 
 class Embedding:
     def __init__(self, store: Store, models: Models) -> None:
-        self._store, self._models, self._tasks = store, models, Tasks()
+        self._store, self._models, self._queue = store, models, JobQueue()
         self._jobs: dict[tuple[str, str], VectorJob] = {}
 
     async def close(self) -> None:
-        await self._tasks.cancel()
+        await self._queue.close()
+
+    @property
+    def is_busy(self) -> bool:
+        return any(key in self._queue for key in self._jobs)
 
     def forget_idle(self) -> None:
-        self._jobs = {key: job for key, job in self._jobs.items() if job.task or time.monotonic() - job.used_at < _IDLE}
+        oldest = time.monotonic() - _IDLE
+        self._jobs = {key: job for key, job in self._jobs.items() if key in self._queue or job.used_at > oldest}
 
     def follow(
         self, name: str, shelf: CollectionIndex, settings: EmbeddingSettings, account: Account, *, embed: bool
     ) -> VectorJob:
-        """Starts to read the stored vectors of `shelf`, and with `embed` to make the rest."""
+        """Starts to read the stored vectors of `shelf`. With `embed`, it also makes the missing ones."""
         key, now = (name, space_of(account.config, settings)), time.monotonic()
         if (job := self._jobs.get(key)) is None:
             job = self._jobs[key] = VectorJob(Vectors(self._store.database, *key), shelf)
-        job.wanted, job.used_at = shelf, now
-        if changed := shelf is not job.vectors.shelf:
-            job.loaded.clear()
-        if job.task is None and (changed or (embed and job.vectors.known < len(shelf) and now >= job.not_before)):
-            job.began = now
-            own = Account(account.config, account.policy) if embed and now >= job.not_before else None
-            job.task = self._tasks.start(self._run(name, job, settings, own))
+        may_embed = embed and now >= job.not_before
+        is_behind = shelf is not job.vectors.shelf or (may_embed and job.vectors.known < len(shelf))
+        if shelf is not job.wanted or (is_behind and key not in self._queue):
+            if shelf is not job.vectors.shelf:
+                job.loaded.clear()
+            job.wanted, job.began = shelf, now
+            own = Account(account.config, account.policy) if may_embed else None
+            self._queue.submit(key, partial(self._run, name, job, settings, own))
+        job.used_at = now
         return job
 
     async def loaded(self, jobs: Mapping[str, VectorJob], *, patient: bool) -> None:
@@ -75,22 +82,21 @@ class Embedding:
                     await job.loaded.wait()
 
     async def _run(self, name: str, job: VectorJob, settings: EmbeddingSettings, account: Account | None) -> None:
+        shelf = job.wanted
         try:
-            while True:
-                await job.vectors.load(shelf := job.wanted)
-                if job.wanted is shelf:
-                    job.loaded.set()
-                    if account and job.vectors.known < len(shelf):
-                        await self._embed(job, settings, account)
-                if job.wanted is shelf:
-                    return
+            await job.vectors.load(shelf)
+            if job.wanted is shelf:
+                job.loaded.set()
+                if account and job.vectors.known < len(shelf):
+                    await self._embed(job, settings, account)
         except (Unavailable, StoreError) as error:
             job.not_before = time.monotonic() + min(_FIRST_PAUSE * 2 ** min(job.failures, 10), _LONGEST_PAUSE)
             job.failures, job.problem = job.failures + 1, str(error)
             log.warning("a collection could not be embedded", extra={"collection": name, "problem": job.problem})
         finally:
-            job.task = None
-            job.loaded.set()
+            # If the collection has changed meanwhile, the job that is queued next loads it.
+            if job.wanted is shelf:
+                job.loaded.set()
 
     async def _embed(self, job: VectorJob, settings: EmbeddingSettings, account: Account) -> None:
         vectors = job.vectors

@@ -8,12 +8,12 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from operator import countOf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.core.tasks import Tasks, computed
+from gateway.core.jobs import JobQueue
+from gateway.core.tasks import computed
 from gateway.pipeline.attempt import Attempt, summary_shape
 from gateway.pipeline.summariser import Summariser, SummaryRequest, SummaryResult
 from gateway.sessions.profiles import Profile
@@ -22,7 +22,6 @@ from gateway.store.rows import Rows
 from gateway.store.state import Job, SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
-from gateway.upstreams.fair_share import FairShare
 from gateway.upstreams.slots import Displaced
 from policies.layers.profile import current, learned
 from policies.planner.lookahead import profile_due, summary_due
@@ -37,7 +36,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2, 600
 _LEASE_MARGIN = 15
 _PIECES_A_TURN = 20
 """A history of a million tokens is caught up with over many turns, and not at all if its user never returns."""
-_MOST_WAITING = 1000
+_MOST_POSTPONED = 1000
 
 
 class SummaryTask(Struct, frozen=True):
@@ -51,22 +50,18 @@ class SummaryTask(Struct, frozen=True):
 class SummaryJobs:
     def __init__(self, store: Store, summariser: Summariser) -> None:
         self._store, self._summariser = store, summariser
-        self._tasks = Tasks()
-        self._waiting: dict[tuple[str, str], SummaryTask] = {}
-        self._running: dict[tuple[str, str], str] = {}
-        """The tenant of each job that is at work or waiting for a place."""
-        self._share = FairShare()
+        self._jobs = JobQueue()
         self._postponed: dict[tuple[str, str], tuple[SummaryTask, asyncio.TimerHandle]] = {}
         """By tenant and profile, the latest session's turns that the model has still to read."""
 
     async def finish(self) -> None:
         """Waits until there is no work left."""
-        await self._tasks.finish()
+        await self._jobs.finish()
 
     async def close(self) -> None:
         for _, timer in self._postponed.values():
             timer.cancel()
-        await self._tasks.cancel()
+        await self._jobs.close()
 
     def hurry(self) -> None:
         """Starts the work that is waiting for a pause."""
@@ -101,7 +96,7 @@ class SummaryJobs:
             if earlier := self._postponed.pop(owner, None):
                 earlier[1].cancel()
             due = not conversation.trimmed and profile_due(policy.profile, thread, attempt.profile.covered)
-            if due or len(self._postponed) >= _MOST_WAITING:
+            if due or len(self._postponed) >= _MOST_POSTPONED:
                 self._queue(job, state)
             else:
                 timer = asyncio.get_running_loop().call_later(policy.profile.pause, self._resume, owner)
@@ -113,20 +108,20 @@ class SummaryJobs:
         self._queue(work, SessionState())
 
     def _queue(self, work: SummaryTask, state: SessionState) -> None:
-        key = (work.order.identity.key, summary_shape(work.order.settings))
-        is_free = key in self._running or state.jobs.get(key[1], Job()).not_before <= time.time()
-        if not is_free or work.order.requester.obstacle(work.order.target):
+        order, shape = work.order, summary_shape(work.order.settings)
+        key = order.identity.key, shape
+        # If this worker has the job, the lease in the state is its own.
+        is_free = key in self._jobs or state.jobs.get(shape, Job()).not_before <= time.time()
+        if not is_free or order.requester.obstacle(order.target):
             return
-        tenant = work.order.identity.tenant
-        if key in self._running:
-            self._waiting[key] = work
-        elif self._has_room_for(tenant):
-            self._waiting[key], self._running[key] = work, tenant
-            self._tasks.start(self._run(key, tenant))
 
-    def _has_room_for(self, tenant: str) -> bool:
-        """One tenant may fill half of the queue."""
-        return len(self._running) + countOf(self._running.values(), tenant) < 2 * _MOST_WAITING
+        async def summarise() -> None:
+            with suppress(StoreError):
+                await self.catch_up(work, _PIECES_A_TURN)
+
+        self._jobs.submit(
+            key, summarise, tenant=order.identity.tenant, slots=order.config.settings.server.max_summaries
+        )
 
     async def catch_up(self, work: SummaryTask, pieces: int) -> str:
         """Summarises up to `work.order.until`. Returns why it stopped short, or nothing if it did not."""
@@ -161,16 +156,6 @@ class SummaryJobs:
             if result.summary.covered >= order.until:
                 return ""
         return "there is more left"
-
-    async def _run(self, key: tuple[str, str], tenant: str) -> None:
-        try:
-            while work := self._waiting.get(key):
-                async with self._share.place(tenant, work.order.config.settings.server.max_summaries):
-                    with suppress(StoreError):
-                        await self.catch_up(self._waiting.pop(key), _PIECES_A_TURN)
-        finally:
-            self._waiting.pop(key, None)
-            del self._running[key]
 
     async def _lease(self, work: SummaryTask, shape: str) -> SessionState | None:
         now = time.time()

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gateway.config.live import LiveConfig
 from gateway.config.loader import Config
+from gateway.core.jobs import JobQueue
 from gateway.core.tasks import Tasks
 from gateway.knowledge.lookup import Lookup, open_to
 from gateway.retrieval.history import HistorySearch, by_words
@@ -23,7 +24,6 @@ from gateway.store.rows import Rows
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
-from gateway.upstreams.fair_share import FairShare
 from gateway.upstreams.pool import Upstreams
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
@@ -41,7 +41,7 @@ from policies.thread.messages import Thread, extend, question
 log = logging.getLogger(__name__)
 
 _POLL = 1.0
-_EMBEDDED_AT_ONCE, _MOST_WAITING = 4, 1000
+_EMBEDDED_AT_ONCE = 4
 _MOST_UNRECORDED = 50
 
 Search = Callable[[Inquiry], Awaitable[Recall | DocumentSearch]]
@@ -52,10 +52,7 @@ class Searcher:
         self._store, self.models = store, Models(upstreams)
         self.lookup, self._history = Lookup(store, self.models), HistorySearch(store.database, self.models)
         self._turns = Turns(store.database, self.lookup.library)
-        self._writes, self._embedders = Tasks(), Tasks()
-        self._waiting: dict[str, Callable[[], Awaitable[None]] | None] = {}
-        """By session, the embedding to do next. None while the last is under way."""
-        self._share = FairShare()
+        self._writes, self._embedding_jobs = Tasks(), JobQueue()
 
     async def run(self, config: LiveConfig) -> None:
         """Loads what the policies name before any request needs it, and follows changes."""
@@ -66,7 +63,7 @@ class Searcher:
             await asyncio.sleep(_POLL)
 
     async def close(self) -> None:
-        await self._embedders.cancel()
+        await self._embedding_jobs.close()
         await self._writes.finish()
         await self.lookup.close()
         await self.models.close()
@@ -156,11 +153,7 @@ class Searcher:
             held.calls += account.take_calls()
             self._record(request, state.epoch, held)
 
-        if key in self._waiting:
-            self._waiting[key] = embed
-        elif len(self._waiting) < _MOST_WAITING:
-            self._waiting[key] = embed
-            self._embedders.start(self._embed(key, request.identity.tenant))
+        self._embedding_jobs.submit(key, embed, tenant=request.identity.tenant, slots=_EMBEDDED_AT_ONCE)
 
     async def _searched(
         self, request: ClientRequest, conversation: Conversation, inquiry: Inquiry, shape: str, search: Search
@@ -173,16 +166,6 @@ class Searcher:
         except Exception:
             log.exception("a search failed")
             return CachedSearch(None, (because("search_failed"),))
-
-    async def _embed(self, key: str, tenant: str) -> None:
-        try:
-            while self._waiting[key]:
-                async with self._share.place(tenant, _EMBEDDED_AT_ONCE):
-                    work, self._waiting[key] = self._waiting[key], None
-                    if work:
-                        await work()
-        finally:
-            del self._waiting[key]
 
     def _record(self, request: ClientRequest, epoch: str, held: SearchCache) -> None:
         if held.calls:

@@ -1,13 +1,11 @@
 """The gateway's own calls go nowhere that the caller's would not, and take no more than their share."""
 
-import asyncio
 import time
 from email.utils import formatdate
 
 import pytest
 
 from gateway.config.providers import Providers
-from gateway.upstreams.fair_share import FairShare
 from gateway.upstreams.reply import Reply
 from gateway.upstreams.requester import Requester
 from gateway.upstreams.target import target_for
@@ -175,22 +173,3 @@ async def test_a_rewriter_that_was_told_to_wait_is_left_alone(serve, upstream):
 )
 def test_retry_after_is_read_in_each_of_its_forms(headers, seconds):
     assert Reply(429, [(n.encode(), v.encode()) for n, v in headers.items()], None).retry_after == seconds
-
-
-async def test_a_freed_place_goes_to_the_tenant_that_holds_the_fewest():
-    share, admitted = FairShare(), []
-
-    async def hang(tenant):
-        async with share.place(tenant, 4):
-            admitted.append(tenant)
-            await asyncio.Event().wait()
-
-    calls = [asyncio.create_task(hang(tenant)) for tenant in "aaaaabbcd"]
-    await eventually(lambda: len(admitted) == 4)
-    for ended in (calls[7], calls[0]):
-        ended.cancel()
-    await eventually(lambda: len(admitted) == 5)
-    assert "".join(admitted) == "aaabd"
-    for call in calls:
-        call.cancel()
-    await asyncio.wait(calls)
