@@ -228,15 +228,17 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
 
 
 def _points_back(sentence: str) -> bool:
-    """A pronoun refers to an earlier turn, unless its own clause has already named a subject.
+    """A pronoun refers to an earlier turn, unless its own clause has named a subject: "did Ana sell her car?".
 
-    One word in front of the pronoun is taken for the verb, as in "do you know his age?".
+    One word before it is taken for a verb if the clause is about the speakers, as in "do you know his age?".
+    The same goes for Chinese, which often leaves the "you" out.
     """
     found = POINTS.search(sentence)
     if found is None:
         return False
     before = re.split("[，,]", sentence[: found.start()])[-1]
-    return _words(terms(RECALLS.without(before))) <= 1
+    verbs = 1 if re.search(rf"\b(?:you|me|i)\b|[{HAN}]", before) else 0
+    return _words(terms(RECALLS.without(before))) <= verbs or _words(terms(RECALLS.without(sentence))) <= 1
 
 
 def _words(found: Collection[str]) -> float:

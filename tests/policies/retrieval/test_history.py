@@ -51,7 +51,7 @@ def test_a_subject_that_is_also_a_common_phrase_is_found(subject):
 
 @pytest.mark.parametrize(
     ("asked", "is_follow_up"),
-    [("Do you know his age?", True), ("你知道他多大吗？", True), ("Has the night ferry left its pier?", False)],
+    [("Do you know his age?", True), ("你知道他多大吗？", True), ("What did Ana do with her car?", False)],
 )
 def test_a_pronoun_refers_to_an_earlier_turn_unless_a_subject_comes_before_it(asked, is_follow_up):
     query = read(thread([*turn("Tell me about the captain."), user(asked)]))
