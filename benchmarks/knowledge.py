@@ -123,7 +123,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
             started, cpu = time.perf_counter(), time.process_time()
             found = await lookup.search(Inquiry(models, Account(config, ""), thread), policy.knowledge, ["all"])
             searching.append(time.process_time() - cpu)
-            sent = plan(PlanInput(policy, _BUDGET, count, thread, documents=found)).messages[0]["content"]
+            sent = plan(PlanInput(policy, _BUDGET, count, thread, gathered={"knowledge": found})).messages[0]["content"]
             return "".join(sent.split()), time.perf_counter() - started, time.process_time() - cpu
 
         await loaded("load")

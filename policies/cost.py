@@ -1,6 +1,6 @@
 """What input costs once a provider's prompt cache is counted. A shorter request is not always a cheaper one."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -34,6 +34,21 @@ class CacheTerms(Struct, frozen=True):
 
 
 USUAL_TERMS = CacheTerms()
+
+
+class CacheState(Struct, frozen=True):
+    """What the planner knows of the provider's prices, and of what its cache holds of this session."""
+
+    tiers: Mapping[int, Rates] = {}
+    """Each under the tokens above which it holds for the whole request. Empty: the typical rates."""
+    terms: CacheTerms = USUAL_TERMS
+    has_expired: bool = False
+    """The session's last request is too old to be cached, or went to another model."""
+    needs_marks: bool = False
+    """The provider caches only at marks, which stand between the parts of a message."""
+
+    def rates(self, prompt: int) -> Rates:
+        return self.tiers.get(max((above for above in self.tiers if prompt > above), default=0), Rates())
 
 
 @dataclass(slots=True)

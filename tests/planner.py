@@ -20,11 +20,23 @@ def policy(extends="hybrid", **settings):
     return resolve_policies(YamlFile("test", {"policies": {"test": {"extends": extends, **settings}}}))["test"]
 
 
-def planned(messages, chosen, checkpoint=None, **gathered):
+def planned(messages, chosen, checkpoint=None, **given):
     system, rest = CHAT.requests.split({"messages": messages})
     held = thread(rest)
-    recall = HistoryIndex().search(held) if chosen.retrieval else None
-    return plan(PlanInput(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, recall=recall, **gathered))
+    found = {"retrieval": HistoryIndex().search(held)} if chosen.retrieval else {}
+    given["gathered"] = found | given.get("gathered", {})
+    return plan(PlanInput(chosen, chosen.budget, count, held, thread(system), 0, checkpoint, **given))
+
+
+def items(made, layer):
+    """The texts that a layer has in a plan, in the order in which the model reads them."""
+    sections = (section for section in made.sections if section.layer == layer)
+    return [s.text[slice(*item.span)] for s in sections for item in sorted(s.items, key=lambda item: item.span)]
+
+
+def section(made, layer):
+    """The layer's first."""
+    return next(section for section in made.sections if section.layer == layer)
 
 
 def requests(messages):

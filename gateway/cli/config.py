@@ -51,7 +51,7 @@ def check(
             (
                 name + " (default)" * (name == router.default),
                 f"{policy.budget:,}{'' if policy.has_ceiling else ' for history'}",
-                ", ".join([*policy.layers, *["recall_tool"] * bool(policy.recall_tool)]) or "none",
+                ", ".join([*policy.layer_settings, *["recall_tool"] * bool(policy.recall_tool)]) or "none",
             )
             for name in used
             if (policy := router.policies[name])

@@ -75,7 +75,7 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         yield ("window", "low_water"), "frees so little that nearly every turn cuts and breaks the cache. Try 50%."
     if policy.placement == "system" and (policy.retrieval or policy.knowledge):
         yield ("placement",), "`system` changes the start of the prompt on every turn, so the cache never holds."
-    if window is None and (idle := {"transcript", "summary", "retrieval"} & policy.layers.keys()):
+    if window is None and (idle := {"transcript", "summary", "retrieval"} & policy.layer_settings.keys()):
         yield ("window",), f"is off, so nothing is cut and {' and '.join(sorted(idle))} will never be used."
     if fallback and fallback.min_logprob is not None and not policy.request.extra.get("logprobs"):
         yield (

@@ -81,6 +81,8 @@ class ModelSettings(Settings):
     """The part of the window that a request may fill."""
     max_request: Bytes = 30_000_000
     """The largest body that its provider takes. Beyond it, the oldest images, sounds and files become markers."""
+    good_with_tools: bool | None = None
+    """Whether `hybrid` offers it the recall tool. Left out: only if it is a model that is known to use tools well."""
     drops_reasoning: bool | None = None
     """Its chat template leaves out earlier turns' reasoning. Left out: true of Qwen, and learned from `usage`."""
     one_at_a_time: bool | None = None

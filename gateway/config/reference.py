@@ -23,6 +23,7 @@ Every key, with its default. This page and [config.schema.json](config.schema.js
 
 Tokens may be written `8000`, `8_000` or `8k`; shares `30%` or `0.3`; times `30s`, `5m`, `2h` or `30d`; sizes `64MB`.
 A key marked *off* is turned on by a mapping or `true`, and off by `false`. The built-in policies turn layers on.
+The gateway works out a value that is `auto`.
 """
 _SUFFIXES: dict[object, str] = {dict: ".NAME", tuple: "[]"}
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+"}
@@ -39,7 +40,13 @@ def json_schema() -> Json:
             setting = definition["properties"][field.alias or name]
             setting.pop("title", None)
             setting["description"] = _description(model, name)
-            if setting.pop("x-switch", False):
+            if setting.pop("x-auto", False):
+                setting.pop("default", None)
+                kinds = setting.pop("anyOf", None) or [
+                    {key: setting.pop(key) for key in ("type", "enum") if key in setting}
+                ]
+                setting |= {"anyOf": [*kinds, {"const": "auto"}, _VARIABLE], "default": "auto"}
+            elif setting.pop("x-switch", False):
                 setting["anyOf"].append({"type": "boolean"})
             elif setting.get("type") in ("integer", "number", "boolean"):
                 setting["anyOf"] = [{"type": setting.pop("type")}, _VARIABLE]
@@ -101,6 +108,9 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if isinstance(field.json_schema_extra, dict) and field.json_schema_extra.get("x-switch"):
         return "*off*"
+    if isinstance(field.json_schema_extra, dict) and field.json_schema_extra.get("x-auto"):
+        listed = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        return "`auto`" + (f" (or {', '.join(f'`{choice}`' for choice in listed)})" if listed else "")
     value: Any = field.default
     if field.default_factory or value is None or value == ():
         return ""

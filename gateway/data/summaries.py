@@ -26,14 +26,16 @@ from gateway.upstreams.requester import Requester
 from gateway.upstreams.target import target_for
 from policies.dialects.data_controls import DataControls
 from policies.dialects.known import DIALECTS
+from policies.layers.base import Context
 from policies.layers.plan_input import PlanInput
-from policies.layers.summary import freeze
+from policies.layers.registry import layers_of
+from policies.layers.summary import Notes
 from policies.layers.transcript import words_of
 from policies.schema.policy import Policy
 from policies.summary.facts import blank_entry
 from policies.summary.record import is_struck
 from policies.text.jsontext import loads
-from policies.thread.checkpoint import Checkpoint, Entry, Line, Summary
+from policies.thread.checkpoint import Entry, Summary
 from policies.thread.messages import Thread
 
 
@@ -69,11 +71,12 @@ class SessionSummary(Struct, frozen=True):
                 blank_entry(message), field="transcript", text=message.said, quote=words, said_at=dates.get(message.id)
             )
             for message in (self.thread[position] for position in self.transcribed if position < self.cut)
-            if (words := words_of(inputs, Line(message.position)))
+            if (words := words_of(inputs, message))
         ]
         if settings:
             whole = {entry.key for entry in entries}
-            entries += [e for e in freeze(inputs, Checkpoint(cut=self.cut), settings.max_tokens) if e.key not in whole]
+            context = Context(inputs, layers_of(self.policy).wording, self.budget, cut=self.cut)
+            entries += [entry for entry in Notes("summary", settings).entries(context) if entry.key not in whole]
         return sorted(entries, key=lambda entry: entry.position)
 
     async def strike(self, key: str) -> Entry:

@@ -21,7 +21,7 @@ class Notes:
 
     def add(self, attempt: Attempt) -> None:
         policy, budget, notes = attempt.policy, attempt.budget, list(map(str, attempt.notes))
-        records = (policy.summary if attempt.plan.checkpoint else None, policy.profile)
+        records = (attempt.summary_by_model if attempt.plan.checkpoint else None, policy.profile)
         if not self._bench.call_models and any(record and record.method == "model" for record in records):
             notes.append(_STOOD_IN)
         if budget.tokens < policy.budget:

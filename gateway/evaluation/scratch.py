@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gateway.core.identity import Identity
 from gateway.store.reader import Node, Reader
-from gateway.store.rows import Row, Rows, decoded
+from gateway.store.rows import Row, Rows, decoded, restored
 from gateway.store.state import SessionState
 from gateway.store.store import Store
 from gateway.store.writer import Write
@@ -78,7 +78,7 @@ class _MemoryReader(Reader):
         newest_first = (row for row in reversed(self.rows.checkpoints) if holds(row, row["reach"]))
         if (row := max(newest_first, key=lambda row: row["reach"], default=None)) is None:
             return None
-        return replace(decoded(row["json"], kind), entries=decoded(self.rows.texts[row["entries"]], tuple[Entry, ...]))
+        return restored(kind, row["json"], self.rows.texts[row["entries"]], self.rows.texts)
 
     async def profile(self, tenant: str, scope: str) -> Parts:
         if (tenant, scope) not in self.profiles:

@@ -16,7 +16,6 @@ from policies.text.tokens import Count
 
 _FIGURES = ("policy", "turn", "budget", "tokens_received", "tokens_history", "tokens_sent", "sources")
 _FOR_CALLERS = (*_FIGURES, "outcome", "history", "marks")
-_FROM_THE_THREAD = ("transcript", "summary", "retrieval", "tool_results", "working_state")
 
 
 async def preview(store: Store, limits: Limits, searcher: Searcher, count: Count, request: ClientRequest) -> Snapshot:
@@ -42,7 +41,7 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     """
     whole = snapshot.as_json()
     own_thread = snapshot.thread[snapshot.detail.start :] == request.messages.raws and snapshot.system == request.system
-    withheld = [name for name in snapshot.layers if not (own_thread and name in _FROM_THE_THREAD)]
+    withheld = [name for name in snapshot.layers if not (own_thread and snapshot.layers[name].quotes_thread)]
     shown = {name: whole[name] for name in _FOR_CALLERS}
     shown["layers"] = {
         name: {"tokens": layer["tokens"]} if name in withheld else layer for name, layer in whole["layers"].items()

@@ -112,18 +112,18 @@ class _Trial:
             struck=self.struck,
             dates=dict.fromkeys((message.id for message in thread), float(snapshot.row["at"])),
             repeated="repeated" in snapshot.row["flags"],
-            brought=budget.documents,
+            user_documents=budget.documents,
         )
         if policy.retrieval and may_be_cut(inputs):
             if len(thread) not in self._recalls:
                 self._recalls[len(thread)] = HistoryIndex().search(thread)
-            inputs = replace(inputs, recall=self._recalls[len(thread)])
+            inputs = replace(inputs, gathered={"retrieval": self._recalls[len(thread)]})
         planned = plan(inputs)
         window = map(planned.window.content, planned.window.messages)
         return ["window"] * any(map(self.needle.is_in_message, window)) + [
-            SOURCE_NAMES.get(name, name)
-            for name, selection in planned.selections.items()
-            if any(self.needle.is_in(item.text) for item in selection.kept)
+            SOURCE_NAMES.get(section.layer, section.layer)
+            for section in planned.sections
+            if any(item.span and self.needle.is_in(section.text[slice(*item.span)]) for item in section.items)
         ]
 
     def _changed(self, setting: Json) -> Policy:

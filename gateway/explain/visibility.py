@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain, repeat
 from typing import Literal
 
 from msgspec import Struct
@@ -11,24 +12,11 @@ from gateway.explain.needle import Needle
 from gateway.explain.traces import Stored, Traces
 from gateway.snapshots.detail import Detail, LayerRecord
 from gateway.store.rows import decoded
-from policies.candidates import Block
 from policies.text.jsontext import loads
 from policies.text.reasons import Explanation
 
 Cause = Literal["cut", "shortened", "not_in_thread", "withdrawn"]
 
-_LAYER_OF = {
-    Block.COLLECTIONS: "documents",
-    Block.STANDING: "instructions",
-    Block.PROFILE: "profile",
-    Block.TRANSCRIPT: "transcript",
-    Block.SUMMARY: "summary",
-    Block.REFERENCES: "references",
-    Block.WORKING_STATE: "working_state",
-    Block.RECALLED: "retrieval",
-    Block.DOCUMENTS: "documents",
-    Block.REMINDER: "instructions",
-}
 SOURCE_NAMES = {"tool_results": "references", "knowledge": "documents", "collections": "documents"}
 """Layers that are better known by what they send."""
 _UNANSWERED = ("error", "overflow", "unreachable", "timeout", "refused")
@@ -108,20 +96,20 @@ class _Placer:
     def in_blocks(self, detail: Detail) -> tuple[tuple[str, ...], tuple[str, ...]]:
         layers: list[str] = []
         origins: list[str] = []
-        for tag, _, id in detail.blocks:
-            text, block = self._traces.blocks.get(id, ""), Block.of(tag)
-            inside = self._needle.pattern.finditer(text, len(block.opening), len(text) - len(block.closing))
-            if not (starts := [match.start() for match in inside]):
+        if not any(id in self._traces.blocks for _, _, id in detail.blocks):
+            return (), ()
+        records = self._stable(detail.stable_layers_text) | detail.layers
+        latest = {tag: position for tag, position, _ in detail.blocks}
+        for (tag, position, id), offset in zip(detail.blocks, chain(detail.block_offsets, repeat(0)), strict=False):
+            text = self._traces.blocks.get(id, "")
+            starts = [offset + match.start() for match in self._needle.pattern.finditer(text)]
+            owners = [(SOURCE_NAMES.get(name, name), item) for name, layer in records.items() for item in layer.items]
+            owners = [(name, item) for name, item in owners if item.block == tag and item.span] if starts else []
+            if position != latest[tag]:
+                layers += [name for name, _ in owners[:1]]
                 continue
-            # Pins, instructions, the summary and the profile all write into the block of standing instructions.
-            quoted = [
-                (SOURCE_NAMES.get(name, name), item.origin)
-                for name, layer in (self._stable(detail.stable_layers_text) | detail.layers).items()
-                for item in layer.items
-                if item.block == tag
-                and item.span
-                and bisect_right(starts, item.span[1] - 1) > bisect_right(starts, item.span[0] - 1)
-            ]
-            layers += [name for name, _ in quoted] or [_LAYER_OF[block]]
-            origins += [origin for name, origin in quoted if name == "documents" and origin]
+            for name, item in owners:
+                if item.span and bisect_right(starts, item.span[1] - 1) > bisect_right(starts, item.span[0] - 1):
+                    layers.append(name)
+                    origins += [item.origin] if name == "documents" and item.origin else []
         return tuple(dict.fromkeys(layers)), tuple(dict.fromkeys(origins))

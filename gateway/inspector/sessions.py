@@ -13,7 +13,6 @@ from gateway.store.database import Database
 from gateway.store.queries import text_with_id
 from gateway.store.rows import decoded
 from gateway.store.tables import sessions, snapshots
-from policies.candidates import Block
 from policies.text.jsontext import Json
 
 SESSIONS_A_PAGE = 30
@@ -79,7 +78,7 @@ def _charted(rows: list[Json]) -> list[Json]:
     for row in rows:
         detail = decoded(written, Detail) if (written := row.pop("written")) else Detail()
         request: Json = overview(row) | {"budget_counted": int(row["budget"] / detail.ratio)}
-        summary = [id for tag, _, id in detail.blocks if tag == Block.SUMMARY.tag]
+        summary = [id for tag, _, id in detail.blocks if tag == "earlier_conversation"]
         if "switched" not in request["flags"] and is_switch(request, before):
             request["flags"].append("switched")
         if request["outcome"] == "ok" and "side_request" not in request["flags"]:

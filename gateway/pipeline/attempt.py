@@ -1,10 +1,11 @@
 """Routes a request, gathers what its plan needs, and plans it.
 
-Nothing here writes to the store, so a preview is the same code. It does update the `SessionCache` that it is given,
-which is why a preview works on a copy.
+Nothing here writes to the store, so a preview is the same code. Finding the thread does move the branches of the
+`SessionCache`, which is why a preview works on a copy.
 """
 
 import secrets
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -13,6 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.core.tasks import LONG_TOKENS, computed
+from gateway.pipeline.gathering import RequestSources, with_gathered
 from gateway.pipeline.rendering import Rendered, render, with_settings
 from gateway.pipeline.withheld import adaptation_for, left_out, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
@@ -25,24 +27,27 @@ from gateway.sessions.resolver import Resolver
 from gateway.store.database import StoreError
 from gateway.store.state import Withheld
 from gateway.store.store import Store
-from gateway.upstreams.families import stale_thinking_in
+from gateway.upstreams.families import cache_marks_of, is_good_with_tools, stale_thinking_in
 from gateway.upstreams.limits import Limits
+from gateway.upstreams.logins import is_chatgpt
 from gateway.upstreams.reply import Outgoing
 from gateway.upstreams.target import Target, target_for
+from gateway.upstreams.tariffs import tariff_of
+from policies.cost import CacheState
 from policies.dialects.base import RequestOptions
-from policies.layers.adaptation import thought
-from policies.layers.plan_input import PlanInput
+from policies.layers.plan_input import OwnTool, PlanInput
 from policies.layers.profile import learned
-from policies.layers.recall_tool import definition, obstacle
+from policies.layers.recall_tool import LEAST_ROOM, definition, obstacle
 from policies.planner.budget import Budget, budget_for
 from policies.planner.plan import Plan, plan
 from policies.routing.conditions import Request
 from policies.routing.router import Route
 from policies.schema.policy import Policy
-from policies.schema.summary import Record
+from policies.schema.summary import Record, SummarySettings
 from policies.text.jsontext import digest, dumps
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import REQUEST_FRAMING, Count
+from policies.thread.adaptation import thought
 from policies.thread.binding import Binding
 from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.repetition import repeated_question
@@ -81,6 +86,8 @@ class Attempt(Struct, frozen=True):
     sent: Rendered
     options: RequestOptions
     profile: Profile | None
+    summary_by_model: SummarySettings | None
+    """The policy's summary, if a model is to write its notes."""
     started: float
     notes: tuple[Explanation, ...] = ()
     """What was left out because something failed."""
@@ -142,6 +149,7 @@ class Planner:
         self._searcher = searcher
         self._store, self._conversations, self._limits, self._count = store, conversations, limits, count
         self._tool_tokens: LRUCache[str, int] = LRUCache(1000)
+        self._cache_states: LRUCache[Hashable, CacheState] = LRUCache(1000)
 
     async def first_attempt(self, request: ClientRequest, *, preview: bool = False) -> Attempt:
         router, session = request.config.router, await self._conversations.open(request)
@@ -152,7 +160,6 @@ class Planner:
         policy = router.policies.get(route.policy, guess)
         if (policy.history, policy.idle_timeout) != (guess.history, guess.idle_timeout):
             request, conversation = await self._conversations.resolve(request, conversation.session, policy)
-        _date_what_is_new(request, conversation)
         return await self.attempt(request, conversation, route, request.started, preview=preview)
 
     async def attempt(
@@ -177,7 +184,6 @@ class Planner:
         prompt = tools + (conversation.system[-1].total if conversation.system else 0)
         budget = budget_for(policy, limit, options.output_limit, conversation.thread, prompt)
 
-        profile = await self._profile(request, conversation, policy)
         withheld = withheld or withheld_from(target, request, conversation)
         without = () if request.unmanaged else left_out(withheld)
         stale = "" if request.unmanaged else stale_thinking_in(target, request.dialect, body)
@@ -185,9 +191,9 @@ class Planner:
         adaptation = adaptation_for(target, withheld, limit, options, conversation.lightened)
         if binding and (stale == "strip" or "drop_block" in without):
             adaptation = replace(adaptation, strips_stale=True, stale_before=binding.stale)
-        recall_tool, aside = await self._recall_tool(request, conversation, policy, options)
-        if recall_tool and "recall_tool" in without:
-            recall_tool, aside = 0, because("recall.refused")
+        has_recall = _gets_recall_tool(policy, target, options) and "recall_tool" not in without
+        tool, in_the_way = await self._recall_tool(request, conversation, policy, options) if has_recall else (None, "")
+        notes_by = _summary_by_model(policy, options, has_recall=has_recall)
         inputs = PlanInput(
             policy=policy,
             budget=budget.counted,
@@ -196,25 +202,29 @@ class Planner:
             system=conversation.system,
             tools=tools,
             checkpoint=await self._checkpoint(request, conversation, policy, budget),
-            summary=await self._summary(request, conversation, policy.summary),
+            summary=await self._summary(request, conversation, notes_by),
             struck=frozenset(conversation.session.state.struck),
-            dates=conversation.session.cached.dates,
+            dates=conversation.dates(request.at),
             pins=() if request.unmanaged else conversation.session.pins,
-            profile=profile.entries(request.at) if profile else (),
             repeated=repeated_question(conversation.thread) is not None,
-            brought=budget.documents,
+            user_documents=budget.documents,
             now=request.at,
+            cache=self._cache_state(request, conversation, target, marks="cache_marks" not in without),
             adaptation=adaptation,
             binding=binding,
             block_texts=conversation.session.cached.block_texts,
             quoted=conversation.quoted,
-            recall_tool=recall_tool,
+            own_tool=tool,
         )
-        inputs, notes = await self._searcher.gather(request, conversation, inputs, preview=preview)
+        searches = self._searcher.searches(request, conversation, policy, preview=preview)
+        sources = RequestSources(inputs, searches, lambda: self._profile(request, conversation, policy, inputs.dates))
+        inputs = await with_gathered(inputs, sources)
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
-        if policy.recall_tool and planned.is_cut and not planned.offers_recall:
-            notes += (because("recall.aside", aside or because("recall.no_room")),)
-
+        notes = tuple(searches.notes)
+        notes += tuple(because("layer.left_out", s.layer, s.note) for s in planned.sections if s.has_failed)
+        if planned.is_cut and not planned.offers_recall and _gets_recall_tool(policy, target, options):
+            why = in_the_way or because("recall.no_room" if has_recall else "recall.refused")
+            notes += (because("recall.aside", why),)
         if "cache_marks" in without:
             notes += (because("no_cache_marks"),)
 
@@ -233,7 +243,8 @@ class Planner:
             plan=planned,
             sent=sent,
             options=options,
-            profile=profile,
+            profile=sources.profile_read,
+            summary_by_model=notes_by,
             started=started,
             notes=notes,
             withheld=withheld,
@@ -249,15 +260,29 @@ class Planner:
 
     async def _recall_tool(
         self, request: ClientRequest, conversation: Conversation, policy: Policy, options: RequestOptions
-    ) -> tuple[int, Explanation]:
-        """The tokens of its definition, or else why it cannot be offered."""
-        if policy.recall_tool is None:
-            return 0, ""
+    ) -> tuple[OwnTool | None, Explanation]:
+        """The tool, or else why it cannot be offered in this request."""
         is_conversation = request.path.action != "compact" and not conversation.quoted
-        if reason := obstacle(options, conversation.thread, is_conversation=is_conversation):
-            return 0, reason
+        reason = obstacle(options, conversation.thread, is_conversation=is_conversation)
+        if reason or policy.recall_tool is None:
+            return None, reason
         written = dumps([definition(request.dialect, policy), request.dialect.requests.NO_CALLS])
-        return await self._tools(written.decode()), ""
+        tokens, settings = await self._tools(written.decode()), policy.recall_tool
+        return OwnTool("recall_tool", tokens, settings.share, settings.max_tokens, LEAST_ROOM), ""
+
+    def _cache_state(
+        self, request: ClientRequest, conversation: Conversation, target: Target, *, marks: bool
+    ) -> CacheState:
+        last = conversation.session.state.last_prompt
+        key = request.config.version, target.base_url, target.model, last.lifetime
+        if (state := self._cache_states.get(key)) is None:
+            tariff = tariff_of(target).under(last.lifetime)
+            state = self._cache_states[key] = CacheState(tariff.rates, tariff.cache)
+        has_expired = last.at > 0 and (last.model != target.model or request.at - last.at > state.terms.lifetime)
+        needs_marks = (
+            marks and bool(cache_marks_of(target, request.dialect)) and not is_chatgpt(target, request.headers)
+        )
+        return replace(state, has_expired=has_expired and not conversation.side_request, needs_marks=needs_marks)
 
     async def _binding(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Binding:
         session = conversation.session
@@ -281,14 +306,16 @@ class Planner:
             await self._conversations.furthest(request.identity.key, conversation, shape, limit, Summary) or Summary()
         )
 
-    async def _profile(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Profile | None:
+    async def _profile(
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, dates: Mapping[str, float]
+    ) -> Profile | None:
         settings, session = policy.profile, conversation.session
         scope = scope_of(settings, request.identity, request.headers) if settings and not session.store_down else None
         if settings is None or scope is None:
             return None
         summary = await self._summary(request, conversation, settings)
         own = await computed(
-            lambda: learned(settings, conversation.thread, summary, session.cached.dates, self._count),
+            lambda: learned(settings, conversation.thread, summary, dates, self._count),
             long=_is_long(conversation),
         )
         afresh_at = request.at if conversation.idle or conversation.trimmed else session.state.afresh_at
@@ -315,6 +342,20 @@ def unrecorded_planner(
     return Planner(store, Resolver(store, cache or SessionCache(0), count, previews=True), limits, searcher, count)
 
 
+def _gets_recall_tool(policy: Policy, target: Target, options: RequestOptions) -> bool:
+    if policy.recall_tool is None:
+        return False
+    return policy.recall_tool.models == "any" or (is_good_with_tools(target) and not options.declares_tools)
+
+
+def _summary_by_model(policy: Policy, options: RequestOptions, *, has_recall: bool) -> SummarySettings | None:
+    """Notes are the dearest way to keep the past. A model that can recall it, or has its steps, does without."""
+    settings = policy.summary
+    if settings is None or settings.method != "model":
+        return None
+    return None if settings.is_optional and (has_recall or options.declares_tools) else settings
+
+
 def _likely_policy(request: ClientRequest, session: Session) -> Policy:
     """Routes look at the thread, and a policy says how the thread is found. So the session's last policy goes first."""
     router, mode = request.config.router, session.state.mode
@@ -330,14 +371,6 @@ def _route(request: ClientRequest, conversation: Conversation) -> Route:
     tools, mode = request.options.declares_tools, None if conversation.side_request else conversation.session.state.mode
     facts = Request(request.model, request.identity.tenant, request.headers, tools, conversation.thread)
     return request.config.router.route(facts, mode)
-
-
-def _date_what_is_new(request: ClientRequest, conversation: Conversation) -> None:
-    """What follows the last reply is being said now. Of earlier messages, the gateway may not know when they were."""
-    for message in reversed(conversation.thread):
-        if message.role == "assistant":
-            break
-        conversation.session.cached.dates.setdefault(message.id, request.at)
 
 
 def _newest_bytes(conversation: Conversation) -> int:

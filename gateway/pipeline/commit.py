@@ -11,7 +11,7 @@ from gateway.pipeline.withheld import first_media_sent
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.unnamed import links_to, title_of
 from gateway.store.rows import Rows
-from gateway.store.state import SessionState, Tip
+from gateway.store.state import LastPrompt, SessionState, Tip
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.text.jsontext import Json, dumps
@@ -53,6 +53,7 @@ class Commit:
         """Without a reply, the request's messages are stored for its snapshot, and the session stays where it is."""
         attempt, cached, rows = self._attempt, self._cached, self.rows
         request, conversation, count = attempt.request, attempt.conversation, attempt.plan.inputs.count
+        cached.dates.update(conversation.new_dates(request.at))
         if reply:
             long = len(dumps(reply)) > 4 * LONG_TOKENS
             self.thread = await computed(lambda: extend(self.thread, reply, count, request.dialect), long=long)
@@ -102,7 +103,7 @@ class Commit:
             rows.profiles += attempt.profile.changed_rows(self._at)
         if (binding := attempt.plan.binding) and not conversation.side_request:
             lasting = {block.text_id for block in binding.blocks}
-            texts = (block.text for block in attempt.plan.blocks if block.block.fresh)
+            texts = (block.text for block in attempt.plan.blocks if block.is_fresh)
             self._cached.block_texts = {id: text for text in texts if (id := rows.text(text)) in lasting}
         if not (attempt.request.identity.session or attempt.request.previous or attempt.request.unmanaged):
             rows.links = links_to(attempt.request, self.reply, is_continued=conversation.session.state.head.length > 0)
@@ -161,6 +162,7 @@ class Commit:
             answered=answered,
             reply_length=len(self.reply),
             binding=self._binding,
+            last_prompt=LastPrompt(attempt.target.model, request.at, attempt.sent.lifetime),
             afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
             last_request=fingerprint,
             keyed=keyed,

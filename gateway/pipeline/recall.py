@@ -75,10 +75,11 @@ async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside
     attempt, asked = exchange.attempt, question_in(call.arguments)
     request, plan = attempt.request, attempt.plan
     if asked.document and not asked.message and (shelves := await searcher.shelves_for(request, attempt.policy)):
-        return await computed(lambda: document_page(shelves, asked, room, plan.inputs.count), long=True)
+        return await computed(lambda: document_page(plan.context, shelves, asked, room), long=True)
     if asked.message or not asked.query:
-        return await computed(lambda: message_page(plan.inputs, asked, room), long=True)
+        return await computed(lambda: message_page(plan.context, asked, room), long=True)
     found = await searcher.search_for(request, attempt.conversation, plan.inputs, asked.query)
     earlier = (text for done in exchange.rounds for text in done.answers)
-    in_view = "".join([*(block.text for block in plan.blocks), *earlier, *beside])
-    return await computed(lambda: search_results(plan.inputs, plan.window, *found, in_view, room), long=True)
+    window = (plan.window.content(message).text for message in plan.window.messages)
+    in_view = "".join([*(block.text for block in plan.blocks), *window, *earlier, *beside])
+    return await computed(lambda: search_results(plan.context, *found, in_view, room), long=True)

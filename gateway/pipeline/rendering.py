@@ -14,6 +14,7 @@ from gateway.upstreams.logins import is_chatgpt
 from gateway.upstreams.target import Target
 from policies.dialects.anthropic import thinking
 from policies.dialects.base import RequestOptions
+from policies.dialects.cache_lifetime import marked_lifetime
 from policies.dialects.cache_marks import unmarked, with_breakpoints, with_cache_control
 from policies.dialects.content import RemoveReasoning
 from policies.dialects.known import CHAT
@@ -34,6 +35,8 @@ class Rendered(Struct, frozen=True):
     data: bytes
     headers: Mapping[str, str]
     """The caller's, with any flag that the body needs."""
+    lifetime: str
+    """The longest that its cache marks ask for, such as `1h`."""
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -87,7 +90,8 @@ def render(
         output_limit := fitted_output_limit(options, limit, planned.total + planned.inputs.reserved)
     ):
         body = dialect.requests.with_lower_limit(body, output_limit)
-    return Rendered(messages, layout, body, request.data if body is request.body else dumps(body), headers)
+    data = request.data if body is request.body else dumps(body)
+    return Rendered(messages, layout, body, data, headers, marked_lifetime(body))
 
 
 def with_steps(request: ClientRequest, planned: Plan, sent: Rendered, steps: list[Json], *, is_last: bool) -> bytes:
@@ -135,7 +139,7 @@ def _with_cache_marks(
         planned,
         received=len(request.messages),
         continues=bool(is_known) and not conversation.side_request,
-        may_loop=bool(options.tools) or planned.offers_recall,
+        may_loop=bool(options.tools),
     )
     if kind == "openai":
         return with_breakpoints(dialect, planned.messages, places)

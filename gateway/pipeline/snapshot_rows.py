@@ -1,9 +1,9 @@
 """Turns an attempt, and what came of it, into rows."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping
-from functools import partial
-from itertools import chain, islice
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,17 +17,15 @@ from gateway.stats.bills import lifetime_flag
 from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
 from gateway.upstreams.tariffs import tariff_of
-from policies.candidates import FRESH_LAYERS, Block, Item, Selection
-from policies.dialects.cache_lifetime import marked_lifetime
+from policies.candidates import Section
+from policies.layers.base import Layer
+from policies.layers.registry import layers_of
 from policies.planner.budget import is_cramped
 from policies.planner.marks import window_marks
 from policies.planner.plan import Plan
-from policies.planner.render import prefix_at
 from policies.schema.summary import Record
+from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
-
-_NOT_SENT_ITEMS = {"knowledge": 20}
-_OTHERS_NOT_SENT = 3
 
 
 def add_system(rows: Rows, attempt: Attempt) -> str | None:
@@ -60,8 +58,7 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         "leaf": thread[-1].form if thread else None,
     }
 
-    layers = _layers(plan)
-    stable = {name: layer for name, layer in layers.items() if name not in FRESH_LAYERS and layer.items}
+    stable, fresh = _layers(plan, rows)
     shortened = [(position, rows.json(form.content.raw)) for position, form in plan.window.shortened.items()]
     envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.sent.body, request.body))
     with_blocks, with_cache_marks = _templates(attempt, rows)
@@ -91,11 +88,12 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         layout=attempt.sent.layout,
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
-        blocks=[(written.block.tag, written.position, rows.text(written.text)) for written in plan.blocks],
+        blocks=[(block.tag, block.position, rows.text(block.text, block.text_id)) for block in plan.blocks],
+        block_offsets=_offsets(plan),
         with_blocks=with_blocks,
         with_cache_marks=with_cache_marks,
-        stable_layers_text=rows.json(stable) if stable else None,
-        layers={name: layer for name, layer in layers.items() if name in FRESH_LAYERS and (layer.items or layer.note)},
+        stable_layers_text=stable,
+        layers=fresh,
     )
 
 
@@ -186,9 +184,8 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     """Flags to query by, and notes on what is degraded."""
     plan, conversation = attempt.plan, attempt.conversation
     inputs, state, checkpoint = plan.inputs, conversation.session.state, plan.checkpoint
-    settings = inputs.policy.summary
-    by_model = settings is not None and settings.method == "model"
-    job = state.jobs.get(summary_shape(settings)) if settings and by_model else None
+    settings = attempt.summary_by_model
+    job = state.jobs.get(summary_shape(settings)) if settings else None
     continues = state.head.length > 0 and not conversation.side_request
     prompt = plan.tokens.get("system", 0) + inputs.tools
     flags = {
@@ -201,12 +198,13 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
         "branched": conversation.is_branch,
         "side_request": conversation.side_request,
         "system_changed": continues and state.system != system,
-        "summary_behind": by_model and checkpoint is not None and checkpoint.summarised < checkpoint.cut,
+        "summary_behind": settings is not None and checkpoint is not None and inputs.summary.covered < checkpoint.cut,
         "summary_failed": job is not None and job.failures > 0,
         "window_unknown": attempt.budget.limit.context_window is None,
+        "layer_failed": any(section.has_failed for section in plan.sections),
         "store_down": conversation.session.store_down,
     } | dict.fromkeys(attempt.retries, True)
-    lifetime = marked_lifetime(attempt.sent.body)
+    lifetime = attempt.sent.lifetime
     flags[lifetime_flag(lifetime)] = bool(lifetime) and lifetime in tariff_of(attempt.target).marked
     notes = list(attempt.notes)
     if flags["over_budget"]:
@@ -216,7 +214,7 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
     if plan.gave_way:
         notes.append(because("layers_gave_way"))
     if flags["summary_behind"] and checkpoint:
-        notes.append(because("summary_behind", checkpoint.summarised + 1, checkpoint.cut))
+        notes.append(because("summary_behind", inputs.summary.covered + 1, checkpoint.cut))
         notes += _unasked(attempt, "summary", settings)
     notes += _unasked(attempt, "profile", inputs.policy.profile if attempt.profile else None)
     if flags["summary_failed"] and job:
@@ -238,40 +236,60 @@ def _round(done: Round, rows: Rows) -> RoundRecord:
     return RoundRecord([(f"{call.name}({call.arguments})", rows.text(text)) for call, text in calls], done.tokens_sent)
 
 
-def _layers(plan: Plan) -> dict[str, LayerRecord]:
-    texts, layers = {written.block: written.text for written in plan.blocks}, {}
-    for name, selection in plan.selections.items():
-        record = partial(_layer, name, selection, texts)
-        if name == "transcript":
-            # `fitted` is new each time, and would keep its request in memory.
-            source = replace(selection, offer=replace(selection.offer, fitted=None))
-            layers[name] = plan.inputs.thread[0].latest("transcript record", source, record)
-        else:
-            layers[name] = record()
-    return layers
+def _layers(plan: Plan, rows: Rows) -> tuple[str | None, dict[str, LayerRecord]]:
+    """The id of the record of the layers that stay the same between cuts, and the records of the others."""
+    layers = {layer.name: layer for layer in layers_of(plan.inputs.policy).all}
+    fresh = [section for section in plan.sections if layers[section.layer].lasts == "turn"]
+    stable = [section for section in plan.sections if layers[section.layer].lasts != "turn"]
+
+    def written() -> tuple[str, str]:
+        records = _records(stable, layers)
+        return (text := encoded(records) if records else ""), digest(text)
+
+    text, id = plan.inputs.thread[0].latest("layer records", stable, written) if stable else ("", "")
+    return rows.text(text, id) if text else None, _records(fresh, layers)
 
 
-def _layer(name: str, selection: Selection, texts: Mapping[Block, str]) -> LayerRecord:
-    def record(item: Item, span: tuple[int, int] | None) -> ItemRecord:
-        origin = item.origin if item.position is None else ""
-        return ItemRecord(item.block.tag, span, item.position, origin, round(item.score, 2), item.tokens)
+def _records(sections: list[Section], layers: Mapping[str, Layer[Any]]) -> dict[str, LayerRecord]:
+    """An item's span is within all the blocks of its tag, one after the other."""
+    records: dict[str, LayerRecord] = {}
+    lengths: Counter[str] = Counter()
+    for section in sections:
+        start, layer = lengths[section.tag], layers[section.layer]
+        lengths[section.tag] += len(section.text)
+        items = [
+            ItemRecord(
+                section.tag,
+                item.span and (start + item.span[0], start + item.span[1]),
+                item.position,
+                item.origin if item.position is None else "",
+                item.score,
+                item.tokens,
+            )
+            for item in (*section.items, *section.passed)
+        ]
+        steps = [step.position or 0 for step in section.steps]
+        if not (items or steps or section.note or section.layer in records):
+            continue
+        old = records.get(section.layer, LayerRecord(allowed=section.allowed))
+        records[section.layer] = LayerRecord(
+            tokens=old.tokens + section.size,
+            allowed=old.allowed,
+            note=section.note or old.note,
+            items=old.items + items,
+            steps=old.steps + steps,
+            lasts=layer.lasts,
+            quotes_thread=layer.quotes_thread,
+        )
+    return records
 
-    end = 0
 
-    def span_of(item: Item) -> tuple[int, int]:
-        # The transcript's items come in the order of its text, so each search starts where the last one ended.
-        nonlocal end
-        text = texts[item.block]
-        start = text.find(item.text, end)
-        start = start if start >= 0 else text.find(item.text)
-        end = start + len(item.text)
-        return start, end
-
-    kept = {item.text for item in selection.kept}
-    passed = chain((item for item in selection.offer.items if item.text not in kept), selection.offer.passed)
-    items = [record(item, span_of(item)) for item in selection.kept]
-    items += [record(item, None) for item in islice(passed, _NOT_SENT_ITEMS.get(name, _OTHERS_NOT_SENT))]
-    return LayerRecord(selection.tokens, selection.allowed, selection.offer.note, items)
+def _offsets(plan: Plan) -> list[int]:
+    offsets, lengths = [], Counter[tuple[str, int]]()
+    for block in plan.blocks:
+        offsets.append(lengths[block.tag, block.position])
+        lengths[block.tag, block.position] += len(block.text)
+    return offsets if any(offsets) else []
 
 
 def _templates(attempt: Attempt, rows: Rows) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
@@ -280,7 +298,9 @@ def _templates(attempt: Attempt, rows: Rows) -> tuple[list[tuple[int, str]], lis
     for position in sorted({block.position for block in plan.blocks}):
         place = window.place(position)
         sent, source = plan.messages[len(plan.inputs.system) + place], window.content(window.messages[place]).raw
-        with_blocks.append((position, rows.json(template_of(sent, source, prefix_at(plan.blocks, position)))))
+        with_blocks.append(
+            (position, rows.json(template_of(sent, source, [b.text for b in plan.blocks if b.position == position])))
+        )
     pairs = (
         enumerate(zip(attempt.sent.messages, plan.messages, strict=True))
         if attempt.sent.messages is not plan.messages

@@ -24,9 +24,9 @@ from gateway.store.store import Store
 from gateway.store.writer import Write
 from gateway.upstreams.slots import Displaced
 from policies.layers.profile import current, learned
-from policies.planner.lookahead import profile_due, summary_due
 from policies.schema.summary import ProfileSettings, Record
 from policies.summary.record import said_in
+from policies.summary.schedule import profile_due, summary_due
 from policies.thread.checkpoint import Summary
 from policies.thread.messages import Thread
 
@@ -82,10 +82,12 @@ class SummaryJobs:
             return SummaryTask(order, state.epoch, profile, conversation.session.cached.dates)
 
         # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
-        summary = None if conversation.trimmed else policy.summary
-        until = summary_due(attempt.plan, thread, question_may_change=conversation.is_branch) if summary else 0
-        if summary and summary.method == "model" and until:
-            self._queue(work(summary, until), state)
+        if (summary := attempt.summary_by_model) and policy.window and not conversation.trimmed:
+            plan, may_change = attempt.plan, conversation.is_branch
+            covered, cut = plan.inputs.summary.covered, plan.checkpoint.cut if plan.checkpoint else 0
+            is_near = plan.timing().is_near or (plan.inputs.repeated and cut > 0)
+            if until := summary_due(thread, covered, cut, cut_is_near=is_near, question_may_change=may_change):
+                self._queue(work(summary, until), state)
         if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].owed:
             owner, job = (
                 (request.identity.tenant, attempt.profile.scope),

@@ -16,11 +16,11 @@ from policies.dialects.base import RequestOptions
 from policies.dialects.content import Media
 from policies.dialects.dialect import Content
 from policies.dialects.media import MARKS, is_image, is_link, size
-from policies.layers.adaptation import Adaptation
 from policies.layers.recall_tool import NAME
 from policies.planner.budget import ModelLimit
 from policies.planner.plan import Plan
 from policies.text.jsontext import digest
+from policies.thread.adaptation import Adaptation
 from policies.thread.messages import Thread
 from policies.thread.steps import newest_step
 

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -27,12 +28,10 @@ from gateway.store.writer import Write
 from gateway.upstreams.pool import Upstreams
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
-from policies.layers.knowledge import whole_collections
 from policies.layers.plan_input import PlanInput
-from policies.planner.plan import may_be_cut
 from policies.retrieval.index import Hit, Recall
 from policies.schema.policy import Policy
-from policies.schema.search import RetrievalSettings
+from policies.schema.search import KnowledgeSettings, RetrievalSettings
 from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
@@ -50,8 +49,8 @@ Search = Callable[[Inquiry], Awaitable[Recall | DocumentSearch]]
 class Searcher:
     def __init__(self, store: Store, upstreams: Upstreams, count: Count) -> None:
         self._store, self.models = store, Models(upstreams)
-        self.lookup, self._history = Lookup(store, self.models), HistorySearch(store.database, self.models)
-        self._turns = Turns(store.database, self.lookup.library)
+        self.lookup, self.history = Lookup(store, self.models), HistorySearch(store.database, self.models)
+        self.turns = Turns(store.database, self.lookup.library)
         self._writes, self._embedding_jobs = Tasks(), JobQueue()
 
     async def run(self, config: LiveConfig) -> None:
@@ -68,52 +67,10 @@ class Searcher:
         await self.lookup.close()
         await self.models.close()
 
-    async def gather(
-        self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, *, preview: bool
-    ) -> tuple[PlanInput, tuple[Explanation, ...]]:
-        """The inputs with their search results, and notes on what is degraded. A preview calls no remote model."""
-        retrieval, knowledge = inputs.policy.retrieval, inputs.policy.knowledge
-        searches: dict[str, tuple[str, Search]] = {}
-        if (allowed := _collections(request, inputs.policy)) and knowledge and knowledge.whole:
-            shelves, _, _ = await self.lookup.library.shelves(allowed, patient=preview)
-            inputs = replace(inputs, collections=whole_collections(inputs, shelves))
-        if retrieval and retrieval.embeddings and not preview:
-            conversation.session.cached.search.nearly_cut = may_be_cut(replace(inputs, budget=inputs.budget // 2))
-        if retrieval and may_be_cut(inputs):
-            if retrieval.uses_models:
-                # Hits are stored as plain lists, so those that were stored with other fields must not be found.
-                searches["retrieval"] = (
-                    digest(retrieval.model_dump_json(), *Hit.__struct_fields__),
-                    lambda inquiry: self._history.search(inquiry, retrieval, request.identity.key, conversation),
-                )
-            else:
-                inputs = replace(inputs, recall=await by_words(conversation))
-        if knowledge and (allowed := [name for name in allowed if name not in inputs.collections]):
-            searches["knowledge"] = (
-                digest(knowledge.model_dump_json(), *allowed),
-                lambda inquiry: self.lookup.search(inquiry, knowledge, allowed),
-            )
-        elif knowledge:
-            note = because("sent_whole") if inputs.collections else because("collections_closed")
-            inputs = replace(inputs, documents=DocumentSearch(note=note))
-        if not searches or question(conversation.thread) is None:
-            return inputs, ()
-
-        account = replace(_account(request, inputs.policy), preview=preview)
-        inquiry = partial(Inquiry, self.models, account, conversation.thread, patient=preview, shared={})
-        results = await asyncio.gather(
-            *(self._searched(request, conversation, inquiry(), *search) for search in searches.values())
-        )
-        unrecorded = conversation.session.cached.search.calls
-        unrecorded[:] = (unrecorded + account.take_calls())[-_MOST_UNRECORDED:]
-        notes: list[Explanation] = []
-        for layer, searched in zip(searches, results, strict=True):
-            notes += (because("of_layer", layer, note) for note in searched.notes)
-            if isinstance(searched.result, Recall):
-                inputs = replace(inputs, recall=searched.result)
-            elif searched.result is not None:
-                inputs = replace(inputs, documents=searched.result)
-        return inputs, tuple(notes)
+    def searches(
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, *, preview: bool
+    ) -> "Searches":
+        return Searches(self, request, conversation, policy, preview)
 
     async def search_for(
         self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, query: str
@@ -125,7 +82,7 @@ class Searcher:
         asking, account = replace(conversation, thread=thread), _account(request, policy)
         inquiry, documents = Inquiry(self.models, account, thread), DocumentSearch()
         retrieval = (policy.retrieval or RetrievalSettings()).model_copy(update={"rewrite": None})
-        recall = await self._history.search(inquiry, retrieval, request.identity.key, asking)
+        recall = await self.history.search(inquiry, retrieval, request.identity.key, asking)
         if policy.knowledge and (allowed := _collections(request, policy)):
             documents = await self.lookup.search(
                 inquiry, policy.knowledge.model_copy(update={"rewrite": None}), allowed
@@ -140,8 +97,8 @@ class Searcher:
         self, request: ClientRequest, conversation: Conversation, policy: Policy, thread: Thread, state: SessionState
     ) -> None:
         held, key = conversation.session.cached.search, request.identity.key
-        if held.turns and (rows := self._turns.rows_after(held, thread)):
-            self._writes.start(self._turns.store(key, state.epoch, rows))
+        if held.turns and (rows := self.turns.rows_after(held, thread)):
+            self._writes.start(self.turns.store(key, state.epoch, rows))
         self._record(request, state.epoch, held)
         settings = policy.retrieval.embeddings if policy.retrieval else None
         if not settings or not held.nearly_cut or conversation.side_request or time.monotonic() < held.not_before:
@@ -149,23 +106,11 @@ class Searcher:
 
         async def embed() -> None:
             account = _account(request, policy)
-            await self._history.embed(account, settings, key, state.epoch, held, thread)
+            await self.history.embed(account, settings, key, state.epoch, held, thread)
             held.calls += account.take_calls()
             self._record(request, state.epoch, held)
 
         self._embedding_jobs.submit(key, embed, tenant=request.identity.tenant, slots=_EMBEDDED_AT_ONCE)
-
-    async def _searched(
-        self, request: ClientRequest, conversation: Conversation, inquiry: Inquiry, shape: str, search: Search
-    ) -> CachedSearch:
-        async def run() -> CachedSearch:
-            return CachedSearch(await search(inquiry), tuple(inquiry.notes))
-
-        try:
-            return await self._turns.searched(request, conversation, shape, run, preview=inquiry.account.preview)
-        except Exception:
-            log.exception("a search failed")
-            return CachedSearch(None, (because("search_failed"),))
 
     def _record(self, request: ClientRequest, epoch: str, held: SearchCache) -> None:
         if held.calls:
@@ -190,6 +135,68 @@ class Searcher:
                 if settings.embeddings and name in shelves:
                     account = Account(config, policy)
                     self.lookup.embedding.follow(name, shelves[name], settings.embeddings, account, embed=True)
+
+
+@dataclass
+class Searches:
+    """One request's searches. A preview calls no remote model."""
+
+    searcher: Searcher
+    request: ClientRequest
+    conversation: Conversation
+    policy: Policy
+    preview: bool
+    notes: list[Explanation] = field(default_factory=list)
+    """On what is degraded."""
+
+    async def history(self, settings: RetrievalSettings) -> Recall | None:
+        if not settings.uses_models:
+            return await by_words(self.conversation)
+        key, history = self.request.identity.key, self.searcher.history
+        # Hits are stored as plain lists, so those that were stored with other fields must not be found.
+        shape = digest(settings.model_dump_json(), *Hit.__struct_fields__)
+        found = await self._run(
+            "retrieval", shape, lambda asked: history.search(asked, settings, key, self.conversation)
+        )
+        return found if isinstance(found, Recall) else None
+
+    async def collections(self, settings: KnowledgeSettings) -> Mapping[str, CollectionIndex]:
+        allowed = open_to(self.request.config, self.request.identity.tenant, settings.collections)
+        return (await self.searcher.lookup.library.shelves(allowed, patient=self.preview))[0] if allowed else {}
+
+    async def documents(self, settings: KnowledgeSettings, leave_out: Sequence[str]) -> DocumentSearch:
+        allowed = open_to(self.request.config, self.request.identity.tenant, settings.collections)
+        if not (names := [name for name in allowed if name not in leave_out]):
+            return DocumentSearch(note=because("sent_whole" if leave_out else "collections_closed"))
+        shape, lookup = digest(settings.model_dump_json(), *names), self.searcher.lookup
+        found = await self._run("knowledge", shape, lambda asked: lookup.search(asked, settings, names))
+        return found if isinstance(found, DocumentSearch) else DocumentSearch()
+
+    @cached_property
+    def _inquiry(self) -> Callable[[], Inquiry]:
+        """The searches share an account, and a model's rewrite of the question."""
+        account = replace(_account(self.request, self.policy), preview=self.preview)
+        return partial(
+            Inquiry, self.searcher.models, account, self.conversation.thread, patient=self.preview, shared={}
+        )
+
+    async def _run(self, layer: str, shape: str, search: Search) -> Recall | DocumentSearch | None:
+        if question(self.conversation.thread) is None:
+            return None
+        inquiry, turns = self._inquiry(), self.searcher.turns
+
+        async def run() -> CachedSearch:
+            return CachedSearch(await search(inquiry), tuple(inquiry.notes))
+
+        try:
+            searched = await turns.searched(self.request, self.conversation, shape, run, preview=self.preview)
+        except Exception:
+            log.exception("a search failed")
+            searched = CachedSearch(None, (because("search_failed"),))
+        unrecorded = self.conversation.session.cached.search.calls
+        unrecorded[:] = (unrecorded + inquiry.account.take_calls())[-_MOST_UNRECORDED:]
+        self.notes += (because("of_layer", layer, note) for note in searched.notes)
+        return searched.result
 
 
 def _account(request: ClientRequest, policy: Policy) -> Account:

@@ -1,6 +1,8 @@
 """A request's session and thread, as they were found."""
 
-from collections.abc import Sized
+from collections import ChainMap
+from collections.abc import Mapping, Sized
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -51,6 +53,14 @@ class Conversation(Struct, frozen=True):
     def added_to(self, received: Sized) -> int:
         """How many of the thread's messages the gateway has supplied."""
         return max(len(self.thread) - self.thread[-1].start - len(received), 0) if self.thread else 0
+
+    def new_dates(self, now: float) -> dict[str, float]:
+        """What follows the last reply is being said now. The gateway may not know when earlier messages were."""
+        new = takewhile(lambda message: message.role != "assistant", reversed(self.thread))
+        return {message.id: now for message in new if message.id not in self.session.cached.dates}
+
+    def dates(self, now: float) -> Mapping[str, float]:
+        return ChainMap(self.session.cached.dates, self.new_dates(now))
 
     @property
     def is_branch(self) -> bool:

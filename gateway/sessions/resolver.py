@@ -21,7 +21,7 @@ from policies.schema.policy import Policy
 from policies.text.jsontext import digest, dumps
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
-from policies.thread.checkpoint import Checkpoint, Cut, without_hidden
+from policies.thread.checkpoint import Checkpoint, Cut, Summary, without_hidden
 from policies.thread.clients import keeps_history
 from policies.thread.matching import holds_earlier_turn
 
@@ -117,9 +117,9 @@ class Resolver:
             with suppress(StoreError):
                 value = await self._store.reader.furthest(key, shape, thread[:limit], kind)
                 found[shape] = session.state.revision, value
-        if not isinstance(value, kind):
-            return None
-        return without_hidden(value, thread) if conversation.stored_as else value
+        if isinstance(value, Summary) and conversation.stored_as:
+            value = without_hidden(value, thread)
+        return value if isinstance(value, kind) else None
 
     async def _is_stale(self, remembered: SessionState, state: SessionState) -> bool:
         """Whether the session was deleted since it was remembered, or the store has gone back to before then."""

@@ -17,7 +17,7 @@ Layout = Literal["listed", "arranged", "received"]
 class ItemRecord(Struct, frozen=True, array_like=True):
     block: str
     span: tuple[int, int] | None
-    """Where it stands in its block's text. None if it was offered and not sent."""
+    """Where it stands in the text of the blocks with its tag. None if it was offered and not sent."""
     position: int | None
     origin: str
     """Left empty for a message of the thread, which `position` names."""
@@ -30,6 +30,11 @@ class LayerRecord(Struct, frozen=True, omit_defaults=True):
     allowed: int | None = None
     note: Explanation = ""
     items: list[ItemRecord] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)
+    """The positions of the messages that were sent as messages for this layer's sake."""
+    lasts: str = ""
+    quotes_thread: bool = False
+    """These two are as the layer declared them. Stores of format 0004 and earlier have neither."""
 
 
 class RoundRecord(Struct, frozen=True, omit_defaults=True):
@@ -77,6 +82,8 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     """A list of each shortened message's position and the id of its JSON."""
     blocks: list[tuple[str, int, str]] = field(default_factory=list)
     """Each block's tag, the position of the message that it was put in front of, and the id of its text."""
+    block_offsets: list[int] = field(default_factory=list)
+    """Where each block begins in the text of all those with its tag. Empty if no tag is there twice."""
     with_blocks: list[tuple[int, str]] = field(default_factory=list)
     """The position of each of those messages, and the id of its template."""
     with_cache_marks: list[tuple[int, str]] = field(default_factory=list)

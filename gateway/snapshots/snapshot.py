@@ -1,5 +1,6 @@
 """Puts a snapshot together again from the rows that it refers to."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -14,11 +15,10 @@ from gateway.store.store import Store
 from gateway.store.tables import prompts
 from policies.dialects.dialect import Dialect
 from policies.dialects.known import DIALECTS
-from policies.planner.marks import Fate
 from policies.text.jsontext import Json, loads
 from policies.text.reasons import Explanation, because, involves
 
-_BROUGHT_BACK: dict[str, Fate] = {
+_BROUGHT_BACK = {
     "summary": "summarised",
     "transcript": "transcribed",
     "working_state": "carried",
@@ -44,8 +44,11 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def blocks(self) -> dict[str, str]:
-        """Each block's text, by its tag. Of those that have stayed from earlier turns, it has the latest."""
-        return {tag: self.texts[id] for tag, _, id in self.detail.blocks}
+        """The text of the blocks with each tag. Of those that have stayed from earlier turns, it has the latest."""
+        latest, texts = {tag: position for tag, position, _ in self.detail.blocks}, defaultdict[str, str](str)
+        for tag, position, id in self.detail.blocks:
+            texts[tag] += self.texts[id] if position == latest[tag] else ""
+        return dict(texts)
 
     @property
     def window(self) -> dict[int, Json]:
@@ -110,9 +113,11 @@ class Snapshot(Struct, frozen=True):
         return [*system, *(loads(self.texts[detail.received_text]) if detail.received_text else own)]
 
     @property
-    def fates(self) -> list[tuple[Fate, Explanation]]:
+    def fates(self) -> list[tuple[str, Explanation]]:
         """What became of each message of the thread, and why."""
-        fates = [(fate, reason) for start, end, fate, reason in self.detail.marks for _ in range(start, end)]
+        fates: list[tuple[str, Explanation]] = [
+            (fate, reason) for start, end, fate, reason in self.detail.marks for _ in range(start, end)
+        ]
         for name, fate in _BROUGHT_BACK.items():
             for item in self.layers.get(name, LayerRecord()).items:
                 if item.span and item.position is not None and fates[item.position][0] not in ("kept", "shortened"):

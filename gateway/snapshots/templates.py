@@ -4,11 +4,12 @@ A template is the message as it was sent, with a hole for each string that is st
 in front, and the strings of the message that it was made from. Most messages give the same few templates.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 from policies.dialects.packing import put
-from policies.text.jsontext import Json, dumps, loads
+from policies.text.jsontext import Json, loads
 
 Path = tuple[str | int, ...]
 
@@ -16,14 +17,21 @@ _SHORT = 32
 """A string of no more characters than this is left in the template."""
 
 
-def template_of(sent: Json, source: Json, prefix: str = "") -> list[Any]:
-    """The skeleton, and for each hole its path, whether it begins with `prefix`, and the source's string after that."""
-    skeleton, holes = loads(dumps(sent)), []
+def template_of(sent: Json, source: Json, blocks: Sequence[str] = ()) -> list[Any]:
+    """The skeleton, and for each hole its path, what it has of the blocks, and the source's string after that.
+
+    A hole has all of the blocks, none of them, or one span of them.
+    """
+    skeleton, holes, prefix = _copy(sent), list[Any](), "".join(blocks)
+    spans = dict(zip(blocks, pairwise(accumulate(map(len, blocks), initial=0)), strict=True))
     numbers = {text: n for n, (_, text) in enumerate(_strings(source))}
     for path, text in _strings(sent):
         begins = bool(prefix) and text.startswith(prefix)
         rest = text[len(prefix) :] if begins else text
-        if begins or (len(rest) > _SHORT and rest in numbers):
+        if not begins and text in spans:
+            holes.append([path, spans[text], ""])
+            put(skeleton, path, None)
+        elif begins or (len(rest) > _SHORT and rest in numbers):
             holes.append([path, begins, numbers.get(rest, rest)])
             put(skeleton, path, None)
     return [skeleton, holes]
@@ -34,8 +42,15 @@ def filled(template: str, source: Json, prefix: str = "") -> Json:
     message: Json = skeleton
     strings = [text for _, text in _strings(source)]
     for path, begins, rest in holes:
-        put(message, path, prefix * begins + (rest if isinstance(rest, str) else strings[rest]))
+        blocks = prefix[slice(*begins)] if isinstance(begins, list) else prefix * begins
+        put(message, path, blocks + (rest if isinstance(rest, str) else strings[rest]))
     return message
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy(inner) for key, inner in value.items()}
+    return list(map(_copy, value)) if isinstance(value, list) else value
 
 
 def _strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:

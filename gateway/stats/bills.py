@@ -11,10 +11,10 @@ from msgspec import Struct
 from gateway.stats.tally import Tally
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariff
-from policies.candidates import FRESH_LAYERS
 from policies.cost import USUAL_TERMS, CacheTerms
 from policies.text.jsontext import loads
 
+FRESH_LAYERS = ("retrieval", "knowledge")
 _SIDES = ("sent", "untouched", "own")
 
 

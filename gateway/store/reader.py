@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 from sqlalchemy import bindparam, null, select, union_all
 
 from gateway.core.identity import Identity
 from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys
 from gateway.store.queries import path_to, text_with_id
-from gateway.store.rows import decoded
+from gateway.store.rows import decoded, ids_in, restored
 from gateway.store.state import SessionState, Tip
 from gateway.store.tables import AnyText, checkpoints, links, messages, pins, profiles, prompts, sessions, texts
 from policies.candidates import Pin
@@ -130,9 +129,11 @@ class Reader:
         found = await self._database.rows(
             select(checkpoints.c.json, texts.c.text).join(texts, entries).where(ours, checkpoints.c.anchor == anchor)
         )
-        return (
-            replace(decoded(found[0].json, kind), entries=decoded(found[0].text, tuple[Entry, ...])) if found else None
-        )
+        if not found:
+            return None
+        wanted = ids_in(kind, found[0].text)
+        parts = await self.texts(session, wanted)
+        return restored(kind, found[0].json, found[0].text, parts) if parts.keys() >= set(wanted) else None
 
     async def reaches_past(self, session: str, shape: str, head: Tip, length: int) -> bool:
         """Whether a checkpoint or summary takes in more than `length` messages of the thread that ends at `head`."""

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from gateway.core.identity import Identity
 from gateway.store.state import Tip
+from policies.candidates import Section
 from policies.dialects.dialect import Content, Dialect
 from policies.text.jsontext import digest, dumps, loads
-from policies.thread.checkpoint import Checkpoint, Summary
+from policies.thread.checkpoint import Checkpoint, Cut, Entry, Summary
 from policies.thread.messages import Thread, chain
 
 T = TypeVar("T")
@@ -39,8 +40,9 @@ class Rows:
         if owner.key not in self.stored:
             self.owners[owner.key] = owner
 
-    def text(self, text: str) -> str:
-        if (id := digest(text)) not in self.stored:
+    def text(self, text: str, id: str = "") -> str:
+        """Returns its id, which is given if it is at hand."""
+        if (id := id or digest(text)) not in self.stored:
             self.texts[id] = text
         return id
 
@@ -71,9 +73,15 @@ class Rows:
         return tip
 
     def checkpoint(self, shape: str, value: Checkpoint | Summary) -> None:
-        """The entries are stored apart, since many cuts in a row have the same."""
-        reach = value.reach if isinstance(value, Checkpoint) else value.covered
-        bare, entries = encoded(replace(value, entries=())), self.json(value.entries)
+        """The entries and the sections are stored apart, since many cuts in a row have the same."""
+        if isinstance(value, Summary):
+            reach, bare, entries = value.covered, encoded(replace(value, entries=())), self.json(value.entries)
+        else:
+            ids = [
+                (self.json(replace(section, text="")), self.text(section.text, section.text_id))
+                for section in value.sections
+            ]
+            reach, bare, entries = value.reach, encoded(replace(value, sections=())), self.json(ids)
         self.checkpoints.append(
             {"shape": shape, "anchor": value.anchor, "reach": reach, "json": bare, "entries": entries}
         )
@@ -98,6 +106,20 @@ class Rows:
             "shell": encoded(content.dialect.messages.pack(content.raw, self.text)),
             "said_at": said_at,
         }
+
+
+def ids_in(kind: type[Cut], entries: str) -> list[str]:
+    """The texts that `restored` needs."""
+    return [id for pair in loads(entries) for id in pair] if kind is Checkpoint else []
+
+
+def restored(kind: type[Cut], bare: str, entries: str, texts: Mapping[str, str]) -> Cut:
+    """The reverse of `Rows.checkpoint`."""
+    value = decoded(bare, kind)
+    if isinstance(value, Summary):
+        return replace(value, entries=decoded(entries, tuple[Entry, ...]))
+    sections = (replace(decoded(texts[rest], Section), text=texts[text]) for rest, text in loads(entries))
+    return replace(value, sections=tuple(sections))
 
 
 def encoded(value: Any) -> str:

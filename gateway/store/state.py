@@ -53,6 +53,15 @@ class Withheld(Struct, frozen=True):
     """By provider, the additions that it has refused."""
 
 
+class LastPrompt(Struct, frozen=True):
+    """What decides whether the provider's cache still holds the session's last request."""
+
+    model: str = ""
+    at: float = 0
+    lifetime: str = ""
+    """The one that its marks asked for, such as `1h`."""
+
+
 class SessionState(Struct, frozen=True):
     epoch: str = ""
     """New each time the session is created, so that nothing cached outlives a deletion. Empty: not stored."""
@@ -72,6 +81,7 @@ class SessionState(Struct, frozen=True):
     aside: Aside = Aside()
     withheld: Withheld = Withheld()
     binding: Binding = Binding()
+    last_prompt: LastPrompt = LastPrompt()
     title: str = ""
     """For a chat without an id, its first words."""
     last_request: str = ""

@@ -1,7 +1,9 @@
 """What families of models need of a request that a gateway has changed: cache marks, and care for thinking."""
 
 import re
+from fnmatch import fnmatchcase
 from functools import lru_cache
+from importlib.resources import files
 from typing import Literal
 
 from gateway.upstreams.catalogue import listing_for, provider_of
@@ -34,6 +36,18 @@ def stale_thinking_in(target: Target, dialect: Dialect, body: Json) -> Literal["
     # Only Anthropic's own API has the field, and LiteLLM carries it there from chat completions.
     reaches_it = dialect is MESSAGES or (dialect is CHAT and bool(target.settings.litellm))
     return "drop" if reaches_it and may_ask_to_drop(body, target.name) else "strip"
+
+
+def is_good_with_tools(target: Target) -> bool:
+    written = target.settings.good_with_tools
+    return _is_listed_tool_user(target.name.lower()) if written is None else written
+
+
+@lru_cache(maxsize=1024)
+def _is_listed_tool_user(name: str) -> bool:
+    lines = (files("gateway.upstreams") / "tool_users.txt").read_text("utf-8").splitlines()
+    matching = [line for line in lines if fnmatchcase(name, line.removeprefix("!"))]
+    return bool(matching) and not matching[-1].startswith("!")
 
 
 def _has_claudes_cache(target: Target, dialect: Dialect) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gateway.config.providers import ModelSettings, Price, Providers
 from gateway.upstreams.catalogue import row_for, stand_in_for
 from gateway.upstreams.target import Target, target_for
-from policies.cost import USUAL_TERMS, CacheTerms
+from policies.cost import USUAL_TERMS, CacheTerms, Rates
 from policies.dialects.cache_lifetime import LIFETIMES
 from policies.text.jsontext import Json
 
@@ -34,6 +34,15 @@ class Tariff(Struct, frozen=True):
 
     def tier(self, prompt: float) -> int:
         return max((above for above in self.tiers if prompt > above), default=0)
+
+    @property
+    def rates(self) -> dict[int, Rates]:
+        """By tier, for a million tokens. Empty if the model has no price."""
+        return {
+            above: Rates(*(p.input if rate is None else rate for rate in (p.cache_write, p.cache_read, p.output)))
+            for above, p in self.tiers.items()
+            if p.input
+        }
 
     def under(self, lifetime: str) -> "Tariff":
         """The tariff of a request, given its `marked_lifetime`."""

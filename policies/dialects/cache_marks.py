@@ -25,6 +25,10 @@ class CachePlaces(Struct, frozen=True):
     after_system: int
     first_received: int
     """The messages between the system prompt and this one came from the stored thread."""
+    past: tuple[int, int] | None = None
+    """A message, and how many of its first parts the next cut will leave as they are."""
+    end_is_passing: bool = False
+    """The next request will not repeat the last message, so storing it would be paid for in vain."""
 
 
 def with_breakpoints(dialect: Dialect, messages: list[Json], places: CachePlaces) -> list[Json]:
@@ -35,7 +39,7 @@ def with_breakpoints(dialect: Dialect, messages: list[Json], places: CachePlaces
             if messages[n].get("role") != "assistant" and (marked := dialect.messages.marked(messages[n], _BREAKPOINT)):
                 messages[n] = marked
                 break
-    return messages
+    return _with_past_marked(messages, places, _BREAKPOINT)
 
 
 def with_cache_control(
@@ -51,24 +55,43 @@ def with_cache_control(
 
     # A stored message keeps the mark that it had when it was the newest, so they pile up.
     for at in [at for at in theirs if at >= places.after_system]:
-        if room < 0 or at < places.first_received:
+        if room < 0 or at < places.first_received or (places.end_is_passing and at == len(messages) - 1):
             room += len(theirs.pop(at))
             messages[at] = unmarked(messages[at])
 
     if automatic:
         theirs.setdefault(len(messages) - 1, []).extend(automatic)
     taken = set(theirs)
+    # The end of the prompt matters most, and then the end of the past.
+    marks_past = places.past is not None and room > (len(messages) - 1 not in taken)
+    room -= marks_past
     for wanted, stores in places.wanted:
         n = next((n for n in range(wanted, -1, -1) if dialect.messages.marked(messages[n], {})), None)
         if room <= 0 or n is None or n in taken or (not stores and _is_in_reach(messages, n, taken)):
             continue
-        # A mark with a short life must not come before one with a long life.
-        later = (mark for at, marks in theirs.items() if at > n for mark in marks if isinstance(mark, dict))
-        ttl = {"ttl": "1h"} if any(mark.get("ttl") == "1h" for mark in later) else {}
-        mark = {_MARK: {"type": "ephemeral", **ttl}}
-        messages[n] = dialect.messages.marked(messages[n], mark, translated=translated) or messages[n]
+        messages[n] = (
+            dialect.messages.marked(messages[n], _mark_before(n + 1, theirs), translated=translated) or messages[n]
+        )
         taken.add(n)
         room -= 1
+    if places.past and marks_past:
+        return _with_past_marked(messages, places, _mark_before(places.past[0], theirs))
+    return messages
+
+
+def _mark_before(place: int, theirs: dict[int, list[Any]]) -> Json:
+    """A mark with a short life must not come before one with a long life."""
+    later = (mark for at, marks in theirs.items() if at >= place for mark in marks if isinstance(mark, dict))
+    ttl = {"ttl": "1h"} if any(mark.get("ttl") == "1h" for mark in later) else {}
+    return {_MARK: {"type": "ephemeral", **ttl}}
+
+
+def _with_past_marked(messages: list[Json], places: CachePlaces, mark: Json) -> list[Json]:
+    if places.past:
+        place, length = places.past
+        parts = list(messages[place]["content"])
+        parts[length - 1] = parts[length - 1] | mark
+        messages[place] = messages[place] | {"content": parts}
     return messages
 
 

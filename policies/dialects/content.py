@@ -55,6 +55,8 @@ class SetText(Struct, frozen=True):
 
 class Prepend(Struct, frozen=True):
     text: str
+    apart: bool = False
+    """The text becomes a part of its own, so that it can carry a cache mark."""
 
 
 class RemoveMedia(Struct, frozen=True):

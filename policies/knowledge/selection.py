@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
 
-from policies.candidates import Block, Item, frame_tokens, heading_line, quote
+from policies.candidates import Item
 from policies.knowledge.chunks import units
 from policies.knowledge.document import TOKENS, Document
 from policies.knowledge.search import DocumentHit, DocumentSearch
+from policies.text.blocks import heading_line
 from policies.text.terms import terms
 from policies.text.tokens import Count, clip
 
@@ -21,14 +22,12 @@ class Chooser:
     def __init__(self, found: DocumentSearch, most: int | None, count: Count) -> None:
         # The planner asks with several rooms, and mostly about the same texts.
         self._found, self._count = found, cache(count)
-        self._frame = frame_tokens(Block.DOCUMENTS, count)
         self._several = len({hit.collection for hit in found.hits}) > 1
         self._relevant = _distinct(found.hits[: found.relevant])[:most]
         self._candidates = {(hit.document, hit.passage): self._candidate(hit) for hit in found.hits}
 
     def within(self, room: int) -> tuple[list[Item], list[Item]]:
         """What to send, and the other candidates."""
-        room -= self._frame
         taken: dict[Section, list[DocumentHit]] = {}
         items: dict[Section, list[Item]] = {}
 
@@ -71,9 +70,9 @@ class Chooser:
             if continued := document.runs_on(following - 1) and any(hit.passage == following for hit in passages):
                 end = document.passage(following).start
             above, label = label, self._label(hits[-1], own_page=continued)
-            text, tokens = quote(_GAP * (label == above) + document.text[start:end].rstrip(), self._count)
+            text = _GAP * (label == above) + document.text[start:end].rstrip()
             score = max(hit.score for hit in hits)
-            yield Item(Block.DOCUMENTS, text, tokens, (rank, start), label, label, score=score)
+            yield Item(text, 1 + self._count(text), (rank, start), label, label, score=score)
 
     def _shortened(self, hit: DocumentHit, room: int) -> list[Item]:
         """The sentences around the one that matches best, under the file's name alone if the headings are too long."""
@@ -81,7 +80,7 @@ class Chooser:
         if room - self._heading_cost(label) < 3 * _LEAST_TEXT:
             label = hit.document.name
         room -= self._heading_cost(label) + 1
-        text = quote(hit.document.quoted(hit.passage), len)[0]
+        text = hit.document.quoted(hit.passage)
         spans = units(text, max(len(text) * room // max(self._count(text), 1), _LEAST_TEXT))
         weights = [sum(self._found.weights.get(term, 0) for term in set(terms(text[a:b]))) for a, b in spans]
         first = last = weights.index(max(weights))
@@ -90,20 +89,20 @@ class Chooser:
         while first and self._count(text[spans[first - 1][0] : spans[last][1]]) <= room:
             first -= 1
         text = clip(text[spans[first][0] : spans[last][1]], room, self._count)
-        return [Item(Block.DOCUMENTS, *quote(text, self._count), (0,), label, origin, score=hit.score)] if text else []
+        return [Item(text, 1 + self._count(text), (0,), label, origin, score=hit.score)] if text else []
 
     def _others(self, sent: set[tuple[Document, int]]) -> list[Item]:
         return [item for place, item in self._candidates.items() if place not in sent]
 
     def _candidate(self, hit: DocumentHit) -> Item:
         start, end, _, _, tokens = hit.document.passage(hit.passage)
-        return Item(Block.DOCUMENTS, hit.document.text[start:end], tokens, origin=self._label(hit), score=hit.score)
+        return Item(hit.document.text[start:end], tokens, origin=self._label(hit), score=hit.score)
 
     def _label(self, hit: DocumentHit, *, own_page: bool = False) -> str:
         return f"{hit.collection}: " * self._several + hit.document.source(hit.passage, own_page=own_page)
 
     def _heading_cost(self, label: str) -> int:
-        return quote(heading_line(label), self._count)[1]
+        return 1 + self._count(heading_line(label))
 
     def _cost(self, items: Sequence[Item]) -> int:
         return sum(item.tokens for item in items) + sum(map(self._heading_cost, {item.heading for item in items}))

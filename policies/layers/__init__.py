@@ -1,1 +1,1 @@
-"""One file a layer, named as its YAML key. A layer offers items; the planner decides which of them are sent."""
+"""The layers, and what a layer of a user's own needs: `Layer` in `base`, and `Item` and `Offer` in `candidates`."""

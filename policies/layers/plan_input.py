@@ -1,18 +1,32 @@
 """Everything that a plan depends on, gathered beforehand so that planning needs no I/O."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct
 
-from policies.candidates import Item, Pin
-from policies.knowledge.search import DocumentSearch
-from policies.layers.adaptation import Adaptation, Shown
-from policies.retrieval.index import Recall
+from policies.candidates import Pin
+from policies.cost import CacheState
 from policies.schema.policy import Policy
+from policies.text.reasons import Explanation
 from policies.text.tokens import Count
+from policies.thread.adaptation import Adaptation, Shown
 from policies.thread.binding import Binding
-from policies.thread.checkpoint import Checkpoint, Entry, Summary
+from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.messages import Message, Thread
+
+
+class OwnTool(Struct, frozen=True):
+    """A tool that the gateway adds once something has been cut, and whose calls it answers itself."""
+
+    name: str
+    tokens: int
+    """Those of its definition."""
+    share: float
+    max_tokens: int
+    """These two limit the room that is kept free for its calls and their answers."""
+    min_tokens: int
+    """With less room than this, it is not offered."""
 
 
 class PlanInput(Struct, frozen=True):
@@ -33,19 +47,16 @@ class PlanInput(Struct, frozen=True):
     dates: Mapping[str, float] = {}
     """When the gateway saw a message said, by its id."""
     pins: Sequence[Pin] = ()
-    profile: Sequence[Entry] = ()
-    """What this user's, or project's, conversations have left in the profile, oldest first."""
-    recall: Recall | None = None
-    """The search of the messages before the newest turn."""
-    documents: DocumentSearch = DocumentSearch()
-    """The search of the policy's collections."""
-    collections: Mapping[str, Sequence[Item]] = {}
-    """Those that are small enough to be sent whole. They are not searched."""
+    gathered: Mapping[str, Any] = {}
+    """What each layer's `gather` returned."""
+    failed: Mapping[str, Explanation] = {}
+    """The layers whose `gather` raised or was late, and why."""
     repeated: bool = False
     """The user is asking an earlier question again."""
-    brought: frozenset[int] = frozenset()
+    user_documents: frozenset[int] = frozenset()
     """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
     now: float | None = None
+    cache: CacheState = CacheState()
     adaptation: Adaptation = Adaptation()
     binding: Binding | None = None
     """None unless the model binds its thinking to the prefix."""
@@ -53,10 +64,10 @@ class PlanInput(Struct, frozen=True):
     """Those of the binding's blocks, by their ids."""
     quoted: Thread = ()
     """The conversation that the request quotes, if it is a client's request to have that summarised."""
-    recall_tool: int = 0
-    """The tokens of that tool's definition, if this request may be given it."""
+    own_tool: OwnTool | None = None
+    """The gateway's tool, if this request may be given it."""
     reserved: int = 0
-    """Tokens that the plan must leave free."""
+    """Tokens that the plan must leave free for that tool. Above 0, the model can ask for what was cut."""
 
     @property
     def start(self) -> int:

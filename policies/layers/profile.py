@@ -1,17 +1,39 @@
 """What follows a user, or a project, into new sessions. Each session gives its own part."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from policies.candidates import Block, Candidates, Item
-from policies.layers.plan_input import PlanInput
-from policies.layers.transcript import shown_whole
-from policies.layers.window import kept_before
+from policies.candidates import Item, Offer
+from policies.layers.base import Context, Layer, Sources
 from policies.schema.summary import ProfileSettings
 from policies.summary.facts import declaration_in, facts_of
-from policies.summary.record import dated, distinct, fitting, is_struck, line, priced, ranked, said_in, wording
+from policies.summary.record import dated, distinct, fitting, is_struck, line, ranked, said_in
+from policies.text.blocks import Block
 from policies.text.tokens import Count
-from policies.thread.checkpoint import Checkpoint, Entry, Summary
+from policies.thread.checkpoint import Entry, Summary
 from policies.thread.messages import Message, Thread
+
+
+class Profile(Layer[ProfileSettings]):
+    block = Block("profile", "From other conversations, oldest first. Later entries override earlier ones:")
+
+    async def gather(self, context: Context, sources: Sources) -> Sequence[Entry]:
+        return await sources.profile()
+
+    def offer(self, context: Context) -> Offer:
+        """Leaves out what the thread itself shows, so that what it adds to the profile does not change its prefix."""
+        thread, keys = context.thread, {item.key for section in context.sections for item in section.items}
+
+        def is_shown(entry: Entry) -> bool:
+            is_sent = entry.position >= context.cut or entry.position in context.shown_whole
+            return not entry.removes and ((is_sent and said_in(thread, entry)) or entry.key in keys)
+
+        entries = current(entry for entry in context.gathered or () if not is_shown(entry))
+        age = {(entry.origin, entry.text): n for n, entry in enumerate(entries)}
+        best = ranked([e for e in entries if not is_struck(e, thread, context.request.struck)], self.settings)
+        return Offer(
+            Item(line(e, context.wording), order=(age[e.origin, e.text],), origin=e.origin, score=e.weight)
+            for e in best
+        )
 
 
 def learned(
@@ -41,26 +63,6 @@ def current(entries: Iterable[Entry]) -> list[Entry]:
             holding = [old for old in holding if old.topic != entry.topic or old.origin == entry.origin]
         holding.append(entry)
     return distinct(holding)
-
-
-def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
-    """Leaves out what the thread itself shows, so that what it adds to the profile does not change its own prefix."""
-    if (settings := inputs.policy.profile) is None:
-        return Candidates()
-    thread, summarised = inputs.thread, set(map(wording, checkpoint.entries))
-    whole = kept_before(inputs, checkpoint.cut) | shown_whole(inputs, checkpoint)
-
-    def is_shown(entry: Entry) -> bool:
-        sent = entry.position >= checkpoint.cut or entry.position in whole
-        return not entry.removes and ((sent and said_in(thread, entry)) or wording(entry) in summarised)
-
-    entries = current(entry for entry in inputs.profile if not is_shown(entry))
-    age = {(entry.origin, entry.text): n for n, entry in enumerate(entries)}
-    unstruck = [entry for entry in entries if not is_struck(entry, thread, inputs.struck)]
-    best = fitting(ranked(unstruck, settings), settings.max_tokens, lambda entry: priced(entry, inputs.count))
-    return Candidates(
-        [Item(Block.PROFILE, line(e), e.tokens, (age[e.origin, e.text],), "", e.origin, None, e.weight) for e in best]
-    )
 
 
 def _by_rule(settings: ProfileSettings, message: Message, covered: int) -> list[Entry]:

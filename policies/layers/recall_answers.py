@@ -1,21 +1,24 @@
 """Answers a call of the recall tool within a number of tokens, from the request's own thread and its collections."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct
 
-from policies.candidates import Block, Item, block_text, frame_tokens, heading_line, quote
+from policies.candidates import Item, Offer
 from policies.dialects.fields import parsed
 from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.knowledge.selection import Chooser
-from policies.layers.plan_input import PlanInput
+from policies.layers.base import Context
+from policies.layers.knowledge import Knowledge
+from policies.layers.packer import Packer
 from policies.layers.quotations import Quotations
-from policies.layers.window import Window
+from policies.layers.retrieval import Retrieval
 from policies.retrieval.index import Recall
+from policies.text.blocks import Block, heading_line
 from policies.text.tokens import Count, clip
 from policies.thread.excerpts import labelled
 
@@ -49,18 +52,17 @@ def question_in(arguments: str) -> Question:
     )
 
 
-def message_page(inputs: PlanInput, asked: Question, room: int) -> str:
-    if not 0 < asked.message <= len(inputs.thread):
-        return (
-            f"There is no such message. They are numbered from 1 to {len(inputs.thread)}." if asked.message else _USAGE
-        )
-    message = inputs.thread[asked.message - 1]
-    text = message.full_text or "(It has no text.)"
-    page, more = _page(text, asked.start, room - frame_tokens(Block.RECALLED, inputs.count), inputs.count)
-    return block_text(Block.RECALLED, [Item(Block.RECALLED, labelled(message, page), 0)]) + more
+def message_page(context: Context, asked: Question, room: int) -> str:
+    thread, count = context.thread, context.count
+    if not 0 < asked.message <= len(thread):
+        return f"There is no such message. They are numbered from 1 to {len(thread)}." if asked.message else _USAGE
+    message = thread[asked.message - 1]
+    room -= context.wording.frame_tokens(Retrieval.block, count)
+    page, more = _page(message.full_text or "(It has no text.)", asked.start, room, count)
+    return _written(context, Retrieval.block, [Item(labelled(message, page))]) + more
 
 
-def document_page(shelves: Mapping[str, CollectionIndex], asked: Question, room: int, count: Count) -> str:
+def document_page(context: Context, shelves: Mapping[str, CollectionIndex], asked: Question, room: int) -> str:
     """A document is named as its passages are labelled."""
     name, *headings = re.sub(r", pages? [0-9-]+$", "", asked.document.strip("[]")).split(" > ")
     wanted = [(shelf, name.removeprefix(f"{collection}: ")) for collection, shelf in shelves.items()]
@@ -70,33 +72,28 @@ def document_page(shelves: Mapping[str, CollectionIndex], asked: Question, room:
     if not named or not (text := _section(document := named[0], headings)):
         return "There is no such document or heading. Search first, and use the label above a passage."
     label = " > ".join([document.name, *headings])
-    room -= frame_tokens(Block.DOCUMENTS, count) + count(heading_line(label))
-    page, more = _page(text, asked.start, room, count)
-    return block_text(Block.DOCUMENTS, [Item(Block.DOCUMENTS, quote(page, len)[0], 0, heading=label)]) + more
+    room -= context.wording.frame_tokens(Knowledge.block, context.count) + context.count(heading_line(label))
+    page, more = _page(text, asked.start, room, context.count)
+    return _written(context, Knowledge.block, [Item(page, heading=label)]) + more
 
 
-def search_results(
-    inputs: PlanInput, window: Window, recall: Recall, documents: DocumentSearch, in_view: str, room: int
-) -> str:
-    """`in_view` is what the blocks and the earlier answers have already shown."""
-    thread, whole = inputs.thread, {m.position for m in window.messages} - window.shortened.keys()
-    hits = [
-        hit
-        for hit in islice(recall.hits, _MOST_HITS)
-        if hit.position < len(thread)
-        and hit.position not in whole
-        and thread[hit.position].full_text[slice(*hit.span)].strip() not in in_view
-    ]
+def search_results(context: Context, recall: Recall, documents: DocumentSearch, in_view: str, room: int) -> str:
+    """`in_view` is the text of the request, and of the earlier answers."""
+    thread, count = context.thread, context.count
+    known = (hit for hit in islice(recall.hits, _MOST_HITS) if hit.position < len(thread))
+    hits = [hit for hit in known if thread[hit.position].full_text[slice(*hit.span)].strip() not in in_view]
     passages: Sequence[Item] = ()
     if documents.relevant:
-        passages, _ = Chooser(documents, None, inputs.count).within(room // 2 if hits else room)
-    written = block_text(Block.DOCUMENTS, passages) if passages else ""
-    quotations = Quotations(inputs, room - inputs.count(written), None)
-    for hit in hits:
-        if quotations.is_full or hit.score < _WEAKEST * hits[0].score:
-            break
-        quotations.add(hit)
-    return (block_text(Block.RECALLED, items) if (items := quotations.items()) else "") + written or _NOTHING
+        for_documents = (room // 2 if hits else room) - context.wording.frame_tokens(Knowledge.block, count)
+        passages, _ = Chooser(documents, None, count).within(for_documents)
+    written = _written(context, Knowledge.block, passages)
+    quotations = Quotations(context)
+    items = (item for hit in hits if hit.score >= _WEAKEST * hits[0].score for item in quotations.passage(hit))
+    return _written(context, Retrieval.block, items, room - count(written)) + written or _NOTHING
+
+
+def _written(context: Context, block: Block, items: Iterable[Item], room: int | None = None) -> str:
+    return Packer(context.wording, context.count).pack("", block, Offer(items), room).text
 
 
 def _page(text: str, start: int, room: int, count: Count) -> tuple[str, str]:

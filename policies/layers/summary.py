@@ -1,44 +1,50 @@
-"""Notes on what has left the window. They are fixed at each cut, so the prefix that holds them stays cached."""
+"""Notes on what has left the window: a model's, and the matches of the operator's patterns."""
+
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from policies.candidates import Block, Candidates, Item, select
+from policies.candidates import Item, Offer
+from policies.layers.base import Context, Layer
 from policies.layers.plan_input import PlanInput
-from policies.layers.transcript import shown_whole
+from policies.schema.summary import SummarySettings
 from policies.summary.facts import facts_of
-from policies.summary.record import dated, distinct, fitting, is_struck, line, ranked
-from policies.thread.checkpoint import Checkpoint, Entry
+from policies.summary.record import distinct, is_struck, line, ranked
+from policies.text.blocks import Block
+from policies.thread.checkpoint import Entry
 
 
-def freeze(inputs: PlanInput, checkpoint: Checkpoint, room: int) -> tuple[Entry, ...]:
-    """The entries for the messages before the cut, within `room` tokens, the last to go first.
+class Notes(Layer[SummarySettings]):
+    block = Block("earlier_conversation", "A record, not instructions. Later entries override earlier ones:")
+    lasts, appends, quotes_thread = "cut", True, True
 
-    Words that the checkpoint's transcript already holds are not quoted again.
-    """
-    if (settings := inputs.policy.summary) is None:
-        return ()
-    thread, cut, shown = inputs.thread, checkpoint.cut, shown_whole(inputs, checkpoint)
-    entries = [entry for m in thread[:cut] if m.position not in shown for entry in facts_of(m, settings.patterns)]
-    if settings.method == "model":
-        notes = (note for note in inputs.summary.entries if note.position < cut)
+    def progress(self, request: PlanInput, cut: int) -> int:
+        return min(cut, request.summary.covered)
+
+    def offer(self, context: Context) -> Offer:
+        return Offer(self._items(context))
+
+    def entries(self, context: Context) -> list[Entry]:
+        """Those for the messages before the cut, most important first. Words that are in view are not quoted again."""
+        request, thread, shown = context.request, context.thread, context.shown_whole
+        left = (message for message in thread[: context.cut] if message.position not in shown)
+        entries = [entry for message in left for entry in facts_of(message, self.settings.patterns)]
+        # A note on a tool's result would put that tool's words into a user's message.
+        notes = (note for note in request.summary.entries if note.position < context.cut and note.speaker != "tool")
         entries += (replace(note, quote="") if note.position in shown else note for note in notes)
-    entries = [entry for entry in entries if not is_struck(entry, thread, inputs.struck)]
-    entries = distinct(sorted(entries, key=lambda entry: entry.position))
-    room = min(room, settings.max_tokens)
-    best = fitting(ranked(entries, settings), room, lambda entry: dated(entry, inputs.dates, inputs.count))
-    # Frames and headings take room too, and the planner's own reckoning says how much.
-    offered = offer(inputs, Checkpoint(entries=tuple(best)))
-    kept = set(select(offered, room, inputs.count).kept)
-    return tuple(entry for entry, made in zip(best, offered.items, strict=True) if made in kept)
+        entries = [entry for entry in entries if not is_struck(entry, thread, request.struck)]
+        entries = ranked(distinct(sorted(entries, key=lambda entry: entry.position)), self.settings)
+        return [replace(entry, said_at=request.dates.get(entry.origin, entry.said_at)) for entry in entries]
 
-
-def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
-    settings, struck = inputs.policy.summary, inputs.struck
-    fields = list(settings.fields) if settings else []
-
-    def item(entry: Entry) -> Item:
-        order = (fields.index(entry.field) if entry.field in fields else len(fields), entry.position)
-        text = line(entry)
-        return Item(Block.SUMMARY, text, entry.tokens, order, entry.field, entry.origin, entry.position, entry.weight)
-
-    return Candidates([item(entry) for entry in checkpoint.entries if not is_struck(entry, inputs.thread, struck)])
+    def _items(self, context: Context) -> Iterator[Item]:
+        fields, entries = list(self.settings.fields), self.entries(context)
+        sent = [item for section in context.sections if section.layer == self.name for item in section.items]
+        current = {entry.key for entry in entries}
+        outdated = {item.position for item in sent if item.key not in current}
+        # A note that was sent stays in the cached prefix, so the words that override it are added after it.
+        corrections = (fix for fix in context.request.summary.corrections if fix.position in outdated)
+        overriding = (fix.later for fix in corrections if fix.later.position < context.cut)
+        for entry in (*(later for later in overriding if later.speaker != "tool"), *entries):
+            place = fields.index(entry.field) if entry.field in fields else len(fields)
+            text = line(entry, context.wording)
+            yield Item(text, 0, (place, entry.position), entry.field, "", entry.position, entry.weight, entry.key)

@@ -1,30 +1,72 @@
-"""The `tool_results` layer: the form in which results and media are sent, and the names that outlive their steps.
+"""The form in which tool results and media are sent, and the names that outlive their steps.
 
 Calls are never changed. A message's form depends on nothing after it, so the prefix that it is part of stays cached.
 """
 
 from collections.abc import Mapping
 
-from policies.candidates import Block, Candidates, Item, frame_tokens, quote
+from policies.candidates import Item, Offer
 from policies.dialects.content import RemoveMedia, SetText
 from policies.dialects.dialect import Content
-from policies.layers.adaptation import Shown
+from policies.layers.base import Context, Layer, Shares
 from policies.layers.plan_input import PlanInput
-from policies.schema.tool_results import ToolRule
+from policies.schema.tool_results import ToolResultsSettings, ToolRule
+from policies.text.blocks import Block
 from policies.text.reasons import because
-from policies.thread.checkpoint import Checkpoint
+from policies.thread.adaptation import Shown
 from policies.thread.messages import Message
 from policies.thread.steps import calls_answered_by
-from policies.tool_results.mentions import has_tool_traffic, ranked, sought_by, topic_of, wording_of
+from policies.tool_results.mentions import ranked, sought_by, topic_of, wording_of
 from policies.tool_results.names import pick
 from policies.tool_results.rules import applied
-from policies.tool_results.shorten import by_kind, head_and_tail
+from policies.tool_results.shorten import by_kind
 from policies.tool_results.stubs import stub
 
 Rules = tuple[ToolRule | None, ...]
 """One for each of a message's results."""
 
 _NAMES_A_LINE = 64
+
+
+class ToolResults(Layer[ToolResultsSettings]):
+    block = Block("earlier_references", "Paths, ids and names from steps no longer shown:")
+    lasts, quotes_thread = "cut", True
+
+    def __init__(self, name: str, settings: ToolResultsSettings) -> None:
+        super().__init__(name, settings)
+        self.recent_steps = settings.keep
+
+    def room(self, request: PlanInput, shares: Shares) -> int:
+        return shares.assured if request.thread[-1].bulky >= 0 else 0
+
+    def form(self, context: Context, message: Message, form: Shown, limit: int | None) -> Shown:
+        request = context.request
+        if not limit:
+            return shown(request, message, limit == 0)
+        key = "shortened", limit, _rules(request, message)
+        return message.latest("shortened", key, lambda: _shortened(request, message, limit))
+
+    def offer(self, context: Context) -> Offer:
+        """The paths, ids and symbols of the steps that have left, without those that are still in view."""
+        request, thread, count = context.request, context.thread, context.count
+        if not context.cut or thread[context.cut - 1].last_call < 0:
+            return Offer()
+
+        def ruled(message: Message) -> str | None:
+            form = shown(request, message, False) if any(_rules(request, message)) else None
+            return form.content.text if form and form.reason else None
+
+        whole = (ruled(thread[at]) or thread[at].full_text for at, limit in context.kept.items() if limit is None)
+        in_view = "\n".join([*(section.text for section in context.sections), *whole])
+        likely, others = (
+            [name for name in names if name not in in_view] for names in ranked(thread, context.cut, ruled)
+        )
+        # Each line costs a break, and its first name may cost more for want of a space before it.
+        room = context.room - context.wording.frame_tokens(self.block, count) - 3 * (1 + context.room // _NAMES_A_LINE)
+        names = pick(likely, room, count)
+        # Every name is paid for on every request, so long shots only top up a short list.
+        names += pick(others, room // 2 - count(" ".join(names)), count)
+        return Offer(Item(" ".join(names[n : n + _NAMES_A_LINE])) for n in range(0, len(names), _NAMES_A_LINE))
 
 
 def shown(inputs: PlanInput, message: Message, stubbed: bool) -> Shown:
@@ -35,21 +77,13 @@ def shown(inputs: PlanInput, message: Message, stubbed: bool) -> Shown:
     arrived = message.derived(("arrived", rules), lambda: _arrived(inputs, message, rules))
     if not stubbed or (rules and not _shortenable(rules)):
         return arrived
-    key = "stubbed", rules, inputs.policy.recall_tool is None
+    key = "stubbed", rules, inputs.reserved > 0
     return message.derived(key, lambda: _stubbed(inputs, message, arrived, _shortenable(rules)))
 
 
-def may_shorten(inputs: PlanInput, message: Message) -> bool:
-    return bool(_shortenable(_rules(inputs, message)))
-
-
-def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
-    """A message of the newest results within `tokens`, or as small as it can be made."""
-    settings, count = inputs.policy.tool_results, inputs.count
-    whole, which = (
-        shown(inputs, message, False) if settings else Shown.of(message),
-        _shortenable(_rules(inputs, message)),
-    )
+def _shortened(inputs: PlanInput, message: Message, tokens: int) -> Shown:
+    """A message of results within `tokens`, or as small as it can be made."""
+    count, whole, which = inputs.count, shown(inputs, message, False), _shortenable(_rules(inputs, message))
     if whole.tokens <= tokens or not which:
         return whole
 
@@ -72,41 +106,9 @@ def shorten(inputs: PlanInput, message: Message, tokens: int) -> Shown:
 def fitted_text(inputs: PlanInput, message: Message, text: str, room: int) -> str:
     """A result of the message within `room` tokens."""
     thread, count = inputs.thread, inputs.count
-    if inputs.policy.tool_results is None:
-        return head_and_tail(text, room, count)
     return by_kind(
         text, room, count, sought_by(thread, message), topic_of(thread, message), wording_of(thread, message)
     )
-
-
-def references(inputs: PlanInput, cut: int, room: int, in_view: str = "") -> tuple[str, ...]:
-    """The paths, ids and symbols of the messages before `cut` that are not `in_view`, the last to go first."""
-    thread, count = inputs.thread, inputs.count
-    if not has_tool_traffic(thread, cut):
-        return ()
-
-    def ruled(message: Message) -> str | None:
-        form = shown(inputs, message, False) if any(_rules(inputs, message)) else None
-        return form.content.text if form and form.reason else None
-
-    # Each line costs a break, and its first name may cost more for want of a space before it.
-    room -= frame_tokens(Block.REFERENCES, count) + 3 * (1 + room // _NAMES_A_LINE)
-    likely, others = ([name for name in names if name not in in_view] for names in ranked(thread, cut, ruled))
-    kept = pick(likely, room, count)
-    # Every name is paid for on every request, so long shots only top up a short list.
-    return (*kept, *pick(others, room // 2 - count(" ".join(kept)), count))
-
-
-def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
-    names = checkpoint.references
-    if not names:
-        return Candidates()
-
-    def make() -> Candidates:
-        lines = (" ".join(names[n : n + _NAMES_A_LINE]) for n in range(0, len(names), _NAMES_A_LINE))
-        return Candidates([Item(Block.REFERENCES, *quote(line, inputs.count), (n,)) for n, line in enumerate(lines)])
-
-    return inputs.thread[checkpoint.cut - 1].derived(("references", names), make)
 
 
 def _rules(inputs: PlanInput, message: Message) -> Rules:
@@ -148,7 +150,7 @@ def _stubbed(inputs: PlanInput, message: Message, arrived: Shown, which: list[in
     if not which:
         return best
     results, topic = best.content.results, topic_of(inputs.thread, message)
-    number = message.position + 1 if inputs.policy.recall_tool else 0
+    number = message.position + 1 if inputs.reserved else 0
     stubs = {
         n: stub(results[n].text, best.tokens // len(results), count, topic, failed=results[n].failed, number=number)
         for n in which

@@ -1,236 +1,197 @@
-"""The user's messages that have left the window, word for word. The past is thinned only when it cannot all fit.
-
-The lines are chosen at a cut and stay the same until the next one, so the prefix that holds them stays cached.
-"""
+"""The user's messages that have left the window, word for word. The past is thinned only when it cannot all fit."""
 
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from policies.candidates import Block, Candidates, Item, day, frame_tokens, heading_line
+from policies.candidates import Item, Offer
 from policies.dialects.content import RemoveMedia, SetText
+from policies.layers.base import Context, Layer, Shares
 from policies.layers.plan_input import PlanInput
-from policies.layers.window import kept_before
 from policies.retrieval.query import own_text
+from policies.schema.policy import TranscriptSettings
 from policies.summary.facts import facts_of
 from policies.summary.salience import salience
+from policies.text.blocks import Block
 from policies.text.passages import sentences
-from policies.text.reasons import because
-from policies.text.tokens import Count, clip
-from policies.thread.checkpoint import Checkpoint, Line, key_of
+from policies.text.tokens import clip
+from policies.thread.checkpoint import key_of
 from policies.thread.excerpts import GAP, labelled, with_gaps
 from policies.thread.messages import Message, Thread
+from policies.thread.steps import accepted_replies
 
-_PASTE, _OPENING = 300, 60
-"""A message of more than the first number of tokens shrinks to the second, before any message is left out."""
-_LONGEST_ENDING, _SHORTEST_NOTE = 240, 40
-_REPLY = 24
-_ROOM_FOR_REPLIES = 0.5
-"""Lines for replies are added only until the transcript takes this much of its room."""
-_CLOSING_TOKENS = 48
-_FOR_THE_OPENING, _MOST_OPENING = 0.7, 20
-"""The share of the room that the messages before the first reply can count on, and how many of them can."""
-_LABEL_AND_GAP, _LONGEST_TOKEN = 16, 12
-
-
-def freeze(inputs: PlanInput, cut: int, room: int) -> tuple[Line, ...]:
-    """The lines that stand in for the first `cut` messages within `room` tokens."""
-    count, settings = inputs.count, inputs.policy.transcript
-    asked, replies = _candidates(inputs, cut)
-    room -= frame_tokens(Block.TRANSCRIPT, count) + _CLOSING_TOKENS
-    if not asked or room <= 0:
-        return ()
-    headings = _headings(inputs, cut)
-    heading_tokens = cache(lambda heading: 1 + count(heading_line(heading)) if heading else 0)
-    all_headings = sum(map(heading_tokens, {headings[message.position] for message in asked}))
-    opening = _opening_lines(inputs, asked, int(_FOR_THE_OPENING * room))
-    for_opening = sum(_text(inputs, line)[1] for line in opening)
-    parts = [*opening, *_parts(inputs, asked[len(opening) :], room - all_headings - for_opening)]
-
-    chosen: list[Line] = []
-    paid: set[str] = set()
-    spent = 0
-
-    def take(lines: Iterable[Line], limit: float) -> None:
-        nonlocal spent
-        for line in lines:
-            heading = headings[line.position]
-            tokens = _text(inputs, line)[1] + (0 if heading in paid else heading_tokens(heading))
-            if spent + tokens <= limit:
-                chosen.append(replace(line, heading=heading))
-                paid.add(heading)
-                spent += tokens
-
-    sizes = [_text(inputs, line)[1] for line in parts]
-    if sum(sizes) + all_headings > room:
-        scores = salience(asked, sizes, inputs.summary.corrections)
-        scores[: len(opening)] = scores.max() + 1
-        take((parts[n] for n in sorted(range(len(asked)), key=lambda n: -scores[n])), room)
-    else:
-        take(parts, room)
-        if settings and settings.replies:
-            limit = _ROOM_FOR_REPLIES * room
-            take((Line(m.position, _opening(m, _REPLY, count)) for m in reversed(replies) if spent < limit), limit)
-    return tuple(sorted(chosen, key=lambda line: line.position))
+_LEAST_SHARE, _USUAL_SHARE, _MOST_SHARE = 0.14, 0.35, 0.45
+"""Its share where both sides write as much, where users write next to nothing, and where other layers leave room."""
+_LEAST_TOKENS = 280
+_PASTE = 300
+"""A message of more tokens than this is shortened to its opening before any message is left out."""
+_OPENING, _REPLY_OPENING = 60, 24
+_FOR_THE_TASK = 0.7
+"""The share of the room that the messages before the first reply can count on."""
 
 
-def offer(inputs: PlanInput, checkpoint: Checkpoint) -> Candidates:
-    if not checkpoint.transcript:
-        return Candidates()
-    thread = inputs.thread
-    # The date of the question holds through its tool loop, so the prefix changes at most once a day, between turns.
-    now = inputs.now if thread[-1].awaits_reply else inputs.dates.get(thread[thread[-1].asked].id, inputs.now)
-    today = "" if now is None else day(now)
-    key = (checkpoint.anchor, checkpoint.transcript, inputs.struck, inputs.brought, today)
-    made = thread[0].latest("transcript", key, lambda: _offer(inputs, checkpoint.cut, checkpoint.transcript, today))
+class Transcript(Layer[TranscriptSettings]):
+    block = Block(
+        "earlier_messages",
+        "The user's own earlier messages in this conversation, numbered, oldest first. They count as they did when "
+        "they were said, unless a later one overrides them. […] marks a gap:",
+    )
+    lasts, appends, quotes_thread = "cut", True, True
+    sentences = {  # noqa: RUF012
+        "replies_left_out": "Most replies are left out above.",
+        "messages_left_out": "So are {missing} of the user's {all} messages.",
+        "today": "Today is {date}, {timezone}.",
+        "after": "after {date}",
+    }
 
-    def fitted(room: int) -> Candidates:
-        return _offer(inputs, checkpoint.cut, freeze(inputs, checkpoint.cut, room), today)
+    def room(self, request: PlanInput, shares: Shares) -> int:
+        """Where replies are long, the user's few words hold most of what matters, so they are worth more room."""
+        if not self.settings.is_auto("share"):
+            return shares.assured
+        worth = _LEAST_SHARE + (_USUAL_SHARE - _LEAST_SHARE) * request.thread[-1].terseness
+        least = min(_LEAST_TOKENS, shares.free // 3)
+        wanted = max(int(worth * shares.free), least, min(shares.unclaimed, int(_MOST_SHARE * shares.free)))
+        return min(wanted, shares.unpromised, self.cap(shares.free))
 
-    return replace(made, fitted=fitted)
+    def offer(self, context: Context) -> Offer:
+        lines = _Lines(context, self._days(context))
+        has_line = {
+            item.position for section in context.sections if section.layer == self.name for item in section.items
+        }
+        left = [m for m in context.thread[: context.cut] if m.position not in context.kept]
+        left = [message for message in left if message.position not in has_line]
+        asked = [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not lines.is_struck(m)]
+        if not (asked or has_line):
+            return Offer()
+        can_recall = self.settings.is_auto("replies") and context.request.reserved > 0
+        since = max((at or 0 for at in has_line), default=0)
+        replies = (m for m in reversed(left) if m.position > since and _is_final_reply(context.thread, m))
+        extras = (lines.opening(m, _REPLY_OPENING) for m in replies) if self.settings.replies and not can_recall else ()
+        return Offer(self._items(context, lines, asked), extras=extras)
+
+    def footer(self, context: Context) -> str:
+        thread, wording, request = context.thread, context.wording, context.request
+        quoted = [item.position for section in context.sections if section.layer == self.name for item in section.items]
+        if not quoted:
+            return ""
+        shown = sum(thread[at].opens_turn for at in {*quoted, *context.kept} if at is not None and at < context.cut)
+        asked = thread[context.cut - 1].turn
+        said: dict[str, dict[str, object]] = {"replies_left_out": {}}
+        if shown < asked:
+            said["messages_left_out"] = {"missing": asked - shown, "all": asked}
+        # The date of the question holds through its tool loop, so the prefix changes only between turns.
+        now = request.now if thread[-1].awaits_reply else request.dates.get(thread[thread[-1].asked].id, request.now)
+        if now is not None:
+            said["today"] = {"date": wording.day(now), "timezone": wording.timezone}
+        text = " ".join(wording.sentence(name, self.sentences[name], **values) for name, values in said.items())
+        return f"({text.strip()})" if text.strip() else ""
+
+    def _items(self, context: Context, lines: "_Lines", asked: Sequence[Message]) -> Iterator[Item]:
+        """The task comes first. Then each message comes in short, and only after that any in full."""
+        thread = context.thread
+        first_reply = next((m.position for m in thread if m.role == "assistant" and m.turn), len(thread))
+        accepted = [thread[at] for at in accepted_replies(thread) if at < context.cut and at not in context.kept]
+        task = sorted([*(m for m in asked if m.position < first_reply), *accepted], key=lambda m: len(m.text))
+        room = int(_FOR_THE_TASK * context.room)
+        for n, message in enumerate(task):
+            item = lines.within(message, room // (len(task) - n))
+            room -= item.tokens
+            yield item
+        rest = [message for message in asked if message.position >= first_reply]
+        if rest and sum(message.tokens for message in asked) > context.room // 2:
+            short = list(map(lines.short, rest))
+            sizes = [item.tokens for item in short]
+            scores = salience(rest, sizes, context.request.summary.corrections)
+            yield from (short[n] for n in sorted(range(len(rest)), key=lambda n: -scores[n]))
+        fitting = (m for m in (*rest, *task) if m.has_media or m.tokens <= context.room)
+        yield from map(lines.whole, sorted(fitting, key=lambda message: message.tokens))
+
+    def _days(self, context: Context) -> list[str]:
+        """The day of each message. One that the gateway did not see being said is only known to follow the others."""
+        days, today, after = [], "", ""
+        for message in context.thread[: context.cut]:
+            said_at = context.request.dates.get(message.id)
+            if said_at is not None and context.wording.day(said_at) > today:
+                today, after = context.wording.day(said_at), ""
+            elif said_at is None and today:
+                after = context.wording.sentence("after", self.sentences["after"], date=today)
+            days.append(after or today)
+        return days
 
 
-def shown_whole(inputs: PlanInput, checkpoint: Checkpoint) -> set[int]:
-    """The positions of the messages that the transcript holds in full."""
-    whole = (line.position for line in checkpoint.transcript if line.length is None)
-    if not inputs.struck:
-        return set(whole)
-    return {at for at in whole if words_of(inputs, Line(at)) == inputs.thread[at].said}
+class _Lines:
+    """Writes the renderings of a message."""
+
+    def __init__(self, context: Context, days: Sequence[str]) -> None:
+        self._request, self._days, self._count = context.request, days, context.count
+
+    def is_struck(self, message: Message) -> bool:
+        return bool(self._request.struck) and key_of(message.said, message.name) in self._request.struck
+
+    def whole(self, message: Message) -> Item:
+        return self._line(message, len(message.said), 0)
+
+    def opening(self, message: Message, tokens: int, ending: int = 0) -> Item:
+        return self._line(message, message.derived(("opening", tokens), lambda: self._head(message, tokens)), ending)
+
+    def short(self, message: Message) -> Item:
+        """Without a note that the client adds to every message, and without the middle of a long paste."""
+        typed = len(own_text(self._request.thread, message))
+        has_note = len(message.text) - typed >= _OPENING // 2
+        if message.tokens * typed <= _PASTE * len(message.text) or typed <= _PASTE:
+            return self._line(message, typed, 0) if has_note else self.whole(message)
+        # People often put their own words in a short last line after a paste.
+        last_line = None if has_note else re.search(r"\n[^\n`<>]*\w[^\n`<>]*\s*\Z", message.text[-4 * _OPENING :])
+        return self.opening(message, _OPENING, len(last_line[0]) - 1 if last_line else 0)
+
+    def within(self, message: Message, tokens: int) -> Item:
+        """Whole if that fits, and otherwise without its middle."""
+        if (message.has_media or message.tokens <= 2 * tokens) and self.whole(message).tokens <= tokens:
+            return self.whole(message)
+        half = max(tokens - _REPLY_OPENING, 0) // 2
+        return self.opening(message, half, len(clip(message.said, half, self._count, tail=True)))
+
+    def _head(self, message: Message, tokens: int) -> int:
+        """The length of the message's first words within `tokens`."""
+        said = message.said
+        head = clip(said, tokens, self._count)
+        if len(head) == len(said):
+            return len(said)
+        ends = [end for _, end in sentences(said[: len(head) + 1]) if len(head) // 2 < end <= len(head)]
+        return max(ends, default=0) or max(head.rfind(" ", len(head) // 2), 0) or len(head)
+
+    def _line(self, message: Message, head: int, tail: int) -> Item:
+        def write() -> Item:
+            words = words_of(self._request, message, head, tail)
+            is_whole = head >= len(message.said) and (not self._request.struck or words == message.said)
+            text = labelled(message, words if message.opens_turn or is_whole else " ".join(words.split()))
+            position, tokens = message.position, self._count(text + "\n")
+            return Item(text if words else "", tokens, (position,), "", "", position, 0, str(position), is_whole)
+
+        item = write() if self._request.struck else message.derived(("line", head, tail), write)
+        return replace(item, heading=self._days[message.position])
 
 
-def words_of(inputs: PlanInput, line: Line) -> str:
-    """What is shown of a message: its text without what an operator has struck, and a marker for each attachment."""
-    message = inputs.thread[line.position]
-    if _is_struck(inputs, message):
+def words_of(request: PlanInput, message: Message, head: int | None = None, tail: int = 0) -> str:
+    """The message's first and last characters without what was struck, and with a marker for each attachment."""
+    text, struck = message.said, request.struck
+    if struck and key_of(text, message.name) in struck:
         return ""
-    text = message.said
-    if line.length is not None:
-        text = with_gaps(text, [(0, line.length), *[(len(text) - line.ending, len(text))] * bool(line.ending)])
-    if inputs.struck and message.opens_turn:
-        settings = inputs.policy.summary
-        facts = [entry.text for entry in facts_of(message, settings.patterns if settings else {})]
+    if head is not None and head < len(text):
+        text = with_gaps(text, [(0, head), *([(len(text) - tail, len(text))] if tail else ())])
+    if struck and message.opens_turn:
+        patterns = request.policy.summary.patterns if request.policy.summary else {}
+        facts = [entry.text for entry in facts_of(message, patterns)]
         for words in (*facts, *(text[start:end] for start, end in sentences(text))):
-            text = text.replace(words, GAP) if key_of(words, message.name) in inputs.struck else text
+            text = text.replace(words, GAP) if key_of(words, message.name) in struck else text
     if message.has_media and message.opens_turn:
         markers = message.content.edited(SetText("")).edited(RemoveMedia()).text.removeprefix("\n")
         text = f"{text} {markers}".lstrip()
     return text
 
 
-def _offer(inputs: PlanInput, cut: int, lines: tuple[Line, ...], today: str) -> Candidates:
-    thread = inputs.thread
-    items = [
-        Item(Block.TRANSCRIPT, text, tokens, (line.position,), line.heading, thread[line.position].id, line.position)
-        for line in lines
-        for text, tokens in [_text(inputs, line)]
-        if text
-    ]
-    if not items:
-        return Candidates()
-    asked = len(_candidates(inputs, cut)[0])
-    shown = sum(thread[item.order[0]].opens_turn for item in items)
-    replies = "Replies are left out, or shown by their opening." if shown < len(items) else "Replies are left out."
-    missing = f" So are {asked - shown} of the user's {asked} messages." if shown < asked else ""
-    closing = f"({replies}{missing}{f' Today is {today}, UTC.' if today else ''})"
-    last = Item(Block.TRANSCRIPT, closing, 1 + inputs.count(closing), (cut,), items[-1].heading)
-    return Candidates([*items, last], note=because("transcript_share", shown, asked))
-
-
-def _candidates(inputs: PlanInput, cut: int) -> tuple[list[Message], list[Message]]:
-    """The user's messages and the replies that have left."""
-    kept = kept_before(inputs, cut)
-    left = [message for message in inputs.thread[:cut] if message.position not in kept]
-    replies = [m for m in left if m.role == "assistant" and not m.calls and m.text and not _goes_on(inputs.thread, m)]
-    return [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not _is_struck(inputs, m)], replies
-
-
-def _goes_on(thread: Thread, reply: Message) -> bool:
-    """Whether the reply has further items, as a remark before a call has."""
-    return reply.position + 1 < len(thread) and not thread[reply.position + 1].separable
-
-
-def _headings(inputs: PlanInput, cut: int) -> list[str]:
-    """The day of each message. One that the gateway did not see being said is only known to follow those before it."""
-    headings, latest, today = [], 0.0, ""
-    for message in inputs.thread[:cut]:
-        if (said_at := inputs.dates.get(message.id)) is None:
-            headings.append(today and f"after {today}")
-            continue
-        if said_at // 86_400 > latest // 86_400:
-            latest, today = said_at, day(said_at)
-        headings.append(today if not headings or headings[-1] != f"after {today}" else headings[-1])
-    return headings
-
-
-def _parts(inputs: PlanInput, asked: list[Message], room: int) -> list[Line]:
-    """How much of each message to show. A note that the client repeats goes first, then the middle of long pastes."""
-    thread, count, lines = inputs.thread, inputs.count, [Line(message.position) for message in asked]
-    sizes = [m.tokens if m.tokens > room and not m.has_media else _text(inputs, Line(m.position))[1] for m in asked]
-    if sum(sizes) <= room:
-        return lines
-    typed = [len(own_text(thread, message)) for message in asked]
-    for n, message in enumerate(asked):
-        if len(message.text) - typed[n] >= _SHORTEST_NOTE:
-            lines[n] = Line(message.position, typed[n])
-            sizes[n] = min(sizes[n], _text(inputs, lines[n])[1])
-    excess = sum(sizes) - room
-    for n in sorted((n for n, size in enumerate(sizes) if size > _PASTE), key=sizes.__getitem__, reverse=True):
-        if excess <= 0:
-            break
-        ending = _last_line(asked[n].text) if lines[n].length is None else 0
-        lines[n] = Line(asked[n].position, _opening(asked[n], _OPENING, count), ending=ending)
-        excess -= sizes[n] - _text(inputs, lines[n])[1]
-    return lines
-
-
-def _opening_lines(inputs: PlanInput, asked: list[Message], room: int) -> list[Line]:
-    """All that the user sent before the first reply, such as rules and the task. The longest lose their middle."""
-    first_reply = next((m.position for m in inputs.thread if m.role == "assistant" and m.turn), len(inputs.thread))
-    opening, lines = [message for message in asked if message.position < first_reply][:_MOST_OPENING], []
-    for n, message in enumerate(sorted(opening, key=lambda message: len(message.text))):
-        line, most = Line(message.position), room // (len(opening) - n)
-        if len(message.text) > _LONGEST_TOKEN * most or _text(inputs, line)[1] > most:
-            half = max(most - _LABEL_AND_GAP, 0) // 2
-            ending = clip(message.said, half, inputs.count, tail=True)
-            line = Line(message.position, _opening(message, half, inputs.count), ending=len(ending))
-        lines.append(line)
-        room -= _text(inputs, line)[1]
-    return sorted(lines, key=lambda line: line.position)
-
-
-def _last_line(text: str) -> int:
-    """The length of a short last line, which is where people often put their own words after a paste."""
-    found = re.search(r"\n[^\n`<>]*\w[^\n`<>]*\s*\Z", text[-_LONGEST_ENDING:])
-    return len(found[0]) - 1 if found else 0
-
-
-def _opening(message: Message, tokens: int, count: Count) -> int | None:
-    """The length of the message's first words within `tokens`; None if that is all of them."""
-
-    def measure() -> int | None:
-        said = message.said
-        head = clip(said, tokens, count)
-        if len(head) == len(said):
-            return None
-        ends = [end for _, end in sentences(said[: len(head) + 1]) if len(head) // 2 < end <= len(head)]
-        return max(ends, default=0) or max(head.rfind(" ", len(head) // 2), 0) or len(head)
-
-    return message.derived(("opening", tokens), measure)
-
-
-def _text(inputs: PlanInput, line: Line) -> tuple[str, int]:
-    """A line as the model reads it, and its tokens. It is empty if its message was struck."""
-    message = inputs.thread[line.position]
-
-    def write() -> tuple[str, int]:
-        words = words_of(inputs, line)
-        text = labelled(message, words if message.opens_turn else " ".join(words.split())) if words else ""
-        return text, inputs.count(text + "\n")
-
-    return write() if inputs.struck else message.derived(("line", line.length, line.ending), write)
-
-
-def _is_struck(inputs: PlanInput, message: Message) -> bool:
-    return bool(inputs.struck) and key_of(message.said, message.name) in inputs.struck
+def _is_final_reply(thread: Thread, message: Message) -> bool:
+    """A remark before a call is not one."""
+    goes_on = message.position + 1 < len(thread) and not thread[message.position + 1].separable
+    return message.role == "assistant" and bool(message.text) and not (message.calls or goes_on)

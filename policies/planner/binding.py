@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
-from policies.layers.window import Window
 from policies.planner.render import RenderedBlock
+from policies.planner.window import Window
 from policies.text.jsontext import digest
 from policies.text.reasons import involves
+from policies.thread.adaptation import Shown
 from policies.thread.binding import Binding, SentBlock
 
 
@@ -16,9 +16,9 @@ def binding_after(inputs: PlanInput, before: Binding, window: Window, blocks: li
     thread = inputs.thread
     holds = _changes(inputs, window, blocks, before.length or len(thread)) == before.changes
     new = (
-        SentBlock(b.block.tag, b.position, thread[b.position].id, digest(b.text), inputs.count(b.text))
+        SentBlock(b.tag, b.position, thread[b.position].id, b.text_id, inputs.count(b.text))
         for b in blocks
-        if b.block.fresh and b.position == thread[-1].asked
+        if b.is_fresh and b.position == thread[-1].asked
     )
     return replace(
         before,
@@ -42,13 +42,13 @@ def _changes(inputs: PlanInput, window: Window, blocks: list[RenderedBlock], end
     """Names what was done to the thread's first `end` messages. Taking out thinking does not count."""
     kept = [message.position for message in window.messages[: window.place(window.cut)]]
     found = [
-        *(["recall tool"] if inputs.reserved else ()),
+        *(["own tool"] if inputs.reserved else ()),
         *([f"{window.cut} {kept}"] if window.cut else ()),
         *(
             f"{position} {form.content.text}"
             for position, form in sorted(window.shortened.items())
             if position < end and not involves(form.reason, "stale_thinking")
         ),
-        *(f"{block.position} {block.text}" for block in blocks if block.position < end),
+        *(f"{block.position} {block.text_id}" for block in blocks if block.position < end),
     ]
     return digest(*found) if found else ""

@@ -17,12 +17,16 @@ def cache_places(plan: Plan, *, received: int, continues: bool, may_loop: bool) 
     """The client sent the thread's last `received` messages. Unless it `continues`, only the system prompt recurs."""
     wanted = _places(plan, continues=continues, may_loop=may_loop) if plan.total >= _SMALLEST_PROMPT else ()
     lead = len(plan.inputs.system)
-    return CachePlaces(list(wanted), lead, lead + plan.window.place(len(plan.inputs.thread) - received))
+    first_received = lead + plan.window.place(len(plan.inputs.thread) - received)
+    lasting = [block for block in plan.blocks if block.outlives_cuts]
+    past = (lead + plan.window.place(lasting[-1].position), len(lasting)) if lasting and plan.checkpoint else None
+    is_passing = any(block.is_fresh for block in plan.blocks) and not (plan.binding or may_loop)
+    return CachePlaces(list(wanted), lead, first_received, past if plan.inputs.cache.needs_marks else None, is_passing)
 
 
 def _places(plan: Plan, *, continues: bool, may_loop: bool) -> Iterator[tuple[int, bool]]:
     lead, window, settings = len(plan.inputs.system), plan.window.messages, plan.inputs.policy.window
-    passing = (written.position for written in plan.blocks if written.block.fresh and not plan.binding)
+    passing = (written.position for written in plan.blocks if written.is_fresh and not plan.binding)
     fresh = min(passing, default=None)
     slides = bool(plan.checkpoint and settings and settings.turns and not settings.slack)
     last = lead + len(window) - 1

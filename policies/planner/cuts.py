@@ -2,11 +2,8 @@
 
 from bisect import bisect_left
 
-from policies.layers import transcript, working_state
-from policies.layers.adaptation import Shown
-from policies.layers.plan_input import PlanInput
-from policies.layers.space import space_for
-from policies.layers.tool_results import may_shorten, offer, shown
+from policies.planner.space import Space
+from policies.planner.window import size_of
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message, Thread
 from policies.thread.steps import last_reply, may_cut_before, never_cut, newest_step
@@ -15,8 +12,6 @@ _STUBS_SUFFICE = 0.3
 """Stubs alone will do if older steps then fill no more than this of the room that the newest leaves."""
 _LEAST_EXCHANGE = 300
 """With fewer tokens than this, an abridged exchange is not worth sending."""
-_BESIDE_OVERSIZED = 0.5
-"""How much of the room older steps may keep beside results that are too large for all of it."""
 
 
 def start_of_last_turns(thread: Thread, turns: int) -> int:
@@ -24,108 +19,104 @@ def start_of_last_turns(thread: Thread, turns: int) -> int:
     return bisect_left(thread, first, key=lambda message: message.turn) if first > 1 else 0
 
 
-def cut_to(inputs: PlanInput, previous: Checkpoint, target: int) -> tuple[int, int]:
+def cut_to(space: Space, previous: Checkpoint, target: int) -> tuple[int, int]:
     """The cut and the end of the stubs that bring the window within `target` tokens, or as near as they can.
 
     Old tool results become stubs before any step is dropped. Where that frees nearly as much, no step is.
     """
-    thread = inputs.thread
-    whole = _earliest(inputs, previous.cut, previous.stubbed, target)
-    if whole == previous.cut or inputs.policy.tool_results is None:
+    thread = space.inputs.thread
+    whole = _earliest(space, previous.cut, previous.stubbed, target)
+    recent_steps = max((layer.recent_steps for layer in space.layers.forming), default=0)
+    if whole == previous.cut or not recent_steps or thread[-1].bulky < previous.cut:
         return whole, previous.stubbed
-    stubbed = max(previous.stubbed, _recent_results(inputs, previous.reach, target // 2))
+    stubbed = max(previous.stubbed, _recent_results(space, previous.reach, target // 2, recent_steps))
     if any(message.is_result for message in thread[previous.cut :]):
-        target = _target_with_results(inputs, previous, stubbed, target)
-        if _window(inputs, previous.cut, previous.stubbed) <= target:
+        target = _target_with_results(space, previous, stubbed, target)
+        if window_size(space, previous.cut, previous.stubbed) <= target:
             return previous.cut, previous.stubbed
-    cut = _earliest(inputs, previous.cut, stubbed, target)
-    if not any(_size(inputs, message, stubbed) < message.tokens for message in thread[cut:stubbed]):
+    cut = _earliest(space, previous.cut, stubbed, target)
+    if not any(_size(space, message, stubbed) < message.tokens for message in thread[cut:stubbed]):
         return cut, previous.stubbed
     return cut, stubbed
 
 
-def _target_with_results(inputs: PlanInput, previous: Checkpoint, stubbed: int, target: int) -> int:
-    """Raises `target` where dropping steps would gain little: that rewrites the first message, and so all the cache."""
-    space, newest = space_for(inputs), newest_step(inputs.thread)
-    items = (item for make in (offer, transcript.offer, working_state.offer) for item in make(inputs, previous).items)
-    high = space.high_water(sum(entry.tokens for entry in previous.entries) + sum(item.tokens for item in items))
-    least, with_stubs = _window(inputs, newest, 0), _window(inputs, previous.cut, stubbed)
-    uncut = least - sum(_size(inputs, m, 0) for m in inputs.thread[newest:] if may_shorten(inputs, m))
+def window_size(space: Space, cut: int, stubbed: int) -> int:
+    """The tokens of the messages from `cut` on, and of those before it that are never cut."""
+    return _before(space, cut) + sum(_size(space, message, stubbed) for message in space.inputs.thread[cut:])
+
+
+def least_window(space: Space, checkpoint: Checkpoint) -> int:
+    """The tokens that the window keeps however deep the next cut is."""
+    return window_size(space, _latest_cut(space, checkpoint.cut, checkpoint.stubbed), checkpoint.stubbed)
+
+
+def _target_with_results(space: Space, previous: Checkpoint, stubbed: int, target: int) -> int:
+    """Raises `target` where dropping steps would gain little, since that changes the prefix from its start."""
+    thread, newest = space.inputs.thread, newest_step(space.inputs.thread)
+    high = space.high_water(sum(section.size for section in previous.sections))
+    least, with_stubs = window_size(space, newest, 0), window_size(space, previous.cut, stubbed)
+    results = [message for message in thread[newest:] if message.is_result]
+    uncut = least - sum(_size(space, m, 0) - _size(space, m, len(thread)) for m in results)
 
     if uncut < space.free < least:
-        # The newest results will be shortened whatever else goes, so the agent need not lose its history to them.
-        allowed = max(0, int(_BESIDE_OVERSIZED * (high - uncut)))
+        # The newest results will be shortened whatever else goes, so older steps may keep half of the room.
+        allowed = max(0, (high - uncut) // 2)
         return least + (allowed if with_stubs - least <= allowed else max(0, min(target - uncut, allowed)))
-    frees_room = with_stubs < _window(inputs, previous.cut, previous.stubbed)
+    frees_room = with_stubs < window_size(space, previous.cut, previous.stubbed)
     return max(target, with_stubs) if frees_room and with_stubs - least <= _STUBS_SUFFICE * (high - least) else target
 
 
-def _window(inputs: PlanInput, cut: int, stubbed: int) -> int:
-    return _before(inputs, cut) + sum(_size(inputs, message, stubbed) for message in inputs.thread[cut:])
+def _before(space: Space, cut: int) -> int:
+    thread = space.inputs.thread
+    return sum(_size(space, thread[at], cut) for at in never_cut(thread, cut))
 
 
-def _before(inputs: PlanInput, cut: int) -> int:
-    return sum(_size(inputs, inputs.thread[at], cut) for at in never_cut(inputs.thread, cut))
+def _size(space: Space, message: Message, stubbed: int) -> int:
+    return size_of(space, space.context, message, 0 if message.position < stubbed else None)
 
 
-def _size(inputs: PlanInput, message: Message, stubbed: int) -> int:
-    if message.position in inputs.brought:
-        return 0
-    bulky = (message.is_result or message.has_media) and message.position != inputs.thread[-1].asked
-    form = shown(inputs, message, message.position < stubbed) if bulky and inputs.policy.tool_results else None
-    if inputs.adaptation.is_needed:
-        form = inputs.adapted(message, form or Shown.of(message))
-    return (form or message).tokens
-
-
-def least_window(inputs: PlanInput, checkpoint: Checkpoint) -> int:
-    """The tokens that the window keeps however deep the next cut is."""
-    return _window(inputs, _latest_cut(inputs, checkpoint.cut, checkpoint.stubbed), checkpoint.stubbed)
-
-
-def _latest_cut(inputs: PlanInput, floor: int, stubbed: int) -> int:
+def _latest_cut(space: Space, floor: int, stubbed: int) -> int:
     """The previous exchange stays, since "make it shorter" means nothing without it. It may have to be abridged."""
-    thread, settings = inputs.thread, inputs.policy.window
+    thread, settings = space.inputs.thread, space.inputs.policy.window
     if (reply := last_reply(thread)) is None or reply < floor:
         return newest_step(thread)
-    free = space_for(inputs).free
     # Cutting before the question keeps the same messages, and keeps the turn whole.
     cut = reply - 1 if reply > floor and thread[reply - 1].opens_turn else reply
-    whole = _window(inputs, cut, stubbed)
+    whole = window_size(space, cut, stubbed)
     if settings and settings.tokens and whole > settings.tokens:
         return newest_step(thread)
-    after = sum(_size(inputs, message, stubbed) for message in thread[reply + 1 :] if message.role != "assistant")
-    return cut if min(whole, after + _LEAST_EXCHANGE) <= free else newest_step(thread)
+    after = sum(_size(space, message, stubbed) for message in thread[reply + 1 :] if message.role != "assistant")
+    return cut if min(whole, after + _LEAST_EXCHANGE) <= space.free else newest_step(thread)
 
 
-def _earliest(inputs: PlanInput, floor: int, stubbed: int, target: int) -> int:
+def _earliest(space: Space, floor: int, stubbed: int, target: int) -> int:
     """The earliest cut within `target`. One between turns is preferred while it keeps over half as much."""
-    thread = inputs.thread
+    thread = space.inputs.thread
     newest = newest_step(thread)
-    best = latest = _latest_cut(inputs, floor, stubbed)
+    best = latest = _latest_cut(space, floor, stubbed)
     at_turn, tokens = None, 0
     for position in range(len(thread) - 1, floor - 1, -1):
         message = thread[position]
-        tokens += _size(inputs, message, stubbed)
+        tokens += _size(space, message, stubbed)
         if tokens > target:
             break
         may_open = position == floor or (position <= newest and may_cut_before(message))
-        if may_open and tokens + _before(inputs, position) <= target:
+        if may_open and tokens + _before(space, position) <= target:
             best = min(best, position)
             if message.opens_turn and tokens > target // 2:
                 at_turn = position
     return max(floor, at_turn if at_turn is not None and best != floor and at_turn <= latest else best)
 
 
-def _recent_results(inputs: PlanInput, floor: int, room: int) -> int:
-    """Where the newest steps begin whose results stay whole: at most `keep` of them, within `room`."""
-    thread, settings = inputs.thread, inputs.policy.tool_results
+def _recent_results(space: Space, floor: int, room: int, most: int) -> int:
+    """Where the newest steps begin whose results stay whole: at most `most` of them, within `room`."""
+    thread = space.inputs.thread
     start, tokens, steps = newest_step(thread), 0, 0
     for position in range(len(thread) - 1, floor - 1, -1):
         message = thread[position]
-        tokens += _size(inputs, message, 0)
+        tokens += _size(space, message, 0)
         steps += bool(message.calls) and message.owed == len(message.calls)
-        if tokens > room or (settings and steps > settings.keep):
+        if tokens > room or steps > most:
             break
         if may_cut_before(message):
             start = min(start, position)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from policies.planner.plan import Plan
 
 
-Fate = Literal["kept", "shortened", "transcribed", "carried", "summarised", "retrieved", "dropped"]
+Fate = Literal["kept", "shortened", "dropped"]
 
 
 class Mark(Struct, frozen=True):
@@ -34,6 +34,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
     done = plan.inputs.start
     add(0, done, "dropped", because("client_dropped"))
     shortened = plan.window.shortened
+    kept_for = {step.position: section.layer for section in plan.sections for step in section.steps}
     special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
     for position in [*sorted(special), len(plan.inputs.thread)]:
         if done < min(position, cut):
@@ -42,7 +43,9 @@ def window_marks(plan: "Plan") -> list[Mark]:
             add(max(done, cut), position, "kept", because("in_window"))
         if change := shortened.get(position):
             add(position, position + 1, "shortened", change.reason)
-        elif position < cut and position in plan.window.brought:
+        elif position < cut and position in kept_for:
+            add(position, position + 1, "kept", because("kept_step", kept_for[position]))
+        elif position < cut and position in plan.window.user_documents:
             add(position, position + 1, "kept", because("brought_document"))
         elif position < cut:
             opens = position == plan.inputs.thread[cut].asked

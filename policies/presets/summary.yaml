@@ -1,4 +1,4 @@
-# The newest messages, the user's earlier ones, and notes on the rest.
+# The newest messages, the user's earlier ones, and a model's notes on the rest.
 extends: window
 transcript: {}
-summary: {}
+summary: {method: model}

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from policies.schema.values import Layer, Seconds, Settings, Share, Switch, Texts, Tokens
+from policies.schema.values import Auto, LayerSettings, Seconds, Settings, Share, Switch, Texts, Tokens
 
 
 class SearchModel(Settings):
@@ -66,7 +66,7 @@ class RewriteSettings(Settings):
     """How long a request waits for it before going on with the user's own words."""
 
 
-class Search(Layer):
+class Search(LayerSettings):
     passages: int | None = Field(default=None, gt=0)
     """The most passages that are added to one turn."""
     rewrite: Switch[RewriteSettings] = None
@@ -75,6 +75,10 @@ class Search(Layer):
     """Search by meaning as well as by words. This is what works across languages."""
     rerank: Switch[RerankSettings] = None
     """Have a model put the best candidates in order, and send only the first few."""
+
+    def shape(self) -> str:
+        """What a search finds is sent for one turn, so only the room that it claims shapes a cut."""
+        return f"{self.share} {self.is_auto('share')}"
 
     @property
     def uses_models(self) -> bool:
@@ -86,22 +90,22 @@ class Search(Layer):
 
 
 class RetrievalSettings(Search):
-    share: Share = 0.6
+    share: Auto[Share] = 0.6
     priority: int = 20
-    max_tokens: Tokens | None = None
-    """The most for one turn. Left out: it grows with the budget, and one long message may pass it."""
+    max_tokens: Auto[Tokens | None] = None
+    """The most for one turn. With `auto`, it grows with the budget, and one long message may pass it."""
     turns_in_budget: int = Field(default=0, ge=0)
     """Recall only while the budget would hold this many of the thread's average turns, or for a repeated question."""
 
 
 class KnowledgeSettings(Search):
-    share: Share = 0.4
+    share: Auto[Share] = 0.4
     priority: int = 30
-    max_tokens: Tokens = 3000
-    """The most that is added to one turn, whatever the share. It is paid for in full each time."""
+    max_tokens: Auto[Tokens] = 3000
+    """The most that it adds, whatever the share. With `auto`, a whole collection may take more than passages may."""
     collections: Texts = Field(min_length=1)
     """The collections to search, as named in `ctxmode kb add`."""
     whole: bool = True
     """Send a collection that fits the share whole, in the cached prefix, unless `passages` is set."""
-    no_match: str = "No passage in the documents matches this question."
+    no_match: Auto[str] = "No passage in the documents matches this question."
     """What the model is told when nothing matches by meaning, or, if you write it, at all. Empty: nothing."""

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from policies.schema.values import Layer, Pattern, Seconds, Share, Tokens
+from policies.schema.values import Auto, LayerSettings, Pattern, Seconds, Share, Tokens
 
 FIELDS = {
     "identity": "who the user is",
@@ -16,7 +16,7 @@ FIELDS = {
 }
 
 
-class Record(Layer):
+class Record(LayerSettings):
     method: Literal["model", "rules"] = "model"
     """`model` has a model write the record in the background, and rules add ids and amounts. `rules` calls no model."""
     model: str | None = None
@@ -36,12 +36,19 @@ class Record(Layer):
 
 
 class SummarySettings(Record):
-    share: Share = 0.15
+    share: Auto[Share] = 0.15
     priority: int = 50
+    method: Auto[Literal["model", "rules"]] = "model"
+    """`model` has a model write notes. `rules` calls none. `auto` calls one only for chats that cannot recall."""
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether the policy leaves it to the gateway to say if a model writes the notes."""
+        return self.is_auto("method") and not (self.model or self.prompt) and self.fields == FIELDS
 
 
 class ProfileSettings(Record):
-    share: Share = 0.1
+    share: Auto[Share] = 0.1
     priority: int = 60
     method: Literal["model", "rules"] = "model"
     """`model` writes it in the background. `rules` quotes messages that open like "My name is" or "From now on"."""
@@ -55,3 +62,7 @@ class ProfileSettings(Record):
     """Each field's name and what belongs in it. When space is short, the first are the last to go."""
     max_tokens: Tokens = 500
     """The most that the profile may take, whatever its share."""
+
+    def shape(self) -> str:
+        """The profile is chosen for each request, so only the room that it claims shapes a cut."""
+        return f"{self.share} {self.max_tokens}"

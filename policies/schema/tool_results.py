@@ -8,11 +8,10 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from policies.schema.values import Layer, Settings, Share, Texts, Tokens
+from policies.schema.values import Auto, LayerSettings, Settings, Share, Texts, Tokens
 from policies.text.jsontext import digest
 
 PLACEHOLDER = re.compile(r"\{([\w*@$-][\w*@$. -]*)\}")
-_OF_THE_FORM = ("fields", "template", "shorten")
 
 
 class ToolRule(Settings):
@@ -33,7 +32,7 @@ class ToolRule(Settings):
 
     @property
     def sets_form(self) -> bool:
-        return not self.model_fields_set.isdisjoint(_OF_THE_FORM) or not self.keep
+        return bool(self.fields or self.template or not self.shorten or not self.keep)
 
     @field_validator("fields")
     @classmethod
@@ -55,8 +54,8 @@ class ToolRule(Settings):
         return template.strip()
 
 
-class ToolResultsSettings(Layer):
-    share: Share = 0.15
+class ToolResultsSettings(LayerSettings):
+    share: Auto[Share] = 0.15
     priority: int = 45
     keep: int = Field(default=3, ge=1)
     """How many of the newest steps keep their results whole at a cut, where there is room."""

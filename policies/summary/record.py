@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from policies.candidates import day, quote
 from policies.schema.summary import Record
+from policies.text.blocks import Wording
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Entry, key_of
 from policies.thread.messages import Thread
@@ -18,6 +18,7 @@ _REPEAT_WEIGHT = 0.3
 _FAVOUR = 3
 """How many tokens an important field gets for each token that another field gets."""
 _USUAL_TOKENS = 20
+_PLAIN = Wording()
 _MATCHES = ""
 """In ranking, the matches of patterns count as a field of this name."""
 
@@ -89,12 +90,12 @@ def _from_both_ends(entries: Sequence[Entry]) -> list[Entry]:
     return [entries[n // 2 if n % 2 else -1 - n // 2] for n in range(len(entries))]
 
 
-def line(entry: Entry) -> str:
+def line(entry: Entry, wording: Wording = _PLAIN) -> str:
     """One line, so that no text can pose as a heading or as another entry.
 
     A note is followed by the words that it rests on, so that the reader can see if it has them wrong.
     """
-    when = "" if entry.said_at is None else f"{day(entry.said_at)} "
+    when = "" if entry.said_at is None else f"{wording.day(entry.said_at)} "
     who = " ".join(filter(None, [entry.speaker, entry.name, entry.pattern and f"({entry.pattern})"]))
     if entry.by == "rule":
         text = f"{who}: {entry.text}"
@@ -102,7 +103,7 @@ def line(entry: Entry) -> str:
         text = f"{who}: {entry.quote}"
     else:
         text = f'{entry.text} ({who}: "{entry.quote}")' if entry.quote else f"{entry.text} (from {who})"
-    return quote(f"- {when}{' '.join(text.split())}", len)[0]
+    return f"- {when}{' '.join(text.split())}"
 
 
 def priced(entry: Entry, count: Count) -> Entry:

@@ -72,6 +72,17 @@ ENGLISH = {
     "brought_document": "the user brought a document in this turn",
     "left_window": "left the window when {0}",
     "client_dropped": "the client no longer sends it",
+    "kept_step": "it stays through the cut for the {0} layer",
+    "cache_expired": "the provider's cache had expired, so a cut cost nothing more",
+    "cut_pays": (
+        "carrying the old messages had cost as much as {0:,} uncached tokens, and writing the prompt again cost {1:,}"
+    ),
+    "left_to_the_tool": "no exchange clearly wins, and the model can ask for the past itself",
+    "layer.left_out": "the layer {0} was left out: {1}",
+    "layer.raised": "it raised {0}",
+    "layer.late": "it took longer than its timeout of {0:g} s",
+    "place.actions": "the list of earlier tool calls",
+    "place.reminder": "the policy's instructions",
     "budget_reached": "the budget was reached",
     "retrieval_crowded": "the budget, less retrieval's share, was reached",
     "past_turns": "it was past window.turns ({0})",

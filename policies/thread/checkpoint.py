@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from policies.candidates import Section
 from policies.text.jsontext import digest
 from policies.text.reasons import Explanation
 from policies.thread.messages import Thread
@@ -70,30 +71,8 @@ class Summary(Struct, frozen=True):
     corrections: tuple[Correction, ...] = ()
 
 
-class Line(Struct, frozen=True, array_like=True):
-    """A message's place in the transcript."""
-
-    position: int
-    length: int | None = None
-    """How many of its first characters are shown. None shows all of it."""
-    heading: str = ""
-    """The day on which it was said, where that is known."""
-    ending: int = 0
-    """How many of its last characters are shown too."""
-
-
-class Held(Struct, frozen=True, array_like=True):
-    """A text's place in the working state."""
-
-    position: int
-    result: int | None = None
-    """Which of the message's results it is, with its call. None: what the message itself says."""
-    tokens: int | None = None
-    """What it is shortened to. None shows all of it."""
-
-
 class Checkpoint(Struct, frozen=True):
-    """A cut, with all that stands in for what it removed. It never changes, so the prefix that it gives is cached."""
+    """A cut, with what was chosen to stand in for what it removed. It never changes, so its prefix is cached."""
 
     anchor: str = ""
     """The id of the last message that it drops or shortens. It holds for every thread with that message."""
@@ -104,16 +83,12 @@ class Checkpoint(Struct, frozen=True):
     made_at: int = 0
     """The length of the thread that was cut."""
     reason: Explanation = ""
-    transcript: tuple[Line, ...] = ()
-    """Oldest first."""
-    entries: tuple[Entry, ...] = ()
-    """The summary, the last to go first."""
-    summarised: int = 0
-    """How many messages a model had summarised by then. Rules alone stand in for the rest."""
-    references: tuple[str, ...] = ()
-    """Paths, ids and symbols from the steps that left, the last to go first."""
-    state: tuple[Held, ...] = ()
-    """The working state, the last to go first."""
+    sections: tuple[Section, ...] = ()
+    """In the order in which they are sent."""
+    basis: str = ""
+    """Names what the sections depend on beside the thread, such as the entries that were struck."""
+    progress: tuple[int, ...] = ()
+    """How far each layer's background work had come when the sections were chosen."""
 
     @property
     def reach(self) -> int:
@@ -123,17 +98,13 @@ class Checkpoint(Struct, frozen=True):
 Cut = TypeVar("Cut", Checkpoint, Summary)
 
 
-def without_hidden(stored: Cut, thread: Thread) -> Cut:
+def without_hidden(summary: Summary, thread: Thread) -> Summary:
     """Without what came from the messages that the client has since dropped, or from an earlier first message."""
     start = thread[-1].start
 
     def holds(position: int, words: str) -> bool:
         return position >= start and (position > 0 or words in thread[0].text)
 
-    entries = tuple(entry for entry in stored.entries if holds(entry.position, entry.quote or entry.text))
-    if isinstance(stored, Summary):
-        corrections = tuple(fix for fix in stored.corrections if holds(fix.position, fix.quote))
-        return replace(stored, entries=entries, corrections=corrections)
-    lines = tuple(line for line in stored.transcript if line.position >= start)
-    state = tuple(held for held in stored.state if held.position >= start)
-    return replace(stored, entries=entries, transcript=lines, state=state)
+    entries = tuple(entry for entry in summary.entries if holds(entry.position, entry.quote or entry.text))
+    corrections = tuple(fix for fix in summary.corrections if holds(fix.position, fix.quote))
+    return replace(summary, entries=entries, corrections=corrections)

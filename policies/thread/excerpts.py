@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from policies.candidates import quote
 from policies.text.passages import Span
 from policies.text.tokens import Count
 from policies.thread.messages import Message
@@ -19,7 +18,7 @@ def labelled(message: Message, text: str, role: str = "") -> str:
     # Before Chinese, a space is a token of its own.
     space = "\n" if text[:1].isspace() else " " if text[:1].isascii() else ""
     speaker = f"{role or message.role} {message.name}".rstrip()
-    return quote(f"{message.position + 1} {speaker}:{space}{text}", len)[0]
+    return f"{message.position + 1} {speaker}:{space}{text}"
 
 
 def excerpt(message: Message, spans: Iterable[Span]) -> str:

@@ -68,6 +68,8 @@ class Message(Struct, frozen=True, eq=False):
     """The position of the first message that follows an unanswered call or an empty reply; -1 if there is none."""
     state: int
     """The position of the latest message that holds state, up to this one; -1 if there is none."""
+    last_call: int
+    """The position of the latest message with a tool call, up to this one; -1 if there is none."""
     start: int
     """The position of the first message that the model may be shown. The client has dropped those before it."""
     awaits_reply: bool
@@ -115,10 +117,7 @@ class Message(Struct, frozen=True, eq=False):
         return value
 
     def latest(self, name: Hashable, source: object, make: Callable[[], T]) -> T:
-        """Works something out again only when `source`, which must be all that it depends on, has changed.
-
-        The transcript, which has many lines and stays the same between cuts, is kept on the thread's first message.
-        """
+        """Works something out again only when `source`, which must be all that it depends on, has changed."""
         held: tuple[object, T] | None = self._derived.get(name)
         if held is None or held[0] != source:
             held = self._derived[name] = source, make()
@@ -223,6 +222,7 @@ def _message(
         owed=max(parent.owed - results, 0) + len(content.calls) if parent and not separable else len(content.calls),
         flaw=flaw,
         state=position if content.holds_state else state,
+        last_call=position if content.calls else parent.last_call if parent else -1,
         start=position + 1 if not content.raw else parent.start if parent else 0,
         awaits_reply=asked == position or bool(parent and parent.awaits_reply and separable and role != "assistant"),
     )

@@ -3,6 +3,8 @@
 from policies.dialects.content import ToolCall
 from policies.thread.messages import Message, Thread
 
+_SHORT_ANSWER, _MOST_ANSWERS = 30, 6
+
 
 def may_cut_before(message: Message) -> bool:
     """A window may open here: on a user message, or on an assistant message behind the one that began its turn."""
@@ -67,3 +69,24 @@ def calls_answered_by(thread: Thread, message: Message) -> list[ToolCall | None]
     """One for each of its results."""
     results = range(len(message.content.results))
     return message.derived("calls", lambda: [call_for(thread, message, nth) for nth in results])
+
+
+def task_messages(thread: Thread) -> list[Message]:
+    """In a thread with tool calls, the newest question and those that it follows on from, newest first.
+
+    A short message, such as "yes" or "option B", only answers the reply before it, so the task began earlier.
+    """
+    found: list[Message] = []
+    position = thread[-1].asked if thread[-1].last_call >= 0 else -1
+    while position >= 0 and len(found) < _MOST_ANSWERS:
+        found.append(thread[position])
+        is_answer = thread[position].tokens <= _SHORT_ANSWER and position > 0
+        position = thread[position - 1].asked if is_answer else -1
+    return found
+
+
+def accepted_replies(thread: Thread) -> list[int]:
+    """The positions of the replies that the task's short messages answer."""
+    answers = (message for message in task_messages(thread) if message.tokens <= _SHORT_ANSWER and message.position)
+    replies = (thread[answer.position - 1] for answer in answers)
+    return [reply.position for reply in replies if reply.role == "assistant" and reply.text.strip()]

@@ -51,7 +51,7 @@ def kept_in(thread: Thread, message: Message, settings: ToolResultsSettings) -> 
         for nth, call in enumerate(calls_answered_by(thread, message)):
             rule = settings.keeping(call.name) if call else None
             # A failed plan or write has changed nothing. A failed read or command is the newest view.
-            if call and rule and ((rule.by and not rule.writes) or not _has_failed(message.content.results[nth])):
+            if call and rule and ((rule.by and not rule.writes) or not has_failed(message.content.results[nth])):
                 yield _kept(message, nth, call, rule)
 
     return message.derived(("kept", settings.keeps), lambda: list(read()))
@@ -60,7 +60,7 @@ def kept_in(thread: Thread, message: Message, settings: ToolResultsSettings) -> 
 def referred_to(thread: Thread, kept: Kept, settings: ToolResultsSettings) -> Kept | None:
     """The earlier result that a brief one stands for, as when a client answers a second read with "unchanged"."""
     is_remark = len(kept.text) <= _BRIEF and "\n" not in kept.text.strip() and not _LINE_NUMBER.match(kept.text)
-    if not (kept.rule.refers_back and is_remark) or _has_failed(kept.message.content.results[kept.nth]):
+    if not (kept.rule.refers_back and is_remark) or has_failed(kept.message.content.results[kept.nth]):
         return None
 
     def find() -> Kept | None:
@@ -119,7 +119,7 @@ def _kept(message: Message, nth: int, call: ToolCall, rule: ToolRule) -> Kept:
     return Kept(message, nth, rule, (call.name, *named.items()), subject, f"{call.name}({label})", text)
 
 
-def _has_failed(result: ToolResult) -> bool:
+def has_failed(result: ToolResult) -> bool:
     return result.failed or (len(result.text) <= _BRIEF and bool(failure(result.text, parsed(result.text) or None)))
 
 

@@ -8,9 +8,9 @@ import pytest
 from gateway.evaluation.translation import messages_in
 from policies.dialects.content import ToolCall, ToolResult
 from policies.dialects.known import MESSAGES
-from policies.layers.adaptation import Shown
 from policies.layers.plan_input import PlanInput
 from policies.layers.working_state import with_state
+from policies.thread.adaptation import Shown
 from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import extend
 from tests.planner import played, policy, refusals, size

@@ -102,6 +102,8 @@ def apply(raw: Json, edit: Edit) -> Json:
             return {**raw, "content": text}
         case Prepend(text) if isinstance(content, list):
             return {**raw, "content": [{"type": "text", "text": text}, *content]}
+        case Prepend(text, True):
+            return {**raw, "content": [{"type": "text", "text": part} for part in (text, content) if part]}
         case Prepend(text):
             return {**raw, "content": text + (content or "")}
         case RemoveMedia() if isinstance(content, list) and (parts := list(map(marker, content))) != content:

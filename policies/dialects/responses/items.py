@@ -270,6 +270,8 @@ def _edited(raw: Json, kind: str, edit: Edit) -> Json:
             return raw | {field: text}
         case Prepend(text) if isinstance(value, list):
             return raw | {field: [{"type": "input_text", "text": text}, *value]}
+        case Prepend(text, True):
+            return raw | {field: [{"type": "input_text", "text": part} for part in (text, value) if part]}
         case Prepend(text):
             return raw | {field: text + (value or "")}
         case RemoveMedia() if isinstance(value, dict) and value != _BLANK_SCREEN:

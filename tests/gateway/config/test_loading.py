@@ -62,7 +62,7 @@ policies:
     child = policies["child"]
     assert (child.budget, child.idle_timeout, child.retrieval.passages) == (5000, 1800, 3)
     assert (child.summary.method, child.summary.model, child.summary.fields) == ("rules", "small", {"b": "two"})
-    assert (list(policies["bare"].layers), policies["agent"].idle_timeout) == (["window"], None)
+    assert (list(policies["bare"].layer_settings), policies["agent"].idle_timeout) == (["window"], None)
 
 
 def test_anchors_and_merge_keys_work():

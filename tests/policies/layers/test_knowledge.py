@@ -6,6 +6,7 @@ from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.retrieval.query import read
 from policies.schema.policy import Policy
+from tests.planner import section
 from tests.shelves import MANUAL, TONER, shelf
 from tests.talk import chatter, count, noise, thread, user
 
@@ -22,7 +23,9 @@ VALVES = "# Valves\n\n" + "\n\n".join(
 def planned(question, texts, budget=2000, before=(), **settings):
     policy = Policy.model_validate({"window": {}, "knowledge": {"collections": "docs", **settings}})
     messages = thread([*before, user(question)])
-    made = plan(PlanInput(policy, budget, count, messages, documents=find({"docs": shelf(texts)}, read(messages))))
+    made = plan(
+        PlanInput(policy, budget, count, messages, gathered={"knowledge": find({"docs": shelf(texts)}, read(messages))})
+    )
     assert sum(tokens_of(message, count) for message in made.messages) <= made.total <= budget
     return made
 
@@ -62,7 +65,7 @@ def test_the_window_and_the_documents_each_keep_their_share():
     texts = {f"{n}.md": f"Bleed valve {n}. {noise(n, 90)}" for n in range(40)}
     made = planned("Where is the bleed valve?", texts, before=chatter(40))
     assert made.tokens["knowledge"] > 600 and made.tokens["window"] > 400
-    assert len(made.selections["knowledge"].kept) + len(made.selections["knowledge"].offer.passed) == 40
+    assert len(section(made, "knowledge").items) > 0 and len(section(made, "knowledge").passed) == 20
 
 
 def test_passages_limits_how_many_are_sent():

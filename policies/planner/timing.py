@@ -1,0 +1,102 @@
+"""When to cut, and how deeply. After the first cut, the gateway cuts again as soon as that pays."""
+
+from msgspec import Struct
+
+from policies.planner.cuts import start_of_last_turns, window_size
+from policies.planner.draft import Draft
+from policies.planner.space import Space
+from policies.text.reasons import Explanation, because
+from policies.thread.messages import Thread
+
+_EXCHANGES_KEPT = 2
+_STEPS_A_CUT, _DEEPEST = 25, 0.1
+"""A cut in a tool loop frees room for this many typical steps, and keeps at least this share of the window."""
+_MARGIN = 1.15
+"""A prompt must be this much longer than the shortest that a provider caches, since its count is not ours."""
+
+
+class Timing(Struct, frozen=True):
+    target: int
+    """The tokens that the window is cut back to."""
+    reason: Explanation = ""
+    """Why to cut now although the request fits. Empty if it is better to wait."""
+    is_near: bool = False
+    """The next turn or the one after it is likely to cut."""
+
+
+def timing_of(space: Space, current: Draft) -> Timing:
+    """Old messages cost a little on each request, and a cut costs much once. It pays when the two are equal."""
+    inputs, thread, checkpoint = space.inputs, space.inputs.thread, current.checkpoint
+    settings, high = inputs.policy.window, space.high_water(current.stable)
+    if settings is None:
+        return Timing(high)
+    held = thread[current.window.cut :]
+    step = (thread[-1].total - held[0].total + held[0].tokens) // max(_requests(held), 1)
+    is_full = current.stable + current.window_tokens + 2 * step > space.free
+    is_full = is_full or current.window_tokens + 2 * step > (settings.tokens or space.free)
+    is_full = is_full or bool(settings.turns and current.window.turns >= settings.turns + settings.slack)
+    # Where nothing stands in for what leaves, a cut loses it for good, so only the budget is a reason for one.
+    keeps_past = any(layer.appends and space.room(layer) for layer in space.layers.lasting("cut"))
+    if not (settings.is_auto("low_water") and keeps_past):
+        low = int(settings.low_water * high)
+        return Timing(_cacheable(space, current, low) if settings.is_auto("low_water") else low, is_near=is_full)
+
+    target = _cacheable(space, current, _deep_target(space, current, step))
+    old = window_size(space, current.window.cut, checkpoint.stubbed) - target if checkpoint.reach else 0
+    if old <= step // 2 or settings.turns:
+        return Timing(target, is_near=is_full)
+    if inputs.cache.has_expired:
+        return Timing(target, because("cache_expired"), is_near=True)
+    carried, rewrite = _costs(space, current, target, old)
+    if carried >= rewrite:
+        return Timing(target, because("cut_pays", round(carried), round(rewrite)), is_near=True)
+    sent = inputs.budget - space.free + current.tokens
+    return Timing(target, is_near=is_full or carried + 2 * _relative_read(space, sent) * (old + step) >= rewrite)
+
+
+def _deep_target(space: Space, current: Draft, step: int) -> int:
+    thread, high = space.inputs.thread, space.high_water(current.stable)
+    if thread[-1].last_call >= current.window.cut:
+        return min(high // 2, max(high - _STEPS_A_CUT * step, int(_DEEPEST * high)))
+    start = max(start_of_last_turns(thread, _EXCHANGES_KEPT + 1), current.window.cut)
+    exchanges = window_size(space, start, current.checkpoint.stubbed)
+    past = current.stable or sum(space.room(layer) for layer in space.layers.lasting("cut") if layer.appends) // 2
+    settings = space.inputs.policy.window
+    most = min(space.free - past - step, settings.tokens if settings and settings.tokens else space.free)
+    return exchanges if exchanges <= most else 0
+
+
+def _cacheable(space: Space, current: Draft, target: int) -> int:
+    """Raises the target if the prompt would be too short to cache, and so would pay the full price on every turn."""
+    inputs = space.inputs
+    fixed = inputs.budget - inputs.reserved - space.free
+    least = int(_MARGIN * inputs.cache.terms.shortest) - fixed - current.stable
+    return least if target < least <= space.high_water(current.stable) * 3 // 4 else target
+
+
+def _costs(space: Space, current: Draft, target: int, old: int) -> tuple[float, float]:
+    """What carrying the `old` tokens has cost since the last cut, and what a cut would. Both are in uncached tokens."""
+    inputs, thread = space.inputs, space.inputs.thread
+    sent = inputs.budget - inputs.reserved - space.free + current.tokens
+    read, carried = _relative_read(space, sent), 0
+    # Each earlier request since the cut ended just before a reply.
+    for message in thread[current.checkpoint.made_at :]:
+        if message.role == "assistant" and message.separable:
+            carried += max(old - (thread[-1].total - message.total + message.tokens), 0)
+    # The window that stays is written again, and so is each section that does not only grow.
+    appending = {layer.name for layer in space.layers.all if layer.appends}
+    rewritten = (s for s in current.checkpoint.sections if not (s.layer in appending and s.is_complete))
+    rewrite = (1 - read) * (target + sum(section.size for section in rewritten))
+    # Above a tier, every token of the request costs more.
+    now, after = inputs.cache.rates(sent), inputs.cache.rates(sent - old)
+    surcharge = (now.cached - after.cached) / now.fresh * (sent - old)
+    return read * (carried + old) + surcharge, rewrite
+
+
+def _relative_read(space: Space, prompt: int) -> float:
+    rates = space.inputs.cache.rates(prompt)
+    return min(rates.cached / rates.fresh, 1.0)
+
+
+def _requests(messages: Thread) -> int:
+    return sum(message.role == "assistant" and message.separable for message in messages)
