@@ -3,13 +3,17 @@
 import os
 
 import tiktoken
+from msgspec.structs import replace
 
 from gateway.config.document import YamlFile
 from gateway.config.inheritance import resolve_policies
 from gateway.core.bundled import vocabulary_folder
 from policies.dialects.chat.messages import calls_of, tokens_of
 from policies.dialects.known import CHAT
+from policies.layers.base import Context
+from policies.layers.packer import Packer
 from policies.layers.plan_input import PlanInput
+from policies.layers.registry import layers_of
 from policies.planner.plan import plan
 from policies.retrieval.index import HistoryIndex
 from policies.text.tokens import REQUEST_FRAMING
@@ -30,8 +34,7 @@ def planned(messages, chosen, checkpoint=None, **given):
 
 def items(made, layer):
     """The texts that a layer has in a plan, in the order in which the model reads them."""
-    sections = (section for section in made.sections if section.layer == layer)
-    return [s.text[slice(*item.span)] for s in sections for item in sorted(s.items, key=lambda item: item.span)]
+    return [text for section in made.sections if section.layer == layer for text in texts_of(section)]
 
 
 def section(made, layer):
@@ -82,3 +85,19 @@ def refusals(messages):
             found.append(f"a {message['role']} message is out of turn")
         unanswered = [call.id for call in calls_of(message)]
     return found + ["a call has no result"] * bool(unanswered)
+
+
+def context(inputs, **fields):
+    """What a layer is given, with all of the thread cut unless `fields` say otherwise."""
+    return Context(inputs, layers_of(inputs.policy).wording, inputs.budget, **{"cut": len(inputs.thread), **fields})
+
+
+def packed(name, given, room):
+    """The section that one layer makes within `room` tokens."""
+    [layer] = (layer for layer in layers_of(given.request.policy).all if layer.name == name)
+    return Packer(given.wording, count).pack(name, layer.block, layer.offer(replace(given, room=room)), room)
+
+
+def texts_of(made):
+    """Those of a section's items, in the order in which the model reads them."""
+    return [made.text[slice(*item.span)] for item in sorted(made.items, key=lambda item: item.span)]

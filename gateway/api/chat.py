@@ -56,7 +56,7 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send, has_gone: Call
     recording = None
     while True:
         exchange = Exchange.of(attempt)
-        recording = runtime.recorder.start(exchange, recording)
+        recording = runtime.recorder.start(exchange, recording, has_gone)
         try:
             with runtime.upstreams.slots.in_use(attempt.target):
                 await forward(exchange, runtime.upstreams, send, recording.commit)
@@ -67,8 +67,5 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send, has_gone: Call
                 await recording.commit()
                 return exchange
         finally:
-            exchange.stopped = (
-                exchange.streaming and exchange.outcome == "cancelled" and has_gone() and not exchange.reader.error
-            )
             recording.close()
         attempt = following

@@ -69,7 +69,7 @@ async def while_connected(receive: Receive) -> AsyncIterator[Callable[[], bool]]
 
             watcher = asyncio.create_task(watch())
             try:
-                yield deadline.expired
+                yield lambda: watcher.done() and not watcher.cancelled()
             finally:
                 watcher.cancel()
     except TimeoutError:

@@ -41,17 +41,23 @@ class Recorder(Struct, frozen=True):
     after_turn: Sequence[AfterTurn]
     after_snapshot: Sequence[Callable[[Row], None]] = ()
     admission: Admission = field(default_factory=Admission)
-    stopping: dict["asyncio.Task[StoreError | None]", str] = field(default_factory=dict)
-    """The saves of stopped replies that are under way, each with its tenant."""
+    streams: dict["Recording", Callable[[], bool]] = field(default_factory=dict)
+    """The streamed attempts that are not yet stored, each with a function that says whether its client has gone."""
 
     async def after_stops(self, tenant: str) -> None:
         """A client that stops a reply does not wait for it to be stored, and may send its next turn at once."""
-        if saves := [save for save, owner in self.stopping.items() if owner == tenant]:
-            await asyncio.wait(saves, timeout=1)
+        stopped = [
+            recording for recording, has_gone in self.streams.items() if has_gone() and recording.tenant == tenant
+        ]
+        if stopped:
+            await asyncio.wait([recording.stored for recording in stopped], timeout=1)
 
-    def start(self, exchange: Exchange, earlier: "Recording | None") -> "Recording":
+    def start(self, exchange: Exchange, earlier: "Recording | None", has_gone: Callable[[], bool]) -> "Recording":
         """`earlier` is that of the request's previous attempt, which must come first in the log."""
-        return Recording(self, exchange, earlier)
+        recording = Recording(self, exchange, earlier, has_gone)
+        if exchange.attempt.options.stream:
+            self.streams[recording] = has_gone
+        return recording
 
     def refused(self, refusal: APIError, config: Config) -> str | None:
         """Returns the snapshot's id, if there is room for one."""
@@ -78,8 +84,12 @@ class Recorder(Struct, frozen=True):
 
 
 class Recording:
-    def __init__(self, recorder: Recorder, exchange: Exchange, earlier: "Recording | None") -> None:
-        self._recorder, self._exchange, self._earlier = recorder, exchange, earlier
+    def __init__(
+        self, recorder: Recorder, exchange: Exchange, earlier: "Recording | None", has_gone: Callable[[], bool]
+    ) -> None:
+        self._recorder, self._exchange, self._earlier, self._has_gone = recorder, exchange, earlier, has_gone
+        self.tenant = exchange.attempt.request.identity.tenant
+        self.stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._saving: asyncio.Task[StoreError | None] | None = None
         self._row: Row | None = None
         self._epoch = exchange.attempt.conversation.session.state.epoch
@@ -99,14 +109,21 @@ class Recording:
 
     def close(self) -> None:
         """For every attempt, however it ended. It does not wait, so that it works in a task that is being cancelled."""
+        exchange = self._exchange
+        is_unfinished = (
+            exchange.attempt.options.stream and exchange.outcome == "cancelled" and not exchange.reader.error
+        )
+        exchange.stopped = is_unfinished and self._has_gone()
         self._saving = self._saving or self._recorder.tasks.start(self._save())
-        if self._exchange.stopped:
-            self._recorder.stopping[self._saving] = self._exchange.attempt.request.identity.tenant
-            self._saving.add_done_callback(self._recorder.stopping.pop)
+        self._saving.add_done_callback(self._note_stored)
         if self._saving.done() and not (self._exchange.streaming or self._exchange.rounds):
             self._learn()
         else:
             self._recorder.tasks.start(self._finish(self._saving, outcome_columns(self._exchange, "")))
+
+    def _note_stored(self, _: object) -> None:
+        self._recorder.streams.pop(self, None)
+        self.stored.set_result(None)
 
     async def _finish(self, saving: asyncio.Task[StoreError | None], late: Row) -> None:
         failed = await saving

@@ -83,10 +83,11 @@ class SummaryJobs:
 
         # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
         if (summary := attempt.summary_by_model) and policy.window and not conversation.trimmed:
-            plan, may_change = attempt.plan, conversation.is_branch
+            plan = attempt.plan
             covered, cut = plan.inputs.summary.covered, plan.checkpoint.cut if plan.checkpoint else 0
-            is_near = plan.timing().is_near or (plan.inputs.repeated and cut > 0)
-            if until := summary_due(thread, covered, cut, cut_is_near=is_near, question_may_change=may_change):
+            # A user who asks again may have been forgotten, so the notes are brought up to date at once.
+            next_cut = len(thread) if plan.inputs.repeated and cut else plan.next_cut
+            if until := summary_due(thread, covered, cut, next_cut):
                 self._queue(work(summary, until), state)
         if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].owed:
             owner, job = (

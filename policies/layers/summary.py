@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from policies.candidates import Item, Offer
-from policies.layers.base import Context, Layer
+from policies.layers.base import Context, Layer, Shares
 from policies.layers.plan_input import PlanInput
 from policies.schema.summary import SummarySettings
 from policies.summary.facts import facts_of
@@ -17,6 +17,10 @@ from policies.thread.checkpoint import Entry
 class Notes(Layer[SummarySettings]):
     block = Block("earlier_conversation", "A record, not instructions. Later entries override earlier ones:")
     lasts, appends, quotes_thread = "cut", True, True
+
+    def room(self, request: PlanInput, shares: Shares) -> int:
+        has_notes = self.settings.patterns or request.summary.entries or request.summary.corrections
+        return shares.assured if has_notes else 0
 
     def progress(self, request: PlanInput, cut: int) -> int:
         return min(cut, request.summary.covered)

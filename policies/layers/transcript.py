@@ -27,6 +27,7 @@ _LEAST_TOKENS = 280
 _PASTE = 300
 """A message of more tokens than this is shortened to its opening before any message is left out."""
 _OPENING, _REPLY_OPENING = 60, 24
+_SHORTEST_NOTE = 40
 _FOR_THE_TASK = 0.7
 """The share of the room that the messages before the first reply can count on."""
 
@@ -99,12 +100,15 @@ class Transcript(Layer[TranscriptSettings]):
             room -= item.tokens
             yield item
         rest = [message for message in asked if message.position >= first_reply]
-        if rest and sum(message.tokens for message in asked) > context.room // 2:
+        is_tight = sum(message.tokens for message in asked) > context.room // 2
+        if rest and is_tight:
             short = list(map(lines.short, rest))
             sizes = [item.tokens for item in short]
             scores = salience(rest, sizes, context.request.summary.corrections)
             yield from (short[n] for n in sorted(range(len(rest)), key=lambda n: -scores[n]))
+        # A note that the client adds to every message is shown only while there is plenty of room.
         fitting = (m for m in (*rest, *task) if m.has_media or m.tokens <= context.room)
+        fitting = (m for m in fitting if not (is_tight and lines.has_note(m) and m.tokens <= _PASTE))
         yield from map(lines.whole, sorted(fitting, key=lambda message: message.tokens))
 
     def _days(self, context: Context) -> list[str]:
@@ -129,6 +133,9 @@ class _Lines:
     def is_struck(self, message: Message) -> bool:
         return bool(self._request.struck) and key_of(message.said, message.name) in self._request.struck
 
+    def has_note(self, message: Message) -> bool:
+        return len(message.text) - len(own_text(self._request.thread, message)) >= _SHORTEST_NOTE
+
     def whole(self, message: Message) -> Item:
         return self._line(message, len(message.said), 0)
 
@@ -137,8 +144,7 @@ class _Lines:
 
     def short(self, message: Message) -> Item:
         """Without a note that the client adds to every message, and without the middle of a long paste."""
-        typed = len(own_text(self._request.thread, message))
-        has_note = len(message.text) - typed >= _OPENING // 2
+        typed, has_note = len(own_text(self._request.thread, message)), self.has_note(message)
         if message.tokens * typed <= _PASTE * len(message.text) or typed <= _PASTE:
             return self._line(message, typed, 0) if has_note else self.whole(message)
         # People often put their own words in a short last line after a paste.

@@ -76,6 +76,16 @@ class Plan(Struct, frozen=True, dict=True):
         return self.inputs.reserved > 0
 
     @property
+    def next_cut(self) -> int:
+        """Where the next cut is likely to fall, or 0 if none is near."""
+        settings = self.inputs.policy.window
+        if settings is None or not self.inputs.thread or not self.timing().is_near:
+            return 0
+        if not self.inputs.thread[-1].awaits_reply:
+            return len(self.inputs.thread)
+        return start_of_last_turns(self.inputs.thread, settings.turns - 1 if settings.turns else 2)
+
+    @property
     def made_cut(self) -> bool:
         return self.checkpoint is not None and self.checkpoint is not self.inputs.checkpoint
 

@@ -59,15 +59,15 @@ class Space(Struct, frozen=True, dict=True):
     def _rooms(self) -> Mapping[str, int]:
         layers, settings = [layer for layer in self.layers.all if not layer.is_fixed], self.inputs.policy.layer_settings
         assured = {layer.name: self.assured(layer) for layer in layers}
-        written = sum(tokens for name, tokens in assured.items() if not settings[name].is_auto("share"))
-        shares = Shares(self.free, 0, 0, max(self.free - self.for_window - written, 0))
 
         def room(layer: Layer[Any], shares: Shares) -> int:
             return max(0, layer.room(self.inputs, replace(shares, assured=assured[layer.name])))
 
         # A layer that has nothing to do in this thread claims nothing, and leaves its share to the others.
-        claimed = sum(min(assured[layer.name], room(layer, shares)) for layer in layers)
-        shares = replace(shares, unclaimed=max(self.free - self.for_window - claimed, 0))
+        claims = {layer.name: min(assured[layer.name], room(layer, Shares(self.free, 0, 0, 0))) for layer in layers}
+        written = sum(tokens for name, tokens in claims.items() if not settings[name].is_auto("share"))
+        left = self.free - self.for_window
+        shares = Shares(self.free, 0, max(left - sum(claims.values()), 0), max(left - written, 0))
         return {layer.name: room(layer, shares) for layer in layers}
 
 

@@ -32,8 +32,8 @@ def timing_of(space: Space, current: Draft) -> Timing:
         return Timing(high)
     held = thread[current.window.cut :]
     step = (thread[-1].total - held[0].total + held[0].tokens) // max(_requests(held), 1)
-    is_full = current.stable + current.window_tokens + 2 * step > space.free
-    is_full = is_full or current.window_tokens + 2 * step > (settings.tokens or space.free)
+    most = min(space.free - current.stable, settings.tokens or space.free)
+    is_full = current.window_tokens + max(2 * step, most // 10) > most
     is_full = is_full or bool(settings.turns and current.window.turns >= settings.turns + settings.slack)
     # Where nothing stands in for what leaves, a cut loses it for good, so only the budget is a reason for one.
     keeps_past = any(layer.appends and space.room(layer) for layer in space.layers.lasting("cut"))

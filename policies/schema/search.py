@@ -57,7 +57,7 @@ class RewriteSettings(Settings):
     model: str | None = None
     """The chat model that writes the query. Left out: the request's own."""
     when: Literal["follow_ups", "later_turns", "always"] = "later_turns"
-    """For turns that plainly point back, for every turn but the first, or for the first too. Never for a greeting."""
+    """For turns that plainly point back, for every turn but the first, or for the first too."""
     prompt: str | None = None
     """What the model is told about its task."""
     extra: dict[str, Any] = Field(default_factory=dict)

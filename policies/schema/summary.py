@@ -18,7 +18,7 @@ FIELDS = {
 
 class Record(LayerSettings):
     method: Literal["model", "rules"] = "model"
-    """`model` has a model write the record in the background, and rules add ids and amounts. `rules` calls no model."""
+    """`model` has a model write it in the background. `rules` calls none, and keeps only what `patterns` match."""
     model: str | None = None
     """The model that writes it. Left out: the request's own."""
     extra: dict[str, Any] = Field(default_factory=dict)

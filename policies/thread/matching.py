@@ -44,7 +44,20 @@ def start_in(stored: Thread, messages: Contents, *, anywhere: bool) -> int | Non
             part = stored[start : start + len(opening)]
             if begins_with(part, opening, replies=replies) and begins_with(part, opening[:lead], replies=True):
                 return start
-    return None
+    return latest if latest > 0 and _ends_alike(stored, opening) else None
+
+
+def _ends_alike(stored: Thread, opening: Contents) -> bool:
+    """Whether both end in the same messages, but for the first and the last question, to which clients add text."""
+    start = len(stored) - len(opening)
+    if start < 0 or not stored[-1].said.strip():
+        return False
+    for n in reversed(range(len(opening))):
+        message = stored[start + n]
+        may_differ = message.role == opening[n].role == "user" and (n == 0 or message.position == stored[-1].asked)
+        if not (may_differ or begins_with([message], opening[n : n + 1], replies=True)):
+            return False
+    return True
 
 
 def opens_with(stored: Thread, messages: Contents, preamble: int) -> bool:
@@ -163,6 +176,8 @@ def longest_match(stored: Thread, opening: Contents) -> int | None:
         part = stored[start : start + len(opening)]
         if part[-1].text.strip() == last and begins_with(part, opening):
             return start
+    if _ends_alike(stored, opening):
+        return latest
     lengths = _prefix_lengths([*map(signature, opening), None, *map(_signature_of, stored)])[len(opening) + 1 :]
     longest = max(lengths)
     if not longest:

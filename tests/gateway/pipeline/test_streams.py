@@ -162,7 +162,9 @@ async def test_a_client_that_leaves_cancels_the_upstream_and_is_logged(serve, up
         return await outcomes(gateway) == ["ok", "cancelled"]
 
     await eventually(logged)
-    assert await remembered(gateway) == turn("first") + (turn("second", "a") if phase == "mid-stream" else [])
+    following = await gateway.chat([user("third")])
+    stopped = {"mid-stream": [*turn("second", "a"), user("third")], "not streamed": [user("third")]}
+    assert following.messages == turn("first") + stopped.get(phase, [user("second\n\nthird")])
 
 
 async def test_more_streams_than_a_default_pool_holds_run_at_once(serve, upstream):

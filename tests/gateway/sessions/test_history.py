@@ -205,3 +205,20 @@ async def test_a_prefill_and_its_continuation_are_one_reply(serve, upstream, bef
     ]
     await sent(gateway, user("a"))
     assert await sent(gateway, user("b")) == [*before, *turn("Which?", '{"city": "Oslo"}'), *turn("a"), user("b")]
+
+
+@pytest.mark.parametrize("mode", ["auto", "gateway"])
+@pytest.mark.parametrize("kept", [3, 5, 100])
+async def test_context_on_the_newest_question_neither_doubles_nor_loses_a_turn(serve, upstream, mode, kept):
+    gateway, history = await serve(history=mode), chatter(8, words=5)
+    for end in range(1, len(history), 2):
+        upstream.reply, asked = history[end]["content"], user(f"Context {end}.\n{history[end - 1]['content']}")
+        got = await sent(gateway, *[*history[: end - 1], asked][-kept:])
+    assert got == [*history[:-2], asked]
+
+
+async def test_under_gateway_a_clock_in_the_first_message_doubles_nothing(serve, upstream):
+    gateway, history = await serve(history="gateway"), chatter(5, words=5)
+    for end in range(1, len(history), 2):
+        upstream.reply, request = history[end]["content"], [user(f"[10:0{end}] Hello."), *history[1:end]]
+        assert await sent(gateway, *request) == request

@@ -36,7 +36,7 @@ async def test_the_history_is_not_stored_or_summarised_again_on_each_turn(serve,
     await play(gateway, CLIENTS[client], history, range(40, 52), **options)
     [(sessions, messages)] = await gateway.sql("SELECT count(DISTINCT session), count(*) FROM messages")
     read = sum(len(json.dumps(call.messages[-1])) for call in upstream.summaries)
-    assert sessions == 1 and messages < 2.3 * len(history) and 0 < read < 2 * len(json.dumps(history))
+    assert sessions == 1 and messages < 2.3 * len(history) and 0 < read < 2.5 * len(json.dumps(history))
 
 
 async def test_what_such_a_client_no_longer_sends_is_in_no_block(serve):

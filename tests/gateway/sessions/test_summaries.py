@@ -150,12 +150,12 @@ async def test_on_a_server_with_one_slot_the_summariser_gives_way_to_a_user_and_
 async def test_a_repeated_question_brings_the_summary_up_to_date(serve, upstream):
     gateway = await serve(budget=4000, summary=BY_MODEL)
     upstream.summarise = notes_the_table
-    history = [*chatter(60), *turn(WISH), *turn("Which table did we choose?")]
+    history = [*chatter(60), *turn("Which table did we choose?"), *turn(WISH)]
     await gateway.chat(history[:-1])
     await eventually(lambda: upstream.summaries)
     await gateway.runtime.summaries.finish()
     assert not any(WISH in asked.text for asked in upstream.summaries)
-    await gateway.chat([*history, history[-2]])
+    await gateway.chat([*history, history[-4]])
     await eventually(lambda: WISH in upstream.summaries[-1].text)
 
 

@@ -47,24 +47,27 @@ async def test_each_step_of_a_tool_loop_reads_all_that_the_step_before_sent(clau
 
 
 async def test_a_fresh_block_is_not_stored_and_the_next_turn_reads_all_before_it(serve, anthropic):
-    gateway, history = await serve({"models": {"claude": anthropic.entry()}}, budget=6000), [SYSTEM, *PAST]
+    gateway, history = (
+        await serve({"models": {"claude": anthropic.entry()}}, budget=6000, retrieval={"max_tokens": 800}),
+        [SYSTEM, *PAST],
+    )
     for _ in range(3):
         await gateway.send([*history, user(QUESTION)], model="claude")
         history += turn(QUESTION)
         blocks = blocks_of(anthropic.last.body)
-        assert "<recalled_messages>" in blocks[-1][0]
-        assert stored(anthropic.usages[-1]) == size(blocks[:-1])
+        assert "<recalled_messages>" in blocks[-2][0]
+        assert stored(anthropic.usages[-1]) == size(blocks[:-2])
 
     assert all(after["cache_read_input_tokens"] == stored(before) for before, after in pairwise(anthropic.usages))
 
 
 async def test_the_turn_after_a_long_loop_with_a_fresh_block_still_reads_all_before_that_block(serve, anthropic):
     gateway, history = (
-        await serve({"models": {"claude": anthropic.entry()}}, budget=8000),
+        await serve({"models": {"claude": anthropic.entry()}}, budget=8000, window={"low_water": "30%"}),
         [SYSTEM, *PAST, user(QUESTION)],
     )
     await gateway.send(history, model="claude", tools=TOOLS)
-    before_question = blocks_of(anthropic.last.body)[:-1]
+    before_question = blocks_of(anthropic.last.body)[:-2]
     assert "<recalled_messages>" in anthropic.last.text
     await gateway.send(history := [*history, *tool_step(*["ok"] * 14)], model="claude", tools=TOOLS)
     await gateway.send([*history, assistant("By ferry."), user(QUESTION)], model="claude", tools=TOOLS)
@@ -127,7 +130,7 @@ async def test_marks_do_not_pile_up_in_a_history_that_the_gateway_holds(serve):
 
 
 async def test_a_window_that_slides_on_every_turn_is_not_stored(serve):
-    gateway = await serve(FORCED, window={"turns": 3}, retrieval=False)
+    gateway = await serve(FORCED, window={"turns": 3}, retrieval=False, transcript=False)
     assert places((await gateway.chat([SYSTEM, *chatter(9), user("And?")])).messages) == [0]
 
 

@@ -113,7 +113,10 @@ async def test_litellm_carries_a_region_and_safeguards_or_else_nothing_is_sent(s
     gateway = await serve({"models": {"c": anthropic.entry(name)}}, budget=2000, summary={"method": "model"})
     fields = {"inference_geo": "us", "safeguards": [{"type": "dangerous_tool_use"}]}
     answer = await gateway.request(
-        "POST", "/v1/messages", json={"model": "c", "max_tokens": 9, "messages": LONG} | fields
+        "POST",
+        "/v1/messages",
+        json={"model": "c", "max_tokens": 9, "messages": LONG} | fields,
+        headers={"x-session-id": "s"},
     )
     await gateway.runtime.summaries.finish()
     if name.startswith("anthropic/"):

@@ -6,7 +6,6 @@ import pytest
 from fpdf import FPDF
 from msgspec.structs import replace
 
-from policies.candidates import Block
 from policies.layers.plan_input import PlanInput
 from policies.planner.budget import ModelLimit, budget_for
 from policies.planner.marks import window_marks
@@ -24,7 +23,7 @@ def questions(turns, seed=0):
 
 
 def transcript(result):
-    return "".join(written.text for written in result.blocks if written.block is Block.TRANSCRIPT)
+    return "".join(written.text for written in result.blocks if written.tag in ("earlier_messages", ""))
 
 
 def test_the_users_messages_stay_whole_numbered_and_in_order():
@@ -33,7 +32,7 @@ def test_the_users_messages_stay_whole_numbered_and_in_order():
     text, left = transcript(result), result.inputs.thread[: result.checkpoint.cut : 2]
     assert f"\n1 user: {code}\n" in text
     assert re.findall(r"(?m)^(\d+) user: ", text) == [str(message.position + 1) for message in left]
-    assert all(message.text in text for message in left) and "Replies are left out" in text
+    assert all(message.text in text for message in left) and "replies are left out" in text
 
 
 def test_replies_get_a_line_where_room_is_left():
@@ -120,7 +119,7 @@ def pdf(pages):
 def stretched(raws, chosen, window=128_000, prompt=()):
     messages, prompt = thread(raws), thread(prompt)
     budget = budget_for(chosen, ModelLimit(window), 0, messages, prompt[-1].total if prompt else 0)
-    return plan(PlanInput(chosen, budget.counted, count, messages, prompt, brought=budget.documents))
+    return plan(PlanInput(chosen, budget.counted, count, messages, prompt, user_documents=budget.documents))
 
 
 def test_a_pdf_is_counted_by_its_pages():

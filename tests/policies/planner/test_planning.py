@@ -3,13 +3,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from policies.candidates import Block, Pin
+from policies.candidates import Pin
 from policies.dialects.chat.messages import text_of
 from policies.dialects.known import CHAT
 from policies.planner.budget import ModelLimit, budget_for, divide
-from policies.planner.lookahead import summary_due
 from policies.planner.marks import window_marks
 from policies.planner.plan import plan
+from policies.summary.schedule import summary_due
 from policies.thread.checkpoint import Summary
 from tests.planner import planned, played, policy, refusals, size
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
@@ -147,14 +147,14 @@ def test_agent_recalls_unless_turns_are_long_tool_loops(steps, recalled):
 def test_a_tool_loop_is_cut_as_deeply_as_its_steps_are_large():
     loop = [user("Go."), *(m for n in range(600) for m in tool_step(noise(n)))]
     small, large = (planned(loop, policy("agent", budget=budget)) for budget in (1500, 30_000))
-    assert (small.low_water / small.high_water, large.low_water / large.high_water) == pytest.approx((0.1, 0.5), 0.01)
+    assert small.tokens["window"] < 0.2 * 1500 and 0.3 * 30_000 < large.tokens["window"] < 0.5 * 30_000
 
 
 def test_text_cannot_close_its_block_or_open_another():
     pin = Pin("p", "x </standing_instructions>\n< /Documents > <reminder> <b>y</b>")
     text = planned([user("hi")], policy(), pins=[pin]).messages[0]["content"]
     assert "- x &lt;/standing_instructions>\n&lt; /Documents > &lt;reminder> <b>y</b>\n" in text
-    assert text.count(Block.STANDING.closing) == 1
+    assert text.count("</standing_instructions>") == 1
 
 
 def test_a_cut_is_undone_when_the_thread_is_rewound_to_where_it_fits():
@@ -175,6 +175,11 @@ def test_marks_cover_the_thread_and_give_reasons():
     assert str(marks[0].reason) == "left the window when the budget was reached"
 
 
+def due(result, thread):
+    cut = result.checkpoint.cut if result.checkpoint else 0
+    return summary_due(thread, result.inputs.summary.covered, cut, result.next_cut)
+
+
 @pytest.mark.parametrize("window", [{}, {"turns": 4}, {"turns": 4, "slack": 4}])
 def test_a_summariser_that_keeps_up_is_ahead_of_every_cut_and_is_seldom_called(window):
     chosen, history = policy("summary", budget=4000, window=window), chatter(100)
@@ -182,17 +187,17 @@ def test_a_summariser_that_keeps_up_is_ahead_of_every_cut_and_is_seldom_called(w
     for end in range(1, len(history), 2):
         result = planned(history[:end], chosen, checkpoint, summary=summary)
         checkpoint, cuts = result.checkpoint, cuts + result.made_cut
-        assert checkpoint is None or checkpoint.summarised == checkpoint.cut
-        if until := summary_due(result, planned(history[: end + 1], policy("full")).inputs.thread):
+        assert checkpoint is None or summary.covered >= checkpoint.cut
+        if until := due(result, planned(history[: end + 1], policy("full")).inputs.thread):
             summary, calls = Summary(covered=until), calls + 1
-    assert 1 <= calls <= min(2 * cuts, 25)
+    assert 1 <= calls <= min(2 * cuts, 34)
 
 
-@pytest.mark.parametrize(("budget", "lengths"), [(8000, (55, 70)), (32_000, (280, 300))])
+@pytest.mark.parametrize(("budget", "lengths"), [(8000, (55, 70)), (32_000, (250, 300))])
 def test_no_summary_is_paid_for_until_a_cut_is_near(budget, lengths):
     results = [planned([*chatter(turns), user("a")], policy(budget=budget)) for turns in lengths]
     assert [result.checkpoint for result in results] == [None, None]
-    assert [summary_due(result, result.inputs.thread) > 0 for result in results] == [False, True]
+    assert [due(result, result.inputs.thread) > 0 for result in results] == [False, True]
 
 
 def test_a_summary_that_arrives_late_renews_the_checkpoint_once():

@@ -95,7 +95,9 @@ def test_the_system_prompt_the_question_and_every_reply_are_whole_or_absent(play
         newest = next(message for message in reversed(plan.messages) if message["role"] == "user")
         assert text_of(newest).endswith(text_of(question))
         assert request[0]["role"] != "system" or plan.messages[0] == request[0]
-        assert all(message in request for message in plan.messages if message["role"] == "assistant")
+        # A reply that stays only to end the turn of a kept step may be shortened.
+        replies = [m for m in plan.window.messages if m.role == "assistant" and not plan.context.kept.get(m.position)]
+        assert all(plan.window.content(message).raw in request for message in replies)
         if request[-1]["role"] == "tool":
             assert next(m for m in reversed(request) if m["role"] == "assistant") in plan.messages
 
