@@ -19,13 +19,14 @@ mode            The policy that a session is in, with what routing needs in orde
 budget          The most tokens that a request may take.
 context window  The most tokens that a model takes. "Window" alone is always the next word.
 window          The newest messages, which are sent as messages.
-layer           One source of context, such as window, transcript, summary, retrieval, working_state or knowledge.
-item            A piece of text that a layer could add, with its origin, score and tokens.
-candidates      All the items of one layer, best first. The planner selects those that fit.
+layer           One source of context, such as the transcript, retrieval or knowledge.
+item            One rendering of a piece of text that a layer could add, with its origin and score.
+offer           All the items of one layer, most important first. The packer takes those that fit.
+section         What the packer took of one offer: a block of text, or old steps that stay as messages.
 block           The delimited text in which selected items reach the model, in front of a user message.
 collection      A named set of the operator's documents. They are searched in passages of about 200 tokens.
 cut             The place in a thread where the window begins.
-checkpoint      A stored cut, with the transcript and the summary that stand in for what lies before it.
+checkpoint      A stored cut, with the sections that stand in for what lies before it. Those are the past.
 shape           A hash of the settings that a checkpoint or a summary depends on.
 entry           One line of a summary or a profile. To strike one is to remove it by hand, for good.
 plan            Which messages are sent, and the edits to make to them.

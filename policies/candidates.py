@@ -89,7 +89,7 @@ class Section(Struct, frozen=True, dict=True, omit_defaults=True):
     allowed: int | None = None
     note: Explanation = ""
     is_complete: bool = True
-    """Each thing that was offered is there in some rendering."""
+    """Each thing that was offered is there in some rendering, or was left out to make room for later cuts."""
     has_failed: bool = False
 
     @cached_property

@@ -18,7 +18,7 @@ from tests.rig import ROOT
 from tests.talk import chatter, turn, user
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]}
-FILES = [ROOT / "config.example.yaml", *sorted((ROOT / "docs" / "recipes").iterdir())]
+FILES = [ROOT / "config.example.yaml", *sorted((ROOT / "docs" / "recipes").glob("*.yaml"))]
 
 
 def snippets(language):
@@ -34,6 +34,7 @@ CONFIGS = snippets("yaml") | {path.name: path.read_text(encoding="utf-8") for pa
 @pytest.mark.parametrize("name", CONFIGS)
 def test_each_config_loads_without_a_warning_and_fits_the_json_schema(name, monkeypatch):
     text = CONFIGS[name]
+    monkeypatch.syspath_prepend(ROOT / "docs" / "recipes")
     for variable in re.findall(r"\$\{(\w+)", text):
         is_store = re.search(rf"store: .?\$\{{{variable}", text)
         monkeypatch.setenv(variable, "postgresql://db/x" if is_store else f"the-value-of-{variable}")
@@ -84,3 +85,7 @@ async def test_each_query_finds_rows(serve):
 def test_init_writes_the_example_at_the_top_of_the_repository():
     """The package has a copy, since a Windows checkout breaks a link."""
     assert (ROOT / "gateway/config/example.yaml").read_bytes() == (ROOT / "config.example.yaml").read_bytes()
+
+
+def test_the_layer_that_is_shown_is_the_file_that_is_tested():
+    assert snippets("python")["layers.md 1"] == (ROOT / "docs/recipes/crm_notes.py").read_text(encoding="utf-8")

@@ -87,6 +87,8 @@ class Context(Struct, frozen=True, dict=True):
     """The old messages that are still sent as messages, each with the tokens that it is shortened to."""
     sections: Sequence[Section] = ()
     """What this and other layers have in the request so far."""
+    previous: "Context | None" = None
+    """That of the previous cut, if the layer is to add to what it chose then."""
 
     @property
     def thread(self) -> Thread:
@@ -104,6 +106,11 @@ class Context(Struct, frozen=True, dict=True):
     @property
     def reach(self) -> int:
         return max(self.cut, self.stubbed)
+
+    def has_just_left(self, position: int) -> bool:
+        """Whether a message is no longer sent, and the layer has not yet had its chance to stand in for it."""
+        was_sent = self.previous is None or position >= self.previous.cut or position in self.previous.kept
+        return was_sent and position < self.cut and position not in self.kept
 
     @cached_property
     def shown_whole(self) -> set[int]:

@@ -57,17 +57,12 @@ class Transcript(Layer[TranscriptSettings]):
 
     def offer(self, context: Context) -> Offer:
         lines = _Lines(context, self._days(context))
-        has_line = {
-            item.position for section in context.sections if section.layer == self.name for item in section.items
-        }
-        left = [m for m in context.thread[: context.cut] if m.position not in context.kept]
-        left = [message for message in left if message.position not in has_line]
+        left = [message for message in context.thread[: context.cut] if context.has_just_left(message.position)]
         asked = [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not lines.is_struck(m)]
-        if not (asked or has_line):
+        if not (asked or context.previous):
             return Offer()
         can_recall = self.settings.is_auto("replies") and context.request.reserved > 0
-        since = max((at or 0 for at in has_line), default=0)
-        replies = (m for m in reversed(left) if m.position > since and _is_final_reply(context.thread, m))
+        replies = (m for m in reversed(left) if _is_final_reply(context.thread, m))
         extras = (lines.opening(m, _REPLY_OPENING) for m in replies) if self.settings.replies and not can_recall else ()
         return Offer(self._items(context, lines, asked), extras=extras)
 

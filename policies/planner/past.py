@@ -33,12 +33,14 @@ def with_past(space: Space, checkpoint: Checkpoint, before: Checkpoint) -> Check
             continue
         own = [section for section in sections if section.layer == layer.name]
         context = context_at(space, checkpoint.cut, checkpoint.stubbed, sections)
-        new = section_of(space, layer, context, room - sum(section.size for section in own), own)
+        after = replace(context, previous=context_at(space, before.cut, before.stubbed, earlier)) if own else context
+        new = section_of(space, layer, after, room - sum(section.size for section in own), own)
         if own and not new.is_complete:
             sections = [section for section in sections if section.layer != layer.name]
-            growth = section_of(space, layer, context, room, own).size
-            thinned = int(room * (1 - _HEADROOM)) if 2 * growth <= room * _HEADROOM else room
+            can_grow = 2 * section_of(space, layer, after, room, own).size <= room * _HEADROOM
+            thinned = int(room * (1 - _HEADROOM)) if can_grow else room
             new = section_of(space, layer, replace(context, sections=tuple(sections)), thinned)
+            new = replace(new, is_complete=new.is_complete or can_grow)
         if new.size or new.steps or new.has_failed:
             sections.append(new)
     sections.sort(key=lambda section: section.layer not in appending)

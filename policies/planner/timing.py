@@ -47,11 +47,10 @@ def timing_of(space: Space, current: Draft) -> Timing:
         return Timing(target, is_near=is_full)
     if inputs.cache.has_expired:
         return Timing(target, because("cache_expired"), is_near=True)
-    carried, rewrite = _costs(space, current, target, old)
+    carried, rewrite, each = _costs(space, current, target, old, step)
     if carried >= rewrite:
         return Timing(target, because("cut_pays", round(carried), round(rewrite)), is_near=True)
-    sent = inputs.budget - space.free + current.tokens
-    return Timing(target, is_near=is_full or carried + 2 * _relative_read(space, sent) * (old + step) >= rewrite)
+    return Timing(target, is_near=is_full or carried + 3 * each >= rewrite)
 
 
 def _deep_target(space: Space, current: Draft, step: int) -> int:
@@ -74,28 +73,29 @@ def _cacheable(space: Space, current: Draft, target: int) -> int:
     return least if target < least <= space.high_water(current.stable) * 3 // 4 else target
 
 
-def _costs(space: Space, current: Draft, target: int, old: int) -> tuple[float, float]:
-    """What carrying the `old` tokens has cost since the last cut, and what a cut would. Both are in uncached tokens."""
+def _costs(space: Space, current: Draft, target: int, old: int, step: int) -> tuple[float, float, float]:
+    """What carrying the `old` tokens has cost since the last cut, what a cut would cost, and what they cost now.
+
+    All three are in uncached tokens.
+    """
     inputs, thread = space.inputs, space.inputs.thread
-    sent = inputs.budget - inputs.reserved - space.free + current.tokens
-    read, carried = _relative_read(space, sent), 0
+    after_cut = inputs.budget - inputs.reserved - space.free + current.tokens - old
+    low = inputs.cache.rates(after_cut)
+
+    def cost_of(carried: int) -> float:
+        # Above a tier, every token of the request costs more.
+        high = inputs.cache.rates(after_cut + carried)
+        surcharge = (high.cached - low.cached) * after_cut + (high.fresh - low.fresh) * step
+        return (high.cached * carried + surcharge) / low.fresh
+
     # Each earlier request since the cut ended just before a reply.
-    for message in thread[current.checkpoint.made_at :]:
-        if message.role == "assistant" and message.separable:
-            carried += max(old - (thread[-1].total - message.total + message.tokens), 0)
+    replies = (m for m in thread[current.checkpoint.made_at :] if m.role == "assistant" and m.separable)
+    earlier = sum(cost_of(max(old - (thread[-1].total - reply.total + reply.tokens), 0)) for reply in replies)
     # The window that stays is written again, and so is each section that does not only grow.
     appending = {layer.name for layer in space.layers.all if layer.appends}
     rewritten = (s for s in current.checkpoint.sections if not (s.layer in appending and s.is_complete))
-    rewrite = (1 - read) * (target + sum(section.size for section in rewritten))
-    # Above a tier, every token of the request costs more.
-    now, after = inputs.cache.rates(sent), inputs.cache.rates(sent - old)
-    surcharge = (now.cached - after.cached) / now.fresh * (sent - old)
-    return read * (carried + old) + surcharge, rewrite
-
-
-def _relative_read(space: Space, prompt: int) -> float:
-    rates = space.inputs.cache.rates(prompt)
-    return min(rates.cached / rates.fresh, 1.0)
+    rewrite = max(1 - low.cached / low.fresh, 0) * (target + sum(section.size for section in rewritten))
+    return earlier + cost_of(old), rewrite, cost_of(old)
 
 
 def _requests(messages: Thread) -> int:

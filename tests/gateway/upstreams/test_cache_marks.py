@@ -48,7 +48,7 @@ async def test_each_step_of_a_tool_loop_reads_all_that_the_step_before_sent(clau
 
 async def test_a_fresh_block_is_not_stored_and_the_next_turn_reads_all_before_it(serve, anthropic):
     gateway, history = (
-        await serve({"models": {"claude": anthropic.entry()}}, budget=6000, retrieval={"max_tokens": 800}),
+        await serve({"models": {"claude": anthropic.entry()}}, budget=6000, retrieval={"max_tokens": 800}, window={"low_water": "30%"}),
         [SYSTEM, *PAST],
     )
     for _ in range(3):
@@ -157,3 +157,15 @@ async def test_a_prompt_too_short_to_cache_is_left_as_it_is(serve):
 async def test_only_models_that_need_marks_get_them(unstarted, entry, expected):
     config = load(Source(unstarted({"models": {"m": entry}}).config))
     assert bool(cache_marks_of(target_for(config.settings, "m"))) is expected
+
+
+async def test_a_later_cut_reads_the_earlier_past_from_the_cache(serve, anthropic):
+    gateway = await serve({"models": {"claude": anthropic.entry()}}, budget=12_000, retrieval=False)
+    history = [SYSTEM, *(m for n in range(40) for m in turn(noise(n, 50), noise(-n, 400)))]
+    for end in range(58, len(history), 2):
+        snapshot = await gateway.snapshot(await gateway.send(history[:end], model="claude"))
+        if end == 58:
+            first = snapshot["sources"]["transcript"]
+        elif "cut" in snapshot["flags"]:
+            break
+    assert "cut" in snapshot["flags"] and anthropic.usages[-1]["cache_read_input_tokens"] > 0.9 * first > 1024
