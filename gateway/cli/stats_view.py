@@ -41,7 +41,7 @@ def nothing_to_report(report: Json, since: str, policy: str | None, known: list[
 def receipt_line(figures: Json) -> str:
     """What one run saved or lost."""
     if not figures["requests"]:
-        return "no request to a model passed through the gateway."
+        return "no request to a model was answered. If one was made, `ctxmode logs` says why."
     if not figures["answered"]:
         return f"{counted(figures['requests'], 'request')} got no whole answer. `ctxmode logs` says why."
     sent, history = figures["tokens_sent"], figures["tokens_history"]
