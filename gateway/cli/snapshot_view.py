@@ -92,10 +92,12 @@ def _say_layer(name: str, layer: Json, *, full: bool) -> None:
         f"{name.capitalize().replace('_', ' ')}: {layer['tokens']:,} tokens"
         + (f" ({layer['note']})" if layer["note"] else "")
     )
+    if layer["steps"]:
+        say(f"  {'kept':>9}  as steps: messages {', '.join(str(position + 1) for position in layer['steps'])}")
     items = layer["items"] if full else layer["items"][:_LONGEST_LIST]
     for item in items:
         place = "" if item["position"] is None else item["position"] + 1
-        score = f"[{item['score']:g}] " if name in ("retrieval", "knowledge") else ""
+        score = f"[{item['score']:g}] " if layer["scored"] else ""
         text = item["text"] if item["sent"] else f"not sent: {item['origin'] or 'this message'}"
         say(f"  {place:>9}  {score}{_fitted(text, full=full)}", style="" if item["sent"] else "dim")
     if len(items) < len(layer["items"]):

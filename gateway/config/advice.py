@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gateway.config.document import Place
 from gateway.config.loader import Config
+from policies.layers.registry import layers_of, overrides
 from policies.planner.budget import is_cramped
 from policies.routing.reachability import covers, why_impossible
 from policies.schema.policy import Policy
@@ -75,7 +76,7 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         yield ("window", "low_water"), "frees so little that nearly every turn cuts and breaks the cache. Try 50%."
     if policy.placement == "system" and (policy.retrieval or policy.knowledge):
         yield ("placement",), "`system` changes the start of the prompt on every turn, so the cache never holds."
-    if window is None and (idle := {"transcript", "summary", "retrieval"} & policy.layer_settings.keys()):
+    if window is None and (idle := _after_a_cut(policy)):
         yield ("window",), f"is off, so nothing is cut and {' and '.join(sorted(idle))} will never be used."
     if fallback and fallback.min_logprob is not None and not policy.request.extra.get("logprobs"):
         yield (
@@ -90,3 +91,9 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         and policy.profile.fields.keys() - {"identity", "preferences"}
     ):
         yield ("profile", "fields"), "rules cannot fill fields of your own. Leave out `method: rules`."
+
+
+def _after_a_cut(policy: Policy) -> list[str]:
+    """The layers that have nothing to do until something is cut."""
+    layers = (layer for layer in layers_of(policy).all if not overrides(layer, "form"))
+    return [layer.name for layer in layers if layer.lasts == "cut" or (layer.lasts == "turn" and layer.quotes_thread)]

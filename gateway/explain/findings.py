@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from policies.text.english import ENGLISH
 from policies.text.jsontext import Json
 from policies.text.reasons import Explanation, Reason, because
 
@@ -30,8 +31,14 @@ class Finding(Struct, frozen=True):
 
 def places(layers: Sequence[str]) -> Reason:
     """The layers that a text came through, by name."""
-    first = because(f"place.{layers[0]}")
+    first = worded("place", layers[0], because("place.layer", layers[0]))
     return because("and", first, places(layers[1:])) if len(layers) > 1 else first
+
+
+def worded(family: str, layer: str, otherwise: Reason) -> Reason:
+    """A built-in layer may have a sentence of its own."""
+    code = f"{family}.{layer}"
+    return because(code) if code in ENGLISH and code != otherwise.code else otherwise
 
 
 def counted(number: int, noun: str) -> str:

@@ -49,7 +49,7 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
     if not own_thread:
         return shown | {"sent": None, "withheld": ["history", *withheld]}
     tags = {item.block for name in withheld for item in snapshot.layers[name].items}
-    blanks = {id: f"<{tag}>(withheld)</{tag}>\n\n" for tag, _, id in snapshot.detail.blocks if tag in tags}
+    blanks = {id: _blank(tag) for tag, _, id in snapshot.detail.blocks if tag in tags}
     window = replace(snapshot, texts={**snapshot.texts, **blanks}).window
     return shown | {
         "sent": snapshot.dialect.requests.with_messages(
@@ -57,3 +57,8 @@ def for_caller(snapshot: Snapshot, request: ClientRequest) -> Json:
         ),
         "withheld": withheld,
     }
+
+
+def _blank(tag: str) -> str:
+    """A footer has no tag."""
+    return f"<{tag}>(withheld)</{tag}>\n\n" if tag else "(withheld)\n\n"

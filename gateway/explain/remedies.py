@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from gateway.config.loader import Config
 from gateway.explain.findings import Finding, places
 from gateway.explain.needle import Needle
-from gateway.explain.visibility import SOURCE_NAMES
+from gateway.explain.visibility import source_name
 from gateway.snapshots.snapshot import Snapshot
 from gateway.upstreams.target import target_for
 from policies.layers.plan_input import PlanInput
+from policies.layers.registry import layers_of, overrides
 from policies.planner.budget import Budget, ModelLimit, budget_for
 from policies.planner.plan import may_be_cut, plan
 from policies.retrieval.index import HistoryIndex, Recall
@@ -29,8 +30,6 @@ from policies.thread.checkpoint import key_of
 from policies.thread.messages import Message, Thread, extend
 from policies.thread.steps import call_for, may_cut_before
 
-_PAID_FOR = ("tools", "pins", "profile", "knowledge", "collections")
-"""Taken at the size that they had."""
 _LONGEST_PATTERN = 80
 _LEAST_REPLY = 4000
 _AHEAD = 20
@@ -79,9 +78,19 @@ class _Trial:
         self.later = _grown(self.thread, self.needle, self.count)
 
     @property
+    def outside(self) -> set[str]:
+        """The layers whose text does not come from the thread, or that would need I/O. They keep the size they had."""
+        recorded = {name for name, layer in self.snapshot.layers.items() if not layer.quotes_thread}
+        return recorded | {
+            layer.name
+            for layer in layers_of(self.policy).all
+            if not layer.quotes_thread or (layer.name in self.policy.layers and overrides(layer, "gather"))
+        }
+
+    @property
     def needed(self) -> int:
         """The budget that holds all of the later thread, in the model's tokens."""
-        added = sum(n for name, n in _sources(self.snapshot).items() if name in (*_PAID_FOR[1:], "instructions"))
+        added = sum(n for name, n in _sources(self.snapshot).items() if name in self.outside)
         growth = self.later[-1].total - self.thread[-1].total
         return _rounded((self.snapshot.row["tokens_history"] + growth + added) * self.snapshot.detail.ratio)
 
@@ -97,7 +106,7 @@ class _Trial:
     def through(self, setting: Json) -> list[str]:
         """The layers that send the text now and later."""
         now = self._through(setting, self.thread)
-        return [layer for layer in self._through(setting, self.later) if layer in now] if now else []
+        return [layer for layer in dict.fromkeys(self._through(setting, self.later)) if layer in now] if now else []
 
     def _through(self, setting: Json, thread: Thread) -> list[str]:
         snapshot, policy = self.snapshot, self._changed(setting)
@@ -108,7 +117,8 @@ class _Trial:
             self.count,
             thread,
             extend((), snapshot.system, self.count, snapshot.dialect),
-            sum(sources.get(name, 0) for name in _PAID_FOR),
+            sum(sources.get(name, 0) for name in ("tools", *self.outside)),
+            failed=dict.fromkeys(self.outside, "it is counted with the tools"),
             struck=self.struck,
             dates=dict.fromkeys((message.id for message in thread), float(snapshot.row["at"])),
             repeated="repeated" in snapshot.row["flags"],
@@ -119,9 +129,13 @@ class _Trial:
                 self._recalls[len(thread)] = HistoryIndex().search(thread)
             inputs = replace(inputs, gathered={"retrieval": self._recalls[len(thread)]})
         planned = plan(inputs)
-        window = map(planned.window.content, planned.window.messages)
-        return ["window"] * any(map(self.needle.is_in_message, window)) + [
-            SOURCE_NAMES.get(section.layer, section.layer)
+        window = planned.window
+        kept_for = {
+            step.position: section.layer for section in planned.sections for step in section.steps if step.tokens
+        }
+        holding = (message for message in window.messages if self.needle.is_in_message(window.content(message)))
+        return [source_name(kept_for.get(message.position, "window")) for message in holding] + [
+            source_name(section.layer)
             for section in planned.sections
             if any(item.span and self.needle.is_in(section.text[slice(*item.span)]) for item in section.items)
         ]
@@ -164,6 +178,8 @@ def _candidates(trial: _Trial, message: Message) -> Iterator[tuple[str, list[Jso
     if message.is_result and (call := call_for(trial.thread, message)):
         kept = {"tool_results": {"tools": {call.name: {"keep": "always"}}}}
         yield "working_state", [kept if policy.working_state else kept | {"working_state": {}}]
+    for name in (name for name, own in policy.layers.items() if own and name not in trial.outside):
+        yield name, [{"layers": {name: {"share": share}}} for share in (0.3, 0.5)]
 
     base: Json = {}
     if policy.window and policy.window.turns and policy.window.turns <= last.turn - message.turn:

@@ -19,8 +19,10 @@ _SOON = 3600
 """Seconds. Another session of the same caller that begins later than this is taken to be meant as a new one."""
 
 
-async def mixups(store: Store, session: Json, holders: Container[str], said_at: float) -> list[Finding]:
-    """`holders` are the keys of the sessions that hold the text, and so cannot have missed it."""
+async def mixups(
+    store: Store, session: Json, holders: Container[str], said_at: float, *, guesses: bool
+) -> list[Finding]:
+    """`holders` are the keys of the sessions that hold the text. Without `guesses`, only causes are given."""
     later = select(sessions).where(sessions.c.key != session["key"], sessions.c.updated_at > said_at)
     caller = later.where(sessions.c.tenant == session["tenant"], sessions.c.user_id == session["user_id"])
     caller = caller.where(sessions.c.created_at > said_at, sessions.c.created_at < session["updated_at"] + _SOON)
@@ -37,7 +39,7 @@ async def mixups(store: Store, session: Json, holders: Container[str], said_at: 
     for query, most, with_notes in searches:
         rows = await store.database.rows(query.order_by(sessions.c.created_at).limit(20))
         told = [await apart(store, session, row._asdict()) for row in rows if row.key not in holders]
-        found += ([finding for finding in told if finding.kind == "cause"] or told * with_notes)[:most]
+        found += ([finding for finding in told if finding.kind == "cause"] or told * (with_notes and guesses))[:most]
     return found
 
 

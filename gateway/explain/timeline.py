@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from itertools import groupby, pairwise, takewhile
 
-from gateway.explain.findings import Finding, places
+from gateway.explain.findings import Finding, places, worded
 from gateway.explain.request_names import Names
 from gateway.explain.traces import Stored, Traces
-from gateway.explain.visibility import Sighting
+from gateway.explain.visibility import Sighting, source_name
 from policies.text.jsontext import Json
 from policies.text.reasons import Explanation, Reason, because, involves
 
 _MOST_SAID = 5
 _SPEAKERS = ("user", "assistant", "tool")
 _SHORTENED = ("old_result", "too_large", "tool_rule")
-_OF_THE_CUT = ("transcript", "summary", "references", "working_state")
-_WITHDRAWN = ("system", "tools", "pins", "instructions", "profile", "documents", "summary")
 
 
 def story(traces: Traces, seen: list[Sighting]) -> list[Finding]:
@@ -44,12 +42,28 @@ def subject(seen: list[Sighting]) -> Sighting | None:
 
 def lapse(seen: list[Sighting]) -> list[Sighting]:
     """The requests in a row that lacked the text until it was said again. Empty if it has not been."""
-    asked = [sighting for sighting in seen if "side_request" not in sighting.request.flags]
-    having = list(takewhile(lambda sighting: sighting.through, reversed(asked)))
-    lacking = list(takewhile(lambda sighting: not sighting.through, reversed(asked[: len(asked) - len(having)])))
-    if not (having and lacking and "window" in having[-1].through and (again := having[-1].message) is not None):
+    lacking, having = _last_gap(seen)
+    if not (lacking and having and having.is_sent_as_message and (again := having.message) is not None):
         return []
-    return lacking[::-1] if lacking[0].message is None or lacking[0].message.form != again.form else []
+    if _was_restored(having) or (lacking[-1].message is not None and lacking[-1].message.form == again.form):
+        return []
+    earlier = (s.message for s in seen if s.request.seq < having.request.seq and s.message is not None)
+    return [] if any(message.id == again.id for message in earlier) else lacking
+
+
+def _last_gap(seen: list[Sighting]) -> tuple[list[Sighting], Sighting | None]:
+    """The last requests in a row that lacked the text, and the one after them. All since then have held it."""
+    asked = [sighting for sighting in seen if "side_request" not in sighting.request.flags]
+    having = len(list(takewhile(lambda sighting: sighting.through, reversed(asked))))
+    if not having:
+        return [], None
+    return list(takewhile(lambda sighting: not sighting.through, reversed(asked[:-having])))[::-1], asked[-having]
+
+
+def _was_restored(sighting: Sighting) -> bool:
+    """The message came from the stored thread, and was not among those that the client sent."""
+    marks, message = sighting.detail.marks, sighting.message
+    return message is not None and bool(marks) and message.position < marks[-1][1] - sighting.detail.received
 
 
 def _said(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
@@ -74,9 +88,8 @@ def _said(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
             excerpt = traces.prompts[getattr(sighting.request, name)]
             yield Finding("said", name, because("said.prompt", places([name]), excerpt), sighting.request.id)
     if sighting := next((s for s in seen if s.origins), None):
-        yield Finding(
-            "said", "documents", because("said.sources", ", ".join(sighting.origins[:3])), sighting.request.id
-        )
+        code = "documents" if "documents" in sighting.through else sighting.through[-1]
+        yield Finding("said", code, because("said.sources", ", ".join(sighting.origins[:3])), sighting.request.id)
 
 
 def _seen(names: Names, answered: list[Sighting]) -> Iterator[Finding]:
@@ -90,25 +103,24 @@ def _seen(names: Names, answered: list[Sighting]) -> Iterator[Finding]:
 
 
 def _left(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Finding]:
-    """The last time that it left each layer that it is not in now. Retrieval and documents come and go by design."""
+    """The last time that it left each layer that it is not in now. What is found for a turn comes and goes."""
     answered = [sighting for sighting in seen if sighting.answered and "side_request" not in sighting.request.flags]
     for layer in dict.fromkeys(name for sighting in answered for name in sighting.through):
-        if layer in ("retrieval", "documents", "recall_tool") or layer in answered[-1].through:
+        if layer in ("documents", "recall_tool") or layer in answered[-1].through:
             continue
         before, now = [pair for pair in pairwise(answered) if layer in pair[0].through][-1]
-        if "window" in now.through and layer in _OF_THE_CUT:
+        lasts = before.lasts(layer)
+        if lasts == "turn" or (lasts == "cut" and "window" in now.through):
             continue
         code, why = "withdrawn", _withdrawn(layer)
         if layer == "system":
             code, why = _system_gone(now)
-        elif layer == "window" or (layer in _OF_THE_CUT and now.loss == "not_in_thread"):
+        elif layer == "window" and now.kept_for and now.message is not None:
+            code, why = "kept_step", because("stayed_as_step", now.message.position + 1, places([now.kept_for]))
+        elif layer == "window" or (lasts == "cut" and now.loss == "not_in_thread"):
             code, why = _cause(traces, seen, now)
-        elif layer == "transcript":
-            code, why = "displaced", because("displaced.transcript")
-        elif layer == "working_state":
-            code, why = "displaced", because("displaced.working_state")
-        elif layer in ("summary", "references"):
-            code, why = "displaced", because("displaced.entries")
+        elif lasts == "cut":
+            code, why = "displaced", worded("displaced", layer, because("displaced.entries"))
         if before.request.policy != now.request.policy:
             why = because("policy_changed", why, before.request.policy, now.request.policy)
         text = because("left", places([layer]), names.one(now.request), why)
@@ -124,6 +136,13 @@ def _verdict(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Fin
         values = (*name, places(last.through))
         text = because("held", *values) if last.answered else because("held_unanswered", *values, request.outcome)
         yield Finding("verdict", "sent", text, request.id, _position(last))
+        if last.kept_for and last.message is not None:
+            why = because("stayed_as_step", last.message.position + 1, places([last.kept_for]))
+            yield Finding("note", "kept_step", because("note", why), request.id, _position(last))
+        gap, after = _last_gap(seen)
+        if gap and after and gap[-1].loss == "not_in_thread" and _was_restored(after):
+            text = because("restored", names.some(s.request for s in gap), names.one(after.request))
+            yield Finding("note", "restored", text, after.request.id, _position(after))
         if lacking := lapse(seen):
             code, why = _cause(traces, seen, lost := lacking[-1])
             text = because("said_again", names.some(sighting.request for sighting in lacking), why)
@@ -145,17 +164,19 @@ def _verdict(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Fin
 
 
 def _not_brought_back(last: Sighting, position: int) -> Iterator[Finding]:
-    if (layer := last.detail.layers.get("retrieval")) is None:
-        return
-    items = [item for item in layer.items if item.position == position]
-    if any(item.span for item in items):
-        why: Explanation = because("other_part")
-    elif items:
-        why = because("no_room", items[0].score)
-    else:
-        why = because("other_passages", len([i for i in layer.items if i.span])) if layer.items else layer.note
-    text = because("not_retrieved", why)
-    yield Finding("cause", "not_retrieved", text, last.request.id, position)
+    """For each layer that searches the thread for the turn."""
+    for name, layer in last.layers.items():
+        if layer.lasts != "turn" or not layer.quotes_thread:
+            continue
+        items = [item for item in layer.items if item.position == position]
+        if any(item.span for item in items):
+            why: Explanation = because("other_part")
+        elif items:
+            why = because("no_room", items[0].score)
+        else:
+            why = because("other_passages", len([i for i in layer.items if i.span])) if layer.items else layer.note
+        text = because("not_brought_back", places([source_name(name)]), why)
+        yield Finding("cause", "not_retrieved", text, last.request.id, position)
 
 
 def _cause(traces: Traces, seen: list[Sighting], now: Sighting) -> tuple[str, Reason]:
@@ -205,7 +226,7 @@ def _parting(traces: Traces, earlier: list[Sighting], now: Sighting) -> tuple[st
 
 
 def _withdrawn(layer: str) -> Reason:
-    return because(f"withdrawn.{layer}" if layer in _WITHDRAWN else "withdrawn")
+    return worded("withdrawn", layer, because("withdrawn.layer", layer))
 
 
 def _path(traces: Traces, form: str | None) -> list[Stored]:

@@ -34,7 +34,7 @@ class Traces(Struct, frozen=True):
     said: Mapping[str, str]
     """An excerpt of each message that holds the text, by its form."""
     blocks: Mapping[str, str]
-    """The blocks that hold it, by their id."""
+    """The blocks and footers that hold it, by their id."""
     shortened: frozenset[str]
     """The ids of the shortened messages that still hold it."""
     prompts: Mapping[str, str]
@@ -87,7 +87,7 @@ async def traces_in(store: Store, session: str, needle: Needle, until: int | Non
         written = {row.id: _prompt_text(dialect, row.json) for row in shared}
         return (
             said,
-            {id: text for id, text in found.items() if text.startswith("<")},
+            {id: text for id, text in found.items() if text.startswith("<") or text.endswith("\n\n")},
             {id: needle.excerpt(text) for id, text in written.items() if needle.is_in(text)},
         )
 
@@ -95,7 +95,7 @@ async def traces_in(store: Store, session: str, needle: Needle, until: int | Non
     if not (said or blocks or prompted):
         return None
     requests = await _requests(store, session, until)
-    wanted = {d.stable_layers_text for _, d in requests if any(id in blocks for _, _, id in d.blocks)}
+    wanted = {d.stable_layers_text for _, d in requests if said or any(id in blocks for _, _, id in d.blocks)}
     wanted |= {detail.shortened_text for _, detail in requests if said}
     referred = await store.reader.texts(session, filter(None, wanted))
 

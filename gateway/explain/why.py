@@ -81,7 +81,10 @@ class Why(Struct, frozen=True):
             code = "many_more_sessions" if len(candidates) > _MOST_CANDIDATES else "more_sessions"
             notes.append(Finding("note", "more", because(code, len(rest))))
         holders = {session["key"] for session in (*rest, *(case.session for case in cases))}
-        reports = [await self._report(case, needle, holders, fix=n < _MOST_TRIED) for n, case in enumerate(cases)]
+        reports = [
+            await self._report(case, needle, holders, fix=n < _MOST_TRIED, is_named=bool(named))
+            for n, case in enumerate(cases)
+        ]
         return {"text": needle.text, "findings": self._worded(notes), "sessions": reports, "more": len(rest)}
 
     def _worded(self, findings: list[Finding]) -> list[Finding]:
@@ -138,7 +141,7 @@ class Why(Struct, frozen=True):
             notes.append(await apart(self.store, cases[0].session, named))
         return cases, notes
 
-    async def _report(self, case: _Case, needle: Needle, holders: set[str], *, fix: bool) -> Json:
+    async def _report(self, case: _Case, needle: Needle, holders: set[str], *, fix: bool, is_named: bool) -> Json:
         traces, last = case.traces, subject(case.seen)
         findings = await computed(lambda: story(traces, case.seen), long=True)
         if len(traces.requests) == MOST_REQUESTS:
@@ -147,7 +150,9 @@ class Why(Struct, frozen=True):
         said_at = case.seen[0].request.at if case.seen else traces.requests[-1][0].at
         # A session that has lost the text itself needs no other explanation.
         if case.is_private and (last is None or last.through):
-            findings += await mixups(self.store, case.session, holders, said_at)
+            # If the session went on after the text was said, nothing suggests that its next request went astray.
+            guesses = not is_named and len({sighting.request.turn for sighting in case.seen}) <= 1
+            findings += await mixups(self.store, case.session, holders, said_at, guesses=guesses)
         lost = next(reversed(lapse(case.seen)), last)
         if lost and not lost.through and lost.message is not None:
             position = lost.message.position

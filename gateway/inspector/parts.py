@@ -65,7 +65,7 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
     elif kind == "block" and name in snapshot.texts:
         text = snapshot.texts[name].rstrip()
     elif kind == "item":
-        text = items_of(snapshot, name.partition(".")[0]).get(part)
+        text = items_of(snapshot, name.rpartition(".")[0]).get(part)
     elif part == "raw.error":
         text = str(snapshot.detail.problem)
     elif part in ("raw.sent", "raw.received"):

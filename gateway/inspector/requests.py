@@ -96,6 +96,7 @@ def _layers(snapshot: Snapshot, language: Mapping[str, str]) -> dict[str, Json]:
         ]
         note = in_words(layer.note, language)
         layers[name] = {"tokens": layer.tokens, "allowed": layer.allowed, "note": note, "items": items}
+        layers[name] |= {"lasts": layer.lasts, "scored": layer.is_scored, "steps": layer.steps}
     return layers
 
 

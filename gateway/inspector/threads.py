@@ -46,6 +46,7 @@ async def written_at(store: Store, snapshot: Snapshot, positions: Sequence[int],
 
 async def messages_at(store: Store, snapshot: Snapshot, positions: Sequence[int]) -> list[Json]:
     """Each as it was received, what it was shortened to, and the blocks that were put in front of it."""
+    owners = {item.block: name for name, layer in reversed(snapshot.layers.items()) for item in layer.items}
     return [
         {
             "position": position,
@@ -53,7 +54,8 @@ async def messages_at(store: Store, snapshot: Snapshot, positions: Sequence[int]
             "received": passage(f"message.{position}", message.received),
             "shortened": passage(f"shortened.{position}", message.shortened) if message.shortened else None,
             "blocks": [
-                {"tag": tag, **passage(f"block.{id}", snapshot.texts[id].rstrip(), length=_OF_A_BLOCK)}
+                {"tag": tag, "layer": owners.get(tag, "")}
+                | passage(f"block.{id}", snapshot.texts[id].rstrip(), length=_OF_A_BLOCK)
                 for tag, at, id in snapshot.detail.blocks
                 if at == position
             ],

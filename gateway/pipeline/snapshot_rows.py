@@ -257,6 +257,8 @@ def _records(sections: list[Section], layers: Mapping[str, Layer[Any]]) -> dict[
     for section in sections:
         start, layer = lengths[section.tag], layers[section.layer]
         lengths[section.tag] += len(section.text)
+        # What is found for a turn is listed best first, and all else as the model reads it.
+        sent = section.items if layer.lasts == "turn" else sorted(section.items, key=lambda item: item.span or ())
         items = [
             ItemRecord(
                 section.tag,
@@ -266,9 +268,14 @@ def _records(sections: list[Section], layers: Mapping[str, Layer[Any]]) -> dict[
                 item.score,
                 item.tokens,
             )
-            for item in (*section.items, *section.passed)
+            for item in (*sent, *section.passed)
         ]
-        steps = [step.position or 0 for step in section.steps]
+        if section.text and not section.items:
+            # A footer is one line, without a block around it.
+            items.append(
+                ItemRecord(section.tag, (start, start + len(section.text.rstrip())), None, "", 0, section.tokens)
+            )
+        steps = sorted(step.position or 0 for step in section.steps if step.tokens)
         if not (items or steps or section.note or section.layer in records):
             continue
         old = records.get(section.layer, LayerRecord(allowed=section.allowed))

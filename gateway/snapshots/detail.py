@@ -1,11 +1,12 @@
 """The part of a snapshot that is stored as JSON. A field may be added, with a default, but never changed."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.snapshots.format_0001 import CacheMark, as_reason
+from gateway.snapshots.format_0001 import LAYERS, CacheMark, as_reason
 from gateway.store.rows import decoded
 from policies.planner.marks import Fate
 from policies.text.reasons import Explanation, Reason
@@ -35,6 +36,11 @@ class LayerRecord(Struct, frozen=True, omit_defaults=True):
     lasts: str = ""
     quotes_thread: bool = False
     """These two are as the layer declared them. Stores of format 0004 and earlier have neither."""
+
+    @property
+    def is_scored(self) -> bool:
+        """Its scores say how well each item matches this request."""
+        return self.lasts != "cut" and any(item.score for item in self.items)
 
 
 class RoundRecord(Struct, frozen=True, omit_defaults=True):
@@ -101,6 +107,16 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     added_tool_text: str | None = None
     """The recall tool's definition, if it was sent after the client's tools."""
     rounds: list[RoundRecord] = field(default_factory=list)
+
+
+def layers_in(detail: Detail, stable: Mapping[str, LayerRecord]) -> dict[str, LayerRecord]:
+    """`stable` is what its `stable_layers_text` holds."""
+    records = {**stable, **detail.layers}
+    for name, record in records.items():
+        if not record.lasts:
+            lasts, quotes_thread = LAYERS.get(name, ("request", False))
+            records[name] = replace(record, lasts=lasts, quotes_thread=quotes_thread)
+    return records
 
 
 def detail_from(written: str) -> Detail:

@@ -13,6 +13,16 @@ from policies.text.reasons import Explanation, because
 CacheMark = tuple[int, str, str | None]
 """The message's place among those sent; `message`, `part` or `nothing`; and the mark's lifetime."""
 
+LAYERS = {
+    "transcript": ("cut", True),
+    "summary": ("cut", True),
+    "tool_results": ("cut", True),
+    "working_state": ("cut", True),
+    "retrieval": ("turn", True),
+    "knowledge": ("turn", False),
+}
+"""The `lasts` and `quotes_thread` of the layers of formats up to 0004, whose records have neither."""
+
 _SENTENCES = {
     "the X-Context-Policy header": "policy_header",
     "X-Context-History is client": "history_header",

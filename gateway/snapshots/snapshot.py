@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import select
 
 from gateway.snapshots import format_0001
-from gateway.snapshots.detail import Detail, LayerRecord, detail_from
+from gateway.snapshots.detail import Detail, LayerRecord, detail_from, layers_in
 from gateway.snapshots.queries import overview
 from gateway.snapshots.templates import filled
 from gateway.store.rows import decoded
@@ -18,12 +18,8 @@ from policies.dialects.known import DIALECTS
 from policies.text.jsontext import Json, loads
 from policies.text.reasons import Explanation, because, involves
 
-_BROUGHT_BACK = {
-    "summary": "summarised",
-    "transcript": "transcribed",
-    "working_state": "carried",
-    "retrieval": "retrieved",
-}
+_FATES = {"summary": "summarised", "transcript": "transcribed", "working_state": "carried", "retrieval": "retrieved"}
+"""Optional words for a message that a layer brings back. For any other layer it is `quoted`."""
 
 
 class Snapshot(Struct, frozen=True):
@@ -118,10 +114,13 @@ class Snapshot(Struct, frozen=True):
         fates: list[tuple[str, Explanation]] = [
             (fate, reason) for start, end, fate, reason in self.detail.marks for _ in range(start, end)
         ]
-        for name, fate in _BROUGHT_BACK.items():
-            for item in self.layers.get(name, LayerRecord()).items:
+        # Where two layers quote a message, the one that has a word of its own is named, or else the later one.
+        for name in sorted(self.layers, key=lambda name: [*_FATES].index(name) if name in _FATES else -1):
+            fate = _FATES.get(name, "quoted")
+            for item in self.layers[name].items:
                 if item.span and item.position is not None and fates[item.position][0] not in ("kept", "shortened"):
-                    fates[item.position] = fate, because(fate, item.score) if name == "retrieval" else because(fate)
+                    values = (item.score,) if fate == "retrieved" else (name,) if fate == "quoted" else ()
+                    fates[item.position] = fate, because(fate, *values)
         return fates
 
     def as_json(self) -> Json:
@@ -133,6 +132,9 @@ class Snapshot(Struct, frozen=True):
                 "tokens": layer.tokens,
                 "allowed": layer.allowed,
                 "note": str(layer.note),
+                "lasts": layer.lasts,
+                "scored": layer.is_scored,
+                "steps": layer.steps,
                 "items": [
                     {
                         "sent": item.span is not None,
@@ -206,7 +208,7 @@ def assembled(row: Json, texts: Mapping[str, str], prompts: Mapping[str, str], r
         loads(prompts[row["tools"]]) if row["tools"] else None,
         raws[:asked],
         raws[asked:],
-        stable | detail.layers,
+        layers_in(detail, stable),
         {position: loads(texts[id]) for position, id in shortened},
         texts,
     )

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from policies.layers.registry import layers_of
 from policies.schema.policy import Policy, merged
 from policies.text.jsontext import Json
 
 _RUNG, _STEP = 2.0, 1.2
 _LEAST_HISTORY = 1000
 _MOST_OVER_BUDGET = 0.02
+_SHARES, _CAPS, _DEPTHS = (0.05, 0.4), (0.12, 0.5), (0.25, 0.7)
 
 
 class Point(Struct, frozen=True):
@@ -25,6 +27,12 @@ class Point(Struct, frozen=True):
     """The share of its requests."""
     checks: int
     setting: Json | None = None
+    layers: tuple[str, ...] = ()
+    """Those that sent something."""
+    without_tool: float = 0
+    """The share of its requests in which the budget had no room for the recall tool."""
+    has_tool: bool = False
+    """Some request offered that tool."""
 
 
 def ladder(prompt: int, largest: int) -> list[Json]:
@@ -51,10 +59,11 @@ def ranked(points: Sequence[Point], min_recall: float) -> list[Point]:
 
 
 def is_enough(point: Point, min_recall: float) -> bool:
-    return point.recall >= min_recall and point.over_budget <= _MOST_OVER_BUDGET
+    """A budget that crowds out the recall tool would look good only because no model calls the tool in a replay."""
+    return point.recall >= min_recall and max(point.over_budget, point.without_tool) <= _MOST_OVER_BUDGET
 
 
-def neighbours(points: Sequence[Point], min_recall: float, base: Policy, prompt: int, *, has_tools: bool) -> list[Json]:
+def neighbours(points: Sequence[Point], min_recall: float, base: Policy, prompt: int) -> list[Json]:
     """The untried settings near the best, the likeliest first.
 
     A change of shares pays through the smaller budget that it allows, so those are tried on the dearest policy that
@@ -62,29 +71,45 @@ def neighbours(points: Sequence[Point], min_recall: float, base: Policy, prompt:
     """
     best = ranked(points, min_recall)[0]
     short = [p for p in points if p.cost < best.cost and not is_enough(p, min_recall)]
-    nearly = max(short, key=lambda point: point.recall).setting if short else None
+    nearly = max(short, key=lambda point: point.recall, default=None)
     found: list[Json] = []
-    for setting, factors in ((best.setting, (_STEP, 1 / _STEP) if best.cuts else (1 / _STEP,)), (nearly, (_STEP,))):
+    for setting, factors in (
+        (best.setting, (_STEP, 1 / _STEP) if best.cuts else (1 / _STEP,)),
+        (nearly and nearly.setting, (_STEP,)),
+    ):
         if setting:
             history = setting["budget"] - prompt
             found += (setting | {"budget": _rounded(prompt + max(history * f, _LEAST_HISTORY))} for f in factors)
-    for setting in filter(None, (nearly, best.setting if best.cuts else None)):
-        found += (merged(setting, change) for change in _changes(base, setting["budget"] - prompt, has_tools=has_tools))
+    for point in (nearly, best if best.cuts else None):
+        if point and (setting := point.setting):
+            found += (merged(setting, change) for change in _changes(base, point, setting["budget"] - prompt))
     tried = [point.setting for point in points]
     return [setting for n, setting in enumerate(found) if setting not in (*tried, *found[:n])]
 
 
-def _changes(base: Policy, history: int, *, has_tools: bool) -> list[Json]:
-    """Less of each layer that the policy has and this traffic uses, and then more of each."""
-    knobs = [
-        ("retrieval", "max_tokens", _rounded(0.12 * history), _rounded(0.5 * history), base.retrieval),
-        ("transcript", "share", 0.05, 0.45, base.transcript),
-        ("window", "low_water", 0.25, 0.7, base.window and not base.window.turns),
-        ("working_state", "share", 0.1, 0.4, base.working_state and has_tools),
-        ("tool_results", "share", 0.05, 0.3, base.tool_results and has_tools),
-        ("summary", "share", 0.05, 0.3, base.summary),
-    ]
-    return [{layer: {name: values[n]}} for n in (0, 1) for layer, name, *values, is_used in knobs if is_used]
+def _changes(base: Policy, point: Point, history: int) -> list[Json]:
+    """Less of each layer that sent something under this setting, and then more of each.
+
+    The operator's documents and the profile are left as they are, since no check measures what they are worth.
+    """
+    less: list[Json] = []
+    more: list[Json] = []
+    for layer in layers_of(base).all:
+        is_own = layer.name in base.layers
+        if layer.name not in point.layers or layer.is_fixed or not (is_own or layer.quotes_thread):
+            continue
+        knobs: list[tuple[str, float, float]] = [("share", *_SHARES)]
+        if layer.lasts == "turn":
+            # It borrows beyond its share, so only its cap holds it back.
+            knobs.insert(0, ("max_tokens", _rounded(_CAPS[0] * history), _rounded(_CAPS[1] * history)))
+        for name, *values in knobs if is_own else knobs[:1]:
+            for changes, value in zip((less, more), values, strict=True):
+                change = {layer.name: {name: value}}
+                changes.append({"layers": change} if is_own else change)
+    if base.window and not base.window.turns:
+        less.append({"window": {"low_water": _DEPTHS[0]}})
+        more.append({"window": {"low_water": _DEPTHS[1]}})
+    return less + more
 
 
 def _rounded(tokens: float) -> int:

@@ -25,6 +25,7 @@ from policies.cost import BilledTokens, PromptCache
 from policies.dialects.known import DIALECTS
 from policies.schema.policy import Policy
 from policies.text.jsontext import Json
+from policies.text.reasons import involves
 
 _TRIED = "(tried)"
 
@@ -48,9 +49,10 @@ class Outcome(Struct):
     input: dict[Tier, BilledTokens] = field(default_factory=dict)
     summariser: dict[Tier, BilledTokens] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    """Those of `Totals`, with `checks` and `tool_steps`."""
+    """Those of `Totals`, with `checks`, and the requests `with_tool` and `without_tool` for lack of room."""
     remembered: float = 0
     policies: Counter[str] = field(default_factory=Counter)
+    layers: set[str] = field(default_factory=set)
     largest: int = 0
     prompt: int = 0
     """The largest system prompt with its tools."""
@@ -93,7 +95,9 @@ class _Worker:
             inputs, sent = attempt.plan.inputs, Sent.of(attempt)
             totals.add(sent, parts, cache, request.call.at)
             outcome.prompt = max(outcome.prompt, inputs.tools + attempt.plan.tokens.get("system", 0))
-            totals.counts["tool_steps"] += bool(inputs.thread) and inputs.thread[-1].is_result
+            outcome.layers.update(section.layer for section in attempt.plan.sections if section.size)
+            totals.counts["with_tool"] += attempt.plan.offers_recall
+            totals.counts["without_tool"] += any(involves(note, "recall.no_room") for note in attempt.notes)
             if n == len(checks) and not self._traffic.labelled:
                 checks.append(taken_from(inputs.thread, inputs.system, list(map(sent.dialect.read, request.reply))))
             if checks and checks[n]:

@@ -116,14 +116,14 @@ class Tuner:
     ) -> tuple[list[Point], bool]:
         """`known` is today's setting, which must be beaten."""
         prompt, largest = (max(getattr(outcome, name) for outcome in full) for name in ("prompt", "largest"))
-        has_tools, policy = any(outcome.counts["tool_steps"] for outcome in full), self._config.router.policies[base]
+        policy = self._config.router.policies[base]
         rungs, points = [rung for rung in ladder(prompt, largest) if all(rung != p.setting for p in known)], [*known]
         while True:
             climbed = [point for rung in rungs for point in points if point.setting == rung]
             waiting = rungs[len(climbed) :]
             if not (waiting and is_climbing(climbed, min_recall)):
                 tried = points or [self._point(full, self._tuned_on, uncut(largest))]
-                waiting = [*neighbours(tried, min_recall, policy, prompt, has_tools=has_tools), *waiting]
+                waiting = [*neighbours(tried, min_recall, policy, prompt), *waiting]
             # Each few results change what is worth trying.
             batch = list({str(setting): setting for setting in waiting}.values())[: self._at_once]
             played = self._played([self._whole(base, setting) for setting in batch], self._tuned_on, _FOR_THE_SEARCH)
@@ -168,6 +168,13 @@ class Tuner:
             yield "This budget only just holds them, and cuts any that is longer."
         elif not self._labelled:
             yield "Only what replies quoted was checked. A file with questions also checks what you know to matter."
+        if choice.has_tool:
+            yield (
+                "The recall tool stays on. No model calls it in a replay, so a real one may remember more, "
+                "and each call costs a further request."
+            )
+        for name in (choice.setting or {}).get("layers", ()):
+            yield f'It changes the room of your layer "{name}". Only questions about its text measure what that loses.'
         if "choice" not in checked:
             why = "The time ran out" if self._held_out and time.time() > self._deadline(1) else "There were too few"
             yield f"{why} to check the choice on conversations that it was not tuned on."
@@ -221,4 +228,7 @@ class Tuner:
             over_budget=round(counts["over_budget"] / max(counts["requests"], 1), 3),
             checks=counts["checks"],
             setting=setting,
+            layers=tuple(sorted({name for outcome in outcomes for name in outcome.layers})),
+            without_tool=round(counts["without_tool"] / max(counts["requests"], 1), 3),
+            has_tool=counts["with_tool"] > 0,
         )

@@ -4,10 +4,28 @@ import { get, to } from "./api.js";
 import { h, put } from "./dom.js";
 import { named, t } from "./language.js";
 
-/** In the order in which they stand in a request. */
-export const SOURCES =
-  `system tools recall_tool collections instructions pins profile transcript summary tool_results working_state window
-  retrieval knowledge`.split(/\s+/);
+/** These have a colour of their own in charts.css, and stand in this order. Any other layer gets one by its name. */
+const STYLED =
+  `system tools recall_tool collections instructions pins profile transcript summary actions tool_results working_state
+  window retrieval knowledge reminder`.split(/\s+/);
+const SPARE_TONES = 8;
+
+/** Each of the names once. Layers that have no place of their own come just before the window. */
+export function inOrder(names) {
+  const place = (name) => (STYLED.includes(name) ? STYLED.indexOf(name) : STYLED.indexOf("window") - 0.5);
+  return [...new Set(names)].sort((a, b) => place(a) - place(b) || a.localeCompare(b));
+}
+
+/** The class that gives a source its colour, which is the same on every page. */
+export function colourOf(name) {
+  if (STYLED.includes(name)) return name;
+  return `spare${[...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % SPARE_TONES}`;
+}
+
+/** The sources that any of these requests has. */
+export function sourcesOf(requests) {
+  return inOrder(requests.flatMap((one) => Object.keys(one.sources)));
+}
 
 const QUIET = ["window_unknown", "summary_behind", "cache_"];
 const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled", "summary_changed", "abandoned"];

@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from gateway.evaluation.tuning.checks import taken_from
 from gateway.evaluation.tuning.search import Point, is_climbing, ladder, neighbours, ranked
@@ -54,10 +55,25 @@ def test_the_ladder_leaves_room_beside_the_prompt_and_is_climbed_while_a_larger_
     assert not is_climbing([point(1, 95, 70), point(2, 95, 90)], 90)
 
 
-def test_the_search_tries_shares_and_depth_of_cut_only_for_layers_that_the_policy_has():
-    tried = neighbours([point(4000, 95, 50)], 90, Policy(transcript={}, window={}), 0, has_tools=False)
+def test_the_search_tries_shares_and_depth_of_cut_only_for_layers_that_sent_something():
+    best = replace(point(4000, 95, 50), layers=("transcript",))
+    tried = neighbours([best], 90, Policy(transcript={}, window={}, tool_results={}), 0)
     assert {name for setting in tried for name in setting} >= {"budget", "transcript", "window"}
     assert not any("retrieval" in setting or "tool_results" in setting for setting in tried)
+
+
+def test_a_budget_that_crowds_out_the_recall_tool_is_not_chosen():
+    crowded, roomy = replace(point(1000, 99, 20), without_tool=0.5), point(4000, 92, 50)
+    assert ranked([crowded, roomy], 90)[0] is roomy
+
+
+async def test_the_tuned_policy_still_offers_the_recall_tool(serve):
+    gateway = await serve(recall_tool={})
+    path = saved(gateway, [conversation(0)])
+    tuned = json.loads(await gateway.cli("tune", path, "--time-limit", 600, "--json"))
+    assert tuned["choice"]["has_tool"] and any("recall tool stays on" in note for note in tuned["notes"])
+    gateway = await serve(recall_tool={}, **{k: v for k, v in tuned["policy"].items() if k != "extends"})
+    assert "context_recall" in str((await gateway.chat([*conversation(0)["messages"], user("Well?")])).body["tools"])
 
 
 async def test_its_yaml_is_a_policy_under_which_eval_remembers_enough_for_less(unstarted, upstream):

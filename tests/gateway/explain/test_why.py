@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -88,11 +89,11 @@ async def test_what_a_tools_rule_keeps_is_seen_and_what_it_removes_is_not(serve)
     assert "lookup" in (await findings(gateway, "Lyon", "fix"))["window"]["setting"]["tool_results"]["tools"]
 
 
-async def test_a_path_from_a_dropped_call_is_seen_through_the_references(serve):
+async def test_a_path_from_a_dropped_call_is_seen_through_the_list_of_calls(serve):
     gateway = await serve(extends="agent", budget=1500, summary=False)
     steps = [m for n in range(40) for m in tool_step("ok", content=noise(n, 60))]
     await gateway.chat([user("Fix it."), *tool_step("ok", arguments={"path": "src/billing/vat.py"}), *steps])
-    assert (await findings(gateway, "src/billing/vat.py", "seen")).keys() == {"references"}
+    assert (await findings(gateway, "src/billing/vat.py", "seen")).keys() == {"actions"}
     assert (await findings(gateway, "src/billing/vat.py", "said"))["assistant"]["position"] == 1
 
 
@@ -254,6 +255,51 @@ async def test_later_chats_are_not_blamed_for_what_the_budget_cut(serve):
         await gateway.chat([user("Is it raining?")], user="ann", session=session)
     (report,) = (await why(gateway, "A2001"))["sessions"]
     assert [f["code"] for f in report["findings"] if f["kind"] == "verdict" or f["session"]] == ["cut"]
+
+
+async def test_a_chat_without_an_id_is_not_brought_up_for_a_session_that_is_named_or_has_gone_on(serve):
+    gateway = await serve()
+    await gateway.chat([ORDER[0]])
+    await gateway.chat([user("Is it raining?")], session=None)
+    assert (await findings(gateway, "A2001", "note")).keys() == {"no_session_id"}
+    assert not await findings(gateway, "A2001", "note", session="s")
+    await gateway.chat([*ORDER, user("Thanks.")])
+    assert not await findings(gateway, "A2001", "note")
+
+
+@pytest.mark.parametrize("kept", [3, 4, 5, 6])
+@pytest.mark.parametrize("before", [0, 1, 2])
+async def test_a_text_that_the_gateway_restored_is_not_said_to_have_been_said_again(serve, upstream, kept, before):
+    gateway, history = await serve(), [*chatter(before, 9), *ORDER, *chatter(7)]
+    for end in range(1, len(history), 2):
+        upstream.reply = history[end]["content"]
+        await gateway.chat([system(), *history[:end][-kept:]])
+    held = ["A2001" in chat.text for chat in upstream.chats[before:]]
+    (report,) = (await why(gateway, "A2001"))["sessions"]
+    assert held[-1] and report["sent"]
+    assert not [f["text"] for f in report["findings"] if f["kind"] in ("cause", "fix")]
+    assert any(f["code"] == "restored" for f in report["findings"]) is not all(held)
+
+
+async def test_a_step_that_stays_through_a_cut_is_called_a_kept_step(serve):
+    gateway = await serve(extends="agent", budget=3000, tool_results={"tools": {"plan": {"keep": "always"}}})
+    call, result = tool_step("The valve is rusty.")
+    call["tool_calls"][0]["function"]["name"] = "plan"
+    steps = [m for n in range(12) for m in tool_step("ok", content=noise(n, 300))]
+    await gateway.play([user("Fix it."), call, result, *steps])
+    assert (await findings(gateway, "valve is rusty", "seen")).keys() == {"window", "working_state"}
+    assert (await findings(gateway, "valve is rusty", "left")).keys() == {"kept_step"}
+    said = (await findings(gateway, "valve is rusty", "note"))["kept_step"]["text"]
+    assert said == "Message 3 stayed through the cut as a kept step, for the working state."
+    assert "as steps: messages 2, 3" in await gateway.cli("show")
+
+
+async def test_a_cut_that_was_made_by_price_is_told_with_its_figures(serve):
+    gateway = await serve(budget=8000, retrieval=False, recall_tool=False)
+    await gateway.play([m for n in range(40) for m in turn(f"Topic T{n}x.", f"Reply {noise(n, 250)} R{n}x.")])
+    sentence = r"as much as [\d,]+ uncached tokens, and writing the prompt again cost [\d,]+"
+    assert re.search(sentence, await gateway.cli("show"))
+    assert re.search(sentence, (await findings(gateway, "R25x", "left"))["cut"]["text"])
 
 
 async def test_requests_of_the_same_turn_are_told_apart(serve):

@@ -152,7 +152,8 @@ async def test_what_is_shown_as_sent_is_what_the_upstream_got(serve):
 
 
 async def test_a_request_says_what_changed_in_the_summary_and_the_system_prompt(serve):
-    gateway = await serve(ADMIN, budget=1000, transcript=False)
+    summary = {"method": "rules", "patterns": {"order": r"A\d{4}", "phone": r"555-[\d-]+"}}
+    gateway = await serve(ADMIN, budget=1000, transcript=False, summary=summary)
     history = [*turn("My order is A2001."), *chatter(12), user("My phone is 555-0123-4567.")]
     await gateway.chat([system("It is Monday."), *history])
     later = await gateway.chat([system("It is Friday."), *history, *chatter(12, 1)[1:], user("Thanks")])

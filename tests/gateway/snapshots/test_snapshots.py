@@ -55,8 +55,9 @@ async def test_each_snapshot_lists_the_transcript_of_its_own_request_through_cut
     for end, messages in product(range(41, 60, 2), (history, edited)):
         sent = await gateway.chat(messages[:end])
         lines = [item["text"] for item in (await gateway.snapshot(sent))["layers"]["transcript"]["items"]]
-        block = sent.messages[0]["content"].partition("</earlier_messages>")[0].partition("a gap:\n")[2]
-        assert lines == [line for line in block.splitlines() if not line.startswith("[")]
+        *lines, footer = [line for line in lines if line is not None]
+        blocks, _, rest = sent.messages[0]["content"].rpartition("</earlier_messages>\n\n")
+        assert lines == [line for line in blocks.splitlines() if line[:1].isdigit()] and rest.startswith(footer)
         assert all(line.partition(": ")[2] in str(messages) for line in lines if " user: " in line)
         seen.add(tuple(lines))
     assert 2 < len(seen) < 20

@@ -3,7 +3,7 @@
 import { get, to } from "../api.js";
 import { h } from "../dom.js";
 import { moment, named, number, t } from "../language.js";
-import { badges, card, pager, requestName, sessionName, SOURCES, table } from "../parts.js";
+import { badges, card, pager, requestName, sessionName, sourcesOf, table } from "../parts.js";
 
 const ELEMENTS = { same: "div", added: "ins", removed: "del" };
 
@@ -24,7 +24,7 @@ export async function compare({ id, other = "", page = 0 }) {
     both(t("model"), (one) => h("span.name", one.model)),
     both(t("budget"), (one) => number(one.budget)),
     both(t("sent"), (one) => number(one.tokens_sent)),
-    ...SOURCES.filter((source) => requests.some((one) => one.sources[source])).map((source) =>
+    ...sourcesOf(requests).map((source) =>
       both(named("source", source), (one) => number(one.sources[source])),
     ),
   ];

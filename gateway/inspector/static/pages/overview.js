@@ -4,7 +4,7 @@ import { get, to } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { compact, day, dollars, minute, named, number, percent, t } from "../language.js";
-import { card, choices, sentence, SOURCES, table, tile } from "../parts.js";
+import { card, choices, colourOf, sentence, sourcesOf, table, tile } from "../parts.js";
 import { periods, TROUBLES } from "./requests.js";
 
 const RANKS = ["p50", "p95", "p99"];
@@ -141,7 +141,7 @@ function charts({ from, to: until, step }, figures) {
     const hasData = shown.some(({ values }) => values.some(Boolean));
     return hasData && card(t(name), chart({ title: t(name), count, label, ...options }));
   };
-  const sources = SOURCES.filter((name) => name in figures.sources);
+  const sources = sourcesOf([figures]);
   const bands = figures.first_token_ms.filter((band) => band.streamed === figures.first_token_ms[0].streamed);
   const timeIn = (point, band) =>
     point.first_token_ms.find((one) => one.input === band.input && one.streamed === band.streamed);
@@ -156,7 +156,7 @@ function charts({ from, to: until, step }, figures) {
       lines: RANKS.map((rank, n) => series(rank, `tone${n}`, (p) => p.context_tokens?.[rank])),
     }),
     drawn("mean_by_source", {
-      bars: sources.map((name) => series(named("source", name), name, (p) => p.sources[name])),
+      bars: sources.map((name) => series(named("source", name), colourOf(name), (p) => p.sources[name])),
     }),
     drawn("saved", { format: dollars, bars: [series(t("saved"), "retrieval", (p) => p.money?.saved)] }),
     drawn("cache_hits", { format: percent, lines: [series(t("cache_hits"), "tone0", (p) => p.cache.hit_rate)] }),

@@ -8,6 +8,7 @@ import {
   badges,
   card,
   facts,
+  inOrder,
   onDemand,
   owner,
   pager,
@@ -16,12 +17,12 @@ import {
   requestName,
   searchForm,
   sessionName,
-  SOURCES,
+  sourcesOf,
   table,
+  colourOf,
 } from "../parts.js";
 import { thread } from "./thread.js";
 
-const SCORED = ["retrieval", "knowledge"];
 const MARKED = "ctxmode.marked";
 
 export async function request({ id, at }) {
@@ -29,9 +30,7 @@ export async function request({ id, at }) {
   const link = (other) => other && to(`request/${other}`);
   const ask = (text) => (location.hash = to("why", { text, snapshot: snapshot.id }));
   const hasThread = snapshot.runs.length > 0;
-  const layers = SOURCES.filter(
-    (name) => name in snapshot.layers || (name === "summary" && snapshot.summary_change?.removed.length),
-  );
+  const layers = inOrder([...Object.keys(snapshot.layers), ...(snapshot.summary_change?.removed.length ? ["summary"] : [])]);
   return [
     h(
       "div.title",
@@ -127,7 +126,7 @@ function route(s) {
 }
 
 function budget(s) {
-  const sources = SOURCES.filter((name) => s.sources[name]);
+  const sources = sourcesOf([s]);
   const width = (name) => ({ width: `${(100 * s.sources[name]) / Math.max(s.budget / s.ratio, s.tokens_sent)}%` });
   return card(
     t("budget"),
@@ -139,11 +138,11 @@ function budget(s) {
     ),
     h(
       "div.strip",
-      sources.map((name) => h("i", { class: name, style: width(name) })),
+      sources.map((name) => h("i", { class: colourOf(name), style: width(name) })),
     ),
     h(
       "div.keys",
-      sources.map((name) => key({ label: `${named("source", name)} ${number(s.sources[name])}`, tone: name })),
+      sources.map((name) => key({ label: `${named("source", name)} ${number(s.sources[name])}`, tone: colourOf(name) })),
     ),
     s.ratio !== 1 && h("p.soft.small", t("ratio", s.ratio, s.budget)),
   );
@@ -173,10 +172,9 @@ function systemChange({ was, now }) {
 }
 
 function layer(snapshot, name) {
-  const { items = [], tokens = 0, allowed, note } = snapshot.layers[name] ?? {};
+  const { items = [], steps = [], tokens = 0, allowed, note, scored } = snapshot.layers[name] ?? {};
   const change = name === "summary" ? snapshot.summary_change : null;
   const isNew = (item) => change?.added.includes(item.sent?.part);
-  const scored = SCORED.includes(name);
   const origin = ({ position, origin }) =>
     position == null
       ? quote(origin)
@@ -188,6 +186,7 @@ function layer(snapshot, name) {
     ...items.filter(isNew).map(row),
     ...(change?.removed ?? []).map((gone) => [h("span.soft", t("removed")), passage(change.request, gone, "del"), ""]),
     ...items.filter((item) => !isNew(item)).map(row),
+    ...steps.map((position) => [origin({ position }), h("span.soft", t("kept_step")), ...(scored ? [""] : []), ""]),
   ];
   const changed =
     change &&
@@ -199,7 +198,7 @@ function layer(snapshot, name) {
     "section.card.layer",
     h(
       "div.title",
-      h("h2", key({ label: named("source", name), tone: name })),
+      h("h2", key({ label: named("source", name), tone: colourOf(name) })),
       h("span.soft", about.filter(Boolean).join(" · ")),
     ),
     rows.length > 0 && table([t("from"), t("text"), ...(scored ? [`#${t("score")}`] : []), `#${t("tokens")}`], rows),

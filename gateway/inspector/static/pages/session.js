@@ -16,7 +16,8 @@ import {
   requestName,
   searchForm,
   sessionName,
-  SOURCES,
+  sourcesOf,
+  colourOf,
   table,
 } from "../parts.js";
 
@@ -83,9 +84,9 @@ function tokenChart(requests, fitted) {
     tall: true,
     count: requests.length,
     ceiling: fitted ? most("tokens_sent") : undefined,
-    bars: SOURCES.filter((name) => requests.some((one) => one.sources[name])).map((name) => ({
+    bars: sourcesOf(requests).map((name) => ({
       label: named("source", name),
-      tone: name,
+      tone: colourOf(name),
       values: requests.map((one) => one.sources[name] ?? null),
     })),
     lines: [

@@ -3,10 +3,10 @@
 import { get } from "../api.js";
 import { h, put } from "../dom.js";
 import { named, number, t } from "../language.js";
-import { passage, problem, searchForm } from "../parts.js";
+import { passage, problem, searchForm, colourOf } from "../parts.js";
 import { visit } from "../visits.js";
 
-const FATES = ["kept", "shortened", "transcribed", "carried", "summarised", "retrieved", "dropped"];
+const FATES = ["kept", "shortened", "transcribed", "carried", "summarised", "retrieved", "quoted", "dropped"];
 const AT_ONCE = 25;
 const MOST_A_CALL = 100;
 
@@ -15,8 +15,9 @@ export async function thread(snapshot, sought) {
   const all = [...runs.keys()];
   const having = (fate) => all.filter((n) => runs[n].fate === fate);
   const around = (n) => [n - 1, n, n + 1];
-  const recalled = (snapshot.layers.retrieval?.items ?? [])
-    .filter((item) => item.sent)
+  const recalled = Object.values(snapshot.layers)
+    .flatMap((layer) => (layer.lasts === "turn" ? layer.items : []))
+    .filter((item) => item.sent && item.position != null)
     .sort((a, b) => b.score - a.score);
   const telling = [
     0,
@@ -144,19 +145,17 @@ function messageRow(snapshot, message, run) {
   const held = message.position < runs.at(-1).end - count;
   const isSent = run.fate === "kept" || run.fate === "shortened";
   const quoted = (name) =>
-    (layers[name]?.items ?? [])
+    layers[name].items
       .filter((item) => item.position === message.position && item.sent)
-      .map((item) => h("div.block", { class: name }, passage(id, item.sent)));
-  const blocks = message.blocks.map((block) => h("div.block", { class: block.tag }, passage(id, block)));
+      .map((item) => h("div.block", { class: colourOf(name) }, passage(id, item.sent)));
+  const blocks = message.blocks.map((block) => h("div.block", { class: colourOf(block.layer) }, passage(id, block)));
   return row(
     run.fate,
     [h("b", `#${message.position + 1}`), message.speaker],
     [held && h("p.verdict.soft", t("held")), passage(id, message.received)],
     [
       verdict(run.fate, run.reason + (blocks.length ? t("carries") : "")),
-      isSent
-        ? [blocks, passage(id, message.shortened ?? message.received)]
-        : ["transcript", "summary", "working_state", "retrieval"].map(quoted),
+      isSent ? [blocks, passage(id, message.shortened ?? message.received)] : Object.keys(layers).map(quoted),
     ],
   );
 }
