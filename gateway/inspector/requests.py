@@ -86,7 +86,7 @@ def _runs(snapshot: Snapshot, language: Mapping[str, str]) -> list[Json]:
 
 
 def _layers(snapshot: Snapshot, language: Mapping[str, str]) -> dict[str, Json]:
-    layers = {}
+    layers: dict[str, Json] = {}
     for name, layer in snapshot.layers.items():
         sent = items_of(snapshot, name)
         items = [

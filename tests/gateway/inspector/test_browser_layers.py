@@ -23,7 +23,7 @@ async def test_a_users_layer_has_its_name_and_one_colour_on_every_page(serve, lo
         await expect(page.locator("article.quoted .sent")).to_contain_text("I promise a refund by Friday.")
 
         colours = set()
-        for path in (f"request/{first}", "session/s", "overview"):
+        for path in ("session/s", f"request/{first}", "overview"):
             await go(page, path)
             marks = (page.locator(".key", has_text=name).first.locator("i") for name in ("mark", "promises"))
             colours.add(tuple([await mark.evaluate(_COLOUR) for mark in marks]))

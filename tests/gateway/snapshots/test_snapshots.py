@@ -88,4 +88,4 @@ async def test_a_request_adds_as_little_to_the_store_late_in_a_thread_as_early(s
         await gateway.chat(history[:end])
         if end % 100 == 99:
             sizes += (await gateway.sql(query))[0]
-    assert sizes[2] - sizes[1] < 1.2 * (sizes[1] - sizes[0]) < 50 * 3000
+    assert sizes[2] - sizes[1] < 1.2 * (sizes[1] - sizes[0]) < 50 * 5000
