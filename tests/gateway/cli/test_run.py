@@ -120,7 +120,9 @@ async def test_another_program_cannot_use_the_gateway_and_the_inspector_opens(st
         asked = [http.get(path) for path in ("/v1/models", "/context/pins", "/guess/v1/models", "/inspector")]
         assert [(await request).status for request in asked] == [403, 403, 404, 200]
     assert link.startswith(f"{root}/inspector#") and not upstream.others
-    assert (await ended(process, b"\n"))[2] == "ctxmode: no request to a model was answered.\n"
+    assert (await ended(process, b"\n"))[
+        2
+    ] == "ctxmode: no request to a model was answered. If one was made, `ctxmode logs` says why.\n"
 
 
 async def test_ctrl_c_is_the_commands_and_the_gateway_goes_on(start, upstream):
