@@ -107,6 +107,8 @@ def _say_report(report: Json) -> None:
     for result in results:
         if result["policies"] and result["name"] not in result["policies"]:
             say(f"{result['name']}:", ", ".join(f"{n:,} under {name}" for name, n in result["policies"].items()))
+        if sources := ", ".join(f"{name} {tokens:,}" for name, tokens in result["sources"].items()):
+            say(f"{result['name']}: mean tokens from {sources}")
         if result["over_budget"]:
             say(f"{result['name']}: {counted(result['over_budget'], 'request')} over the budget")
     for note in report["notes"]:

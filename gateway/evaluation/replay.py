@@ -1,6 +1,5 @@
 """Plays conversations, request by request, under several policies at once, and compares them with the full history."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -11,14 +10,16 @@ from gateway.evaluation.evidence import Prompt, facts_in, names_reused
 from gateway.evaluation.notes import Notes
 from gateway.evaluation.recorded import RecordedSession, pins_in
 from gateway.evaluation.sandbox import Bench, Sandbox
-from gateway.evaluation.totals import Parts, Sent, Totals, rates_for
+from gateway.evaluation.totals import Sent, Totals, rates_for, rounds_in
 from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.cache_use import cache_use
 from gateway.sessions.request import ClientRequest
 from gateway.snapshots.snapshot import Snapshot
+from gateway.stats.bills import expected, lifetime_in
 from gateway.upstreams.tariffs import Tariff, tariffs
-from policies.cost import PromptCache, Rates
+from policies.cost import Rates
 from policies.planner.budget import ModelLimit
-from policies.text.jsontext import Json
+from policies.text.jsontext import Json, loads
 
 
 class Replayed(Struct, frozen=True):
@@ -45,9 +46,7 @@ class Replay:
 
         def tariff(model: str) -> Tariff:
             found = listed(model)
-            return (
-                found if cache_seconds is None else replace(found, cache=replace(found.cache, lifetime=cache_seconds))
-            )
+            return found if cache_seconds is None else _lasting(found, cache_seconds)
 
         self._bench, self._tariffs, self._notes = bench, tariff, Notes(bench)
         self._sandboxes = [Sandbox(bench, policy) for policy in policies]
@@ -69,6 +68,8 @@ class Replay:
         routes = str([rule.when.model_dump(exclude_none=True) for rule in self._bench.config.router.rules])
         if self._recorded.counts["requests"] and "'header':" in routes:
             notes.append("The log has a header only where a route matched on it. Give any other with --header.")
+        if any("recall_tool" in totals.sources and not totals.counts["recall_rounds"] for totals in self._totals):
+            notes.append("No model calls the recall tool in a replay. Each real call costs a further request.")
         if not self._full.counts["facts"]:
             notes.append("Users gave no id, path or e-mail address. `ctxmode eval` measures recall of what you name.")
         if unpriced:
@@ -87,18 +88,17 @@ class Replay:
     async def _play(self, requests: Iterable[Replayed], struck: tuple[str, ...] = ()) -> None:
         for sandbox in self._sandboxes:
             sandbox.begin(struck)
-        parts, last = Parts(self._bench.count), None
-        caches: defaultdict[int, PromptCache] = defaultdict(PromptCache)
+        last, before = None, None
         for request in requests:
             attempts = [await self._attempt(sandbox, request) for sandbox in self._sandboxes]
-            sents = self._sents(request, attempts)
+            sents = self._sents(request, attempts, before)
             names = names_reused(map(request.call.dialect.read, request.reply), sents[0][1].messages)
             for totals, sent in sents:
-                totals.add(sent, parts, caches[id(totals)], request.call.at)
+                totals.add(sent, request.call.at)
                 if names:
                     totals.counts.update(names=len(names), names_kept=sum(map(Prompt(sent.messages).has, names)))
             if not attempts[0].conversation.side_request:
-                last = attempts[0].conversation.thread, sents
+                last, before = (attempts[0].conversation.thread, sents), request.snapshot
         for sandbox in self._sandboxes:
             await sandbox.end()
         if last is None:
@@ -119,20 +119,23 @@ class Replay:
             await sandbox.answer(attempt, request.reply)
         return attempt
 
-    def _sents(self, request: Replayed, attempts: list[Attempt]) -> list[tuple[Totals, Sent]]:
-        """The full history comes first."""
-        client_request, snapshot, first = request.call, request.snapshot, attempts[0]
-        dialect, body = client_request.dialect, client_request.body
-        whole = snapshot.whole if snapshot else body
-        tokens = snapshot.row["tokens_history"] if snapshot else first.tokens_history
-        sents = [(self._full, Sent(dialect, whole, client_request.model, tokens))]
+    def _sents(self, request: Replayed, attempts: list[Attempt], before: Snapshot | None) -> list[tuple[Totals, Sent]]:
+        """The full history comes first. `before` is the recorded request before this one."""
+        call, snapshot, first = request.call, request.snapshot, attempts[0]
+        whole = snapshot.whole if snapshot else call.body
+        sents = [(self._full, Sent(call.dialect, whole, call.model, cache_use(first).history, first.sent.lifetime))]
         if snapshot:
-            row, flags = snapshot.row, snapshot.row["flags"].split()
-            figures = row["model"], row["tokens_sent"], row["policy"], "cut" in flags, "over_budget" in flags
-            sents.append(
-                (
-                    self._recorded,
-                    Sent(dialect, whole if snapshot.detail.layout == "received" else snapshot.sent or {}, *figures),
-                )
-            )
-        return [*sents, *zip(self._totals, map(Sent.of, attempts), strict=True)]
+            row, flags, lifetime = snapshot.row, snapshot.row["flags"].split(), lifetime_in(snapshot.row)
+            sent, history = expected(row, before.row if before else None, self._tariffs(row["model"]).cache)
+            body = whole if snapshot.detail.layout == "received" else snapshot.sent or {}
+            figures = row["policy"], "cut" in flags, "over_budget" in flags, loads(row["sources"]), rounds_in(snapshot)
+            sents = [
+                (self._full, Sent(call.dialect, whole, call.model, history, lifetime)),
+                (self._recorded, Sent(call.dialect, body, row["model"], sent, lifetime, *figures)),
+            ]
+        return [*sents, *zip(self._totals, (Sent.of(attempt, snapshot) for attempt in attempts), strict=True)]
+
+
+def _lasting(tariff: Tariff, seconds: float) -> Tariff:
+    marked = {name: _lasting(other, seconds) for name, other in tariff.marked.items()}
+    return replace(tariff, cache=replace(tariff.cache, lifetime=seconds), marked=marked)

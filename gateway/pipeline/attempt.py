@@ -278,7 +278,7 @@ class Planner:
         if (state := self._cache_states.get(key)) is None:
             tariff = tariff_of(target).under(last.lifetime)
             state = self._cache_states[key] = CacheState(tariff.rates, tariff.cache)
-        has_expired = last.at > 0 and (last.model != target.model or request.at - last.at > state.terms.lifetime)
+        has_expired = last.at > 0 and (last.model != target.model or not state.terms.outlasts(request.at - last.at))
         needs_marks = (
             marks and bool(cache_marks_of(target, request.dialect)) and not is_chatgpt(target, request.headers)
         )

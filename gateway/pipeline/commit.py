@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from gateway.core.tasks import LONG_TOKENS, computed
 from gateway.pipeline.attempt import Attempt, checkpoint_shape
+from gateway.pipeline.cache_use import cache_use
 from gateway.pipeline.snapshot_rows import add_system
 from gateway.pipeline.withheld import first_media_sent
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.unnamed import links_to, title_of
 from gateway.store.rows import Rows
-from gateway.store.state import LastPrompt, SessionState, Tip
+from gateway.store.state import SessionState, Tip
 from gateway.store.store import Store
 from gateway.store.writer import Write
 from policies.text.jsontext import Json, dumps
@@ -42,6 +43,7 @@ class Commit:
         self._system: str | None = None
         self._after = ""
         self.epoch = attempt.conversation.session.state.epoch
+        self.cache_use = cache_use(attempt)
         self.rows = Rows(self._cached.stored)
         self.thread = attempt.conversation.stored_as or attempt.conversation.thread
 
@@ -162,7 +164,7 @@ class Commit:
             answered=answered,
             reply_length=len(self.reply),
             binding=self._binding,
-            last_prompt=LastPrompt(attempt.target.model, request.at, attempt.sent.lifetime),
+            last_prompt=self.cache_use.after,
             afresh_at=request.at if conversation.idle or conversation.trimmed else state.afresh_at,
             last_request=fingerprint,
             keyed=keyed,

@@ -159,6 +159,7 @@ class Recording:
         rows, reply = commit.rows, commit.reply
         rows.provider_ids = id_rows(exchange, reply, rows)
         row, detail = plan_row(attempt, rows)
+        row |= commit.cache_use.columns
         row["flags"] = f"{row['flags']} recalled".strip() if exchange.rounds else row["flags"]
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=len(reply)))
         self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": reply[-1].form if reply else None}

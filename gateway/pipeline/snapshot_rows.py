@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gateway.core.credentials import credentials_in
 from gateway.pipeline.attempt import Attempt, summary_shape
+from gateway.pipeline.cache_use import cache_use
 from gateway.pipeline.exchange import Exchange, Round
 from gateway.pipeline.summariser import summariser_of
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord, RoundRecord
@@ -145,17 +146,22 @@ def outcome_columns(exchange: Exchange, flags: str) -> Row:
 
 
 def round_rows(exchange: Exchange) -> list[Row]:
-    """For `model_calls`: the requests after the first are the gateway's own."""
+    """For `model_calls`: the requests after the first are the gateway's own.
+
+    Each has the output that asked for it, since the last reply would have been paid for without the gateway too.
+    """
     attempt, ends = exchange.attempt, [*(done.at for done in exchange.rounds[1:]), time.time()]
+    asking = [exchange.first_reader, *(done.reader for done in exchange.rounds)]
+    stored = cache_use(attempt).sent.stored if exchange.rounds else 0
     return [
         {"at": done.at, "purpose": "recall", "policy": attempt.route.policy, "model": attempt.target.model}
         | {"error": None if done.reader.complete else exchange.outcome, "ms": _ms(end - done.at)}
         | {
             "prompt_tokens": done.reader.usage.prompt or done.tokens_sent * done.reader.complete,
-            "cached_tokens": done.reader.usage.cached,
-            "completion_tokens": done.reader.usage.completion or 0,
+            "cached_tokens": stored if done.reader.usage.cached is None else done.reader.usage.cached,
+            "completion_tokens": asked.usage.completion or 0,
         }
-        for done, end in zip(exchange.rounds, ends, strict=False)
+        for done, asked, end in zip(exchange.rounds, asking, ends, strict=False)
     ]
 
 
@@ -176,6 +182,7 @@ def bare_row(id: str, at: float, config: str) -> Row:
         {"id": id, "at": at, "config": config, "outcome": "refused", "stream": False, "sources": "{}"}
         | dict.fromkeys(("policy", "model", "flags"), "")
         | dict.fromkeys(numbers, 0)
+        | dict.fromkeys(("tokens_reusable", "tokens_stored", "history_reusable"))
         | dict.fromkeys((*unknown, "system", "tools", "leaf", "reply"))
     )
 

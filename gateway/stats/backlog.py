@@ -10,14 +10,13 @@ from msgspec import Struct
 from sqlalchemy import Select, case, select
 
 from gateway.snapshots.queries import is_switch
-from gateway.stats.bills import bills, in_tier, lifetime_flag
+from gateway.stats.bills import bills, in_tier, lifetime_in
 from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Row
 from gateway.store.tables import model_calls, snapshots, tallied
 from gateway.upstreams.tariffs import Tariff, Tariffs
-from policies.dialects.cache_lifetime import LIFETIMES
 from policies.text.jsontext import loads
 
 MINUTE = 60
@@ -27,11 +26,12 @@ _AT_A_STRETCH = 16
 """About a millisecond's work. A thread would cost twice as much, in taking turns with the event loop."""
 
 _LONGEST_NAME = 200
-_COMPARED = ("at", "policy", "flags", "model", "turn", "system", "tools", "tokens_sent", "tokens_history", "sources")
+_COMPARED = ("at", "policy", "flags", "model", "turn", "system", "tools", "tokens_history")
 _BEFORE = {name: f"before_{name}" for name in _COMPARED}
 _COUNTED = (
     *(*_COMPARED, "seq", "session", "outcome", "stream", "gateway_ms", "upstream_ms", "first_token_ms"),
-    *("prompt_tokens", "cached_tokens", "cache_write_tokens"),
+    *("tokens_sent", "sources", "prompt_tokens", "cached_tokens", "cache_write_tokens"),
+    *("tokens_reusable", "tokens_stored", "history_reusable"),
 )
 
 
@@ -159,8 +159,8 @@ def count_request(tally: Tally, row: Row, before: Row | None, tariff: Tariff) ->
     if before:
         tally.add({"continued": 1, "new_system": int(before["system"] != row["system"])})
 
-    lifetime = next((name for name in LIFETIMES if lifetime_flag(name) in flags), "")
-    ours, theirs = bills(row, before, flags, sources, tariff.under(lifetime).cache)
+    lifetime = lifetime_in(row)
+    ours, theirs = bills(row, before, tariff.under(lifetime).cache)
     tally.add(ours.counts("sent", tariff.tier(ours.tokens), lifetime))
     tally.add(theirs.counts("untouched", tariff.tier(theirs.tokens), lifetime))
     if row["prompt_tokens"]:

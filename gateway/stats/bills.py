@@ -4,17 +4,14 @@ A request that the gateway left as it was comes out the same on both sides. Wher
 guess favours the untouched history.
 """
 
-from collections.abc import Mapping
-
 from msgspec import Struct
 
 from gateway.stats.tally import Tally
 from gateway.store.rows import Row
 from gateway.upstreams.tariffs import Tariff
-from policies.cost import USUAL_TERMS, CacheTerms
-from policies.text.jsontext import loads
+from policies.cost import USUAL_TERMS, CacheTerms, Reuse
+from policies.dialects.cache_lifetime import LIFETIMES
 
-FRESH_LAYERS = ("retrieval", "knowledge")
 _SIDES = ("sent", "untouched", "own")
 
 
@@ -40,35 +37,54 @@ def lifetime_flag(lifetime: str) -> str:
     return f"cache_{lifetime}"
 
 
+def lifetime_in(row: Row) -> str:
+    """The one that a snapshot's flags name, if any."""
+    return next((name for name in LIFETIMES if lifetime_flag(name) in row["flags"]), "")
+
+
 def in_tier(counts: dict[str, float], tier: int) -> dict[str, float]:
     """Tokens that are billed above a model's first tier are counted once more, under that tier."""
     return counts | {f"above:{tier}:{name}": count for name, count in counts.items() if tier}
 
 
-def bills(
-    row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int], terms: CacheTerms = USUAL_TERMS
-) -> tuple[Bill, Bill]:
+def expected(row: Row, before: Row | None, terms: CacheTerms) -> tuple[Reuse, Reuse]:
+    """What a snapshot records of the cache, for what was sent and for the untouched history."""
+    sent, history = row["tokens_sent"], row["tokens_history"]
+    figures = row["tokens_reusable"], row["tokens_stored"], row["history_reusable"]
+    if figures[0] is None:
+        # Older formats recorded none of this. There, a request that did not cut is taken to have only grown.
+        is_alike = before is not None and all(before[name] == row[name] for name in ("model", "system", "tools"))
+        repeated = min(before["tokens_history"], history) if before and is_alike else 0
+        figures = 0 if "cut" in row["flags"].split() or not repeated else sent - (history - repeated), sent, repeated
+    ours, stored, theirs, whole = (size if size >= terms.shortest else 0 for size in (*figures, history))
+    if (sent, ours) == (history, theirs):
+        whole = stored
+    return Reuse(sent, min(ours, sent), min(stored, sent)), Reuse(history, min(theirs, history), min(whole, history))
+
+
+def bills(row: Row, before: Row | None, terms: CacheTerms = USUAL_TERMS) -> tuple[Bill, Bill]:
     """For what was sent and for the untouched history. `before` is the session's previous answered request."""
-    prompt, cached = row["prompt_tokens"], row["cached_tokens"]
+    prompt, cached, written = row["prompt_tokens"], row["cached_tokens"], row["cache_write_tokens"]
     if prompt and cached and cached > prompt:
         # Some servers report only the tokens that they did not have cached.
         prompt += cached
     sent = prompt or row["tokens_sent"]
     ratio = sent / max(1, row["tokens_sent"])
-    history = row["tokens_history"] * ratio
-    ours, theirs = (
-        size * ratio if size * ratio >= terms.shortest else 0 for size in _repeated(row, before, flags, sources)
-    )
-    warm = before is not None and row["at"] - before["at"] <= terms.lifetime
+    ours, theirs = expected(row, before, terms)
+    is_warm = before is not None and terms.outlasts(row["at"] - before["at"])
     if cached is None:
-        cached, written = ours * warm, 1.0
-    else:
+        estimate = ours.billed(is_warm=is_warm)
+        cached, written = estimate.cached * ratio, estimate.fresh * ratio
+    elif ours.reusable:
         # Whether our own prefix was found shows whether theirs would have been.
-        warm = cached >= ours / 2 if ours else warm
-        cached = min(cached, sent)
-        written = min(1.0, (row["cache_write_tokens"] or 0) / max(1, sent - cached))
-    their_hits = cached + warm * max(0, theirs - max(ours, cached))
-    return Bill(sent, cached, written), Bill(history, min(history, their_hits), written)
+        is_warm = cached >= ours.reusable * ratio / 2
+    cached = min(cached, sent)
+    bill = Bill(sent, cached, min(1.0, (written or 0) / max(1, sent - cached)))
+    if ours == theirs:
+        return bill, bill
+    their_hits = cached + is_warm * max(0, theirs.reusable * ratio - max(ours.reusable * ratio, cached))
+    history = theirs.tokens * ratio
+    return bill, Bill(history, min(history, their_hits), float(written is not None and theirs.stored > 0))
 
 
 def costs(tally: Tally, tariff: Tariff) -> dict[str, float]:
@@ -106,16 +122,3 @@ def price_notes(tally: Tally, model: str, tariff: Tariff) -> dict[str, float]:
     if tariff.tiers:
         return {f"estimated_model:{tariff.estimated_from} {model}": 1} if tariff.estimated_from else {}
     return {f"unpriced_model:{model}": 1} if priced(tally, tariff)["unpriced"] else {}
-
-
-def _repeated(row: Row, before: Row | None, flags: set[str], sources: Mapping[str, int]) -> tuple[int, int]:
-    """How much of the previous request begins this one: as it was sent, and untouched."""
-    if before is None or any(row[name] != before[name] for name in ("model", "system", "tools")):
-        return 0, 0
-    theirs = min(before["tokens_history"], row["tokens_history"])
-    is_cut, was_cut = (one["tokens_sent"] < one["tokens_history"] for one in (row, before))
-    if "cut" in flags or (was_cut and not is_cut) or (is_cut and row["policy"] != before["policy"]):
-        return sources.get("system", 0) + sources.get("tools", 0), theirs
-    earlier = loads(before["sources"]) if row["turn"] != before["turn"] else {}
-    gone = sum(earlier.get(layer, 0) for layer in FRESH_LAYERS)
-    return min(before["tokens_sent"] - gone, row["tokens_sent"]), theirs

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from policies.cost import PromptCache
 from policies.routing.mode import Mode
 from policies.thread.binding import Binding
 from policies.thread.clients import Client
@@ -60,6 +61,9 @@ class LastPrompt(Struct, frozen=True):
     at: float = 0
     lifetime: str = ""
     """The one that its marks asked for, such as `1h`."""
+    sent: PromptCache = PromptCache()
+    history: PromptCache | None = None
+    """What the cache would hold without the gateway. None while the gateway has changed no request."""
 
 
 class SessionState(Struct, frozen=True):

@@ -144,6 +144,10 @@ snapshots = Table(
     Column("leaf", Text),
     Column("reply", Text),
     Column("detail", Text, nullable=False),
+    # What the model of the provider's cache expects, as in `Reuse`. Null in rows of format 0004 and earlier.
+    Column("tokens_reusable", Integer),
+    Column("tokens_stored", Integer),
+    Column("history_reusable", Integer),
     Index("snapshots_by_id", "id", unique=True),
     Index("snapshots_by_session", "session", "seq"),
     Index("snapshots_by_system", "system"),

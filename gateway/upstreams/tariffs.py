@@ -39,7 +39,9 @@ class Tariff(Struct, frozen=True):
     def rates(self) -> dict[int, Rates]:
         """By tier, for a million tokens. Empty if the model has no price."""
         return {
-            above: Rates(*(p.input if rate is None else rate for rate in (p.cache_write, p.cache_read, p.output)))
+            above: Rates(
+                *(p.input if rate is None else rate for rate in (p.cache_write, p.cache_read, p.output, p.input))
+            )
             for above, p in self.tiers.items()
             if p.input
         }

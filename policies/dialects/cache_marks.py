@@ -111,6 +111,22 @@ def _blocks(message: Json) -> int:
     return max(sum(len(value) if isinstance(value, list) else bool(value) for value in lists), 1)
 
 
+def is_marked(holder: Any) -> bool:
+    """Whether a body, a message or a part has a mark of either kind."""
+    if not isinstance(holder, dict):
+        return False
+    lists = (inner for name in _NESTED if isinstance(inner := holder.get(name), list))
+    return any(map(holder.get, MARKS)) or any(is_marked(part) for inner in lists for part in inner)
+
+
+def marked_parts(message: Json) -> list[int]:
+    """The numbers of the message's marked parts. A mark on anything else counts as one after its last part."""
+    if not is_marked(message):
+        return []
+    parts = message["content"] if isinstance(message.get("content"), list) else [None]
+    return [n for n, part in enumerate(parts) if is_marked(part)] or [len(parts)]
+
+
 def marks_in(holder: Any) -> Iterator[Any]:
     if isinstance(holder, dict):
         if holder.get(_MARK):

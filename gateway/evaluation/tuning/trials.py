@@ -18,10 +18,10 @@ from gateway.evaluation.recall import missing_evidence
 from gateway.evaluation.recorded import RecordedSession, load_session, pins_in
 from gateway.evaluation.replay import requests_of_chat, requests_of_session
 from gateway.evaluation.sandbox import Bench, Sandbox, open_bench
-from gateway.evaluation.totals import Parts, Sent, Tier, Totals
+from gateway.evaluation.totals import Sent, Tier, Totals
 from gateway.evaluation.tuning.checks import taken_from
 from gateway.upstreams.tariffs import tariffs
-from policies.cost import BilledTokens, PromptCache
+from policies.cost import BilledTokens
 from policies.dialects.known import DIALECTS
 from policies.schema.policy import Policy
 from policies.text.jsontext import Json
@@ -81,7 +81,7 @@ class _Worker:
     async def _play(
         self, bench: Bench, sandbox: Sandbox, number: int, talk: Chat | RecordedSession, deadline: float
     ) -> Outcome | None:
-        totals, parts, cache = Totals("", tariffs(self._config.settings)), Parts(bench.count), PromptCache()
+        totals = Totals("", tariffs(self._config.settings))
         outcome, checks, caller, answered = Outcome(), self._checks[number], self._caller, None
         requests = (
             requests_of_chat(talk, caller)
@@ -92,8 +92,8 @@ class _Worker:
             if time.time() > deadline:
                 return None
             attempt = await sandbox.plan(request.call, pins_in(request.snapshot) if request.snapshot else ())
-            inputs, sent = attempt.plan.inputs, Sent.of(attempt)
-            totals.add(sent, parts, cache, request.call.at)
+            inputs, sent = attempt.plan.inputs, Sent.of(attempt, request.snapshot)
+            totals.add(sent, request.call.at)
             outcome.prompt = max(outcome.prompt, inputs.tools + attempt.plan.tokens.get("system", 0))
             outcome.layers.update(section.layer for section in attempt.plan.sections if section.size)
             totals.counts["with_tool"] += attempt.plan.offers_recall

@@ -28,6 +28,12 @@ async def test_show_preview_stats_and_check_name_it(gateway):
         assert "crm" in printed and "promises" in printed
 
 
+async def test_replay_runs_it_and_counts_its_tokens(gateway):
+    _, recorded, replayed = json.loads(await gateway.cli("replay", "--json"))["results"]
+    assert replayed["sources"] == recorded["sources"] == (await gateway.snapshot())["sources"]
+    assert "crm " in await gateway.cli("replay")
+
+
 async def test_why_names_it_and_says_when_it_was_left_out(gateway):
     assert "through the layer promises" in (await findings(gateway, "by Friday", "seen"))["promises"]["text"]
     assert (await findings(gateway, "platinum", "said"))["crm"]["text"] == "It is in record 42."

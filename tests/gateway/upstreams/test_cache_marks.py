@@ -48,7 +48,12 @@ async def test_each_step_of_a_tool_loop_reads_all_that_the_step_before_sent(clau
 
 async def test_a_fresh_block_is_not_stored_and_the_next_turn_reads_all_before_it(serve, anthropic):
     gateway, history = (
-        await serve({"models": {"claude": anthropic.entry()}}, budget=6000, retrieval={"passages": 2}, window={"low_water": "30%"}),
+        await serve(
+            {"models": {"claude": anthropic.entry()}},
+            budget=6000,
+            retrieval={"passages": 2},
+            window={"low_water": "30%"},
+        ),
         [SYSTEM, *PAST],
     )
     for _ in range(3):

@@ -1,4 +1,7 @@
-"""A session lists the users and sessions whose text it holds, and its state names what kind of client it has."""
+"""A session lists the users and sessions whose text it holds, and its state names what kind of client it has.
+
+A snapshot says how much of its request the provider's cache could serve.
+"""
 
 import json
 
@@ -16,6 +19,8 @@ _ENVELOPES = sa.text(
 
 
 def upgrade() -> None:
+    for name in ("tokens_reusable", "tokens_stored", "history_reusable"):
+        op.add_column("snapshots", sa.Column(name, sa.Integer))
     owners = op.create_table(
         "owners",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("session", "user_id", "session_id", "opening")),
