@@ -369,7 +369,10 @@ def _route(request: ClientRequest, conversation: Conversation) -> Route:
     if request.policy:
         return Route(request.policy, because("policy_header"))
     tools, mode = request.options.declares_tools, None if conversation.side_request else conversation.session.state.mode
-    facts = Request(request.model, request.identity.tenant, request.headers, tools, conversation.thread)
+    who = request.identity
+    # A session's agents, and its threads in other APIs, are all on one side of a `percent`.
+    session = who.user, who.session or who.opening
+    facts = Request(request.model, who.tenant, request.headers, tools, conversation.thread, session)
     return request.config.router.route(facts, mode)
 
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from policies.schema.routes import Condition
+from policies.text.jsontext import digest
 from policies.thread.messages import Thread, question
 from policies.thread.repetition import repeated_question
 
@@ -21,6 +22,8 @@ class Request(Struct, frozen=True):
     """With lower-case names, and values as Latin-1 reads their bytes."""
     tools: bool
     thread: Thread
+    session: tuple[str, ...]
+    """Names the session within its tenant, in the same way on every replica."""
 
 
 def matches(condition: Condition, request: Request) -> list[str] | None:
@@ -43,6 +46,9 @@ def _tests(condition: Condition, request: Request) -> Iterator[tuple[bool, list[
             value = value.encode("latin-1", "replace").decode(errors="replace")
         shown = "(hidden)" if re.search(_SECRET_HEADER, name) else (value or "")[:80]
         yield value is not None and _fits(value.lower(), [glob.lower() for glob in globs]), [f"{name} = {shown}"]
+    if condition.percent is not None:
+        place = _percentile(request)
+        yield place <= condition.percent, [f"percent = {place:g}"]
     if condition.tools is not None:
         yield condition.tools == request.tools, [f"tools = {str(request.tools).lower()}"]
 
@@ -82,6 +88,11 @@ def _tests(condition: Condition, request: Request) -> Iterator[tuple[bool, list[
     if condition.not_ is not None:
         failed = next((values for held, values in _tests(condition.not_, request) if not held), None)
         yield failed is not None, [f"not matched: {value}" for value in failed or ["the question"]]
+
+
+def _percentile(request: Request) -> float:
+    """The least `percent` that holds for the session, from 0.01 to 100. A new hash would move sessions in a trial."""
+    return (int(digest("percent", request.tenant, *request.session), 16) % 10_000 + 1) / 100
 
 
 def _fits(text: str, globs: Sequence[str]) -> bool:

@@ -15,3 +15,5 @@ class Mode(Struct, frozen=True):
     """The turn of the latest switch."""
     left: str = ""
     """The policy before that switch."""
+    rule: str = ""
+    """A hash of the route that last chose the policy. Once the config lacks it, nothing holds the session."""

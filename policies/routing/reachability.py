@@ -23,6 +23,8 @@ def why_impossible(condition: Condition, tenants: Sequence[str]) -> str:
         elif () in values:
             return f"{name} is an empty list"
     for name, value in tests:
+        if name == "percent" and value == 0:
+            return "its percent is 0"
         if name == "any" and all(why_impossible(inner, tenants) for inner in value):
             return "none of the conditions under `any` can hold"
         if name == "not_" and covers(value, condition):
@@ -40,6 +42,8 @@ def covers(wide: Condition, narrow: Condition) -> bool:
 
     def follows(name: str, value: Any) -> bool:
         if name == "any" and any(covers(inner, narrow) for inner in value):
+            return True
+        if name == "percent" and value == 100:
             return True
         if isinstance(value, Range) and value.max is None and value.min <= _LEAST.get(name, 0):
             return True
@@ -64,6 +68,8 @@ def _required(condition: Condition) -> Iterator[_Test]:
 def _within(name: str, narrow: Any, wide: Any) -> bool:
     if isinstance(wide, Range):
         return wide.min <= narrow.min and (wide.max is None or (narrow.max is not None and narrow.max <= wide.max))
+    if name == "percent":
+        return bool(narrow <= wide)
     if name == "keywords":
         return set(map(str.lower, narrow)) <= set(map(str.lower, wide))
     if name in ("model", "tenant") or name.startswith("header "):

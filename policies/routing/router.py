@@ -1,6 +1,7 @@
 """Chooses a request's policy: the first route that matches, unless the session has reason to stay where it is."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from policies.routing.conditions import Request, matches
 from policies.routing.mode import Mode
 from policies.schema.policy import Policy
 from policies.schema.routes import Rule
+from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
 
@@ -22,22 +24,22 @@ class Route(Struct, frozen=True):
     switched_from: str | None = None
 
 
-class Router(Struct, frozen=True):
+class Router(Struct, frozen=True, dict=True):
     policies: Mapping[str, Policy]
     rules: Sequence[Rule]
     default: str
     cooldown: int
 
     def route(self, request: Request, mode: Mode | None) -> Route:
-        wanted, thread = self._first_match(request), request.thread
+        (wanted, rule), thread = self._first_match(request), request.thread
         if not thread or thread[-1].asked < 0:
             return wanted
         turn, turn_id = thread[-1].turn, thread[thread[-1].asked].id
-        afresh = Mode(wanted.policy, request.model, request.tools, turn_id)
+        afresh = Mode(wanted.policy, request.model, request.tools, turn_id, rule=rule)
         # Another model, or tools where there were none, is the client's own change of mode and not flapping.
         if (
             mode is None
-            or mode.policy not in self.policies
+            or self._is_withdrawn(mode, wanted)
             or (mode.model, mode.tools) != (request.model, request.tools)
         ):
             left = mode.policy if mode and mode.policy != wanted.policy else None
@@ -45,7 +47,7 @@ class Router(Struct, frozen=True):
 
         stay = replace(mode, turn_id=turn_id)
         if mode.policy == wanted.policy:
-            return replace(wanted, mode=stay)
+            return replace(wanted, mode=replace(stay, rule=rule))
         if mode.turn_id == turn_id and not thread[-1].awaits_reply:
             return Route(mode.policy, because("in_tool_loop", wanted.reason, wanted.policy), wanted.matched, stay)
         cooling = mode.switched_at is not None and 0 <= turn - mode.switched_at < self.cooldown
@@ -60,15 +62,23 @@ class Router(Struct, frozen=True):
             )
         return replace(wanted, mode=replace(afresh, switched_at=turn, left=mode.policy), switched_from=mode.policy)
 
-    def _first_match(self, request: Request) -> Route:
+    def _first_match(self, request: Request) -> tuple[Route, str]:
+        """The route, and the hash of its rule."""
         for number, rule in enumerate(self.rules, 1):
             if (values := matches(rule.when, request)) is not None:
-                return Route(
-                    rule.use,
-                    because("route_named", rule.name) if rule.name else because("route_numbered", number),
-                    tuple(values),
-                )
-        return Route(self.default, because("default_policy"))
+                reason = because("route_named", rule.name) if rule.name else because("route_numbered", number)
+                return Route(rule.use, reason, tuple(values)), self._hashes[number - 1]
+        return Route(self.default, because("default_policy")), self._hashes[-1]
+
+    def _is_withdrawn(self, mode: Mode, wanted: Route) -> bool:
+        """Whether the operator has removed or changed the route that led to a policy which is no longer wanted."""
+        return mode.policy != wanted.policy and (mode.policy not in self.policies or mode.rule not in self._hashes)
+
+    @cached_property
+    def _hashes(self) -> list[str]:
+        """Of each rule without its name, and then of the default."""
+        written = [rule.model_dump_json(exclude={"name"}, exclude_none=True) for rule in self.rules]
+        return [digest(text)[:8] for text in (*written, self.default)]
 
 
 def _would_lose(current: Policy, wanted: Policy, thread: Thread) -> bool:

@@ -1,11 +1,20 @@
 """Routes: which policy a request gets."""
 
 import re
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from policies.schema.values import Amount, Pattern, Settings, Texts
+
+
+def _percent(written: Any) -> Any:
+    if isinstance(written, bool):
+        raise ValueError("must be a number from 0 to 100")
+    return written.removesuffix("%") if isinstance(written, str) else written
+
+
+Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_percent, json_schema_input_type=float | str)]
 
 
 class Range(Settings):
@@ -33,6 +42,8 @@ class Condition(Settings):
     """The name of the caller's gateway key, or a glob."""
     header: dict[str, Texts] | None = None
     """Header names, each with a value, a glob or a list of them. Case does not matter."""
+    percent: Percent | None = None
+    """Holds for this many sessions in a hundred. Raising it only adds sessions."""
     turns: Range | None = None
     """Turns so far, counting this one."""
     history_tokens: Range | None = None

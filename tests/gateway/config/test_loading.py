@@ -118,6 +118,8 @@ def test_a_relative_store_is_beside_the_config(tmp_path):
         ("policies:\n  a:\n    fallback: {policy: b}", ':3: policies.a.fallback.policy: unknown policy "b".'),
         ("routes:\n- {use: full, when: {question_matches: '('}}", ":2: routes[1].when.question_matches: not a regular"),
         ("routes:\n- use: full\n  when:", ":3: routes[1].when: has no value."),
+        ("routes:\n- {use: full, when: {percent: 110}}", ":2: routes[1].when.percent: should be less than or equal"),
+        ("routes:\n- {use: full, when: {percent: true}}", ":2: routes[1].when.percent: must be a number from 0"),
         ("keys: {a: k, b: k}", ':1: keys.b: has the same key as "a".'),
         ("upstream: {base_url: localhost:8080}", ":1: upstream.base_url: must be an http:// or https:// address"),
         ("keys: {a: $TEAM_KEY}", ":1: keys.a: this text itself would be the key. For a variable, write ${TEAM_KEY}"),
@@ -164,6 +166,10 @@ def routes(*conditions):
         (routes("{}", "{tools: true}"), ":3: routes[2]: can never match: route 1 takes all its requests first"),
         (routes("{turns: {min: 5}}", "{turns: {min: 20}, tools: true}"), "route 1 takes all"),
         (routes("{any: [{model: gpt-*}, {tools: true}]}", "{model: gpt-4o}"), "route 1 takes all"),
+        (routes("{percent: 30}", "{percent: 10, tools: true}"), "route 1 takes all"),
+        (routes("{percent: 100}", "{tools: true}"), "route 1 takes all"),
+        (routes("{percent: 0}"), "its percent is 0"),
+        (routes("{percent: 10, not: {percent: 30}}"), "its `not` rules out"),
         (routes("{turns: {min: 9, max: 3}}"), "no number of turns is within its bounds"),
         (routes("{all: [{tools: true}, {tools: false}]}"), "both true and false"),
         (routes("{model: a, not: {model: '*'}}"), "its `not` rules out"),
@@ -185,6 +191,7 @@ def test_a_sound_config_gets_no_warning():
         "{turns: {min: 20}}", "{turns: {min: 5}}", "{model: gpt-4o}", "{model: gpt-*}", "{not: {tools: true}}", "{}"
     )
     assert advice_on(load(text + "policies: {a: {extends: hybrid, profile: {}, window: {turns: 6, slack: 4}}}")) == []
+    assert advice_on(load(routes("{percent: 10}", "{percent: 30, not: {percent: 20}}", "{percent: 20}", "{}"))) == []
 
 
 def test_a_sentence_is_not_cut_short_at_a_number_sign():

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.planner import size
@@ -163,3 +165,58 @@ async def test_a_repeated_question_widens_retrieval(serve):
     again = await gateway.snapshot(await gateway.chat([*history, *turn(question, "No idea."), user(question)]))
     assert "repeated" in again["flags"]
     assert again["sources"]["retrieval"] > first["sources"].get("retrieval", 0)
+
+
+async def in_the_trial(gateway, text="a", sessions=60, **options):
+    sent = [await gateway.chat([user(text)], session=f"s{n}", **options) for n in range(sessions)]
+    return {n for n, request in enumerate(sent) if request.body["model"] == "deep"}
+
+
+async def test_a_session_keeps_its_side_of_a_percent_on_each_replica_and_as_the_figure_moves(serve):
+    def trial(percent):
+        return serve(routed({"percent": percent}, keys={"shop": "key-a"}))
+
+    first = await in_the_trial(await trial(20))
+    assert 6 <= len(first) <= 18
+    assert await in_the_trial(await trial("20%"), headers={"x-agent-id": "helper"}) == first
+    wider = await in_the_trial(await trial(60), "b")
+    assert first < wider and 28 <= len(wider) <= 44
+    assert await in_the_trial(await trial(20), "c") == first
+    assert await in_the_trial(await trial(0), "d") == set()
+    assert len(await in_the_trial(await trial(100), "e")) == 60
+
+
+async def test_chats_without_an_id_that_open_alike_are_split_and_each_keeps_its_side(serve):
+    gateway, sides = await serve(routed({"percent": 50}, routing={"cooldown": 0})), set()
+    for n in range(30):
+        history = [*turn("Hello"), *turn(f"I am number {n}."), user("Who am I?")]
+        models = {(await gateway.chat(history[:end], session=None)).body["model"] for end in (1, 3, 5)}
+        assert len(models) == 1
+        sides |= models
+    assert sides == {"deep", "gpt-4o"}
+
+
+async def test_a_replay_puts_each_session_on_the_side_that_it_was_served_on(serve):
+    gateway = await serve(routed({"percent": 50}))
+    for n in range(12):
+        await gateway.chat([user("a")], session=f"s{n}" if n % 3 else None, user="ann" if n % 2 else None)
+    for key, policy in await gateway.sql("SELECT session, policy FROM snapshots"):
+        replayed = json.loads(await gateway.cli("replay", "--session", key, "--json"))["results"][-1]
+        assert replayed["policies"] == {policy: 1}
+
+
+@pytest.mark.parametrize("rest", [[assistant("Done."), user("more")], tool_step("a")], ids=["cooldown", "tool loop"])
+@pytest.mark.parametrize(
+    ("routes", "model"),
+    [
+        ([], "gpt-4o"),
+        ([{"keywords": "other"}], "gpt-4o"),
+        ([{"keywords": "other"}, {"header": {"x-try": "*"}}], "deep"),
+    ],
+    ids=["removed", "changed", "moved"],
+)
+async def test_a_session_leaves_at_once_when_its_own_route_goes(serve, rest, routes, model):
+    gateway, history = await serve(routed({"header": {"x-try": "*"}})), [*turn("a"), user("go")]
+    await gateway.chat(history[:1])
+    assert (await gateway.chat(history, headers={"x-try": "1"})).body["model"] == "deep"
+    assert (await (await serve(routed(*routes))).chat([*history, *rest])).body["model"] == model
