@@ -22,6 +22,11 @@ from policies.dialects.base import InvalidRequest
 
 
 async def chat(runtime: Runtime, request: Request, send: Send, path: APIPath) -> None:
+    with runtime.tracing.request(request, path, send) as traced_send:
+        await _serve(runtime, request, traced_send, path)
+
+
+async def _serve(runtime: Runtime, request: Request, send: Send, path: APIPath) -> None:
     config = runtime.config.current
     try:
         received = await received_by(runtime, request, path)
@@ -58,7 +63,7 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send, has_gone: Call
         exchange = Exchange.of(attempt)
         recording = runtime.recorder.start(exchange, recording, has_gone)
         try:
-            with runtime.upstreams.slots.in_use(attempt.target):
+            with runtime.upstreams.slots.in_use(attempt.target), runtime.tracing.attempt(exchange):
                 await forward(exchange, runtime.upstreams, send, recording.commit)
                 while await next_round(exchange, runtime.searcher):
                     await forward(exchange, runtime.upstreams, send, recording.commit)

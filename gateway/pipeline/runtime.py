@@ -12,6 +12,7 @@ from gateway.pipeline.attempt import Attempt, Planner
 from gateway.pipeline.recorder import Recorder
 from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs
+from gateway.pipeline.tracing import Tracing, tracing_from_environment
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.resolver import Resolver
@@ -40,6 +41,7 @@ class Runtime:
     recorder: Recorder
     metrics: Metrics
     unnamed: UnnamedChats
+    tracing: Tracing
     open_requests: int = 0
 
     async def keep_house(self) -> None:
@@ -59,7 +61,9 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         stack.push_async_callback(upstreams.close)
         limits = Limits(upstreams)
         stack.push_async_callback(limits.close)
-        summaries = SummaryJobs(store, Summariser(upstreams, limits, count))
+        tracing = tracing_from_environment()
+        stack.push_async_callback(tracing.close)
+        summaries = SummaryJobs(store, Summariser(upstreams, limits, count, [tracing.summary]))
         stack.push_async_callback(summaries.close)
         searcher = Searcher(store, upstreams, count)
         stack.push_async_callback(searcher.close)
@@ -89,4 +93,5 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
             recorder,
             metrics,
             UnnamedChats(store),
+            tracing,
         )

@@ -1,7 +1,7 @@
 """Has a model extend a summary by one piece, in a request of its own."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -42,6 +42,8 @@ class SummaryRequest(Struct, frozen=True):
     until: int
     others: Sequence[Entry] = ()
     """For a profile, the entries that did not come from this thread."""
+    snapshot: str = ""
+    """The id of the snapshot whose turn started it, if one did."""
 
     __repr__ = object.__repr__  # It holds a key.
 
@@ -65,8 +67,14 @@ class SummaryResult(Struct, frozen=True):
     retry_after: float = 0
 
 
+AfterCall = Callable[[SummaryRequest, SummaryResult], None]
+
+
 class Summariser:
-    def __init__(self, upstreams: Upstreams, limits: Limits, count: Count) -> None:
+    def __init__(
+        self, upstreams: Upstreams, limits: Limits, count: Count, after_call: Sequence[AfterCall] = ()
+    ) -> None:
+        self._after_call = after_call
         self.upstreams, self.limits, self.count, self._own_chats = upstreams, limits, count, OwnChats(upstreams)
 
     def piece(self, order: SummaryRequest, summary: Summary, limit: ModelLimit, failures: int) -> Piece:
@@ -116,7 +124,10 @@ class Summariser:
             "cached_tokens": reader.usage.cached,
             "ms": round(1000 * (time.time() - started), 1),
         }
-        return SummaryResult(extended, error, call, retry_after)
+        result = SummaryResult(extended, error, call, retry_after)
+        for observe in self._after_call:
+            observe(order, result)
+        return result
 
 
 def _finished_text(reply: OwnReply) -> str:

@@ -79,7 +79,9 @@ class SummaryJobs:
             order = SummaryRequest(
                 request.config, request.identity, requester, attempt.route.policy, settings, thread, until, others
             )
-            return SummaryTask(order, state.epoch, profile, conversation.session.cached.dates)
+            return SummaryTask(
+                replace(order, snapshot=attempt.id), state.epoch, profile, conversation.session.cached.dates
+            )
 
         # A history that the client keeps trimming is a new thread each time, so its summary would never be used.
         if (summary := attempt.summary_by_model) and policy.window and not conversation.trimmed:
