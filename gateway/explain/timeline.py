@@ -76,7 +76,12 @@ def _said(traces: Traces, seen: list[Sighting]) -> Iterator[Finding]:
             if form in traces.said:
                 first.setdefault(node.id, (node, request))
             form = node.parent
-    firsts = sorted(first.values(), key=lambda pair: (pair[1].seq, pair[0].position))
+    # A client that trims its history sends the same message at a new place, which is not saying it again.
+    firsts: list[tuple[Stored, Stored]] = []
+    for node, request in sorted(first.values(), key=lambda pair: (pair[1].seq, pair[0].position)):
+        alike = {other.id for other, _ in firsts[:_MOST_SAID] if (other.role, other.text) == (node.role, node.text)}
+        if not alike or any(earlier.id in alike for earlier in _path(traces, node.parent)):
+            firsts.append((node, request))
     for node, request in firsts[:_MOST_SAID]:
         code = f"said.{node.role if node.role in _SPEAKERS else 'other'}"
         text = because(code, node.position + 1, traces.said[node.form], node.role)

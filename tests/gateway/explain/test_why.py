@@ -276,7 +276,7 @@ async def test_a_text_that_the_gateway_restored_is_not_said_to_have_been_said_ag
         await gateway.chat([system(), *history[:end][-kept:]])
     held = ["A2001" in chat.text for chat in upstream.chats[before:]]
     (report,) = (await why(gateway, "A2001"))["sessions"]
-    assert held[-1] and report["sent"]
+    assert held[-1] and report["sent"] and [f["kind"] for f in report["findings"]].count("said") == 1
     assert not [f["text"] for f in report["findings"] if f["kind"] in ("cause", "fix")]
     assert any(f["code"] == "restored" for f in report["findings"]) is not all(held)
 
