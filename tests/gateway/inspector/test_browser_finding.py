@@ -84,7 +84,8 @@ async def test_abandoned_requests_are_marked_and_those_that_took_their_place_say
 
 async def test_the_cuts_that_changed_the_summary_are_marked_and_any_two_requests_can_be_compared(serve, upstream):
     history = [system(), *turn("My order is A2001."), *chatter(24)]
-    gateway = await serve(ADMIN, budget=1000, transcript=False, retrieval=False)
+    summary = {"method": "rules", "patterns": {"order": r"A\d{4}"}}
+    gateway = await serve(ADMIN, budget=1000, transcript=False, retrieval=False, summary=summary)
     await gateway.play(history)
     first_cut = next(n for n, chat in enumerate(upstream.chats, 1) if "earlier_conversation" in chat.text)
     async with inspecting(gateway, f"request/{id_of(upstream.chats[0])}") as page:
