@@ -3,7 +3,9 @@
 import re
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
 from typing import overload
 
 import numpy as np
@@ -14,18 +16,20 @@ from policies.retrieval.scores import in_context
 from policies.text.bm25 import Bm25, Floats, Ints, Matches, Singles, best, rarity_of
 from policies.text.fusion import fused
 from policies.text.passages import Span, passages
-from policies.text.terms import language_of, prefixes, terms
+from policies.text.terms import Vocabulary, language_of, terms
 from policies.thread.messages import Message, Thread
+from policies.thread.steps import step_of
 
 _PASSAGE_TOKENS = 130
 _BYTES_A_PASSAGE = 1500
+_PASSAGES_AT_ONCE = 2000
 _MOST_HITS = 600
 _USER_GAIN = 3.0
 """What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
 _CLEAR_MATCH = 0.9
 """The request within a long message is searched for alone if it matches as well as this much of one unique term."""
-_POSITION, _ASKS, _SPEAKER, _BY_USER, _COLUMNS = 0, 3, 4, 5, 6
-"""A passage's row: its message's position, its start and end, whether it asks, who speaks, and if a user."""
+_POSITION, _ASKS, _SPEAKER, _BY_USER, _EXCHANGE, _COLUMNS = 0, 3, 4, 5, 6, 7
+"""A passage's row: its message's position, its start and end, whether it asks, who speaks, if a user, its exchange."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
 _SPEAKER_LABEL = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}+(?: \w{1,20}+)?)(?:: |：)")
 
@@ -164,20 +168,30 @@ class HistoryIndex:
             kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
             self._bm25.truncate(kept)
             del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :]
-        for message in thread[shared : _searched(thread)]:
-            self._add(message)
+        vocabulary = cache(Vocabulary)
+        new = (terms for message in thread[shared : _searched(thread)] for terms in self._read(thread, message, vocabulary))
+        while batch := list(islice(new, _PASSAGES_AT_ONCE)):
+            self._bm25.add(*batch)
 
-    def _add(self, message: Message) -> None:
+    def _read(self, thread: Thread, message: Message, vocabulary: Callable[[str], Vocabulary]) -> Iterator[list[str]]:
+        """Adds the message's rows, and gives the terms of each."""
         text, speaker, by_user = message.full_text, _speaker(message), message.role == "user"
         language = language_of(text) or (self._languages[-1] if self._languages else "english")
+        exchange = exchange_of(thread, message)
         for start, end in spans(message):
             passage = text[start:end]
-            found = terms(passage, language)
-            self._bm25.add(found + prefixes(found))
             asks = "?" in passage or "？" in passage
-            self._rows.extend((message.position, start, end, asks, speaker, by_user))
+            self._rows.extend((message.position, start, end, asks, speaker, by_user, exchange))
+            yield vocabulary(language).terms(passage)
         self._ids.append(message.id)
         self._languages.append(language)
+
+
+def exchange_of(thread: Thread, message: Message) -> int:
+    """Where the message's exchange begins. An exchange is a question and its reply, or a call and its results."""
+    if message.calls or message.is_result:
+        return step_of(thread, message.position).start
+    return max(message.asked, 0)
 
 
 def _best_by_first_terms(matches: Matches, terms: int) -> float:

@@ -69,6 +69,7 @@ class Matches(Struct, frozen=True):
     """Rarity times the query's weight; 0 for a term that no passage holds, or that was one too many."""
     terms: Ints
     passages: Ints
+    counts: Singles
     parts: Singles
 
     def scores(self) -> Floats:
@@ -99,14 +100,15 @@ class Bm25:
     def __len__(self) -> int:
         return len(self._lengths)
 
-    def add(self, terms: Sequence[str]) -> None:
-        """Appends a passage. Passages are numbered from 0 in the order that they came."""
-        counts = Counter(terms)
-        self._keys.extend(map(hash, counts))
-        self._passages.extend([len(self)] * len(counts))
-        self._counts.extend(counts.values() if len(terms) < 256 else [min(n, 255) for n in counts.values()])
-        self._lengths.append(len(terms))
-        self._total += len(terms)
+    def add(self, *passages: Sequence[str]) -> None:
+        """Appends passages, each given as its terms. They are numbered from 0 in the order that they came."""
+        for terms in passages:
+            counts = Counter(terms)
+            self._keys.fromlist(list(map(hash, counts)))
+            self._passages += array("i", [len(self)]) * len(counts)
+            self._counts.frombytes(bytes(counts.values() if len(terms) < 256 else (min(n, 255) for n in counts.values())))
+            self._lengths.append(len(terms))
+            self._total += len(terms)
         if len(self._keys) >= _TAIL:
             self._seal()
 
@@ -171,7 +173,22 @@ class Bm25:
         slope = _K1 * self._b * len(self) / max(self._total, 1)
         damping = _K1 * (1 - self._b) + slope * np.array(self._lengths, np.float32)
         parts = (weights * (_K1 + 1)).astype(np.float32).take(term) * count / (count + damping.take(passage))
-        return Matches(len(self), frequency, rarity, weights, term, passage, parts)
+        return Matches(len(self), frequency, rarity, weights, term, passage, count, parts)
+
+    def group_scores(self, matches: Matches, groups: Ints) -> Floats:
+        """BM25 as if each group of passages were one text. `groups` gives each passage's group, numbered from 0.
+
+        A group scores about 1 for each term of the query that is found in it and in no other.
+        """
+        lengths = np.bincount(groups, self._lengths)
+        size, is_used = len(lengths), matches.weights > 0
+        rows, used = (is_used.cumsum() - 1).clip(0).take(matches.terms), int(is_used.sum())
+        cells = rows * size + groups.take(matches.passages)
+        counts = np.bincount(cells, matches.counts * is_used.take(matches.terms), used * size).reshape(used, size)
+        weights = (matches.weights / matches.rarity)[is_used] * rarity_of(np.count_nonzero(counts, axis=1), size)
+        damping = _K1 * (1 - self._b + self._b * lengths * size / max(self._total, 1))
+        scores: Floats = weights @ (counts * (_K1 + 1) / (counts + damping)) / rarity_of(1, size)
+        return scores
 
     def _scan_tail(self, keys: Ints) -> tuple[Ints, Ints, Ints]:
         """For each new posting of one of `keys`: which of them, its passage and its count."""

@@ -32,11 +32,20 @@ def passages(text: str, longest: int) -> list[Span]:
     if len(text) <= longest:
         return _trimmed(text, 0, len(text))
     spans: list[Span] = []
-    for start, end in sentences(text, longest):
-        if spans and end - spans[-1][0] <= longest:
-            spans[-1] = (spans[-1][0], end)
-        else:
-            spans.append((start, end))
+    line = 0
+    while line < len(text):
+        # Finding sentences is slow, so the lines that fit whole are taken without it.
+        if spans and (last_break := text.rfind("\n", line, spans[-1][0] + longest)) >= 0:
+            for _, end in _trimmed(text, line, last_break):
+                spans[-1] = (spans[-1][0], end)
+            line = last_break + 1
+        following = text.find("\n", line) + 1 or len(text)
+        for start, end in sentences(text[line:following], longest):
+            if spans and line + end - spans[-1][0] <= longest:
+                spans[-1] = (spans[-1][0], line + end)
+            else:
+                spans.append((line + start, line + end))
+        line = following
     return spans
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import Stemmer
 from stop_words import get_stop_words
@@ -18,6 +18,9 @@ _TOKEN = f"[{UNSPACED}]+|{_LETTER}++(?:(?:[-_./@']++|(?<=\\d)[,:](?=\\d)){_LETTE
 _ASCII_TOKEN = r"[A-Za-z0-9]++(?:(?:[-_./@']++|(?<=\d)[,:](?=\d))[A-Za-z0-9]++)*+"
 _ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"
 _JOINTS = r"[-_.@':]+|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_]{2})(?=\d\d)"
+_JOINERS = "-_./@',:"
+_NEVER_IN_A_WORD = bytes(byte for byte in range(128) if not (chr(byte).isalnum() or chr(byte) in _JOINERS))
+_TO_SPACES = bytes.maketrans(_NEVER_IN_A_WORD, b" " * len(_NEVER_IN_A_WORD))
 _LONGEST_WORD = 64
 _PREFIX = 5
 _SHORT = 3
@@ -109,6 +112,28 @@ def terms(text: str, language: str = "english") -> list[str]:
     # A stemmer may not be shared between threads, and takes a microsecond to make without its cache.
     stems: list[str] = Stemmer.Stemmer(language, 0).stemWords(kept)
     return (stems if language == "english" or plain else _fold(" ".join(stems)).split()) + exact
+
+
+class Vocabulary(dict[str, list[str]]):
+    """Gives the `terms` of many texts, with their `prefixes`. It is quicker, since it works out each word only once."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+
+    def terms(self, text: str) -> list[str]:
+        spaced = text.encode(errors="replace").translate(_TO_SPACES).decode()
+        return list(chain.from_iterable(map(self.__getitem__, spaced.split())))
+
+    def __missing__(self, word: str) -> list[str]:
+        bare = word.strip(_JOINERS) if word.isascii() else word
+        if bare.isascii() and bare.isalpha() and bare.istitle():
+            bare = bare.lower()
+        if bare == word:
+            found = terms(word, self._language)
+            self[word] = found + prefixes(found)
+        else:
+            self[word] = self[bare]
+        return self[word]
 
 
 def without_radicals(text: str) -> str:
