@@ -114,6 +114,8 @@ CHINESE = {
     "follow_up": "对早先话题的追问",
     "asks_about_past": "本轮在询问早先的内容",
     "touches_past": "本轮涉及早先的内容",
+    "exchange_wins": "早先有一轮对话远比其他轮次更贴合本轮",
+    "exchanges_match": "早先的对话比窗口内的内容更贴合本轮",
     "searched_for": '{0}；检索词为 "{1}"',
     "documents_not_searched": "未检索文档",
     "no_subject": "本轮没有可供检索的主题",

@@ -45,8 +45,10 @@ async def by_words(conversation: Conversation, query: str | None = None, meaning
     def search() -> Recall:
         with branch.lock:
             found = branch.index.search(thread, query, meaning)
-        start = thread[-1].start
-        return replace(found, hits=[hit for hit in found.hits if hit.position >= start]) if start else found
+        if not (start := thread[-1].start):
+            return found
+        hits = [hit for hit in found.hits if hit.position >= start]
+        return replace(found, hits=hits, exchanges=[match for match in found.exchanges if match.start >= start])
 
     work = branch.index.pending(thread) + (thread[-1].total // 8 if meaning else 0)
     return await computed(search, long=branch.lock.locked() or work > LONG_TOKENS // 4)

@@ -1,13 +1,18 @@
 """Writes old messages as items, whole or in passages. Each further passage is a longer rendering of its message."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 
 from policies.candidates import Item
+from policies.dialects.content import RemoveMedia, RemoveOutputs, RemoveReasoning, SetText
+from policies.dialects.dialect import Content
 from policies.layers.base import Context
 from policies.retrieval.index import Hit
 from policies.text.passages import Span
-from policies.text.tokens import clip
-from policies.thread.excerpts import excerpt, excerpt_tokens
+from policies.text.reasons import because
+from policies.text.tokens import Count, clip
+from policies.thread.adaptation import Shown
+from policies.thread.excerpts import excerpt, excerpt_tokens, with_gaps
 from policies.thread.messages import Message
 
 _WORTH_SAYING_ONCE = 24
@@ -42,9 +47,10 @@ class Quotations:
         return self._item(message, [span], score, excerpt_tokens(message, span, self._context.count))
 
     def opening(self, message: Message, score: float, tokens: int) -> Item:
+        """Its first `tokens`, and the passages of it that have been offered."""
         head = clip(message.full_text, tokens, self._context.count)
         end = max(head.rfind("\n", len(head) * 3 // 4), 0) or len(head)
-        return self._item(message, [(0, end)], score, 0)
+        return self._item(message, [(0, end), *self._spans.get(message.position, ())], score, 0)
 
     def _item(self, message: Message, spans: list[Span], score: float, tokens: int) -> Item:
         context, position = self._context, message.position
@@ -65,3 +71,22 @@ class Quotations:
                 who = f"{later.speaker} {later.name}".rstrip()
                 words = "" if later.speaker == "tool" else f": {' '.join(later.text.split())}"
                 yield f"(Superseded in message {later.position + 1}, by {who}{words})"
+
+
+def with_only_hits(message: Message, spans: Sequence[Span], tokens: int, count: Count) -> Shown | None:
+    """A message with tool results, reduced to the first of `spans` that fit. None if not even one does."""
+    text, bare = message.full_text, message.content.edited(RemoveMedia())
+
+    def reduced(kept: Sequence[Span]) -> Content:
+        if not message.is_result:
+            return bare.edited(RemoveReasoning()).edited(RemoveOutputs()).edited(SetText(with_gaps(text, kept)))
+        content, end = bare, 0
+        for n, result in enumerate(message.content.results):
+            start = text.find(result.text, end)
+            end = start + len(result.text)
+            own = [(max(a, start) - start, min(b, end) - start) for a, b in kept if a < end and b > start]
+            content = content.edited(SetText(with_gaps(result.text, own).strip(), n))
+        return content
+
+    fitting = bisect_left(range(len(spans)), True, key=lambda n: reduced(spans[: n + 1]).tokens(count) > tokens)
+    return Shown.counted(reduced(spans[:fitting]), count, because("too_large")) if fitting else None

@@ -1,39 +1,46 @@
-"""Offers the old messages that the new turn is about, and only as many as it needs: they are paid for on every turn.
+"""Guesses which old messages the new turn needs. A guess is paid for in full on every turn, so it is kept small.
 
-Need is how much of the turn asks for something, times how much better the past matches it than the window does.
+Whole exchanges come back when they match the turn better than the window does, and passages when the turn asks
+briefly. A model that has the recall tool and sees every earlier question gets only an exchange that clearly wins.
+What a tool gave is never quoted. It comes back as its own step.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, takewhile
+
+from msgspec.structs import replace
 
 from policies.candidates import Item, Offer, Step
 from policies.layers.base import Context, Layer, Sources
-from policies.layers.quotations import Quotations
-from policies.retrieval.index import Hit, Recall
+from policies.layers.quotations import Quotations, with_only_hits
+from policies.retrieval.index import Hit, Match, Recall, messages_of
 from policies.schema.search import RetrievalSettings
+from policies.schema.tool_results import ToolResultsSettings
 from policies.text.blocks import Block
 from policies.text.reasons import Reason, because
-from policies.thread.messages import Message, Thread
-from policies.thread.steps import step_of
+from policies.thread.adaptation import Shown
+from policies.thread.messages import Message
+from policies.thread.steps import calls_answered_by
+from policies.tool_results.changes import later_changes
 
 _USUAL_CAP = 4500
 """With `max_tokens: auto` the cap is this, but at most three quarters of the budget and at least one quarter."""
-# Need is a share of the layer's cap. These are the most for a follow-up and for a turn that asks nothing.
-_FOLLOW_UP, _REMARK = 0.3, 0.06
-_FEW_WORDS, _MANY_WORDS, _SELF_CONTAINED = 12, 19, 0.15
-"""A question of many words brings most of its own context, so its need falls from all of the cap to this much."""
-_LEAST_NEED = 0.02
-_STANDS_OUT = 1.3
-"""How many times the median passage's score the best must have, if the window matches too."""
-_SUBJECT_STANDS_OUT, _SUBJECT_SCORE = 1.5, 0.8
-"""A turn is about an old one if that scores this many times as much as any other, and at least this much."""
-_LONG_REPLY, _WHOLE = 160, 0.25
-"""A message of several passages is quoted whole if it takes no more than this much of the room."""
-_USUAL_PASSAGE = 38
-"""Shorter passages count as this long: the hundredth hit is no likelier to matter for being short."""
-_HITS_COMPARED = 200
-_LEAST_ROOM = 200
-"""Enough for one passage in its block."""
+_BETTER, _CLEARLY_BETTER = 1.3, 1.5
+"""One score is better than another, or clearly better, when it is this many times as high."""
+_LEAST_SCORE = 0.8
+"""A word that only one exchange has gives it a score of about 1."""
+_ABOVE_MEDIAN, _MOST_EXCHANGES = 3.5, 3
+"""Without a clear winner, up to 3 exchanges are sent if the best scores 3.5 times as much as the median one."""
+_BRIEF = 12
+"""A question of more words than this brings some of its own context, so it gets fewer passages."""
+_FOLLOW_UP = 0.3
+"""The share of the cap that a follow-up gets, since the window holds most of what it needs."""
+_WHOLE = 0.25
+"""A passage comes with its whole message if that takes no more than this share of the room."""
+_PASSAGE = 38
+"""The tokens of a short passage. It is also what is allowed for the label of a message."""
+_FRAME = 200
+"""Enough for a block with one passage, or for the call and the replies that come with a tool's result."""
 
 
 class Retrieval(Layer[RetrievalSettings]):
@@ -46,139 +53,195 @@ class Retrieval(Layer[RetrievalSettings]):
         return self.settings.max_tokens or max(min(_USUAL_CAP, free * 3 // 4), free // 4)
 
     async def gather(self, context: Context, sources: Sources) -> Recall | None:
-        return await sources.history(self.settings)
+        return None if self._has_long_turns(context) else await sources.history(self.settings)
 
     def offer(self, context: Context) -> Offer:
         recall: Recall | None = context.gathered
-        request, thread, asked = context.request, context.thread, context.question
-        if recall is None or asked is None:
+        if self._has_long_turns(context):
+            return Offer(note=because("turns_too_long"))
+        if recall is None or context.question is None:
             return Offer(note=because("history_not_searched"))
         if not recall.worth_searching:
             return Offer(note=because("asks_nothing"))
         if not context.reach:
             return Offer(note=because("nothing_left"))
-        # Removing recalled text changes the prefix, so the provider bills that turn again at the uncached price.
-        usual_turn = asked.total / max(asked.turn - 1, 1)
-        if not request.repeated and usual_turn * self.settings.turns_in_budget > request.budget:
-            return Offer(note=because("turns_too_long"))
 
-        def has_left(hit: Hit) -> bool:
-            if hit.position in context.kept:
-                return context.kept[hit.position] is not None
-            return hit.position < (context.reach if thread[hit.position].is_result else context.cut)
-
-        outside, inside = _best_scores(recall, has_left)
-        need, note = _need(recall, outside, inside, request.repeated)
+        most = self.settings.most_passages(reranked=recall.reranked)
+        winner = [] if most else _clear_winner(context, recall)
+        if self._leaves_it_to_the_tool(context):
+            exchanges, need, note = winner, 0.0, because("left_to_the_tool")
+        else:
+            exchanges = winner or ([] if most else _likely_exchanges(context, recall))
+            need, note = _need(context, recall)
+        if exchanges and (winner or not need):
+            note = because("exchange_wins" if winner else "exchanges_match")
         if recall.rewritten:
             note = because("searched_for", note, recall.query)
-        if not need:
+        if not (exchanges or need):
             return Offer(note=note)
 
-        # The more a turn needs, the weaker the hits that are worth a look.
-        floor = 0 if request.repeated or recall.reranked else outside * (0.6 - 0.5 * need**0.5)
-        best = next(filter(has_left, recall.hits))
-        most = self.settings.most_passages(reranked=recall.reranked)
-        subject = _exchange(context, best) if need > _REMARK and not most and _is_subject(recall, best, thread) else []
-        needed = (
-            min(sum(m.tokens + 32 for m in subject) + 64, self.settings.max_tokens or context.free) if subject else 0
-        )
-        worth = max(int(need * self.cap(context.free)), needed, _LEAST_ROOM)
-        hits: Iterator[Hit] = filter(has_left, takewhile(lambda hit: hit.score >= floor, recall.hits))
-        if request.reserved and not request.repeated and not _lacks_messages(context):
-            # The model sees every question and can ask for the rest, so only a clear match is worth a guess.
-            hits, note = iter(()), note if subject else because("left_to_the_tool")
+        cap = self.cap(context.free)
+        messages = [(message, match.score) for match in exchanges for message in _missing(context, match)]
+        size = sum(_size(context, message, cap) for message, _ in messages) + 2 * _PASSAGE
+        needed = min(size, self.settings.max_tokens or context.free) if winner else 0
+        for_passages = max(int(need * cap), _FRAME)
+        worth = max(for_passages, min(size, cap), needed)
+        hits = islice(_passages(context, recall, need), most or for_passages // _PASSAGE) if need else iter(())
         room = min(worth, max(context.room, needed))
-        items = _items(context, subject, best.score, hits, room, most)
+        items = _items(context, messages, hits, room, has_winner=bool(winner), passages_only=bool(most))
         return Offer(items, note, max_tokens=worth, min_tokens=needed)
+
+    def form(self, context: Context, message: Message, form: Shown, limit: int | None) -> Shown:
+        """A result that this layer brings back, and that cannot fit, keeps the passages that the turn is about."""
+        recall: Recall | None = context.request.gathered.get(self.name)
+        if not (recall and limit and message.tokens > limit and _is_from_tool(message)) or _has_rule(context, message):
+            return form
+        # Another layer's step is in the cached prefix, so its form must not follow the turn.
+        others = (step for section in context.sections if section.layer != self.name for step in section.steps)
+        if any((step.position, step.limit) == (message.position, limit) for step in others):
+            return form
+        is_wanted = any(message in messages_of(context.thread, match.start) for match in recall.exchanges)
+        spans = [hit.span for hit in recall.hits if hit.position == message.position] if is_wanted else []
+        return with_only_hits(message, spans, limit, context.count) or form
+
+    def _has_long_turns(self, context: Context) -> bool:
+        """Removing recalled text changes the prefix, so the provider bills that turn again at the uncached price."""
+        asked, request = context.question, context.request
+        if asked is None or request.repeated:
+            return False
+        return asked.total / max(asked.turn - 1, 1) * self.settings.turns_in_budget > request.budget
+
+    def _leaves_it_to_the_tool(self, context: Context) -> bool:
+        """A repeated question shows that the tool did not help. A policy that tunes the search has asked for guesses."""
+        if context.request.repeated or self.settings.uses_models or self.settings.passages:
+            return False
+        # The opening of a long question is enough for the model to ask by.
+        listed = {item.position for section in context.sections for item in section.items} | context.kept.keys()
+        return context.request.reserved > 0 and not _lacks_questions(context, listed)
+
+
+def _clear_winner(context: Context, recall: Recall) -> list[Match]:
+    """The best exchange, if no other turn comes close. The steps of its own turn that match as well come with it."""
+    if not (recall.exchanges and _missing(context, best := recall.exchanges[0])):
+        return []
+    turn = context.thread[best.start].turn
+    rival = next((match.score for match in recall.exchanges if context.thread[match.start].turn != turn), 0)
+    if best.score < max(_LEAST_SCORE, _CLEARLY_BETTER * rival):
+        return []
+    return _about_as_good([match for match in recall.exchanges if _missing(context, match)])
+
+
+def _likely_exchanges(context: Context, recall: Recall) -> list[Match]:
+    old = [match for match in recall.exchanges if _missing(context, match)]
+    in_window = next((match.score for match in recall.exchanges if match.start >= context.cut and match not in old), 0)
+    if not old or old[0].score < max(_LEAST_SCORE, _BETTER * in_window, _ABOVE_MEDIAN * recall.typical):
+        return []
+    return _about_as_good(old)
+
+
+def _about_as_good(matches: Sequence[Match]) -> list[Match]:
+    return [match for match in matches[:_MOST_EXCHANGES] if _BETTER * match.score >= matches[0].score]
+
+
+def _need(context: Context, recall: Recall) -> tuple[float, Reason]:
+    """The share of the cap that passages are worth, and why."""
+    best = next((hit for hit in recall.hits if _has_left(context, hit.position)), None)
+    if best is None:
+        return 0, because("about_window" if recall.hits else "no_match" if recall.reach else "asks_nothing")
+    if context.request.repeated:
+        return 1, because("asked_before")
+    # The turns that lent a follow-up its subject are sure to match it, so they do not count.
+    end = len(context.thread) if recall.borrowed_from is None else recall.borrowed_from
+    if any(hit.position < end for hit in takewhile(lambda hit: hit.score > _BETTER * best.score, recall.hits)):
+        return 0, because("about_window")
+    if recall.exchanges and recall.exchanges[0].score < min(_LEAST_SCORE, _BETTER * recall.typical) > best.score:
+        return 0, because("none_stands_out")
+    if recall.borrowed_from is not None:
+        return _FOLLOW_UP * recall.reach, because("follow_up")
+    need = (recall.reach * min(1, _BRIEF / max(recall.words, 1))) ** 2
+    return (need, because("asks_about_past")) if need * _USUAL_CAP >= _FRAME / 2 else (0, because("asks_nothing"))
+
+
+def _passages(context: Context, recall: Recall, need: float) -> Iterator[Hit]:
+    """Best first, without what tools were asked or gave. The more that a turn needs, the weaker they may be."""
+    thread, floor = context.thread, None
+    for hit in recall.hits:
+        if not _has_left(context, hit.position):
+            continue
+        floor = hit.score * (1 - need) / 2 if floor is None else floor
+        if hit.score < floor and not recall.reranked:
+            return
+        message, (start, end) = thread[hit.position], hit.span
+        if not (message.is_result or hit.position in context.shown_whole) and start < len(message.said):
+            yield hit if end <= len(message.said) else replace(hit, span=(start, len(message.said)))
 
 
 def _items(
-    context: Context, subject: list[Message], score: float, hits: Iterator[Hit], room: int, most: int | None
+    context: Context,
+    messages: Sequence[tuple[Message, float]],
+    hits: Iterator[Hit],
+    room: int,
+    *,
+    has_winner: bool,
+    passages_only: bool,
 ) -> Iterator[Item | Step]:
-    """The exchange that the turn is about comes whole, and then each hit. A tool's result comes as its own step."""
+    """While the transcript lacks some of the user's own words, those come before a guess at whole replies."""
     quotations, thread = Quotations(context), context.thread
-    for message in subject:
-        yield Step(message.position, score=score) if message.is_result else quotations.whole(message, score)
-    # While the transcript lacks some of the user's own words, those come before whole replies.
-    longest = room * (_WHOLE / 3 if _lacks_messages(context) else _WHOLE)
-    for hit in islice((hit for hit in hits if not thread[hit.position].is_result), most or room // _USUAL_PASSAGE):
-        for message in () if most else _exchange(context, hit):
-            is_worth_whole = message.tokens > _LONG_REPLY or (message.opens_turn and message.position == hit.position)
-            if is_worth_whole and message.tokens <= (room * _WHOLE if message.opens_turn else longest):
-                yield quotations.whole(message, hit.score)
-        if hit.position not in context.shown_whole:
-            yield from quotations.passage(hit)
-    for message in subject:
-        limit = room * 3 // 4 - _LEAST_ROOM // 4
-        yield Step(message.position, limit) if message.is_result else quotations.opening(message, score, limit)
+    lacks_questions = _lacks_questions(context, context.shown_whole)
+    rules = context.request.policy.tool_results or ToolResultsSettings()
+
+    def within(message: Message, score: float, limit: int | None) -> Item | Step:
+        if _is_from_tool(message):
+            return Step(message.position, limit, later_changes(thread, message, context.cut, rules), score=score)
+        return quotations.whole(message, score) if limit is None else quotations.opening(message, score, limit)
+
+    whole = [within(message, score, None) for message, score in messages if message.tokens <= room]
+    is_whole_first = has_winner or not lacks_questions
+    yield from whole if is_whole_first else ()
+    for hit in hits:
+        message = thread[hit.position]
+        may_be_whole = not passages_only and (message.opens_turn or not lacks_questions)
+        if may_be_whole and message.tokens <= _WHOLE * room and message.full_text == message.said:
+            yield quotations.whole(message, hit.score)
+        yield from quotations.passage(hit)
+    yield from () if is_whole_first else whole
+    # What has not fitted whole fills the room that is left.
+    for share in (1 - _WHOLE, _WHOLE):
+        wanted = ((message, score) for message, score in messages if has_winner or _is_from_tool(message))
+        yield from (within(m, score, int(share * room)) for m, score in wanted if m.tokens > share * room >= _PASSAGE)
 
 
-def _lacks_messages(context: Context) -> bool:
-    thread = context.thread
-    shown = sum(thread[position].opens_turn for position in context.shown_whole if position < context.cut)
-    return context.cut > 0 and shown < thread[context.cut - 1].turn
+def _missing(context: Context, match: Match) -> list[Message]:
+    """The messages of the exchange that the model cannot read in full."""
+    messages = messages_of(context.thread, match.start)
+    return [m for m in messages if _has_left(context, m.position) and m.position not in context.shown_whole]
 
 
-def _exchange(context: Context, hit: Hit) -> list[Message]:
-    """The hit's message, and the question or reply that goes with it: a reply is asked for in its question's words."""
-    thread, cut, shown = context.thread, context.cut, context.shown_whole
-    message = thread[hit.position]
-    other = hit.position + 1 if message.opens_turn else step_of(thread, hit.position).start - 1
-    if message.opens_turn and other < cut and thread[other].role == "assistant":
-        # A reply may begin with its reasoning, in an item of its own.
-        other = next((at for at in step_of(thread, other) if thread[at].text or thread[at].calls), other)
-    pair = sorted((hit.position, other))
-    is_pair = pair[0] >= 0 and pair[1] < cut and thread[pair[0]].opens_turn and not thread[pair[1]].calls
-    is_pair = is_pair and not message.is_result
-    return [thread[at] for at in (hit.position, other)[: 1 + is_pair] if at not in shown]
+def _has_left(context: Context, position: int) -> bool:
+    if position in context.kept:
+        return context.kept[position] is not None
+    return position < (context.reach if context.thread[position].is_result else context.cut)
 
 
-def _is_subject(recall: Recall, best: Hit, thread: Thread) -> bool:
-    others = (
-        hit for hit in islice(recall.hits, _HITS_COMPARED) if thread[hit.position].turn != thread[best.position].turn
-    )
-    if recall.borrowed_from is not None:
-        others = (hit for hit in others if hit.position < recall.borrowed_from)
-    rival = next((hit.score for hit in others), 0)
-    return best.score >= max(_SUBJECT_SCORE, _SUBJECT_STANDS_OUT * rival)
+def _size(context: Context, message: Message, cap: int) -> int:
+    """The room that it takes. A tool's result comes with its turn's question, and never passes the cap."""
+    if not _is_from_tool(message):
+        return message.tokens + _PASSAGE
+    return min(message.tokens + context.thread[message.asked].tokens + _FRAME, cap)
 
 
-def _best_scores(recall: Recall, has_left: Callable[[Hit], bool]) -> tuple[float, float]:
-    """Outside the window and inside it. A score too far behind the other to matter is given as 0."""
-    outside = inside = 0.0
-    for hit in recall.hits:
-        if hit.score < outside * 0.6 or (outside and inside):
-            break
-        if has_left(hit):
-            outside = outside or hit.score
-        # The turns that lent a follow-up its subject match it by construction.
-        elif recall.borrowed_from is None or hit.position < recall.borrowed_from:
-            inside = inside or hit.score
-    return outside, inside
+def _is_from_tool(message: Message) -> bool:
+    """The provider's own tools give their results within a reply."""
+    return message.is_result or bool(message.content.outputs)
 
 
-def _need(recall: Recall, outside: float, inside: float, repeated: bool) -> tuple[float, Reason]:
-    if not outside:
-        return 0, because("about_window") if inside else because("no_match")
-    if repeated:
-        return 1, because("asked_before")
-    if inside and outside < _STANDS_OUT * recall.typical:
-        return 0, because("none_stands_out")
-    rival = inside / outside
-    if recall.borrowed_from is not None:
-        need = _FOLLOW_UP * recall.reach * _ramp(rival, none=1.3, full=0.9) * _ramp(outside, none=0.2, full=0.5)
-        note = because("follow_up")
-    else:
-        lacks_context = max(_SELF_CONTAINED, _ramp(recall.words, none=_MANY_WORDS, full=_FEW_WORDS))
-        asked = recall.reach**1.7 * lacks_context * _ramp(rival, none=1.6, full=1.15)
-        remarked = _REMARK * _ramp(rival, none=1, full=0.7) * _ramp(outside, none=0.8, full=1.6)
-        need = max(asked, remarked)
-        note = because("asks_about_past") if need > 0.25 else because("touches_past")
-    if need < _LEAST_NEED:
-        return 0, because("about_window") if rival > 0.9 else because("asks_nothing")
-    return need, note
+def _has_rule(context: Context, message: Message) -> bool:
+    """Whether the policy says in which form this result is sent."""
+    settings, calls = context.request.policy.tool_results, calls_answered_by(context.thread, message)
+    return settings is not None and any(call and settings.forming(call.name) for call in calls)
 
 
-def _ramp(value: float, *, none: float, full: float) -> float:
-    """0 at `none` and 1 at `full`, in a straight line."""
-    return min(max((value - none) / (full - none), 0), 1)
+def _lacks_questions(context: Context, shown: Collection[int | None]) -> bool:
+    """Whether some of the user's messages have left the window and are not at the positions that are `shown`."""
+    thread, cut = context.thread, context.cut
+    return cut > 0 and sum(thread[at].opens_turn for at in shown if at is not None and at < cut) < thread[cut - 1].turn

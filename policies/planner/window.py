@@ -111,6 +111,8 @@ def form_of(space: Space, context: Context, message: Message, limit: int | None)
             form = layer.form(context, message, form, limit)
     elif limit and message.tokens > limit and not (message.calls or message.content.holds_state):
         form = message.latest("abridged", limit, lambda: abridged(inputs, message, limit, about_turn=False))
+        for layer in space.layers.forming if message.content.outputs else ():
+            form = min(layer.form(context, message, form, limit), form, key=lambda shown: shown.tokens > limit)
     if inputs.adaptation.is_needed and (message.has_media or message.role == "assistant"):
         form = inputs.adapted(message, form or Shown.of(message))
     return form

@@ -2,18 +2,20 @@
 
 import re
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
+from math import hypot
+from operator import attrgetter
 from typing import overload
 
 import numpy as np
 from msgspec import Struct
 
-from policies.retrieval.query import read
+from policies.retrieval.query import Query, openings, read
 from policies.retrieval.scores import in_context
-from policies.text.bm25 import Bm25, Floats, Ints, Matches, Singles, best, rarity_of
+from policies.text.bm25 import Bm25, Floats, Ints, Matches, Singles, best
 from policies.text.fusion import fused
 from policies.text.passages import Span, passages
 from policies.text.terms import Vocabulary, language_of, terms
@@ -23,11 +25,11 @@ from policies.thread.steps import step_of
 _PASSAGE_TOKENS = 130
 _BYTES_A_PASSAGE = 1500
 _PASSAGES_AT_ONCE = 2000
-_MOST_HITS = 600
+_MOST_HITS, _MOST_EXCHANGES = 600, 16
 _USER_GAIN = 3.0
 """What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
 _CLEAR_MATCH = 0.9
-"""The request within a long message is searched for alone if it matches as well as this much of one unique term."""
+"""A part of a message is searched for alone only if it scores this much. A term that is found once gives about 1."""
 _POSITION, _ASKS, _SPEAKER, _BY_USER, _EXCHANGE, _COLUMNS = 0, 3, 4, 5, 6, 7
 """A passage's row: its message's position, its start and end, whether it asks, who speaks, if a user, its exchange."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
@@ -42,6 +44,14 @@ class Hit(Struct, frozen=True, array_like=True, gc=False):
     """About 1 for each term of the query that is found here and nowhere else."""
 
 
+class Match(Struct, frozen=True, array_like=True, gc=False):
+    """An exchange, scored as one text."""
+
+    start: int
+    """As `exchange_of` gives it."""
+    score: float
+
+
 class Recall(Struct, frozen=True):
     """To fuse or rerank, replace `hits`, keeping their scores falling and on the same scale: they size the block."""
 
@@ -53,13 +63,15 @@ class Recall(Struct, frozen=True):
     borrowed_from: int | None = None
     """For a follow-up, the position of the turn that named its subject."""
     typical: float = 0.0
-    """The median passage's score."""
+    """The median exchange's score."""
     worth_searching: bool = True
     rewritten: bool = False
     """A model wrote the query."""
     reranked: bool = False
     words: float = 0.0
     """How many words of substance the query has."""
+    exchanges: Sequence[Match] = ()
+    """The best by their words, best first, those still in the window included."""
 
 
 class Meaning(Struct, frozen=True):
@@ -102,6 +114,16 @@ class _Hits(Sequence[Hit]):
         return repr(list(self))
 
 
+class _Search(Struct, frozen=True):
+    query: Query
+    matches: Matches
+    exchanges: Floats
+
+    def fit(self) -> float:
+        """The best exchange's score, scaled so that a query gains nothing from being long."""
+        return float(self.exchanges.max()) / (hypot(*self.query.weights.values()) or 1)
+
+
 def spans(message: Message) -> list[Span]:
     """Its passages, within its `full_text`."""
     text = message.full_text
@@ -133,28 +155,43 @@ class HistoryIndex:
         """Ranks passages for the newest turn's user message, or for `query`, a rewrite of it."""
         if not _searched(thread):
             return Recall()
+        if not (self._ids or meaning or read(thread, query).weights):
+            return Recall(worth_searching=False)
         self._sync(thread)
-        asked = read(thread, query, sorted(set(self._languages), key=lambda name: (name != self._languages[-1], name)))
-        if asked.is_monologue:
-            return Recall(asked.text, worth_searching=False)
-        request = asked.request.weights if asked.request else {}
-        matches = self._bm25.match({**request, **asked.weights, **request})
-        if asked.request and _best_by_first_terms(matches, len(request)) >= _CLEAR_MATCH:
-            asked, matches = asked.request, self._bm25.match(request)
-        elif request and not asked.reach:
-            return Recall(asked.text, worth_searching=False)
-        if not (matches.weights.any() or (meaning and matches.size)):
-            return Recall(asked.text, (), asked.reach, asked.borrowed_from)
+        languages = sorted(set(self._languages), key=lambda name: (name != self._languages[-1], name))
+        asked = read(thread, query, languages)
+        if not (len(self._bm25) and (asked.weights or meaning)):
+            return Recall(worth_searching=bool(asked.weights))
         rows = np.array(self._rows).reshape(-1, _COLUMNS)
-        speakers = list(set(self._rows[_SPEAKER::_COLUMNS]).intersection(map(hash, asked.weights)))
-        scores = in_context(matches, rows[:, _ASKS] > 0, np.isin(rows[:, _SPEAKER], speakers) if speakers else False)
+        starts, groups = np.unique(rows[:, _EXCHANGE], return_inverse=True)
+
+        def searched(query: Query) -> _Search:
+            matches = self._bm25.match(query.weights)
+            return _Search(query, matches, self._bm25.group_scores(matches, groups))
+
+        # A long message may hold a paste or a client's note beside its request, so its parts are tried alone too.
+        whole, request = searched(asked), searched(asked.request) if asked.request else None
+        parts = [*map(searched, () if query else openings(thread, languages)), *filter(None, [request])]
+        chosen = max([whole, *(part for part in parts if part.exchanges.max() >= _CLEAR_MATCH)], key=_Search.fit)
+        exchanges = [Match(int(starts[n]), float(chosen.exchanges[n])) for n in best(chosen.exchanges, _MOST_EXCHANGES)]
+        typical = float(np.sort(chosen.exchanges)[(len(starts) - 1) // 2])
+        if chosen is whole and request and request.exchanges.max() >= _CLEAR_MATCH:
+            chosen = request
+        asked = chosen.query
+        hits = () if asked.is_monologue else self._hits(thread, rows, chosen, meaning)
+        return Recall(asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words, exchanges=exchanges)
+
+    def _hits(self, thread: Thread, rows: Ints, search: _Search, meaning: Meaning | None) -> Sequence[Hit]:
+        if not (search.matches.weights.any() or meaning):
+            return ()
+        speakers = list(set(self._rows[_SPEAKER::_COLUMNS]).intersection(map(hash, search.query.weights)))
+        named = np.isin(rows[:, _SPEAKER], speakers) if speakers else False
+        scores = in_context(search.matches, rows[:, _ASKS] > 0, named)
         scores *= 1 + _USER_GAIN * thread[_searched(thread)].terseness * rows[:, _BY_USER]
         if meaning:
             scores = fused(scores, _similarities(thread, rows[:, _POSITION], meaning), meaning.least)
-        top, middle = best(scores, _MOST_HITS), (len(scores) - 1) // 2
-        typical = float(np.partition(scores, middle)[middle])
-        hits = _Hits(rows.take(top, axis=0), scores[top])
-        return Recall(asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words)
+        top = best(scores, _MOST_HITS)
+        return _Hits(rows.take(top, axis=0), scores[top])
 
     def _shared(self, thread: Thread) -> int:
         """An id stands for all that precedes it, so the first one that differs can be found by halving."""
@@ -194,10 +231,15 @@ def exchange_of(thread: Thread, message: Message) -> int:
     return max(message.asked, 0)
 
 
-def _best_by_first_terms(matches: Matches, terms: int) -> float:
-    """The best score that the query's first terms give by themselves, where a term found only once gives about 1."""
-    scores = np.bincount(matches.passages, matches.parts * (matches.terms < terms), matches.size)
-    return float(scores.max() / rarity_of(1, matches.size)) if matches.size else 0
+def messages_of(thread: Thread, start: int) -> list[Message]:
+    """Of the exchange that begins at `start`: the results of a call, or else the question and its final reply."""
+    step = [thread[at] for at in step_of(thread, start)]
+    if any(message.calls for message in step):
+        return [message for message in step if message.is_result]
+    end = bisect_right(thread, thread[start].asked, key=attrgetter("asked")) - 1
+    last = [thread[at] for at in step_of(thread, end) if at != start]
+    is_reply = not any(message.calls for message in last)
+    return [message for message in (thread[start], *last * is_reply) if message.full_text.strip()]
 
 
 def _searched(thread: Thread) -> int:

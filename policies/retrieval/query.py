@@ -18,6 +18,8 @@ _TURNS_BORROWED = 3
 _FOLLOW_UP_WORDS = 4
 _BRIEF_WORDS = 12
 _LONGEST_NOTE = 4000
+_PARAGRAPH = r"\n[^\S\n]*+\n|\n(?=[<\[(【])|(?<=[.?!。？！] )(?=[<\[])"
+"""A client's note follows a blank line, or opens with a tag or a bracket."""
 _SHORT_LINE = 240
 _PER_WORD = 0.2
 _ASKING = 0.3
@@ -93,6 +95,15 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
         if earlier.weights and not earlier.follows_up:
             break
     return Query("\n".join(texts), weights, own.reach, asked.position, frozenset(own.weights))
+
+
+def openings(thread: Thread, languages: Sequence[str]) -> list[Query]:
+    """The newest turn as it reads if its end is a client's note: its first paragraph, and all but its last."""
+    text = _typed(thread, thread[thread[-1].asked]).strip()
+    start = text[:_LONGEST_NOTE]
+    breaks = [found.start() for found in re.finditer(_PARAGRAPH, start)] or [start.find("\n")]
+    readings = (_read(text[:end], languages) for end in sorted({breaks[0], breaks[-1]}) if end > 0)
+    return [Query(own.text, own.weights, own.reach, words=own.words) for own in readings if own.weights]
 
 
 def _with_rewrite(plain: Query, better: _Reading) -> Query:

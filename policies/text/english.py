@@ -114,6 +114,8 @@ ENGLISH = {
     "follow_up": "a follow-up on an earlier subject",
     "asks_about_past": "the turn asks about something earlier",
     "touches_past": "the turn touches on something earlier",
+    "exchange_wins": "one earlier exchange matches the turn far better than any other",
+    "exchanges_match": "earlier exchanges match the turn better than the window does",
     "searched_for": '{0}; searched for "{1}"',
     "documents_not_searched": "the documents were not searched",
     "no_subject": "the turn has no subject to search for",
