@@ -15,7 +15,7 @@ from policies.dialects.overflow import Overflow
 from policies.dialects.splicing import Splicer
 from policies.layers.recall_tool import NAME
 from policies.text.jsontext import Json
-from policies.text.reasons import Explanation
+from policies.text.reasons import Explanation, because
 
 Outcome = Literal["ok", "error", "overflow", "unreachable", "timeout", "incomplete", "cancelled", "rejected", "refused"]
 NOT_MANAGED = b"x-context-managed", b"false"
@@ -32,6 +32,8 @@ class Round:
     at: float
     reader: ReplyReader
     """Of the upstream's reply to that request."""
+    is_last: bool = False
+    """The model has been told that it cannot call the tool again."""
 
 
 @dataclass(slots=True)
@@ -41,6 +43,8 @@ class Recalling:
     splicer: Splicer
     first: ReplyReader
     rounds: list[Round] = field(default_factory=list)
+    is_refused: bool = False
+    """The upstream refused a later round of a stream, so the model is asked once more without the tool."""
 
     @property
     def reader(self) -> ReplyReader:
@@ -49,11 +53,20 @@ class Recalling:
     def streamed(self, chunk: bytes) -> bytes:
         """A comment keeps the client's connection open while there is nothing to show."""
         self.reader.feed(chunk)
+        if self.reader.done and (self.rounds or self.splicer.asks):
+            self.check_whole()
         return self.splicer.feed(chunk) or (b"" if self.reader.is_opening else b":\n\n")
 
     def whole(self, body: bytes) -> bytes:
         self.reader.read_whole(body)
-        return self.splicer.whole(body)
+        shown = self.splicer.whole(body)
+        self.splicer.asks = self.splicer.asks and self.reader.complete
+        return shown
+
+    def check_whole(self) -> None:
+        """Raises an error if the round broke off. The client's one reply would not show that."""
+        if not (self.reader.complete or self.reader.error):
+            raise APIError(502, "upstream_broke", because("failure.ended_early"))
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ Commit = Callable[[], Awaitable[None]]
 
 _MOST_HELD = 8 * 2**20
 """The opening events repeat the request's instructions and tools."""
+_INVALID = (400, 413, 422)
 
 
 async def forward(exchange: Exchange, upstreams: Upstreams, send: Send, commit: Commit) -> None:
@@ -69,7 +70,11 @@ def send_chunk(send: Send, chunk: bytes) -> Awaitable[None]:
 
 
 async def _fail_later_round(exchange: Exchange, send: Send) -> None:
-    """The client's stream has begun, so the upstream's refusal can reach it only as an event."""
+    """The client's stream has begun, so there can be no other attempt, and an error can reach it only as an event."""
+    recalling = exchange.recalling
+    if recalling and exchange.status in _INVALID and not recalling.is_refused:
+        recalling.is_refused = recalling.splicer.asks = True
+        return
     dialect, said = exchange.attempt.request.dialect, exchange.body[:500].decode(errors="replace")
     refusal = APIError(502, "upstream_broke", f"The upstream gave status {exchange.status} during the reply: {said}")
     await send_chunk(send, dialect.replies.error_event(refusal.body(dialect)))
@@ -98,7 +103,9 @@ async def _relay(exchange: Exchange, reply: Reply, send: Send, commit: Commit) -
     if exchange.recalling and (rest := exchange.recalling.splicer.feed(b"\n")) and exchange.streaming:
         reader.feed(rest)
         await send_chunk(send, rest)
-    if exchange.is_waiting:
+    if exchange.recalling and exchange.is_waiting:
+        exchange.recalling.reader.end()
+        exchange.recalling.check_whole()
         return
     reader.end()
     exchange.body = b"" if exchange.streaming else held

@@ -3,6 +3,7 @@
 from functools import partial
 
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.rendering import without_own_tool
 from gateway.store.provider_ids import RecordedReply, id_row
 from gateway.store.rows import Row, Rows
 from gateway.store.state import Tip
@@ -23,7 +24,8 @@ def id_rows(exchange: Exchange, reply: Thread, rows: Rows) -> list[Row]:
     items = [id_row(id, record(Tip.of([message]), holder)) for id, message in named.items()]
     if not reply or request.unmanaged:
         return [*items, id_row(reader.id, record(model=target.model, items=tuple(named)))]
-    system, fields = state.handed_down(attempt.sent.body, [message.raw for message in attempt.conversation.system])
+    body = without_own_tool(attempt.sent.body) if attempt.plan.offers_recall else attempt.sent.body
+    system, fields = state.handed_down(body, [message.raw for message in attempt.conversation.system])
     is_whole = not (attempt.plan.is_cut or attempt.plan.edits)
     handed_down = rows.json([system, fields]) if system or fields else ""
     recorded = record(Tip.of(reply), holder * is_whole, target.model, handed_down, tuple(named))

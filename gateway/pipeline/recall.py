@@ -1,6 +1,7 @@
 """Answers the model's calls of the recall tool, and prepares the request that gives it the answers.
 
-Every round fits the budget of the first, and none of them joins the thread.
+A round only appends to the first request, so the provider's cache holds. None of them joins the thread. Every round
+fits the budget, unless the model's own signed reasoning, which must be sent back whole, leaves no room for an answer.
 """
 
 import time
@@ -8,12 +9,14 @@ import time
 from msgspec.structs import asdict, replace
 
 from gateway.core.tasks import computed
-from gateway.pipeline.exchange import Exchange, Round
-from gateway.pipeline.rendering import with_steps
+from gateway.pipeline.exchange import Exchange, Recalling, Round
+from gateway.pipeline.rendering import with_steps, without_own_tool
 from gateway.retrieval.searcher import Searcher
-from policies.dialects.content import ToolCall, ToolResult
-from policies.layers.recall_answers import document_page, message_page, question_in, search_results
+from policies.dialects.content import RemoveReasoning, SetText, ToolCall, ToolResult
+from policies.dialects.fields import parsed
+from policies.layers.recall_answers import document_page, message_pages, question_in, search_results
 from policies.layers.recall_tool import LEAST_ROOM, NAME
+from policies.schema.policy import RecallToolSettings
 from policies.text.jsontext import Json, dumps
 from policies.text.tokens import clip
 
@@ -27,27 +30,52 @@ _LAST = f"\n{NAME} cannot be called again. Go on with what you have."
 
 async def next_round(exchange: Exchange, searcher: Searcher) -> bool:
     """Returns False if the model is not waiting for an answer."""
-    attempt, recalling = exchange.attempt, exchange.recalling
-    if not (recalling and recalling.splicer.asks and (settings := attempt.policy.recall_tool)):
+    attempt, recalling, settings = exchange.attempt, exchange.recalling, exchange.attempt.policy.recall_tool
+    if not (recalling and settings and exchange.is_waiting):
         return False
-    dialect, count, rounds = attempt.request.dialect, attempt.plan.inputs.count, recalling.rounds
+    request, plan, rounds = attempt.request, attempt.plan, recalling.rounds
+    # Forbidding the tool changes the prompt and misses the cache, so it is done only if telling the model has failed.
+    is_forced = recalling.is_refused or bool(rounds and rounds[-1].is_last)
+    if is_forced:
+        sent = plan.total if recalling.is_refused else rounds[-1].tokens_sent
+        rounds.append(Round([], [], [], sent, time.time(), request.dialect.replies.reader(1), is_last=True))
+    else:
+        rounds.append(await _answered(exchange, recalling, settings, searcher))
+    if recalling.is_refused:
+        body = dumps(without_own_tool(attempt.sent.body))
+    else:
+        body = with_steps(request, plan, attempt.sent, [raw for done in rounds for raw in done.step], is_last=is_forced)
+    recalling.splicer.begin_round(is_last=is_forced)
+    exchange.outgoing = replace(exchange.outgoing, body=body)
+    return True
+
+
+async def _answered(
+    exchange: Exchange, recalling: Recalling, settings: RecallToolSettings, searcher: Searcher
+) -> Round:
+    """A round may fill half of the room that is left, and the last may fill all of it."""
+    plan, dialect, rounds = exchange.attempt.plan, exchange.attempt.request.dialect, recalling.rounds
+    count, sent = plan.inputs.count, rounds[-1].tokens_sent if rounds else plan.total
 
     def size(messages: list[Json]) -> int:
         return sum(dialect.messages.tokens_of(raw, count) for raw in messages)
 
-    sent = rounds[-1].tokens_sent if rounds else attempt.plan.total
-    left = min(attempt.plan.inputs.budget, attempt.plan.total + settings.max_tokens) - sent
-    recalling.reader.end()
+    def without_reasoning(messages: list[Json]) -> list[Json]:
+        return [dialect.edited(raw, [RemoveReasoning()]) for raw in messages]
+
+    in_budget = plan.inputs.budget - sent
+    allowed = settings.max_tokens - sum(size(without_reasoning(done.step)) for done in rounds)
     step = recalling.reader.reply()
-    calls = [call for raw in step for call in dialect.read(raw).calls]
-    ours = [call for call in calls if call.name == NAME]
-    is_abridged = not ours or len(calls) > _MOST_CALLS or size(step) + _A_RESULT * len(calls) > left // 3
-    if is_abridged:
-        # Its reasoning and its other calls would take the room of the answers.
-        ours = ours[: min(_MOST_CALLS, max(left // (2 * LEAST_ROOM), 1))] or [ToolCall("recall", NAME, "{}")]
-        is_abridged, calls = len(ours) < len(calls), [_briefly(call) for call in ours]
-        step = dialect.messages.composed("assistant", calls)
-    left -= size(step) + _A_RESULT * (len(calls) + is_abridged)
+    made = calls = [call for raw in step for call in dialect.read(raw).calls]
+    left = min(in_budget, allowed)
+    is_long = len(calls) > _MOST_CALLS or size(step) + _A_RESULT * len(calls) > left // 3
+    if is_long or not any(call.name == NAME for call in calls):
+        step = _reduced(exchange, recalling, step, min(_MOST_CALLS, max(left // (2 * LEAST_ROOM), 1)))
+        calls = [call for raw in step for call in dialect.read(raw).calls]
+    has_dropped = len(calls) < len(made)
+    framing = _A_RESULT * (len(calls) + has_dropped)
+    bare = size(without_reasoning(step)) + framing
+    left = min(allowed - bare, max(in_budget - size(step) - framing, min(in_budget - bare, LEAST_ROOM)))
     is_last = len(rounds) + 1 == settings.rounds or left < 2 * LEAST_ROOM
     room = (left if is_last else left // 2) // sum(call.name == NAME for call in calls)
 
@@ -55,29 +83,37 @@ async def next_round(exchange: Exchange, searcher: Searcher) -> bool:
     for call in calls:
         text = await _answer(exchange, searcher, call, answers, room) if call.name == NAME else _NOT_RUN
         answers.append(clip(text, max(room, _A_RESULT), count))
-    answers[-1] += _OTHERS_NOT_RUN * is_abridged + _LAST * is_last
+    answers[-1] += _OTHERS_NOT_RUN * has_dropped + _LAST * is_last
     results = [ToolResult(call.id, text) for call, text in zip(calls, answers, strict=True)]
     step += dialect.messages.composed("tool", results)
-    rounds.append(Round(step, calls, answers, sent + size(step), time.time(), dialect.replies.reader(1)))
-    recalling.splicer.begin_round(is_last=is_last)
-    steps = [raw for done in rounds for raw in done.step]
-    body = with_steps(attempt.request, attempt.plan, attempt.sent, steps, is_last=is_last)
-    exchange.outgoing = replace(exchange.outgoing, body=body)
-    return True
+    return Round(step, calls, answers, sent + size(step), time.time(), dialect.replies.reader(1), is_last)
 
 
-def _briefly(call: ToolCall) -> ToolCall:
-    asked = {name: value for name, value in asdict(question_in(call.arguments)).items() if value}
-    return replace(call, arguments=dumps(asked).decode())
+def _reduced(exchange: Exchange, recalling: Recalling, step: list[Json], most: int) -> list[Json]:
+    """The step with at most so many calls of the tool, and without what would take the room of their answers."""
+    dialect, count = exchange.attempt.request.dialect, exchange.attempt.plan.inputs.count
+    calls = [call for raw in step for call in dialect.read(raw).calls]
+    ours = [n for n, call in enumerate(calls) if call.name == NAME][:most]
+    if not ours:
+        # The call was too malformed to be sent back.
+        return dialect.messages.composed("assistant", [ToolCall("recall", NAME, "{}")])
+    arguments = (_briefly(call.arguments) if n in ours else None for n, call in enumerate(calls))
+    contents = map(dialect.read, recalling.splicer.reduced(step, arguments))
+    return [c.edited(SetText(clip(c.text, _A_RESULT, count))).raw if c.text.strip() else c.raw for c in contents]
+
+
+def _briefly(arguments: str) -> str:
+    understood = dumps({name: value for name, value in asdict(question_in(arguments)).items() if value}).decode()
+    return understood if 2 * len(understood) < len(arguments) or not parsed(arguments) else arguments
 
 
 async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside: list[str], room: int) -> str:
     attempt, asked = exchange.attempt, question_in(call.arguments)
     request, plan = attempt.request, attempt.plan
-    if asked.document and not asked.message and (shelves := await searcher.shelves_for(request, attempt.policy)):
+    if asked.document and not asked.messages and (shelves := await searcher.shelves_for(request, attempt.policy)):
         return await computed(lambda: document_page(plan.context, shelves, asked, room), long=True)
-    if asked.message or not asked.query:
-        return await computed(lambda: message_page(plan.context, asked, room), long=True)
+    if asked.messages or not asked.query:
+        return await computed(lambda: message_pages(plan.context, asked, room), long=True)
     found = await searcher.search_for(request, attempt.conversation, plan.inputs, asked.query)
     earlier = (text for done in exchange.rounds for text in done.answers)
     window = (plan.window.content(message).text for message in plan.window.messages)

@@ -21,10 +21,18 @@ def remedies_for(attempt: Attempt, status: int, error: bytes) -> Iterator[Remedy
         return
     if named := [name for name, fields in ADDITIONS.items() if any(field.encode() in error for field in fields)]:
         yield Remedy("plain", _without(withheld, named))
+    if may_refuse_tools(attempt, error):
+        yield Remedy("plain", _without(withheld, ["recall_tool"]))
     less_media = [] if status == 404 else list(_less_media(attempt))
     yield from (Remedy("media_refused", less) for less in less_media)
     # The last resort, and then both together, for a request that has two faults.
     yield from (Remedy("plain", _plain(attempt, less)) for less in (withheld, *less_media[-1:]))
+
+
+def may_refuse_tools(attempt: Attempt, error: bytes) -> bool:
+    """Whether the request's only tool is the gateway's, and the error speaks of tools."""
+    is_ours = attempt.plan.offers_recall and not attempt.options.declares_tools
+    return is_ours and any(word in error.lower() for word in (b"tool", b"function"))
 
 
 def _less_media(attempt: Attempt) -> Iterator[Withheld]:

@@ -15,7 +15,7 @@ from gateway.upstreams.target import Target
 from policies.dialects.anthropic import thinking
 from policies.dialects.base import RequestOptions
 from policies.dialects.cache_lifetime import marked_lifetime
-from policies.dialects.cache_marks import unmarked, with_breakpoints, with_cache_control
+from policies.dialects.cache_marks import caching_no_more, unmarked, with_breakpoints, with_cache_control
 from policies.dialects.content import RemoveReasoning
 from policies.dialects.known import CHAT
 from policies.layers.recall_tool import definition
@@ -96,15 +96,22 @@ def render(
 
 def with_steps(request: ClientRequest, planned: Plan, sent: Rendered, steps: list[Json], *, is_last: bool) -> bytes:
     """The request again, with the recall tool's calls and answers. In the last, that tool cannot be called."""
-    dialect, body = request.dialect, sent.body
-    messages = [*chain(*dialect.requests.split(body)), *steps]
+    dialect = request.dialect
+    body, messages = caching_no_more(dialect, sent.body, list(chain(*dialect.requests.split(sent.body))))
+    messages += steps
     if is_last and len(body["tools"]) == 1:
         body = body | dialect.requests.NO_CALLS
     elif is_last:
-        body = body | {"tools": body["tools"][:-1]}
+        body = without_own_tool(body)
         if planned.binding:
             messages = dialect.messages.arranged([dialect.edited(raw, [RemoveReasoning()]) for raw in messages])
     return dumps(dialect.requests.with_messages(body, messages))
+
+
+def without_own_tool(body: Json) -> Json:
+    """The recall tool is the last of a request that offers it."""
+    tools = body["tools"][:-1]
+    return {name: value for name, value in body.items() if name != "tools"} | ({"tools": tools} if tools else {})
 
 
 def _layout(request: ClientRequest, conversation: Conversation, target: Target, planned: Plan) -> Layout:

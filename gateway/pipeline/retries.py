@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gateway.pipeline.attempt import Attempt, Planner, Refusal
 from gateway.pipeline.exchange import Exchange
-from gateway.pipeline.remedies import remedies_for
+from gateway.pipeline.remedies import may_refuse_tools, remedies_for
 from gateway.upstreams.limits import Limits
 from policies.routing.router import Route
 from policies.text.jsontext import digest
@@ -41,6 +41,8 @@ async def next_attempt(exchange: Exchange, planner: Planner, limits: Limits) -> 
         if again.sent.data != attempt.sent.data:
             return replace(again, follows=attempt.id, retries=(*attempt.retries, "expanded"))
     is_refused = exchange.status in _REFUSED or _INVALID in exchange.reader.error
+    # llama.cpp refuses tools with status 500.
+    is_refused = is_refused or (exchange.status in (500, 501) and may_refuse_tools(attempt, exchange.body))
     if exchange.outcome == "error" and is_refused and (mended := await _mended(exchange, planner)):
         return mended
 

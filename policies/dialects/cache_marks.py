@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from policies.dialects.dialect import Dialect
+from policies.dialects.fields import mapping, objects
 from policies.dialects.media import MARKS
 from policies.text.jsontext import Json
 
@@ -77,6 +78,24 @@ def with_cache_control(
     if places.past and marks_past:
         return _with_past_marked(messages, places, _mark_before(places.past[0], theirs))
     return messages
+
+
+def caching_no_more(dialect: Dialect, body: Json, messages: list[Json]) -> tuple[Json, list[Json]]:
+    """For a request that appends to `messages` what no later one will repeat.
+
+    A mark that the provider would put at the new end is fixed at the old one, where the last request left its entry.
+    """
+    if body.get(_MARK):
+        mark, changed = {_MARK: body[_MARK]}, {name: value for name, value in body.items() if name != _MARK}
+    elif any(_BREAKPOINT.keys() <= part.keys() for raw in messages for part in objects(raw.get("content"))):
+        options = mapping(body.get("prompt_cache_options"))
+        if options.get("mode") == "explicit":
+            return body, messages
+        mark, changed = _BREAKPOINT, body | {"prompt_cache_options": options | {"mode": "explicit"}}
+    else:
+        return body, messages
+    last = dialect.messages.marked(messages[-1], mark)
+    return (changed, [*messages[:-1], last]) if last else (body, messages)
 
 
 def _mark_before(place: int, theirs: dict[int, list[Any]]) -> Json:

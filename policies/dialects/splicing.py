@@ -6,7 +6,7 @@ reasoning that comes back without its call.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, Literal
 
 from policies.dialects.events import EventStream, named_event
@@ -64,6 +64,13 @@ class Splicer(ABC):
     @abstractmethod
     def renumbered(self, event: Json, key: Hashable) -> Json:
         """The event as part of the one reply that the client sees."""
+
+    @abstractmethod
+    def reduced(self, step: list[Json], arguments: Iterator[str | None]) -> list[Json]:
+        """The step with these arguments for its calls in turn, and without the calls that get None.
+
+        Signatures and signed reasoning stay, since the provider refuses the calls without them. Other reasoning goes.
+        """
 
     def encoded(self, event: Json) -> bytes:
         return named_event(event)

@@ -1,7 +1,9 @@
-"""Writes old messages as items, whole or in passages. Each further passage is a longer rendering of its message."""
+"""Writes old messages as items, whole, in passages or in outline. Each further passage makes a longer rendering."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from policies.candidates import Item
 from policies.dialects.content import RemoveMedia, RemoveOutputs, RemoveReasoning, SetText
@@ -17,6 +19,8 @@ from policies.thread.messages import Message
 
 _WORTH_SAYING_ONCE = 24
 """A shorter passage, such as "Yes.", means something else each time that it is said."""
+_MOST_LINES, _LINE_TOKENS = 400, 24
+"""How many lines of a message an outline is chosen from, and how much of each it shows."""
 
 
 class Quotations:
@@ -71,6 +75,22 @@ class Quotations:
                 who = f"{later.speaker} {later.name}".rstrip()
                 words = "" if later.speaker == "tool" else f": {' '.join(later.text.split())}"
                 yield f"(Superseded in message {later.position + 1}, by {who}{words})"
+
+
+def outline(message: Message, tokens: int, count: Count) -> str:
+    """The message within `tokens`, as the starts of its lines: the first, then headings, then the least indented."""
+    text, ranked, in_code = message.full_text, list[tuple[int, int, Span]](), False
+    for line in islice(re.finditer(r"(?m)^([ \t]*+)(#*+)[^\n]*\S", text), _MOST_LINES):
+        is_fence = line[0].lstrip().startswith("```")
+        in_code ^= is_fence
+        if not is_fence:
+            start = line.end(1)
+            rank = -1 if not ranked else 2 if in_code else 0 if line[2] else 1
+            head = clip(text[start : line.end()], min(_LINE_TOKENS, tokens // 2), count)
+            ranked.append((rank, len(line[1]) + len(line[2]), (start, start + len(head))))
+    spans = [span for _, _, span in sorted(ranked)]
+    fitting = bisect_left(range(len(spans)), True, key=lambda n: count(excerpt(message, spans[: n + 1])) > tokens)
+    return excerpt(message, spans[:fitting])
 
 
 def with_only_hits(message: Message, spans: Sequence[Span], tokens: int, count: Count) -> Shown | None:

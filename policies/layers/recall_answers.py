@@ -1,13 +1,13 @@
 """Answers a call of the recall tool within a number of tokens, from the request's own thread and its collections."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 from msgspec import Struct
 
 from policies.candidates import Item, Offer
-from policies.dialects.fields import parsed
+from policies.dialects.fields import as_text, parsed
 from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
@@ -15,12 +15,14 @@ from policies.knowledge.selection import Chooser
 from policies.layers.base import Context
 from policies.layers.knowledge import Knowledge
 from policies.layers.packer import Packer
-from policies.layers.quotations import Quotations
+from policies.layers.quotations import Quotations, outline
 from policies.layers.retrieval import Retrieval
-from policies.retrieval.index import Recall
+from policies.retrieval.index import Recall, messages_of
 from policies.text.blocks import Block, heading_line
 from policies.text.tokens import Count, clip
 from policies.thread.excerpts import labelled
+from policies.thread.messages import Message
+from policies.thread.steps import step_of
 
 _LONGEST_QUERY = 200
 _WEAKEST = 0.2
@@ -28,12 +30,15 @@ _WEAKEST = 0.2
 _MOST_HITS = 200
 _FOR_NOTES = 50
 _NOTHING = "Nothing that is no longer shown holds those words. Other words, or another language, may find it."
-_USAGE = "Give a query, or the number of a message."
+_USAGE = "Give the numbers of messages, or a query."
+_OUTLINED = "The longer ones are outlines. Ask for fewer to read them whole."
+_MOST_NUMBERS = 500
+_SHORTEST_OUTLINE = 30
 
 
 class Question(Struct, frozen=True):
     query: str = ""
-    message: int = 0
+    messages: tuple[int, ...] = ()
     document: str = ""
     start: int = 0
 
@@ -41,25 +46,60 @@ class Question(Struct, frozen=True):
 def question_in(arguments: str) -> Question:
     """Models write numbers as text, and fill the fields that they do not mean with zeros and blanks."""
     given = parsed(arguments)
-
-    def number(name: str) -> int:
-        found = re.fullmatch(r"#?([0-9]{1,9})(?:\.0)?", str(given.get(name)).strip())
-        return int(found[1]) if found else 0
-
     query, document = (value if isinstance(value := given.get(name), str) else "" for name in ("query", "document"))
+    numbers = islice(chain(_numbers(given.get("messages")), _numbers(given.get("message"))), _MOST_NUMBERS)
+    start = next(_numbers(given.get("start")), 0)
     return Question(
-        query.strip()[:_LONGEST_QUERY], number("message"), document.strip()[:_LONGEST_QUERY], number("start")
+        query.strip()[:_LONGEST_QUERY], tuple(dict.fromkeys(numbers)), document.strip()[:_LONGEST_QUERY], start
     )
 
 
-def message_page(context: Context, asked: Question, room: int) -> str:
+def _numbers(value: object) -> Iterator[int]:
+    """Those above 0 in a number, a list, or a text such as "2, 8-10"."""
+    for first, last in re.findall(r"(?<![-.0-9])([0-9]{1,9})(?: ?[-–] ?([0-9]{1,9}))?(?![0-9])", as_text(value)):
+        yield from range(max(int(first), 1), max(int(first), int(last or 0)) + 1)
+
+
+def message_pages(context: Context, asked: Question, room: int) -> str:
+    """One message comes page by page. Several come whole if they fit, and otherwise the longer ones as outlines."""
     thread, count = context.thread, context.count
-    if not 0 < asked.message <= len(thread):
-        return f"There is no such message. They are numbered from 1 to {len(thread)}." if asked.message else _USAGE
-    message = thread[asked.message - 1]
+    found = (message for number in asked.messages if number <= len(thread) for message in _meant(context, number - 1))
+    messages = list({message.position: message for message in found}.values())
+    if not messages:
+        return f"There is no such message. They are numbered from 1 to {len(thread)}." if asked.messages else _USAGE
     room -= context.wording.frame_tokens(Retrieval.block, count)
-    page, more = _page(message.full_text or "(It has no text.)", asked.start, room, count)
-    return _written(context, Retrieval.block, [Item(labelled(message, page))]) + more
+    if len(messages) == 1:
+        page, more = _page(messages[0].full_text or "(It has no text.)", asked.start, room, count)
+        return _written(context, Retrieval.block, [Item(labelled(messages[0], page))]) + more
+
+    room -= _FOR_NOTES
+    most = max(room // _SHORTEST_OUTLINE, 1)
+    items, notes = [], {}
+    for n, message in enumerate(shortest_first := sorted(messages[:most], key=lambda message: message.tokens)):
+        share = room // (len(shortest_first) - n)
+        text = context.wording.escaped(labelled(message, message.full_text or "(It has no text.)"))
+        if message.tokens > 2 * share or count(text) >= share:
+            text, notes["outlined"] = context.wording.escaped(outline(message, share - 1, count)), _OUTLINED
+        room -= count(text) + 1
+        items.append(Item(text, order=(message.position,)))
+    if len(messages) > most:
+        notes["left"] = (
+            f"There was no room for message {messages[most].position + 1} and those that you named after it."
+        )
+    return _written(context, Retrieval.block, items) + " ".join(notes.values())
+
+
+def _meant(context: Context, position: int) -> list[Message]:
+    """A model that names a question which it can already read wants the reply.
+
+    The number after a question may be that of the reply's reasoning, which is an item of its own in Responses.
+    """
+    thread, message = context.thread, context.thread[position]
+    if message.opens_turn and position in context.shown_whole:
+        return [other for other in messages_of(thread, position) if other is not message] or [message]
+    if message.role == "assistant" and not message.full_text:
+        return [thread[at] for at in step_of(thread, position) if thread[at].full_text] or [message]
+    return [message]
 
 
 def document_page(context: Context, shelves: Mapping[str, CollectionIndex], asked: Question, room: int) -> str:

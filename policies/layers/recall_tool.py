@@ -13,15 +13,15 @@ LEAST_ROOM = 250
 """With fewer tokens than this, a call and its answer do not fit."""
 
 _DESCRIPTION = (
-    "Most of this conversation is no longer shown to you, including your own earlier replies and old tool results. "
-    "Use this to search it, or to read one message whole, before you sum up the past, rely on what was said earlier, "
-    "or say that you do not know. Make several calls at once if need be, with no other tool and no comment."
+    "Reads earlier messages and tool results that are no longer shown. Your reply to the user's message N is message "
+    "N+1. Call it, with no comment, before you quote, change, build on or sum up something that you cannot see, "
+    "and never guess at it. If what is shown is enough, just answer."
 )
 _ON_DOCUMENTS = " It also searches and reads the reference documents."
 _PARAMETERS = {
-    "query": {"type": "string", "description": "Words that the text is likely to hold."},
-    "message": {"type": "integer", "description": "Instead of a query: the number of a message or result to read."},
-    "start": {"type": "integer", "description": "Where to read on from, as the last page gave it."},
+    "messages": {"type": "array", "items": {"type": "integer"}, "description": "Their numbers. Many come as outlines."},
+    "query": {"type": "string", "description": "Words to search for, if you know no number."},
+    "start": {"type": "integer", "description": "For a next page."},
 }
 _DOCUMENT = {"type": "string", "description": "Instead of a query: a document's name, or `name > heading`, to read."}
 

@@ -112,7 +112,7 @@ class Retrieval(Layer[RetrievalSettings]):
         return asked.total / max(asked.turn - 1, 1) * self.settings.turns_in_budget > request.budget
 
     def _leaves_it_to_the_tool(self, context: Context) -> bool:
-        """A repeated question shows that the tool did not help. A policy that tunes the search has asked for guesses."""
+        """A repeated question shows that the tool did not help. A policy that tunes the search wants guesses."""
         if context.request.repeated or self.settings.uses_models or self.settings.passages:
             return False
         # The opening of a long question is enough for the model to ask by.
@@ -154,7 +154,7 @@ def _need(context: Context, recall: Recall) -> tuple[float, Reason]:
     end = len(context.thread) if recall.borrowed_from is None else recall.borrowed_from
     if any(hit.position < end for hit in takewhile(lambda hit: hit.score > _BETTER * best.score, recall.hits)):
         return 0, because("about_window")
-    if recall.exchanges and recall.exchanges[0].score < min(_LEAST_SCORE, _BETTER * recall.typical) > best.score:
+    if best.score < _LEAST_SCORE and recall.exchanges and recall.exchanges[0].score < _CLEARLY_BETTER * recall.typical:
         return 0, because("none_stands_out")
     if recall.borrowed_from is not None:
         return _FOLLOW_UP * recall.reach, because("follow_up")

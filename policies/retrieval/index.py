@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from math import hypot
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import overload
 
 import numpy as np
@@ -30,6 +30,8 @@ _USER_GAIN = 3.0
 """What a user's passage gains in a thread where users write next to nothing. Where both sides talk equally, none."""
 _CLEAR_MATCH = 0.9
 """A part of a message is searched for alone only if it scores this much. A term that is found once gives about 1."""
+_OPENING_GAIN = 1.5
+"""The start of a message is preferred to its other parts, since a client puts its note at the end."""
 _POSITION, _ASKS, _SPEAKER, _BY_USER, _EXCHANGE, _COLUMNS = 0, 3, 4, 5, 6, 7
 """A passage's row: its message's position, its start and end, whether it asks, who speaks, if a user, its exchange."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
@@ -119,9 +121,18 @@ class _Search(Struct, frozen=True):
     matches: Matches
     exchanges: Floats
 
+    @property
+    def is_match(self) -> bool:
+        return bool(self.exchanges.max() >= _CLEAR_MATCH)
+
+    @property
+    def median(self) -> float:
+        return float(np.sort(self.exchanges)[(len(self.exchanges) - 1) // 2])
+
+    @property
     def fit(self) -> float:
-        """The best exchange's score, scaled so that a query gains nothing from being long."""
-        return float(self.exchanges.max()) / (hypot(*self.query.weights.values()) or 1)
+        """How far the best exchange stands out, scaled so that a query gains nothing from being long."""
+        return (float(self.exchanges.max()) - self.median) / (hypot(*self.query.weights.values()) or 1)
 
 
 def spans(message: Message) -> list[Span]:
@@ -171,15 +182,19 @@ class HistoryIndex:
 
         # A long message may hold a paste or a client's note beside its request, so its parts are tried alone too.
         whole, request = searched(asked), searched(asked.request) if asked.request else None
-        parts = [*map(searched, () if query else openings(thread, languages)), *filter(None, [request])]
-        chosen = max([whole, *(part for part in parts if part.exchanges.max() >= _CLEAR_MATCH)], key=_Search.fit)
+        fits = [(whole.fit, whole), *([(request.fit, request)] if request and request.is_match else ())]
+        for part in map(searched, () if query else openings(thread, languages)):
+            fits += [(_OPENING_GAIN * part.fit, part)] if part.is_match else []
+        chosen = max(fits, key=itemgetter(0))[1]
         exchanges = [Match(int(starts[n]), float(chosen.exchanges[n])) for n in best(chosen.exchanges, _MOST_EXCHANGES)]
-        typical = float(np.sort(chosen.exchanges)[(len(starts) - 1) // 2])
-        if chosen is whole and request and request.exchanges.max() >= _CLEAR_MATCH:
+        typical = chosen.median
+        if chosen is whole and request and request.is_match:
             chosen = request
         asked = chosen.query
         hits = () if asked.is_monologue else self._hits(thread, rows, chosen, meaning)
-        return Recall(asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words, exchanges=exchanges)
+        return Recall(
+            asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words, exchanges=exchanges
+        )
 
     def _hits(self, thread: Thread, rows: Ints, search: _Search, meaning: Meaning | None) -> Sequence[Hit]:
         if not (search.matches.weights.any() or meaning):
@@ -206,7 +221,9 @@ class HistoryIndex:
             self._bm25.truncate(kept)
             del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :]
         vocabulary = cache(Vocabulary)
-        new = (terms for message in thread[shared : _searched(thread)] for terms in self._read(thread, message, vocabulary))
+        new = (
+            terms for message in thread[shared : _searched(thread)] for terms in self._read(thread, message, vocabulary)
+        )
         while batch := list(islice(new, _PASSAGES_AT_ONCE)):
             self._bm25.add(*batch)
 
@@ -243,7 +260,9 @@ def messages_of(thread: Thread, start: int) -> list[Message]:
 
 
 def _searched(thread: Thread) -> int:
-    return max(thread[-1].asked, 0) if thread else 0
+    """Where the newest turn begins. Some clients send a note as a second user message, after the user's own."""
+    asked = max(thread[-1].asked, 0) if thread else 0
+    return asked - 1 if asked and thread[asked - 1].opens_turn else asked
 
 
 def _similarities(thread: Thread, positions: Ints, meaning: Meaning) -> Singles:

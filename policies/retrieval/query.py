@@ -98,11 +98,13 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
 
 
 def openings(thread: Thread, languages: Sequence[str]) -> list[Query]:
-    """The newest turn as it reads if its end is a client's note: its first paragraph, and all but its last."""
+    """The newest turn as it reads if its end is a client's note: its first paragraph, and all before the note."""
     text = _typed(thread, thread[thread[-1].asked]).strip()
     start = text[:_LONGEST_NOTE]
     breaks = [found.start() for found in re.finditer(_PARAGRAPH, start)] or [start.find("\n")]
-    readings = (_read(text[:end], languages) for end in sorted({breaks[0], breaks[-1]}) if end > 0)
+    # A note in tags may have several paragraphs of its own.
+    last = next((end for end in breaks if re.match(r"\s*+<\w", text[end : end + _ENDS])), breaks[-1])
+    readings = (_read(text[:end], languages) for end in sorted({breaks[0], last}) if end > 0)
     return [Query(own.text, own.weights, own.reach, words=own.words) for own in readings if own.weights]
 
 

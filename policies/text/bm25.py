@@ -20,6 +20,8 @@ Ints = NDArray[np.integer[Any]]
 _K1 = 1.2
 _COMMON_TERMS = 4
 _FEW = 64
+_HUGE = 8
+"""A group of passages is very long at this many times the median length."""
 _TAIL = 2048
 """New postings are scanned as they came until there are this many. A power of two."""
 _LARGEST_MERGE = 1 << 20
@@ -106,7 +108,9 @@ class Bm25:
             counts = Counter(terms)
             self._keys.fromlist(list(map(hash, counts)))
             self._passages += array("i", [len(self)]) * len(counts)
-            self._counts.frombytes(bytes(counts.values() if len(terms) < 256 else (min(n, 255) for n in counts.values())))
+            self._counts.frombytes(
+                bytes(counts.values() if len(terms) < 256 else (min(n, 255) for n in counts.values()))
+            )
             self._lengths.append(len(terms))
             self._total += len(terms)
         if len(self._keys) >= _TAIL:
@@ -188,6 +192,9 @@ class Bm25:
         weights = (matches.weights / matches.rarity)[is_used] * rarity_of(np.count_nonzero(counts, axis=1), size)
         damping = _K1 * (1 - self._b + self._b * lengths * size / max(self._total, 1))
         scores: Floats = weights @ (counts * (_K1 + 1) / (counts + damping)) / rarity_of(1, size)
+        # A very long group loses too much for its length, so it scores no less than its best passage.
+        if (is_huge := lengths > _HUGE * np.sort(lengths)[(size - 1) // 2]).any():
+            np.maximum.at(scores, groups, matches.scores() * is_huge.take(groups) / rarity_of(1, len(self)))
         return scores
 
     def _scan_tail(self, keys: Ints) -> tuple[Ints, Ints, Ints]:

@@ -1,8 +1,8 @@
 """Joins the rounds of a Messages reply."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
-from policies.dialects.fields import mapping, number, objects
+from policies.dialects.fields import mapping, number, objects, parsed
 from policies.dialects.splicing import OPENING, Kind, Splicer
 from policies.text.jsontext import Json
 
@@ -32,6 +32,15 @@ class MessageSplicer(Splicer):
 
     def renumbered(self, event: Json, key: Hashable) -> Json:
         return event | {"index": self.place(key)} if isinstance(key, int) else event
+
+    def reduced(self, step: list[Json], arguments: Iterator[str | None]) -> list[Json]:
+        def kept(block: Json) -> Json | None:
+            if block.get("type") == "tool_use":
+                given = next(arguments, None)
+                return None if given is None else block | {"input": parsed(given)}
+            return None if block.get("type") == "thinking" and not block.get("signature") else block
+
+        return [raw | {"content": list(filter(None, map(kept, objects(raw.get("content")))))} for raw in step]
 
     def _begin(self, index: int, block: Json) -> None:
         self.begin(index, _KINDS.get(str(block.get("type")), "output"), block.get("name"))

@@ -1,6 +1,6 @@
 """Joins the rounds of a chat completion that has one choice."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from policies.dialects.fields import mapping, objects, within
 from policies.dialects.splicing import OPENING, Splicer
@@ -8,6 +8,8 @@ from policies.text.jsontext import Json, dumps
 
 _SIGNED = ("thinking_blocks", "reasoning_details")
 """Plain `reasoning_content` is tied to no call, so it need not wait."""
+_PLAIN, _PLAIN_KEPT = ("reasoning_content", "reasoning"), 100
+"""Some providers refuse a call that comes back with no plain reasoning at all, so its first characters stay."""
 
 
 class ChatSplicer(Splicer):
@@ -72,6 +74,17 @@ class ChatSplicer(Splicer):
         if delta.get("content") and isinstance(delta["content"], str):
             delta["content"], self._gap, self._has_text = self._gap + delta["content"], "", True
         return event | {"choices": [choices[0] | {"delta": delta}]}
+
+    def reduced(self, step: list[Json], arguments: Iterator[str | None]) -> list[Json]:
+        def kept(raw: Json) -> Json:
+            pairs = zip(objects(raw.get("tool_calls")), arguments, strict=False)
+            calls = [
+                call | {"function": call["function"] | {"arguments": new}} for call, new in pairs if new is not None
+            ]
+            plain = {name: raw[name][:_PLAIN_KEPT] for name in _PLAIN if isinstance(raw.get(name), str)}
+            return raw | plain | {"tool_calls": calls}
+
+        return list(map(kept, step))
 
     def encoded(self, event: Json) -> bytes:
         return b"data: %b\n\n" % dumps(event)

@@ -1,6 +1,6 @@
 """Joins the rounds of a response."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import count
 
 from policies.dialects.fields import mapping, number, objects
@@ -42,6 +42,21 @@ class ResponseSplicer(Splicer):
             self._id = self._id or response.get("id")
             return event | {"response": response | {"id": self._id}}
         return event | {"output_index": self.place(key)} if isinstance(key, int) else event
+
+    def reduced(self, step: list[Json], arguments: Iterator[str | None]) -> list[Json]:
+        """Reasoning is tied to the item after it, so it goes with a call that goes."""
+        kept: list[Json] = []
+        reasoning: list[Json] = []
+        for item in step:
+            if item.get("type") == "reasoning":
+                reasoning += [item] if item.get("encrypted_content") or not item.get("content") else []
+                continue
+            if "call_id" not in item:
+                kept += [*reasoning, item]
+            elif (given := next(arguments, None)) is not None:
+                kept += [*reasoning, item | {"arguments": given}]
+            reasoning = []
+        return kept
 
     def _begin(self, index: int, item: Json) -> None:
         is_call = "call_id" in item or item.get("type") == "mcp_approval_request"

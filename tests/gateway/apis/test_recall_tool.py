@@ -82,7 +82,7 @@ async def test_a_stream_makes_one_reply_that_can_be_sent_back(serve, api, first)
 async def test_a_model_that_never_stops_asking_gets_a_few_rounds_within_the_budget(serve, api, streamed, own_tools):
     gateway, api.model = await serve(**POLICY), lambda prompt: [Call("context_recall", {"message": 2}), ASK]
     answer = await api.chat(gateway, PAST, stream=streamed, **({"tools": api.tools} if own_tools else {}))
-    assert 2 <= len(api.prompts) <= 4 and max(map(api.size_of, api.prompts)) <= 3000 and api.refusals == []
+    assert 2 <= len(api.prompts) <= 5 and max(map(api.size_of, api.prompts)) <= 3000 and api.refusals == []
     last = api.last.body
     assert last["tools"] == list(api.tools) if own_tools else "none" in str(last["tool_choice"])
     assert b"context_recall" not in answer.raw and b'"tool_use"' not in answer.raw
@@ -218,3 +218,133 @@ async def test_calls_that_have_no_room_are_said_not_to_have_run(serve, upstream)
     assert (
         "other calls were not run" in sent.text and (await gateway.snapshot(sent))["rounds"][0]["tokens_sent"] <= 3000
     )
+
+
+def guide(n):
+    sections = (f"## Stage {n}{letter}\n{noise((n, letter), 40)}" for letter in "abc")
+    return "\n".join([f"Guide {n} begins.", *sections, f"Guide {n} ends."])
+
+
+GUIDES = [*(m for n in range(30) for m in turn(f"Write guide {n}.", guide(n))), user("Go on.")]
+
+
+async def answer_to(serve, upstream, **arguments):
+    upstream.script = [calling(call(**arguments))]
+    sent = await (await serve(budget=4000, recall_tool={"rounds": 1, "max_tokens": 1200}, retrieval=False)).chat(GUIDES)
+    return sent.messages[-1]["content"]
+
+
+@pytest.mark.parametrize("asked", [{"messages": [2, 8]}, {"message": "2, #8"}, {"messages": ["8", 2.0, 0, 999]}])
+async def test_a_few_messages_are_read_whole_in_one_call(serve, upstream, asked):
+    answer = await answer_to(serve, upstream, **asked)
+    assert 0 < answer.index(guide(0)) < answer.index(guide(3)) and answer.count("Guide") == 4
+
+
+async def test_many_messages_are_read_as_outlines(serve, upstream):
+    answer = await answer_to(serve, upstream, messages=list(range(2, 26, 2)))
+    assert all(f"## Stage {n}{letter}" in answer for n in range(12) for letter in "abc")
+    assert "outlines" in answer and guide(0) not in answer and "[…]" in answer
+
+
+async def test_the_model_is_told_which_messages_had_no_room(serve, upstream):
+    answer = await answer_to(serve, upstream, messages="1-999999999")
+    assert "Guide 0 begins." in answer and "There was no room for message" in answer
+
+
+async def test_the_number_of_a_question_that_is_shown_gives_its_reply(serve, upstream):
+    assert guide(3) in await answer_to(serve, upstream, messages=[7])
+
+
+async def test_the_number_after_a_question_gives_the_reply_and_not_its_reasoning(serve, responses):
+    gateway, responses.script = await serve(**POLICY), [[KEY], [Call("context_recall", {"messages": [2]})]]
+    await responses.chat(gateway, [user("Go on.")])
+    await responses.chat(gateway, [user("Go on."), *responses.said(), *PAST[2:]])
+    assert KEY in responses.last.body["input"][-1]["output"]
+
+
+async def test_the_tool_is_not_handed_down_a_thread(serve, messages):
+    gateway = await serve(**POLICY)
+    first = await messages.chat(gateway, PAST, thread={"type": "create"}, session=None)
+    messages.script = [[ASK], ["Under the barrel."]]
+    thread = {"type": "continue", "previous_message_id": first.body["id"]}
+    answer = await messages.chat(gateway, [user("Where is it?")], thread=thread, session=None)
+    assert KEY in messages.text and b"context_recall" not in answer.raw and len(messages.last.body["tools"]) == 1
+
+
+async def test_a_stream_that_breaks_off_after_the_call_ends_with_an_error(serve, api):
+    def broken(request):
+        events = api.events(api.reply(api.prompts[-1], ["Let me see.", ASK], 0))
+        return stream(request, *events[: -1 if api.name == "responses" else -2])
+
+    gateway, api.script = await serve(**POLICY), [broken]
+    answer = await api.send(gateway, PAST, stream=True)
+    assert b"event: error" in answer.raw and len(api.prompts) == 1
+    assert (await gateway.snapshot(answer))["outcome"] == "incomplete"
+
+
+@pytest.mark.parametrize("last", [[DONE], [event({"content": "Under"})]])
+async def test_a_later_round_that_breaks_off_is_not_taken_for_the_end_of_the_reply(serve, upstream, last):
+    gateway, asks = await serve(**POLICY), in_pieces(0, call(query="key"))
+    upstream.script = [streaming({"content": "Wait."}, *asks, finish="tool_calls"), lambda r: stream(r, *last)]
+    answer = await gateway.send(PAST, stream=True)
+    assert b"upstream_broke" in answer.raw and b"[DONE]" not in answer.raw
+
+
+async def test_a_stream_goes_on_without_the_tool_if_its_answers_are_refused(serve, upstream):
+    gateway, asks = await serve(**POLICY), streaming(*in_pieces(0, call(query="key")), finish="tool_calls")
+    upstream.script = [asks, error(400, "Unknown role."), streaming({"content": "Knock."}, finish="stop")]
+    answer = await gateway.send(PAST, stream=True)
+    assert b"Knock." in answer.raw and b"error" not in answer.raw and answer.raw.count(b"[DONE]") == 1
+    assert "tools" not in upstream.last.body and upstream.last.messages == upstream.chats[0].messages
+
+
+@pytest.mark.parametrize("status", [400, 404, 500])
+async def test_a_provider_that_refuses_tools_loses_only_the_tool(serve, messages, status):
+    gateway, messages.script = await serve(**POLICY), [error(status, "This model does not support tools.")]
+    for history in (PAST, [*PAST, assistant("OK."), user("Thanks.")]):
+        await messages.chat(gateway, history)
+    assert ["tools" in request.body for request in messages.requests] == [True, False, False]
+    assert "cache_control" in str(messages.last.body)
+
+
+@pytest.mark.parametrize("words", [300, 3000])
+async def test_a_long_step_keeps_its_signed_reasoning(serve, api, words):
+    def thinks_at_length(request):
+        reply = api.reply(api.prompts[-1], [noise(1, 400), ASK, Call()], 0)
+        if api.name == "responses":
+            reply["output"][0]["summary"][0]["text"] = noise(0, words)
+        else:
+            reply["content"][0]["thinking"] = noise(0, words)
+        thoughts.append(reply.get("output", reply.get("content"))[0])
+        return reply
+
+    thoughts, gateway, api.script = [], await serve(**POLICY), [thinks_at_length]
+    await api.chat(gateway, PAST, tools=api.tools)
+    assert str(thoughts[0]) in str(api.last.body) and KEY in api.text and api.refusals == []
+    assert api.size <= 3000 or words == 3000
+
+
+async def test_a_long_step_keeps_the_signature_of_its_call(serve, upstream):
+    gateway, signature = await serve(**POLICY), {"extra_content": {"google": {"thought_signature": "sealed"}}}
+    calls = [call(query="innkeeper key") | signature, *(call(id=f"r{n}", query="key") for n in range(2, 9))]
+    upstream.script = [completion(noise(0, 900), "tool_calls", tool_calls=calls, reasoning_content=noise(1, 3000))]
+    sent = await gateway.chat(PAST)
+    step = next(message for message in sent.messages if message.get("tool_calls"))
+    assert step["tool_calls"][0] == calls[0] and step["reasoning_content"] and KEY in sent.text
+    assert (await gateway.snapshot(sent))["rounds"][0]["tokens_sent"] <= 3000
+
+
+@pytest.mark.parametrize("is_automatic", [False, True])
+async def test_even_the_last_round_reads_the_cache_and_stores_nothing_more(serve, api, is_automatic):
+    gateway, api.script = await serve(**POLICY | {"recall_tool": {"rounds": 1}}), [[ASK]]
+    is_automatic = is_automatic and api.name == "messages"
+    fields = {"cache_control": {"type": "ephemeral"}} if is_automatic else {}
+    await api.chat(gateway, PAST, **({"model": "gpt-5.6"} if api.name == "responses" else fields))
+    first, later = (request.body for request in api.requests)
+    if is_automatic:
+        assert "cache_control" in later["messages"][len(first["messages"]) - 1]["content"][-1]
+    else:
+        assert api.cached[1] >= 0.9 * api.size_of(api.prompts[0]) and api.refusals == []
+    assert (later["tools"], later.get("tool_choice")) == (first["tools"], None)
+    assert "cache_control" not in later and "cache" not in str(later[api.history][len(first[api.history]) :])
+    assert api.name == "messages" or later["prompt_cache_options"] == {"mode": "explicit"}

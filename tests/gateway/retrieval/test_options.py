@@ -133,7 +133,12 @@ async def test_the_reranker_decides_which_few_are_sent_in_both_layers(serve, ups
 async def test_one_rewrite_serves_both_layers_and_the_whole_tool_loop_on_any_replica(serve, upstream):
     queries, rewrite = iter(["What toner, and which puppy?", "paper jams"]), {"rewrite": {"model": SUMMARISER}}
     upstream.summarise = lambda received: completion(next(queries))
-    policy = {"knowledge": knowledge(**rewrite), "retrieval": rewrite, "summary": False, "budget": 1500}
+    policy = {
+        "knowledge": knowledge(**rewrite),
+        "retrieval": rewrite | {"passages": 2},
+        "budget": 1500,
+        "summary": False,
+    }
     one, other, step = await serve(**policy), await serve(**policy), tool_step("Done.")
     await upload(one)
     upstream.script.append(completion(None, "tool_calls", tool_calls=step[0]["tool_calls"]))
@@ -142,7 +147,9 @@ async def test_one_rewrite_serves_both_layers_and_the_whole_tool_loop_on_any_rep
     assert "What toner" in (await one.snapshot())["layers"]["retrieval"]["note"]
     await holds(one, "searches", 2)
     for gateway in (one, other):
-        assert (await gateway.chat([*messages, *step])).messages[-3] == first.messages[-1]
+        asked = (await gateway.chat([*messages, *step])).messages[-3]["content"]
+        assert "TN-2420" in asked and asked.endswith(first.messages[-1]["content"].partition("<documents>")[2])
+        assert "What toner" in (await gateway.snapshot())["layers"]["retrieval"]["note"]
     assert len(upstream.summaries) == 1
 
 

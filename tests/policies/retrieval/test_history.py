@@ -2,6 +2,7 @@ import pytest
 
 from policies.retrieval.index import HistoryIndex
 from policies.retrieval.query import read
+from policies.text.terms import Vocabulary, prefixes, terms
 from policies.thread.excerpts import excerpt, excerpt_tokens
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, turn, user
 
@@ -103,3 +104,26 @@ def test_a_thread_with_nothing_to_search_gives_no_hits(raws):
 def test_a_question_at_the_end_of_a_long_paste_is_read():
     raws = [*turn("The ferry is blue."), *chatter(20), user(noise(1, 5000) + " Which colour was the ferry?")]
     assert found(raws)[0] == "user: The ferry is blue."
+
+
+def test_a_turn_without_a_subject_builds_no_index():
+    index, messages = HistoryIndex(), thread([*chatter(6), user("👍")])
+    assert not index.search(messages).worth_searching and index.size == 0
+
+
+def test_an_exchange_gains_from_words_that_lie_far_apart_in_it():
+    spread = "\n".join(f"{word} {noise(word, 100)}" for word in ("Ferry.", "Pier.", "Ticket."))
+    raws = [*turn("Go.", spread), *turn("Go.", f"Ferry, ferry. {noise(0, 300)}"), *chatter(9, words=150)]
+    assert [match.start for match in HistoryIndex().search(thread([*raws, user("Ferry pier ticket?")])).exchanges] == [
+        0,
+        2,
+    ]
+
+
+@pytest.mark.parametrize("language", ["english", "german"])
+def test_a_vocabulary_gives_the_terms_that_a_query_is_read_as(language):
+    text = (
+        "**Häuser** (getUserName), Ana's 1,250.50: src/app.py. THE Photography—it’s 我的订单号A-1042。\ud83d Running\n"
+    )
+    expected = terms(text * 2, language)
+    assert sorted(Vocabulary(language).terms(text * 2)) == sorted(expected + prefixes(expected))
