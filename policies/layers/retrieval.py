@@ -73,6 +73,9 @@ class Retrieval(Layer[RetrievalSettings]):
         else:
             exchanges = winner or ([] if most else _likely_exchanges(context, recall))
             need, note = _need(context, recall)
+        if not (winner or need >= _FOLLOW_UP):
+            # A step goes in before the cached past, so all of that is paid for again. A weak guess is not worth it.
+            exchanges = [match for match in exchanges if not any(map(_is_from_tool, _missing(context, match)))]
         if exchanges and (winner or not need):
             note = because("exchange_wins" if winner else "exchanges_match")
         if recall.rewritten:

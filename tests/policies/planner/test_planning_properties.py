@@ -113,6 +113,10 @@ def test_between_cuts_the_prefix_is_stable_and_a_tool_loop_only_appends(play):
     for (_, before), (request, after) in pairwise(play[2]):
         if after.checkpoint != before.checkpoint or before.gave_way or after.gave_way:
             continue
+        # A result that is brought back for one turn stands in its old place.
+        has_step = any(s.steps for made in (before, after) for s in made.sections if s.layer == "retrieval")
+        if has_step and request[-1]["role"] != "tool":
+            continue
         question = max(n for n, message in enumerate(before.messages) if message["role"] == "user")
         stable = len(before.messages) if request[-1]["role"] == "tool" else question
         assert after.messages[:stable] == before.messages[:stable]
