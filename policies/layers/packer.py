@@ -88,7 +88,7 @@ class _Load:
         misses = 0
         for candidate in candidates:
             add = self._add_step(candidate, most) if isinstance(candidate, Step) else self._add_item(candidate, most)
-            misses = 0 if add else misses + 1
+            misses = 0 if add else misses + isinstance(candidate, Item)
             if misses == _MOST_MISSES:
                 self.is_full = bool(self.missed)
                 return

@@ -195,7 +195,9 @@ def _items(
 
     def within(message: Message, score: float, limit: int | None) -> Item | Step:
         if _is_from_tool(message):
-            return Step(message.position, limit, later_changes(thread, message, context.cut, rules), score=score)
+            return Step(
+                message.position, limit, later_changes(thread, message.position, context.cut, rules), score=score
+            )
         return quotations.whole(message, score) if limit is None else quotations.opening(message, score, limit)
 
     whole = [within(message, score, None) for message, score in messages if message.tokens <= room]

@@ -151,10 +151,6 @@ def _stubbed(inputs: PlanInput, message: Message, arrived: Shown, which: list[in
         return best
     results, topic = best.content.results, topic_of(inputs.thread, message)
     number = message.position + 1 if inputs.reserved else 0
-    stubs = {
-        n: stub(results[n].text, best.tokens // len(results), count, topic, failed=results[n].failed, number=number)
-        for n in which
-    }
+    stubs = {n: stub(results[n], best.tokens // len(results), count, topic, number) for n in which}
     smaller = Shown.counted(_with_results(best.content, stubs), count, because("old_result"))
-    # A short result says more than its stub, for about the same price.
-    return smaller if smaller.tokens + 16 < best.tokens * 0.8 else best
+    return smaller if smaller.tokens < best.tokens else best

@@ -1,11 +1,13 @@
 """The steps that an agent needs in order to go on: its plan, its skills, what the user said, and its newest views.
 
 They stay as the steps that they were, so a tool's text never stands in a user's message. A step that shows the state
-of a file stays only together with every later call that may have changed that file.
+of a file or an object stays only together with every later call that may have changed it.
 """
 
 from collections.abc import Iterator
 from functools import partial
+
+from msgspec.structs import replace
 
 from policies.candidates import Offer, Step
 from policies.dialects.content import SetText
@@ -16,21 +18,22 @@ from policies.schema.policy import WorkingStateSettings
 from policies.schema.tool_results import ToolResultsSettings
 from policies.text.reasons import because
 from policies.thread.adaptation import Shown
-from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
 from policies.thread.steps import task_messages
-from policies.tool_results.changes import later_changes
-from policies.tool_results.kept import kept_in, referred_to, still_needed
+from policies.tool_results.changes import files_in_aside, later_changes
+from policies.tool_results.kept import LOOK_BACK, marked, rare_calls, referred_to, views
 from policies.tool_results.remarks import asides, unusual_results
+from policies.tool_results.uses import Use, uses_in, uses_of
 
 _SHARE = 0.35
-_FOR_REMARKS, _FOR_A_COMMAND = 0.25, 0.15
-"""Shares of its room: for what was said on the way, and for what one command has printed."""
-_LEAST_STEPS, _SAMPLED, _A_CALL = 8, 80, 100
-"""Views keep room in the window for 8 typical steps. That is the median result of the last 80 messages, plus 100."""
-_MOST_VIEWS = 8
-_LEAST = 150
-"""No result is shortened to fewer tokens than this."""
+_FOR_ASIDES, _FOR_REMARKS = 0.5, 0.15
+"""Shares of its room: for what was said beside tool results, and for unusual results and rare calls, each."""
+_LEAST_STEPS = 12
+"""Views keep room in the window for this many typical steps."""
+_MOST_OF_A_KIND = 40
+"""It offers no more asides, unusual results or views than this, so that a cut stays quick."""
+_A_CALL = 100
+"""The tokens that are allowed for the call of a step."""
 _NO_RULES = ToolResultsSettings()
 
 
@@ -48,55 +51,86 @@ class WorkingState(Layer[WorkingStateSettings]):
     def form(self, context: Context, message: Message, form: Shown, limit: int | None) -> Shown:
         """A brief result that points at an earlier one, as "unchanged" does, gets that text if it is no longer sent."""
         request, rules, content = context.request, context.request.policy.tool_results, form.content
-        if rules is None or not 0 < context.reach <= message.position:
+        if rules is None or not rules.keeps or not context.reach or message.position < context.cut:
             return form
-        for kept in kept_in(context.thread, message, rules):
-            earlier = referred_to(context.thread, kept, rules)
-            position = earlier.message.position if earlier else context.reach
-            if earlier and position < context.reach and context.kept.get(position, 0) == 0:
+        for use in uses_in(context.thread, message):
+            earlier = referred_to(context.thread, use, rules)
+            if earlier and earlier.position < context.reach and context.kept.get(earlier.position, 0) == 0:
                 # The budget moves a little with every request, and this text must not.
-                most = 2 ** (max(context.free // 2, _LEAST).bit_length() - 1)
-                again = earlier.message.derived(
-                    ("again", earlier.nth, most), partial(fitted_text, request, earlier.message, earlier.text, most)
-                )
-                text = f"{content.results[kept.nth].text}\n\n[That earlier result, again:]\n{again}"
-                content = content.edited(SetText(text, kept.nth))
+                most = 2 ** (max(context.free // 2, _A_CALL).bit_length() - 1)
+                holder = context.thread[earlier.position]
+                fitted = partial(fitted_text, request, holder, earlier.result.text, most)
+                again = holder.derived(("again", earlier.nth, most), fitted)
+                text = f"{content.results[use.nth].text}\n\n[That earlier result, again:]\n{again}"
+                content = content.edited(SetText(text, use.nth))
         return form if content is form.content else Shown.counted(content, context.count, because("brought_back"))
 
     def _steps(self, context: Context) -> Iterator[Step]:
-        thread, room = context.thread, context.room
+        thread, room, reach = context.thread, context.room, context.reach
         rules = context.request.policy.tool_results or _NO_RULES
+        uses = list(uses_of(thread, thread))
+        recent = [use for use in uses if use.position >= reach - LOOK_BACK]
 
-        def step(position: int, limit: int | None = None, within: float = room) -> Step:
-            return Step(position, limit, later_changes(thread, thread[position], context.cut, rules), int(within))
+        def step(position: int, within: float, limit: int | None = None) -> Step:
+            along = later_changes(thread, position, context.cut, rules, as_stub=limit == 0)
+            return Step(position, limit, along, int(within))
 
-        yield from (Step(m.position) for m in task_messages(thread) if m.has_media and m.position < context.reach)
-        needed, views = still_needed(thread, context.reach, rules)
+        def old(ranked: list[Use]) -> list[Use]:
+            return [use for use in ranked if use.position < reach][:_MOST_OF_A_KIND]
+
+        def step_of_one(use: Use, within: float) -> Step:
+            """Longer results in the same message are shortened to the length of this one."""
+            message = thread[use.position]
+            results = len(message.content.results)
+            limit = results * (context.count(use.result.text) + _A_CALL // 4) if results > 1 else message.tokens
+            return step(use.position, within, limit if limit < message.tokens else None)
+
+        yield from (Step(m.position) for m in task_messages(thread) if m.has_media and m.position < reach)
         spent = 0
-        for n, kept in enumerate(needed):
-            # A large one leaves half of the room to those after it.
-            rest = sum(other.message.tokens + _A_CALL for other in needed[n + 1 : n + 1 + _MOST_VIEWS])
-            most = max(room - spent - min(rest, (room - spent) // 2) - 2 * _A_CALL, _LEAST)
-            along = later_changes(thread, kept.message, context.cut, rules) if kept.subject else ()
-            yield Step(kept.message.position, None if kept.message.tokens <= most else most, along)
-            spent += min(kept.message.tokens, most) + _A_CALL
+        for use, limit in _marked_within(context, uses, rules):
+            yield step(use.position, room, limit) if use.files and use.looks_like_read else Step(use.position, limit)
+            spent += (limit or thread[use.position].tokens) + _A_CALL
 
-        for_remarks = min(room, spent + _FOR_REMARKS * room)
-        for message in asides(thread, context.cut):
-            yield step(message.position, 0 if message.is_result else None, for_remarks + _FOR_REMARKS * room)
-        yield from (step(m.position, None, for_remarks) for m in unusual_results(thread, context.reach, rules))
+        said, within = asides(thread, context.cut)[:_MOST_OF_A_KIND], spent + _FOR_ASIDES * room
+        for message in said:
+            whole = step(message.position, within, 0 if message.is_result else None)
+            yield from [whole] if files_in_aside(message) else _at_any_rate(whole)
 
-        for_views = min(room, self._for_views(context))
-        for n, view in enumerate(views[:_MOST_VIEWS]):
-            is_file = view.rule.refers_back or view.rule.writes
-            if is_file or view.message.tokens <= _FOR_A_COMMAND * room:
-                yield step(view.message.position, None, for_views)
-            if is_file and not n and view.message.tokens > for_views - spent - 4 * _A_CALL >= _LEAST:
-                yield step(view.message.position, (for_views - spent) * 3 // 4 - _A_CALL, for_views)
+        within = min(within, spent + sum(message.tokens + _A_CALL for message in said)) + _FOR_REMARKS * room
+        for use in old(unusual_results(recent, rules)):
+            whole = step_of_one(use, within + use.result.failed * _FOR_REMARKS * room)
+            yield from _at_any_rate(whole) if use.has_failed else [whole]
+        for use, newer in rare_calls(recent, rules):
+            if use.position < reach:
+                alone = step_of_one(use, within + _FOR_REMARKS * room)
+                yield replace(alone, along=(*alone.along, *(later.position for later in newer)))
 
-    def _for_views(self, context: Context) -> int:
+        within = min(room, self._for_views(context, recent))
+        yield from (step(use.position, within) for use in old(views(recent, rules)))
+
+    def _for_views(self, context: Context, uses: list[Use]) -> float:
         if not self.settings.is_auto("share"):
             return context.room
-        results = sorted(m.tokens for m in context.thread[-_SAMPLED:] if m.is_result) or [0]
-        others = sum(section.tokens for section in (context.request.checkpoint or Checkpoint()).sections)
-        return context.free - others - _LEAST_STEPS * (results[len(results) // 2] + _A_CALL)
+        sizes = sorted(context.thread[use.position].tokens for use in uses) or [0]
+        others = sum(s.tokens for s in context.request.checkpoint.sections) if context.request.checkpoint else 0
+        return context.free - others - _LEAST_STEPS * (sizes[len(sizes) // 2] + _A_CALL)
+
+
+def _marked_within(context: Context, uses: list[Use], rules: ToolResultsSettings) -> Iterator[tuple[Use, int | None]]:
+    """What rules keep, and what a newer result points at, each with the tokens that it has to be shortened to."""
+    thread, room = context.thread, context.room
+    pointed_at = (referred_to(thread, use, rules) for use in uses if use.position >= context.cut)
+    needed = [use for use in (*marked(uses, rules), *filter(None, pointed_at)) if use.position < context.reach]
+    rest = sum(thread[use.position].tokens + _A_CALL for use in needed)
+    for use in needed:
+        size = thread[use.position].tokens
+        rest -= size + _A_CALL
+        # A large one leaves up to half of the room to those after it.
+        most = max(room - min(rest, room // 2) - 2 * _A_CALL, _A_CALL)
+        yield use, None if size <= most else most
+        room -= min(size, most) + _A_CALL
+
+
+def _at_any_rate(step: Step) -> list[Step]:
+    """The user's words matter more than the call that they came with, so its newest change will do if not all fit."""
+    return [step, replace(step, along=step.along[-1:])] if len(step.along) > 1 else [step]

@@ -162,5 +162,5 @@ def _with_layers_within(space: Space, full: Draft, room: int) -> Draft:
     for section in (*full.prefix, *full.fresh):
         sizes[section.layer] += section.size
     footers = sum(section.tokens for section in full.prefix if not section.tag and section.text)
-    rooms = divide(max(room - 2 * footers, 0), sizes, dict.fromkeys(sizes, 0))
+    rooms = divide(max(room - 3 * footers, 0), sizes, dict.fromkeys(sizes, 0))
     return replace(draft(space, full.checkpoint, rooms), gave_way=rooms != sizes)

@@ -9,8 +9,8 @@ from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
 
 _EXCHANGES_KEPT = 2
-_STEPS_A_CUT, _DEEPEST = 25, 0.1
-"""A cut in a tool loop frees room for this many typical steps, and keeps at least this share of the window."""
+_KEPT_IN_A_LOOP = 0.15
+"""The share of the window that a cut in a tool loop keeps. The layers keep the older steps that still matter."""
 _MARGIN = 1.15
 """A prompt must be this much longer than the shortest that a provider caches, since its count is not ours."""
 
@@ -48,15 +48,17 @@ def timing_of(space: Space, current: Draft) -> Timing:
     if inputs.cache.has_expired:
         return Timing(target, because("cache_expired"), is_near=True)
     carried, rewrite, each = _costs(space, current, target, old, step)
-    if carried >= rewrite:
+    # A cut also costs an agent what it was looking at, and that matters more in the middle of a task than at its end.
+    patience = 1 if thread[-1].last_call < current.window.cut else 2 if thread[-1].awaits_reply else 4
+    if carried >= patience * rewrite:
         return Timing(target, because("cut_pays", round(carried), round(rewrite)), is_near=True)
-    return Timing(target, is_near=is_full or carried + 3 * each >= rewrite)
+    return Timing(target, is_near=is_full or carried + 3 * each >= patience * rewrite)
 
 
 def _deep_target(space: Space, current: Draft, step: int) -> int:
     thread, high = space.inputs.thread, space.high_water(current.stable)
     if thread[-1].last_call >= current.window.cut:
-        return min(high // 2, max(high - _STEPS_A_CUT * step, int(_DEEPEST * high)))
+        return int(_KEPT_IN_A_LOOP * high)
     start = max(start_of_last_turns(thread, _EXCHANGES_KEPT + 1), current.window.cut)
     exchanges = window_size(space, start, current.checkpoint.stubbed)
     past = current.stable or sum(space.room(layer) for layer in space.layers.lasting("cut") if layer.appends) // 2

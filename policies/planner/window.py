@@ -61,13 +61,14 @@ class Window(Struct, frozen=True):
 
     @property
     def carrier(self) -> int:
-        """The user message that takes the cached blocks: that of the turn in which the window opens.
+        """The user message that takes the cached blocks: the first, so that they stay cached when old steps change.
 
         Documents before it stay cached. It follows any compaction, since a provider reads nothing before one.
         """
         last = self.messages[-1]
         compacted = max((m.position for m in self.messages if m.content.compacts), default=0) if last.state >= 0 else 0
-        start = max(compacted, self.messages[min(self.place(self.cut), len(self.messages) - 1)].asked)
+        opens = self.messages[min(self.place(self.cut), len(self.messages) - 1)].asked
+        start = max(compacted, min(opens, max(self.user_documents, default=0)))
         candidates = (m.position for m in self.messages[self.place(start) :] if m.opens_turn)
         return next((at for at in candidates if at not in self.user_documents or at >= self.cut), last.asked)
 
@@ -134,7 +135,8 @@ def step_cost(space: Space, context: Context, step: Step) -> dict[int, tuple[int
         if (opener := thread[position].asked) >= 0:
             limits.setdefault(opener, 0 if thread[opener].has_media else None)
         end = bisect_right(thread, opener, key=attrgetter("asked")) - 1
-        if end < context.cut and (thread[end].role == "assistant" or thread[end].is_result):
+        has_reply = any(thread[at].role == "assistant" for at in step_of(thread, position))
+        if end < context.cut and (thread[end].role == "assistant" or (thread[end].is_result and not has_reply)):
             closing = (at for at in step_of(thread, end) if not limits.get(at, 0) and at != step.position)
             limits |= {at: 0 if thread[at].is_result else _CLOSING_REPLY for at in closing}
     if step.position < context.reach and step.position >= space.inputs.start:

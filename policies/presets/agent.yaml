@@ -5,7 +5,8 @@ transcript: {replies: false}
 summary: {share: 8%}
 retrieval: {share: 5%, turns_in_budget: 25}
 tool_results:
-  share: 25%
+  share: 15%
+  max_tokens: 3000
   # The tools of Claude Code, Codex, opencode, Gemini CLI, Cline, OpenHands and others that use the same names.
   tools:
     # Plans. Claude Code's newer task tools change one task at a time.

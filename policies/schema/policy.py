@@ -53,7 +53,7 @@ class WorkingStateSettings(LayerSettings):
 
 
 class ActionsSettings(LayerSettings):
-    priority: int = 52
+    priority: int = 57
     max_tokens: Tokens = 3000
     """The most that it may take, whatever its share."""
 

@@ -9,7 +9,6 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from policies.schema.values import Auto, LayerSettings, Settings, Share, Texts, Tokens
-from policies.text.jsontext import digest
 
 PLACEHOLDER = re.compile(r"\{([\w*@$-][\w*@$. -]*)\}")
 
@@ -71,12 +70,12 @@ class ToolResultsSettings(LayerSettings):
 
     @cached_property
     def keeping(self) -> Callable[[str], ToolRule | None]:
-        return _finder({name: rule for name, rule in self.tools.items() if rule.keep})
+        return _finder({name: rule for name, rule in self.tools.items() if "keep" in rule.model_fields_set})
 
     @cached_property
-    def keeps(self) -> str:
-        """Names the rules that say what to keep. Empty if there are none."""
-        return digest(self.model_dump_json()) if any(rule.keep for rule in self.tools.values()) else ""
+    def keeps(self) -> bool:
+        """Whether any tool has a rule that keeps its steps."""
+        return any(rule.keep for rule in self.tools.values())
 
     @cached_property
     def rewrites(self) -> bool:

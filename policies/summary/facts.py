@@ -19,6 +19,8 @@ _SENTENCE = 200
 _SENTENCES = 100
 _SEARCHED = 100_000
 _LONGEST_DECLARATION = 600
+_AN_ID = r"[!-~]{1,80}"
+"""Of a tool's result, only a match that is one word is kept. A sentence would pass for the user's."""
 
 _GREETING = r"(?:(?:hi|hello|hey|hola|hallo|bonjour|привет|مرحبا|こんにちは|[你您]好|please|请)\W{0,3}){0,2}"
 _INTRODUCTION = (
@@ -56,9 +58,11 @@ def blank_entry(message: Message) -> Entry:
 def _facts(message: Message, patterns: Mapping[str, str]) -> tuple[Entry, ...]:
     text = message.said[:_SEARCHED]
     found = [(name, match) for name, pattern in patterns.items() for match in _matches(pattern, text)]
+    blank = blank_entry(message)
+    if blank.speaker == "tool":
+        found = [(name, match) for name, match in found if re.fullmatch(_AN_ID, match[0].strip())]
     if not found:
         return ()
-    blank = blank_entry(message)
     own_sentences = [] if blank.speaker == "tool" else _own_sentences(text)
     entries: dict[str, Entry] = {}
     for name, match in found:

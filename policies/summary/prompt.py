@@ -15,12 +15,13 @@ from policies.text.tokens import Count, clip
 from policies.thread.checkpoint import Entry, Summary
 from policies.thread.excerpts import GAP
 from policies.thread.messages import Message, Thread
+from policies.tool_results.kinds import has_failed
 
 TASK = (
     "You keep the notes of a conversation, so that an assistant can carry on after the messages are gone. "
     "Above all, note what the assistant found, decided or promised, any role that it is playing, and the state of the "
     "work: the goal, what is done and what is still open. Where tools were used, note what was tried, "
-    "what it showed, and what failed and why. Of the user's words, note what lasts and what has changed. "
+    "what the assistant concluded, and what failed. Of the user's words, note what lasts and what has changed. "
     "Skip small talk and general explanations."
 )
 PROFILE_TASK = (
@@ -43,7 +44,7 @@ _CLOSING = 'Now write the JSON object. If nothing changed: {"add": [], "remove":
 _MOST_REPLY = 3_000
 _MOST_MESSAGES = 12_000
 """Models overlook more the more they are given at once."""
-_MOST_OF_ONE = {"user": 1_000, "assistant": 600, "tool": 300}
+_MOST_OF_ONE = {"user": 1_000, "assistant": 600}
 _LEAST_OF_ONE = 48
 _USABLE = 0.85
 """The model's tokenizer and chat template are not ours."""
@@ -90,7 +91,7 @@ def next_piece(
             shown.append("")
             continue
         speaker = blank_entry(message).speaker
-        most = _MOST_OF_ONE[speaker]
+        most = _MOST_OF_ONE.get(speaker, _LEAST_OF_ONE)
         text = _capped(message, max(_LEAST_OF_ONE, min(most, (room - for_record) * 3 // 4)), count)
         line = f"[{position + 1}] {_inert(f'{speaker} {message.name}')}: {_inert(text)}"
         if (left := left - count(line) - 1) < 0 and lines:
@@ -119,11 +120,19 @@ def _listed(handle: str, entry: Entry) -> str:
 
 
 def _capped(message: Message, tokens: int, count: Count) -> str:
-    text = message.full_text
+    text = _own_words(message)
     if message.tokens > tokens and (head := clip(text, tokens * 2 // 3, count)) != text:
         tail = clip(text[max(len(head), len(text) - 8 * tokens) :], tokens // 3, count, tail=True)
         text = head + tail if len(head) + len(tail) == len(text) else f"{head} {GAP} {tail}"
     return f"{text} [image or file]".lstrip() if message.has_media else text
+
+
+def _own_words(message: Message) -> str:
+    """Without what tools have returned. Notes go into a user's message, where a tool's words must not stand."""
+    if message.is_result:
+        return "[failed]" if any(map(has_failed, message.content.results)) else "[result]"
+    calls = (f"{call.name}({call.arguments})" for call in message.calls)
+    return "\n".join(filter(None, [message.said, *calls]))
 
 
 def _inert(text: str) -> str:

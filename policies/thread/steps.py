@@ -1,9 +1,10 @@
 """Where a thread may be cut. Calls and results are paired by adjacency, because call ids repeat."""
 
-from policies.dialects.content import ToolCall
+from policies.dialects.content import Text, ToolCall
 from policies.thread.messages import Message, Thread
 
-_SHORT_ANSWER, _MOST_ANSWERS = 30, 6
+_SHORT_ANSWER, _MOST_ANSWERS = 72, 6
+"""A message of no more bytes than the first is an answer. A task reaches back through the second number of them."""
 
 
 def may_cut_before(message: Message) -> bool:
@@ -80,13 +81,18 @@ def task_messages(thread: Thread) -> list[Message]:
     position = thread[-1].asked if thread[-1].last_call >= 0 else -1
     while position >= 0 and len(found) < _MOST_ANSWERS:
         found.append(thread[position])
-        is_answer = thread[position].tokens <= _SHORT_ANSWER and position > 0
-        position = thread[position - 1].asked if is_answer else -1
+        position = thread[position - 1].asked if _is_answer(thread[position]) else -1
     return found
 
 
 def accepted_replies(thread: Thread) -> list[int]:
     """The positions of the replies that the task's short messages answer."""
-    answers = (message for message in task_messages(thread) if message.tokens <= _SHORT_ANSWER and message.position)
+    answers = filter(_is_answer, task_messages(thread))
     replies = (thread[answer.position - 1] for answer in answers)
     return [reply.position for reply in replies if reply.role == "assistant" and reply.text.strip()]
+
+
+def _is_answer(message: Message) -> bool:
+    """A client may send notes of its own with what the user typed, as parts of their own."""
+    sizes = (len(part.text.encode(errors="replace")) for part in message.content.parts if isinstance(part, Text))
+    return message.position > 0 and not message.has_media and min(sizes, default=0) <= _SHORT_ANSWER

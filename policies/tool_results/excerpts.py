@@ -18,10 +18,11 @@ _GRAVE_CHINESE = "错误|失败|异常|出错|报错|崩溃|致命"
 _MILD_CHINESE = "警告|告警|超时|拒绝|无法|不足|中断|断开|溢出|未找到|找不到|不存在|不可用"
 _TROUBLE = re.compile(
     r"ERR|FATAL|FAIL|CRITICAL|PANIC|SEVERE|WARN|Err|err|Exception|exception|Traceback|Fatal|fatal|Fail|fail|panic"
-    rf"|Warn|warn|denied|refused|timed out|Segmentation|Killed|\nE  |{_GRAVE_CHINESE}|{_MILD_CHINESE}"
+    rf"|Warn|warn|denied|refused|timed out|Segmentation|Killed|\nE  |not ok|[✗✕×●✖]|{_GRAVE_CHINESE}|{_MILD_CHINESE}"
 )
 _GRAVE = re.compile(
     r"\b(?:ERR|ERROR|FATAL|FAIL|FAILED|CRITICAL|PANIC|SEVERE|Traceback|Segmentation)\b|(?:Error|Exception):|^E  "
+    r"|^\s*(?:not ok|[✗✕×●✖]) "
     r"|(?i:\b(?:error|fatal|panic)(?:\[\w+\]| \w+\d)?:|(?:level|severity)\W{1,4}(?:error|fatal))|" + _GRAVE_CHINESE
 )
 _MILD = re.compile(
@@ -44,6 +45,7 @@ class Excerpts:
         self._names = best_first(names_in(text), topic)
         outline = [self._line(found.end() - 1) for found in islice(_DEFINITION.finditer(text), _KEPT)]
         grave, kinds, mild = self._trouble()
+        self._errors = grave[:kinds]
         mentions, worded = self._mentions(sought), self._worded(words)
         is_source = len(outline) >= 3 and len(outline) * 60 >= min(text.count("\n"), _KEPT * 60)
         if is_source:
@@ -75,6 +77,10 @@ class Excerpts:
                 names.append(name)
                 names_room -= len(name) + 1
         return f"{body.rstrip()}\n[Named in what was left out: {' '.join(names)}]" if names else body
+
+    def errors(self) -> list[str]:
+        """A line for each different error, from both ends of the text inwards."""
+        return [self._text[start:end] for start, end in self._errors]
 
     def _pieces(self, spans: list[Span]) -> Iterator[str]:
         text, done = self._text, 0

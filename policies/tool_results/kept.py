@@ -1,147 +1,142 @@
-"""Which calls and results an agent still needs, by the `keep` rules of their tools. What is superseded is left out."""
+"""Which old calls and results an agent still needs. What a newer one has replaced is left out.
 
-import math
+Any call that names a file is a view of that file. A tool's `keep` rule says more exactly what its calls are.
+"""
+
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 
-from msgspec import Struct
-
-from policies.dialects.content import Text, ToolCall, ToolResult
-from policies.dialects.fields import as_text, parsed
 from policies.schema.tool_results import ToolResultsSettings, ToolRule
-from policies.thread.messages import Message, Thread
-from policies.thread.steps import calls_answered_by
-from policies.tool_results.kinds import failure
+from policies.thread.messages import Thread
+from policies.tool_results.kinds import parsed
+from policies.tool_results.remarks import RARE
+from policies.tool_results.uses import BRIEF, Use, last_part, uses_of, values_of
 
+LOOK_BACK = 2000
+"""Messages. Older ones are not searched for views, so that a cut stays quick."""
 _REPEATED = 0.8
-"""A view is superseded when newer views of its subject hold this share of its lines."""
-_BRIEF, _TIMES_LONGER = 400, 3
-"""A result of no more than so many characters may stand for one of the same call that is so many times as long."""
-_LONGEST_LABEL = 200
-_RECENT_CALLS = 40
+"""A view is replaced when newer views of its subject hold this share of its lines."""
 _HALF_WORTH = 8
-"""A view that is this many messages old is worth half as much as a new one."""
-_LOOK_BACK = 2000
+"""A call that is this many calls old says half as much about the agent's next step as the newest does."""
+_WRITTEN, _LEAST_WORTH = 0.2, 0.1
+"""What the agent wrote is worth this much beside what it read. A view that is worth less than the least is not kept."""
 _LINE_NUMBER = re.compile(r"(?m)^\s*\d+[^\w\n]")
+_ANY_TOOL = ToolRule()
 
 
-class Kept(Struct, frozen=True, eq=False):
-    message: Message
-    nth: int
-    """Which of the message's results it is."""
-    rule: ToolRule
-    key: Hashable
-    """A newer result with the same key replaces this one."""
-    subject: str
-    """What it is a view of, such as a path or a command. Empty if its rule has no `by`."""
-    label: str
-    text: str
-
-    @property
-    def place(self) -> tuple[int, int]:
-        return self.message.position, self.nth
+def marked(uses: Sequence[Use], rules: ToolResultsSettings) -> list[Use]:
+    """The newest plan of each tool, and then all that tools have loaded, newest first. A failed call is neither."""
+    newest: dict[Hashable, tuple[bool, Use]] = {}
+    for use in uses:
+        rule = _rule(use, rules)
+        if rule.keep and not (_named(use, rule) or use.has_failed):
+            newest[_key(use, rule)] = rule.keep == "always", use
+    return [use for _, use in sorted(newest.values(), key=lambda pair: (pair[0], -pair[1].position))]
 
 
-def kept_in(thread: Thread, message: Message, settings: ToolResultsSettings) -> list[Kept]:
-    if not (settings.keeps and message.is_result):
-        return []
+def rare_calls(uses: Sequence[Use], rules: ToolResultsSettings) -> Iterator[tuple[Use, list[Use]]]:
+    """For each tool without a rule, its newest good call or all of its few, each with those that are newer.
 
-    def read() -> Iterator[Kept]:
-        for nth, call in enumerate(calls_answered_by(thread, message)):
-            rule = settings.keeping(call.name) if call else None
-            # A failed plan or write has changed nothing. A failed read or command is the newest view.
-            if call and rule and ((rule.by and not rule.writes) or not has_failed(message.content.results[nth])):
-                yield _kept(message, nth, call, rule)
+    They may be plans, skills or the user's answers. A file is left to the views, and a long record to its stub.
+    """
+    by_tool = defaultdict[str, list[Use]](list)
+    for use in reversed(uses):
+        if rules.keeping(use.call.name) is None and not use.has_failed:
+            by_tool[use.call.name].append(use)
+    for own in sorted(by_tool.values(), key=len):
+        for n, use in enumerate(own if len(own) <= RARE else own[:1]):
+            if not (use.looks_like_read and (use.files or parsed(use.result.text) is not None)):
+                yield use, own[:n]
 
-    return message.derived(("kept", settings.keeps), lambda: list(read()))
+
+def views(uses: Sequence[Use], rules: ToolResultsSettings) -> list[Use]:
+    """Those that show something that no newer one does, best first.
+
+    A view is worth more the newer it is, and the more the agent's calls name its subject. One of a file that was
+    named only once is worth little if this agent seldom comes back to a file.
+    """
+    attention, asked_again = defaultdict[str, float](float), dict[Hashable, float]()
+    seen, lines, found = set[Hashable](), defaultdict[str, set[str]](set), list[tuple[Use, str, float]]()
+    for age, use in enumerate(reversed(uses)):
+        rule, recency = _rule(use, rules), 1 / (1 + age / _HALF_WORTH)
+        subject = _subject(use, rule) if rule.keep or rule is _ANY_TOOL else ""
+        for name in {subject, *map(last_part, use.files)}:
+            attention[name] += recency
+        # A failed write has changed nothing. A failed read or command is the newest view.
+        if not subject or (key := _key(use, rule)) in seen or (use.has_failed and rule.writes):
+            continue
+        if _is_remark(use, rule):
+            # Only the model can tell "unchanged" from "no such file", so the earlier view stays and brings this one.
+            asked_again.setdefault(key, recency)
+            continue
+        seen.add(key)
+        if _adds_lines(_shown(use), lines[subject]) and not _is_listing(use, subject):
+            found.append((use, subject, asked_again.get(key, recency) * (1 if use.looks_like_read else _WRITTEN)))
+    named = Counter(last_part(use.files[0]) for use in uses if use.files)
+    comes_back = 1 - len(named) / (named.total() + 1)
+    worth = {use: weight * attention[at] * (comes_back if named[at] == 1 else 1) for use, at, weight in found}
+    return sorted((use for use in worth if worth[use] >= _LEAST_WORTH), key=lambda use: -worth[use])
 
 
-def referred_to(thread: Thread, kept: Kept, settings: ToolResultsSettings) -> Kept | None:
+def referred_to(thread: Thread, use: Use, rules: ToolResultsSettings) -> Use | None:
     """The earlier result that a brief one stands for, as when a client answers a second read with "unchanged"."""
-    is_remark = len(kept.text) <= _BRIEF and "\n" not in kept.text.strip() and not _LINE_NUMBER.match(kept.text)
-    if not (kept.rule.refers_back and is_remark) or has_failed(kept.message.content.results[kept.nth]):
+    rule = _rule(use, rules)
+    if not _is_remark(use, rule):
         return None
 
-    def find() -> Kept | None:
-        before = reversed(thread[max(kept.message.position - _LOOK_BACK, 0) : kept.message.position])
-        same = (old for message in before for old in kept_in(thread, message, settings) if old.key == kept.key)
-        return next((old for old in same if len(old.text) > max(_BRIEF, _TIMES_LONGER * len(kept.text))), None)
+    def find() -> Use | None:
+        before = uses_of(thread, reversed(thread[max(use.position - LOOK_BACK, 0) : use.position]))
+        longer = (old for old in before if len(old.result.text) > max(BRIEF, 3 * len(use.result.text)))
+        return next((old for old in longer if old.call.name == use.call.name and _key(old, rule) == key), None)
 
-    return kept.message.derived(("refers to", kept.nth, settings.keeps), find)
-
-
-def still_needed(thread: Thread, reach: int, settings: ToolResultsSettings) -> tuple[list[Kept], list[Kept]]:
-    """Of the results before `reach`: those that must stay, and the views that may. The last to go come first."""
-    seen, lines = set[Hashable](), dict[str, set[str]]()
-    referred, current = dict[tuple[int, int], Kept](), list[Kept]()
-    for kept in (kept for message in reversed(thread) for kept in reversed(kept_in(thread, message, settings))):
-        if earlier := referred_to(thread, kept, settings):
-            if kept.message.position >= reach > earlier.message.position:
-                referred[earlier.place] = earlier
-            elif kept.message.position < reach and not {kept.key, (kept.key, "remark")} & seen:
-                # Only the model can tell "unchanged" from "no such file", so it gets both results.
-                seen.add((kept.key, "remark"))
-                current.append(kept)
-        elif kept.key not in seen:
-            seen.add(kept.key)
-            is_recent = kept.message.position >= reach - _LOOK_BACK
-            is_new = not kept.subject or (is_recent and _adds_lines(kept, lines.setdefault(kept.subject, set())))
-            if is_new and kept.message.position < reach and kept.place not in referred:
-                current.append(kept)
-    plans = [kept for kept in current if kept.rule.keep == "latest" and not kept.subject]
-    loaded = [kept for kept in current if kept.rule.keep == "always"]
-    views = [kept for kept in current if kept.rule.keep == "latest" and kept.subject]
-    attention = _attention(thread, {view.subject for view in views})
-    views = [view for view in views if attention[view.subject] and not _is_listing(view)]
-    views.sort(
-        key=lambda view: -math.sqrt(attention[view.subject]) / (_HALF_WORTH + len(thread) - view.message.position)
-    )
-    return [*plans, *loaded, *referred.values()], views
+    key = _key(use, rule)
+    return thread[use.position].derived(("refers to", use.nth, rule), find)
 
 
-def _kept(message: Message, nth: int, call: ToolCall, rule: ToolRule) -> Kept:
-    result, given = message.content.results[nth].text, parsed(call.arguments)
-    named = {name: as_text(given[name]) for name in rule.by if given.get(name) is not None}
-    if not named:
-        # Claude Code sends what a tool has loaded as text beside its result.
-        beside = (part.text for part in message.content.parts if isinstance(part, Text) and rule.keep == "always")
-        key = call.name if rule.keep == "latest" else (call.name, call.arguments, result)
-        return Kept(message, nth, rule, key, "", f"{call.name}({call.arguments})", "\n".join([result, *beside]))
-    label = ", ".join(f"{name}: {value}" for name, value in named.items() if len(value) <= _LONGEST_LABEL)
-    # What a call has written is a view of the file too, unless its result shows the file.
-    written = [
-        f"{name}:\n{value}"
-        for name, value in given.items()
-        if rule.writes and name not in named and isinstance(value, str) and len(result) <= max(_BRIEF, len(value))
-    ]
-    subject, text = next(iter(named.values())), "\n".join([*written, result])
-    return Kept(message, nth, rule, (call.name, *named.items()), subject, f"{call.name}({label})", text)
+def _rule(use: Use, rules: ToolResultsSettings) -> ToolRule:
+    return rules.keeping(use.call.name) or _ANY_TOOL
 
 
-def has_failed(result: ToolResult) -> bool:
-    return result.failed or (len(result.text) <= _BRIEF and bool(failure(result.text, parsed(result.text) or None)))
+def _named(use: Use, rule: ToolRule) -> list[tuple[str, str]]:
+    values = values_of(use.call) if rule.by else {}
+    return [(name, values[name]) for name in rule.by if values.get(name)]
 
 
-def _adds_lines(view: Kept, known: set[str]) -> bool:
-    own = {line.strip() for line in _LINE_NUMBER.sub("", view.text).splitlines()} - {""}
+def _key(use: Use, rule: ToolRule) -> Hashable:
+    """A newer call with the same key replaces this one."""
+    if rule.keep == "latest":
+        return use.call.name, *_named(use, rule)
+    return use.call.name, use.call.arguments, rule.keep and use.result.text
+
+
+def _subject(use: Use, rule: ToolRule) -> str:
+    if rule.keep and (rule.keep == "always" or not _named(use, rule)):
+        return ""
+    if len(use.files) == 1 or not rule.keep:
+        return last_part(use.files[0]) if use.files else ""
+    return _named(use, rule)[0][1]
+
+
+def _shown(use: Use) -> str:
+    """What a call has written is a view of the file too, unless its result shows more."""
+    return max(use.result.text, "\n".join(values_of(use.call).values()), key=len)
+
+
+def _is_remark(use: Use, rule: ToolRule) -> bool:
+    text = use.result.text.strip()
+    is_a_line = len(text) <= BRIEF and "\n" not in text and not _LINE_NUMBER.match(text)
+    return rule.refers_back and is_a_line and not use.has_failed and len(use.call.arguments) <= BRIEF
+
+
+def _adds_lines(text: str, known: set[str]) -> bool:
+    own = {line.strip() for line in _LINE_NUMBER.sub("", text).splitlines()} - {""}
     is_new = len(own & known) < _REPEATED * len(own)
     if is_new:
         known |= own
     return is_new
 
 
-def _is_listing(view: Kept) -> bool:
+def _is_listing(use: Use, subject: str) -> bool:
     """A folder's listing repeats its path. The references keep its names for less."""
-    return view.text.count(view.subject) > view.text.count("\n") // 3 + 1
-
-
-def _attention(thread: Thread, subjects: set[str]) -> Counter[str]:
-    """How often, and how lately, the agent's calls have named each subject."""
-    calls = (call for message in reversed(thread) for call in message.calls)
-    attention: Counter[str] = Counter()
-    for age, call in zip(range(_RECENT_CALLS), calls, strict=False):
-        values = [*map(as_text, parsed(call.arguments).values())]
-        named = {*values, *(word for value in values if len(value) <= _LONGEST_LABEL for word in value.split())}
-        attention.update(dict.fromkeys(subjects & named, _RECENT_CALLS - age))
-    return attention
+    return use.result.text.count(subject) > use.result.text.count("\n") // 3 + 1

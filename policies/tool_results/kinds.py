@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from policies.dialects.content import ToolResult
 from policies.text.jsontext import deeper_than
 
 _DEEPEST = 60
@@ -35,6 +36,21 @@ _ERROR_LINE = re.compile(
     r"|(?i:exit(?:ed with)? (?:code|status):? -?[1-9]|command not found|no such file or directory|permission denied)",
     re.MULTILINE,
 )
+_FAILED_RUN = re.compile(r"(?i)exit(?:ed with)?[ _](?:code|status)\"?:? ?-?[1-9]|\b[1-9]\d* (?:failed|failing)\b")
+_BRIEF = 400
+
+
+def is_failed_run(text: str) -> bool:
+    return bool(_FAILED_RUN.search(f"{text[: _BRIEF // 2]}\n{text[-_BRIEF // 2 :]}"))
+
+
+def has_failed(result: ToolResult) -> bool:
+    """A long text may be a file or a log that only speaks of errors, so it takes an exit status or a count of them."""
+    text = result.text
+    if result.failed or is_failed_run(text):
+        return True
+    value = parsed(text)
+    return (value is not None or len(text) <= _BRIEF) and bool(failure(text, value))
 
 
 def parsed(text: str) -> Any:

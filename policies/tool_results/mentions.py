@@ -27,10 +27,6 @@ def mentioned(message: Message, text: str | None = None) -> Names:
     return message.derived(("names", text), lambda: _mentioned(message, message.text if text is None else text))
 
 
-def has_tool_traffic(thread: Thread, cut: int) -> bool:
-    return any(thread[n].calls or thread[n].is_result for n in range(cut))
-
-
 def ranked(thread: Thread, cut: int, ruled: Callable[[Message], str | None]) -> tuple[list[str], list[str]]:
     """The names before `cut` that are likely to be needed, and the rest, without those that stay in view."""
     worth: dict[str, float] = defaultdict(float)

@@ -32,6 +32,21 @@ _CODE = re.compile(r"[A-Z]{3,10}")
 _HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _ID_KEY = re.compile(r"(?:^|[_ -])(?i:id|uuid|key|code|ref|sku|sha|slug|number|no|name|path)s?$|[a-z]I[dD]s?$|[号码]$")
+_LABELLED_ID = re.compile(
+    r"(?i)\b((?:[a-z]{2,12}[ _]?)?p?id)"
+    r"(?:[\"']?: ?[\"']?(?=[\w-]{6})|[\"':= #]{1,4}(?=[\w-]*\d))([\w-]{1,40})(?![\w(.-]\w)",
+    re.ASCII,
+)
+_ENDS = 400
+
+
+def labelled_ids(text: str) -> list[str]:
+    """The first ids that have a label at either end of a text, as the handle of a process or a sub-agent has."""
+    ends = text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}"
+    found = (
+        f"{label} {id}" for label, id in _LABELLED_ID.findall(ends) if is_id_key(label) or label.lower().endswith("pid")
+    )
+    return list(dict.fromkeys(found))[:2]
 
 
 def names_in(text: str) -> dict[str, float]:

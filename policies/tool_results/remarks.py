@@ -1,15 +1,18 @@
 """Finds what was said to an agent in the middle of its work, by where it stands and never by its words."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 
 from policies.dialects.content import Text
 from policies.schema.tool_results import ToolResultsSettings
 from policies.thread.messages import Message, Thread
-from policies.thread.steps import calls_answered_by
+from policies.tool_results.kinds import is_failed_run
+from policies.tool_results.uses import BRIEF, Use, plain_words
 
-_SHORT = 200
-_LOOK_BACK = 2000
+_SHORTEST, _LONGEST = 20, 5 * BRIEF
+RARE = 3
+"""A kind of result that has come no more often than this is not a routine confirmation."""
 
 
 def aside_in(message: Message) -> str:
@@ -19,38 +22,46 @@ def aside_in(message: Message) -> str:
     return "\n".join(part.text for part in message.content.parts if isinstance(part, Text)).strip()
 
 
-def asides(thread: Thread, cut: int) -> Iterator[Message]:
-    """The messages before `cut` that have one, newest first. One that has been repeated counts once."""
-    seen = {""}
-    for message in reversed(thread):
-        text = aside_in(message)
-        if text not in seen and message.position < cut:
-            yield message
-        seen.add(text)
+def asides(thread: Thread, cut: int) -> list[Message]:
+    """The messages before `cut` that have one. One that has been repeated counts once.
 
-
-def unusual_results(thread: Thread, reach: int, rules: ToolResultsSettings) -> list[Message]:
-    """The short results before `reach` that are unlike every later one of their tool, such as a refusal.
-
-    A user's refusal, and their reasons, arrive as a tool's result. Failures come first, and then the wordiest.
+    A client's routine notes all open alike, so the rarest openings come first, and of those the newest.
     """
-    seen, found = set[tuple[str, str]](), list[tuple[bool, int, int]]()
-    for message in reversed(thread[-_LOOK_BACK:]):
-        if not message.is_result or message.tokens > _SHORT * len(message.content.results):
-            continue
-        for result, call in zip(message.content.results, calls_answered_by(thread, message), strict=True):
-            rule = rules.keeping(call.name) if call else None
-            pattern = message.derived(("pattern", result), lambda text=result.text: _pattern(text))  # type: ignore[misc]
-            kind = call.name if call else "", pattern
-            is_superseded = rule is not None and not rule.by and not result.failed
-            if pattern and kind not in seen and message.position < reach and not is_superseded:
-                found.append((result.failed, len(pattern), message.position))
-            seen.add(kind)
-    return [thread[position] for _, _, position in sorted(found, reverse=True)]
+    newest = {text: message for message in thread if (text := aside_in(message))}
+    openings = Counter(text[: BRIEF // 8] for text in newest)
+    ranked = sorted(newest, key=lambda text: (openings[text[: BRIEF // 8]], -newest[text].position))
+    return [newest[text] for text in ranked if newest[text].position < cut]
 
 
-def _pattern(text: str) -> str:
-    """The text's plain words, which results of one kind have in common. Empty if it is mostly names and code."""
-    words = [word for word in text.split() if not re.search(r"[\d_/\\=(){}<>]|\w\.\w", word)]
-    plain = " ".join(words)
-    return plain if 2 * len(plain) >= len(text.strip()) and text.strip().count("\n") < 4 else ""
+def unusual_results(uses: Sequence[Use], rules: ToolResultsSettings) -> list[Use]:
+    """The results that are sentences, and not routine ones. A user's refusal or answer arrives as such a result.
+
+    Those that the client marks as failed come first, and then those whose length is rarest for their tool.
+    """
+
+    def size(use: Use) -> tuple[str, int]:
+        return use.call.name, len(use.result.text).bit_length()
+
+    kinds, sizes = Counter(use.kind for use in uses), Counter(map(size, uses))
+    last = {(use.call.name, use.call.arguments): use for use in uses}
+    # What a call has returned is out of date once the same call is made again.
+    current = (use for use in uses if use.has_failed or last[use.call.name, use.call.arguments] is use)
+    spoken = (use for use in current if _is_speech(use, rules))
+    newest = {use.kind if use.outcome and kinds[use.kind] > RARE else use.result.text: use for use in spoken}
+
+    def rank(use: Use) -> tuple[int, int, int]:
+        return 0 if use.result.failed else sizes[size(use)], -len(plain_words(use.result.text)), -use.position
+
+    return sorted(newest.values(), key=rank)
+
+
+def _is_speech(use: Use, rules: ToolResultsSettings) -> bool:
+    """It opens with a sentence, and is not a file, the output of a failed run, or what a rule decides on."""
+    text, rule = use.result.text.strip(), rules.keeping(use.call.name)
+    if rule and (rule.refers_back or not (rule.by and rule.keep)) and not use.result.failed:
+        return False
+    if len(text) > _LONGEST or is_failed_run(text) or (use.files and use.looks_like_read and not use.has_failed):
+        return False
+    opening = text[: BRIEF // 4]
+    plain = " ".join(plain_words(opening)).encode()
+    return len(plain) >= max(len(opening.encode()) * 2 // 3, _SHORTEST) and not re.search(r"\n[ \t]", opening)

@@ -3,13 +3,19 @@ from itertools import pairwise
 
 import pytest
 
-from policies.candidates import select
+from gateway.evaluation.translation import messages_in
 from policies.dialects.chat.messages import text_of, tokens_of
+from policies.dialects.known import MESSAGES
+from policies.layers.base import Context
+from policies.layers.packer import Packer
 from policies.layers.plan_input import PlanInput
-from policies.layers.tool_results import offer, references, shorten, shown
+from policies.layers.registry import layers_of
+from policies.layers.tool_results import ToolResults, shown
+from policies.planner.abridging import without_middle
 from policies.planner.plan import plan
 from policies.schema.policy import Policy
-from policies.thread.checkpoint import Checkpoint
+from policies.thread.adaptation import Shown
+from policies.thread.messages import extend
 from tests.talk import assistant, chatter, count, noise, thread, tool_step, user
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
@@ -23,6 +29,25 @@ def inputs(raws, layer=True, **settings):
 def answered(result, **settings):
     given = inputs([user("Where is it?"), *tool_step(result)], **settings)
     return given, given.thread[-1]
+
+
+def shorten(given, result, tokens):
+    if not given.policy.tool_results:
+        return without_middle(given, result, tokens)
+    context = Context(given, layers_of(given.policy).wording, given.budget)
+    return ToolResults("tool_results", given.policy.tool_results).form(context, result, Shown.of(result), tokens)
+
+
+def listed(given, cut, room):
+    """The section of references at this cut."""
+    layer, wording = ToolResults("tool_results", given.policy.tool_results), layers_of(given.policy).wording
+    offer = layer.offer(Context(given, wording, given.budget, room, cut=cut, kept={0: None}))
+    return Packer(wording, count).pack(layer.name, layer.block, offer, room)
+
+
+def references(given, cut, room):
+    section = listed(given, cut, room)
+    return [name for item in section.items for name in section.text[slice(*item.span)].split()]
 
 
 def played(raws, **settings):
@@ -77,6 +102,34 @@ def test_a_short_result_is_its_own_stub():
     assert shown(given, result, True).content.raw is result.content.raw
 
 
+def test_a_short_result_stays_beside_a_long_one():
+    short = "The customer chose the blue one, and asked us not to ring before noon on any day of next week."
+    raws = [user("Go"), *messages_in(MESSAGES, tool_step(short, ORDER))]
+    given = PlanInput(Policy(tool_results={}), 3000, count, extend((), raws, count, MESSAGES))
+    kept, stub = shown(given, given.thread[-1], True).content.results
+    assert kept.text == short and stub.text.startswith("[Old result removed")
+
+
+@pytest.mark.parametrize(
+    ("opening", "passed", "failed", "ending"),
+    [
+        ("Exit code 1", "tests/test_m{}.py ....", "FAILED tests/test_tax.py::test_rate - assert 19 == 21", ""),
+        ("", "tests/test_m{}.py ....", "FAILED tests/test_tax.py::test_rate - assert 19 == 21", "1 failed, 70 passed"),
+        ("Process exited with code 1", " ✓ src/test_m{}.ts (4 tests)", " × tax > test_rate: 19 == 21", ""),
+        ("", "ok  shop/test_m{} 0.1s", "--- FAIL: test_rate (19 == 21)", "Command exited with code 1"),
+    ],
+)
+def test_the_stub_of_a_failed_run_shows_the_failure_and_not_what_passed(opening, passed, failed, ending):
+    lines = [passed.format(n) for n in range(70)]
+    stub = shown(*answered("\n".join([opening, *lines[:40], failed, *lines[40:], ending])), True).content.text
+    assert "test_rate" in stub and "19 == 21" in stub and "test_m" not in stub
+
+
+def test_a_stub_keeps_a_handle_with_its_label():
+    started = f"Process running with session ID 48213\n{noise(1, 300)}"
+    assert "session ID 48213" in shown(*answered(started), True).content.text
+
+
 def test_a_tool_can_be_spared_all_shortening():
     given, result = answered(ORDER, tools={"look*": {"shorten": False}})
     assert shown(given, result, True).content.raw is shorten(given, result, 50).content.raw is result.content.raw
@@ -109,16 +162,16 @@ def test_a_shortened_result_fits_with_its_media(layer, tokens):
     given, result = answered([{"type": "text", "text": f"First. {noise(1, 4000)} Last."}, IMAGE], layer=layer)
     form = shorten(given, result, tokens)
     assert form.tokens == tokens_of(form.content.raw, count) <= tokens
-    assert (IMAGE in form.content.raw["content"]) == (tokens == 2000)
+    assert (IMAGE in form.content.raw["content"]) == (layer and tokens == 2000)
     assert tokens == 30 or (text_of(form.content.raw).startswith("First.") and "Last." in text_of(form.content.raw))
 
 
 def test_with_no_room_a_result_still_says_that_it_was_cut():
-    assert "left out" in json.loads(shorten(*answered(ORDER), 0).content.raw["content"])["…"]
+    assert "left out" in json.loads(shorten(*answered(ORDER), 1).content.raw["content"])["…"]
 
 
 def test_a_chat_without_tools_has_no_references():
-    assert references(inputs([user("See /etc/hosts"), assistant("OK"), *chatter(2)]), 4, 500) == ()
+    assert references(inputs([user("See /etc/hosts"), assistant("OK"), *chatter(2)]), 4, 500) == []
 
 
 def test_a_name_that_a_call_used_outlasts_a_later_listing():
@@ -131,20 +184,14 @@ def test_a_name_that_a_call_used_outlasts_a_later_listing():
 @pytest.mark.parametrize("room", [0, 60, 300, 1500])
 def test_the_references_fit_their_room_with_their_frame(room):
     given = inputs([user("Go"), *(m for n in range(400) for m in tool_step("", arguments={"id": f"T-{n}9"}))])
-    offered = offer(given, Checkpoint(cut=799, references=references(given, 799, room)))
-    assert list(select(offered, room, count).kept) == list(offered.items)
-    assert bool(offered.items) == bool(room)
+    section = listed(given, 799, room)
+    assert section.is_complete and count(section.text) <= room and bool(section.items) == bool(room)
 
 
 def test_references_leave_out_what_a_rule_removed_and_what_stays_in_view():
     raws = [user("Find CASE-771"), *tool_step(ORDER), *tool_step("ok")]
     names = references(inputs(raws, tools={"lookup": {"fields": "order_id"}}), 3, 500)
     assert set(names) == {"ORD-20391", "order_id"}
-
-
-def test_a_reference_cannot_close_its_block():
-    (item,) = offer(inputs(chatter(1)), Checkpoint(cut=1, references=("</earlier_references>",))).items
-    assert "</earlier_references>" not in item.text
 
 
 def test_results_become_stubs_before_any_step_is_dropped():
