@@ -14,7 +14,7 @@ from gateway.core.errors import OperatorError
 from gateway.explain.findings import counted
 from policies.text.jsontext import Json
 
-_NEWEST = 20
+_NEWEST, _SAMPLE, _ANSWERS = 20, 50, "ctxmode-answers.jsonl"
 
 
 def replay(
@@ -39,6 +39,22 @@ def replay(
     ] = None,
     call_models: trials.CallModels = False,
     api_key: trials.ApiKey = None,
+    ask: Annotated[
+        bool,
+        typer.Option("--ask", help="Ask the model under two policies, and have its answers judged. It costs money."),
+    ] = False,
+    judge: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="With --ask. Default: the model that answered each turn.")
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"With --ask: how many turns ({_SAMPLE}).")
+    ] = None,
+    answers: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"With --ask: where answers are kept ({_ANSWERS}).")
+    ] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="With --ask: do not wait for the cost to be agreed.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run recorded sessions, or a file's conversations, under other policies: tokens, cost, cuts and facts kept."""
@@ -49,20 +65,32 @@ def replay(
     from gateway.snapshots.queries import SessionFilter, recent_sessions
 
     trials.check_traffic(file, session, user, model)
-    loaded = trials.trial_config(config, store, budget, with_keys=call_models)
+    if not ask and (judge or sample or answers):
+        raise OperatorError("--judge, --sample and --answers need --ask.")
+    loaded = trials.trial_config(config, store, budget, with_keys=call_models or ask)
     policies = trials.chosen_policies(policy, loaded)
     caller = trials.caller_of(loaded, header, tenant, model, api_key, api)
     chats = read_chats(file, questions=False)[:limit] if file else []
+    which, newest = SessionFilter(session, tenant, user), limit or _NEWEST
+    if ask:
+        from gateway.cli import replay_ask
+        from gateway.evaluation.comparison.turns import Traffic
+
+        traffic = Traffic(
+            lambda its: trials.caller_of(loaded, header, tenant, model, api_key, its or api), chats, which, newest
+        )
+        pair, kept = replay_ask.two_policies(policy, loaded), answers or Path(_ANSWERS)
+        return replay_ask.compare(loaded, traffic, pair, judge, sample or _SAMPLE, kept, yes=yes, as_json=as_json)
 
     async def run() -> Json:
         real = not file or trials.reads_documents(loaded, policies)
         async with open_bench(loaded, real_store=real, call_models=call_models) as bench:
-            playing, which = Replay(bench, policies, cache_seconds), SessionFilter(session, tenant, user)
+            playing = Replay(bench, policies, cache_seconds)
             if file:
                 for chat in trials.with_progress(chats):
                     await playing.play_chat(chat, caller)
             else:
-                found = await recent_sessions(bench.store.database, which, limit or _NEWEST)
+                found = await recent_sessions(bench.store.database, which, newest)
                 for row in trials.with_progress(found[::-1]):
                     await playing.play_session(await load_session(bench.store, row), caller.headers)
             if not (report := playing.report())["conversations"]:
@@ -74,10 +102,7 @@ def replay(
             return report
 
     report = asyncio.run(run())
-    if as_json:
-        say_json(report)
-    else:
-        _say_report(report)
+    return say_json(report) if as_json else _say_report(report)
 
 
 def _say_report(report: Json) -> None:

@@ -45,12 +45,16 @@ def trial_config(path: Path | None, store: str | None, budget: str | None, *, wi
 
 def chosen_policies(written: Sequence[str] | None, config: Config) -> list[str | None]:
     """None stands for whatever the routes choose."""
+    return [*dict.fromkeys(named_policies(written, config))] or [None]
+
+
+def named_policies(written: Sequence[str] | None, config: Config) -> list[str]:
     known = config.router.policies
     names = [n.strip() for value in written or () for n in ([value] if value in known else value.split(","))]
     for name in names:
         if name not in known:
             raise OperatorError(f"--policy: {unknown('policy', name, known)}")
-    return [*dict.fromkeys(names)] or [None]
+    return names
 
 
 def percentage(option: str, written: str | None) -> float:

@@ -3,31 +3,49 @@
 import asyncio
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
 
 from gateway.core.errors import OperatorError
 from gateway.pipeline.attempt import Attempt
 from gateway.upstreams.own_chats import OwnReply
 from gateway.upstreams.pool import CallFailed, Upstreams
+from gateway.upstreams.target import Target
 
-_PAUSES = (1, 4, 15)
+T = TypeVar("T")
+
+_PAUSES, _LONGEST_PAUSE = (1, 4, 15), 60
 
 
 async def ask(upstreams: Upstreams, attempt: Attempt) -> str:
     """A call that keeps failing ends the run: counted as a wrong answer, it would be blamed on the policy."""
-    target, pauses = attempt.target, iter(_PAUSES)
-    while True:
+    target, sent, path = attempt.target, attempt.sent, attempt.request.path.endpoint
+    try:
+        answer = await patiently(lambda: upstreams.call(target, path, sent.body, sent.headers, target.timeout))
+    except CallFailed as failure:
+        raise asking_failed(target, failure) from None
+    return without_thinking(OwnReply.of(attempt.request.dialect, answer).text)
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """Tries again after a rate limit or a fault of the upstream's. Raises the `CallFailed` that it gives up on."""
+    for pause in _PAUSES:
         try:
-            answer = await upstreams.call(
-                target, attempt.request.path.endpoint, attempt.sent.body, attempt.sent.headers, target.timeout
-            )
+            return await call()
         except CallFailed as failure:
-            if (failure.status == 429 or failure.status >= 500) and (pause := next(pauses, None)):
-                await asyncio.sleep(pause)
-                continue
-            hint = " Give a key with --api-key or CTXMODE_API_KEY." if failure.status == 401 else ""
-            raise OperatorError(f'Asking "{target.model}" failed: {str(failure).rstrip(".")}.{hint}') from None
-        return OwnReply.of(attempt.request.dialect, answer).text.rpartition("</think>")[2].strip()
+            if not (failure.status == 429 or failure.status >= 500 or failure.retry_after):
+                raise
+            await asyncio.sleep(max(pause, min(failure.retry_after, _LONGEST_PAUSE)))
+    return await call()
+
+
+def asking_failed(target: Target, failure: CallFailed) -> OperatorError:
+    hint = " Give a key with --api-key or CTXMODE_API_KEY." if failure.status == 401 else ""
+    return OperatorError(f'Asking "{target.model}" failed: {str(failure).rstrip(".")}.{hint}')
+
+
+def without_thinking(text: str) -> str:
+    return text.rpartition("</think>")[2].strip()
 
 
 def is_right(reply: str, answers: Iterable[str]) -> bool:

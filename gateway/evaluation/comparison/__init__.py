@@ -1,0 +1,1 @@
+"""Compares the answers that a model gives under two policies. The first is the baseline, the second the candidate."""
