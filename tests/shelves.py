@@ -8,6 +8,7 @@ import numpy as np
 
 from gateway.knowledge.formats import encoding_named, read
 from gateway.knowledge.markup import read_markdown
+from gateway.knowledge.reading import Reading
 from policies.knowledge.chunks import split
 from policies.knowledge.index import CollectionIndex, Shelving
 from policies.knowledge.postings import postings_of
@@ -94,8 +95,10 @@ async def upload(gateway, name="printer.md", text=MANUAL, collection="manual"):
     return answer
 
 
-def passages(name, data, encoding=None):
-    parts = read(name, data.encode() if isinstance(data, str) else data, encoding_named(encoding), 2**20)
+def passages(name, data, encoding=None, reading=None):
+    parts = read(
+        name, data.encode() if isinstance(data, str) else data, encoding_named(encoding), reading or Reading(2**20)
+    )
     made = split(name, parts, count)
     return [(made.source(n), made.quoted(n)) for n in range(len(made))]
 

@@ -9,8 +9,9 @@ from gateway.core.api_errors import APIError, bad_request, json_response
 from gateway.core.bodies import read_body
 from gateway.knowledge import operator_search
 from gateway.knowledge.catalogue import Catalogue, checked_collection, is_name
-from gateway.knowledge.formats import Unreadable, encoding_named
+from gateway.knowledge.formats import encoding_named
 from gateway.knowledge.ingest import LARGEST_FILE, Ingest
+from gateway.knowledge.reading import Unreadable
 from gateway.pipeline.runtime import Runtime
 
 

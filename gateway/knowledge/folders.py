@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from gateway.core.errors import OperatorError
 from gateway.knowledge.catalogue import is_name
-from gateway.knowledge.formats import Unreadable, is_supported, why_unsupported
+from gateway.knowledge.formats import is_supported, why_unsupported
 from gateway.knowledge.ingest import Ingest
+from gateway.knowledge.reading import Unreadable
 from gateway.store.database import StoreError
 
 _NOT_DOCUMENTS = ("node_modules", "__pycache__", "__MACOSX", "site-packages")

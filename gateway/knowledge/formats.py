@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import PurePosixPath
 
 from gateway.core.errors import OperatorError
+from gateway.knowledge.reading import Reading, Unreadable
 from policies.knowledge.document import Part
 
 UTF8 = "utf-8"
@@ -15,17 +16,12 @@ _DELIMITED = (".csv", ".tsv", ".psv")
 _BINARY = {".pdf": "pdf", ".docx": "word", ".xlsx": "sheets", ".xlsm": "sheets", ".pptx": "slides"}
 """The module that reads each. They need the `documents` extra, and are slow to import."""
 KINDS = "Markdown, text, CSV, source code, HTML, PDF, DOCX, XLSX or PPTX"
-TOO_MUCH_TEXT = "unpacks to more text than the size limit. Split it, or raise --max-size"
 _PLAIN = """
 txt text rst adoc asciidoc org tex log json jsonl yaml yml toml ini cfg conf xml properties
 py pyi js mjs cjs jsx ts tsx vue svelte java kt kts scala groovy gradle go rs c h cc cpp cxx hpp cs fs swift m mm rb
 php pl lua r jl dart ex exs erl hs ml clj zig sh bash zsh ps1 bat sql graphql proto tf cmake css scss less
 """
 _PLAIN_NAMES = ("readme", "license", "changelog", "notice", "makefile", "dockerfile")
-
-
-class Unreadable(OperatorError):
-    """Gives the cause and the remedy, to follow the file's name."""
 
 
 def is_supported(name: str) -> bool:
@@ -55,8 +51,8 @@ def encoding_named(name: str | None) -> str:
         raise OperatorError(f'unknown encoding "{name}". Try gb18030, big5, cp1252 or utf-16.') from None
 
 
-def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:
-    """`largest` bounds what a compressed file may unpack to. A page with no text gives an empty part."""
+def read(name: str, data: bytes, encoding: str, reading: Reading) -> list[Part]:
+    """`reading` is told what is left out. A page with no text gives an empty part."""
     suffix = PurePosixPath(name.lower()).suffix
     if not is_supported(name):
         raise Unreadable(f"{why_unsupported(name)}. It must be {KINDS}")
@@ -65,16 +61,22 @@ def read(name: str, data: bytes, encoding: str, largest: int) -> list[Part]:
             reader = import_module(f"gateway.knowledge.{_BINARY[suffix]}")
         except ImportError:
             raise Unreadable('needs the "documents" extra: pip install ".[documents]"') from None
-        parts: list[Part] = reader.read(data, largest)
+        parts: list[Part] = reader.read(data, reading)
+        if reading.is_damaged and not any(part.text.strip() for part in parts if not part.level):
+            raise Unreadable(f"is corrupt: it has no text without {reading.left_out[0]}")
         return parts
+    # The parsers are slow to import, and most commands read no file.
+    from gateway.knowledge.escapes import unescaped
+    from gateway.knowledge.grids import delimited
     from gateway.knowledge.markup import read_markdown
-    from gateway.knowledge.tables import delimited
     from gateway.knowledge.webpages import read_html
 
     text = _decoded(data, encoding, is_html=suffix in _HTML)
-    if suffix in (*_DELIMITED, ".txt") and (table := delimited(text, largest, is_table=suffix != ".txt")):
+    if suffix in (*_DELIMITED, ".txt") and (table := delimited(text, reading, is_table=suffix != ".txt")):
         return table
-    return read_markdown(text) if suffix in _MARKDOWN else read_html(text, largest) if suffix in _HTML else [Part(text)]
+    if suffix in _HTML:
+        return read_html(text, reading)
+    return read_markdown(text) if suffix in _MARKDOWN else [Part(unescaped(text, suffix))]
 
 
 def _decoded(data: bytes, encoding: str, *, is_html: bool) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from gateway.knowledge import formats
 from gateway.knowledge.catalogue import Catalogue, DocumentEntry, Indexed
-from gateway.knowledge.formats import UTF8, Unreadable
+from gateway.knowledge.formats import UTF8
+from gateway.knowledge.reading import Reading, Unreadable
 from gateway.store.rows import encoded
 from gateway.store.scrub import scrub
 from policies.knowledge.chunks import split
@@ -14,7 +15,7 @@ from policies.text.jsontext import digest
 from policies.text.tokens import Count
 
 LARGEST_FILE = 50 * 2**20
-_READERS = "2"
+_READERS = "3"
 """Raise it when the readers make something else of a file, so that adding the file again reads it again."""
 _BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_000_000, 200
 
@@ -95,15 +96,13 @@ class Ingest:
         self._batch, self._moved, self._characters = [], [], 0
 
     def _indexed(self, name: str, data: bytes, origin: str, fingerprint: str) -> Indexed | None:
-        parts = formats.read(name, data, self.encoding, self.largest)
+        parts = formats.read(name, data, self.encoding, reading := Reading(self.largest))
         document = split(name, parts, self.count)
+        if warning := reading.warning():
+            self.report.warnings[name] = warning
         if not len(document):
             return None
         pages = {part.page for part in parts if part.page}
-        blank = sorted(pages - {part.page for part in parts if part.text.strip() and not part.level})
-        if blank and name.lower().endswith(".pdf"):
-            listed = ", ".join(map(str, blank[:10])) + ", …" * (len(blank) > 10)
-            self.report.warnings[name] = f"has no text on {len(blank)} of {len(pages)} pages ({listed}). Scans need OCR"
         version = digest(document.text, encoded(document.headings), document.passages.tobytes())
         encoding = self.encoding if formats.is_text(name) else UTF8
         entry = DocumentEntry(

@@ -3,7 +3,6 @@
 import io
 import logging
 import re
-import sys
 import threading
 import unicodedata
 from collections import defaultdict
@@ -14,11 +13,14 @@ from operator import sub
 from typing import Any
 
 import pdfplumber
+import pypdf
 import pypdfium2 as pdfium
 from rich.cells import cell_len
 
-from gateway.knowledge.formats import TOO_MUCH_TEXT, Unreadable
-from gateway.knowledge.pdf_tables import Box, Table, tables_on
+from gateway.knowledge.pdf_forms import fields_on, filled_in, has_fields
+from gateway.knowledge.pdf_tables import Table, tables_on
+from gateway.knowledge.pdf_words import Box, Piece, text_of, words_on
+from gateway.knowledge.reading import Reading, Unreadable, few, quoted
 from gateway.knowledge.tables import table_parts
 from policies.knowledge.document import Part
 from policies.text.terms import HAN, without_radicals
@@ -30,40 +32,65 @@ _LOCK = threading.Lock()
 _TABLE = "\ufdd6"
 """A noncharacter, which Unicode keeps for a program's own use."""
 _MARGINS = 120
+_PRESENTATION_FORMS = "[\ufb00-\ufdcf\ufdf0-\ufdff\ufe70-\ufefc]"
+
+Bookmarks = list[tuple[str, int]]
+"""The title and the level of each."""
 
 
-def read(data: bytes, largest: int) -> list[Part]:
+def read(data: bytes, reading: Reading) -> list[Part]:
     parts: list[Part] = []
-    logging.getLogger("pdfminer").setLevel(logging.CRITICAL)
+    for library in ("pdfminer", "pypdf"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     try:
         with _LOCK, closing(pdfium.PdfDocument(data)) as pdf, ExitStack() as stack:
-            bookmarks, drawings = _bookmarks(pdf), cache(lambda: stack.enter_context(pdfplumber.open(io.BytesIO(data))))
+            drawings = cache(lambda: stack.enter_context(pdfplumber.open(io.BytesIO(data))))
+            objects, bookmarks = cache(lambda: pypdf.PdfReader(io.BytesIO(data))), defaultdict[int, Bookmarks](list)
+            with reading.part("its bookmarks"):
+                bookmarks = _bookmarks(pdf)
+            if pdf.get_formtype() == pdfium.raw.FORMTYPE_XFA_FULL:
+                reading.left_out.append("its XFA form. Print it to a new PDF from Adobe Reader")
+            reading.left_out += (
+                f"the attached file {quoted(pdf.get_attachment(n).get_name())}" for n in range(pdf.count_attachments())
+            )
             for number in range(len(pdf)):
-                with closing(pdf[number]) as page, closing(page.get_textpage()) as layer:
-                    text = _text_of(layer)
-                    found = tables_on(page, layer, text, partial(_drawn_tables, drawings, number))
-                tables = [table_parts([[*map(_tidied, row)] for row in t.rows], largest, number + 1) for t in found]
-                on_page = _under_headings(_tidied(_with_marks(text, found)), bookmarks[number], number + 1)
-                new = list(_with_tables(on_page, tables))
-                if (largest := largest - sum(len(part.text) for part in new)) < 0:
-                    raise Unreadable(TOO_MUCH_TEXT)
-                parts += new
+                with reading.part(f"page {number + 1}"), closing(pdf[number]) as page:
+                    text, words = _filled_page(page, number, objects, reading)
+                    tables = tables_on(page, words, partial(_drawn_tables, drawings, number))
+                    parts += _page_parts(text, tables, bookmarks[number], number + 1, reading)
     except pdfium.PdfiumError as error:
         if error.err_code in _ENCRYPTED:
             raise Unreadable("is encrypted. Save a copy without the password") from None
         raise Unreadable("is corrupt, or is not a PDF") from None
-    if not any(part.text.strip() for part in parts if not part.level):
+    pages = {part.page for part in parts}
+    blank = sorted(pages - {part.page for part in parts if part.text.strip() and not part.level})
+    if len(blank) == len(pages) and not reading.is_damaged:
         raise Unreadable("has only images, or no text that can be copied. Run it through OCR first")
+    if blank:
+        reading.doubts.append(f"has no text on {len(blank)} of {len(pages)} pages ({few(blank)}). Scans need OCR")
     return list(_with_headers(parts))
 
 
-def _text_of(layer: Any) -> str:
-    """With one character for each of the layer's, so that each has a place on the page."""
-    text: str = layer.get_text_range()
-    if len(text) == layer.count_chars():
-        return text
-    codes = (pdfium.raw.FPDFText_GetUnicode(layer, n) for n in range(layer.count_chars()))
-    return "".join(chr(code) if code <= sys.maxunicode else "\ufffd" for code in codes)
+def _filled_page(page: Any, number: int, objects: Callable[[], Any], reading: Reading) -> tuple[str, list[Piece]]:
+    """Its text and its words, with what was filled in."""
+    with closing(page.get_textpage()) as layer:
+        words = list(words_on(page, layer, text := text_of(layer)))
+    if has_fields(page):
+        with reading.part(f"the form on page {number + 1}"):
+            return filled_in(text, words, list(fields_on(page, objects().pages[number]["/Annots"])))
+    return text, words
+
+
+def _page_parts(text: str, found: list[Table], bookmarks: Bookmarks, page: int, reading: Reading) -> list[Part]:
+    tables = []
+    for table in found:
+        rows = [[*map(_tidied, row)] for row in table.rows]
+        is_text = len(rows[0]) == 1
+        tables.append(
+            [Part("\n".join(row[0] for row in rows), 0, page)] if is_text else table_parts(rows, reading, page)
+        )
+    reading.spend(len(text := _tidied(_with_marks(text, found))))
+    return list(_with_tables(_under_headings(text, bookmarks, page), tables))
 
 
 def _drawn_tables(drawings: Callable[[], Any], number: int) -> list[list[Box]]:
@@ -111,7 +138,7 @@ def _width(head: str) -> int:
     return head.rpartition("\n")[2].count(" | ")
 
 
-def _bookmarks(pdf: pdfium.PdfDocument) -> defaultdict[int, list[tuple[str, int]]]:
+def _bookmarks(pdf: pdfium.PdfDocument) -> defaultdict[int, Bookmarks]:
     by_page = defaultdict(list)
     for bookmark in pdf.get_toc():
         if (target := bookmark.get_dest()) and (page := target.get_index()) is not None:
@@ -122,13 +149,13 @@ def _bookmarks(pdf: pdfium.PdfDocument) -> defaultdict[int, list[tuple[str, int]
 def _tidied(text: str) -> str:
     # U+FFFE stands where a word was hyphenated at the end of a line.
     text = re.sub(r"\r\n?", "\n", text).replace("\ufffe", "")
-    text = re.sub("[\ufb00-\ufb06]", lambda found: unicodedata.normalize("NFKC", found[0]), without_radicals(text))
+    text = re.sub(_PRESENTATION_FORMS, lambda found: unicodedata.normalize("NFKC", found[0]), without_radicals(text))
     text, unmapped = re.subn(_NO_MEANING, "", text)
     # A font that does not say which characters it draws gives codes, not text.
     return "" if unmapped > len("".join(text.split())) // 2 else text
 
 
-def _under_headings(text: str, bookmarks: list[tuple[str, int]], page: int) -> Iterator[Part]:
+def _under_headings(text: str, bookmarks: Bookmarks, page: int) -> Iterator[Part]:
     """A section begins at the line that holds its title, or else as early on the page as it can."""
     lines = text.split("\n")
     bare, done = ["".join(line.split()).casefold() for line in lines], 0

@@ -1,122 +1,214 @@
-"""An Excel workbook's visible cells as tables, with numbers as their formats show them."""
+"""An Excel workbook's visible cells as tables. Of the styles, only number formats, bold and strike-through are read."""
 
-import re
-import warnings
+import io
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from datetime import datetime, time, timedelta
-from decimal import ROUND_HALF_UP, Decimal
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import openpyxl
-from openpyxl.utils import range_boundaries
+from lxml import etree
+from openpyxl.utils import column_index_from_string, get_column_letter, range_boundaries
+from openpyxl.utils.escape import unescape
 
-from gateway.knowledge.formats import TOO_MUCH_TEXT, Unreadable
-from gateway.knowledge.notation import STRUCK, spelled_out
-from gateway.knowledge.office import packed, unpacked
-from gateway.knowledge.tables import table_parts
+from gateway.knowledge.drawings import Block, as_parts, graphic, text_of
+from gateway.knowledge.grids import grid_parts
+from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, spelled_out
+from gateway.knowledge.number_formats import BUILT_IN, GENERAL, shown
+from gateway.knowledge.office import FALSE, TRUE, Package, lies_in, tag_of, unpacked
+from gateway.knowledge.reading import Reading, few
+from gateway.knowledge.tables import Row
 from policies.knowledge.document import Part
 
-# A sheet may have a million rows that hold nothing but formatting, and parsing those would take minutes.
-_EMPTY_CELL, _EMPTY_ROW = rb'<c r="[^<>]*/>', rb'<row r="[^<>]*(?:/>|></row>)'
-_MERGED = rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"'
-# A program that writes a workbook may leave its formulas for Excel to work out.
-_UNCALCULATED = rb'<c (r="\w+"(?: s="\d+")?)(?: t="n")?><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>'
-_FORMULA = rb'<c \1 t="inlineStr"><is><t>[not calculated: =\2]</t></is></c>'
-_HIDDEN = rb'<(?:\w+:)?(row|col)( [^<>]*hidden="(?:1|true)"[^<>]*)>'
-_FORMAT = r"([^#0?]*)([#,]*0*[0,#]*?0|#)(?:\.([0#]+))?([^#0?,/]*)"
-
-Cells = dict[int, dict[int, str]]
-"""By row and column, from 1."""
+_MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_ROW, _VALUE, _TEXT = (_MAIN + tag for tag in ("row", "v", "t"))
+_HEIGHTS = {"superscript": RAISED, "subscript": LOWERED}
 
 
-def read(data: bytes, largest: int) -> list[Part]:
+class _Style(NamedTuple):
+    code: str = GENERAL
+    is_struck: bool = False
+    is_bold: bool = False
+
+
+_PLAIN = _Style()
+
+
+@dataclass(slots=True)
+class _Book:
+    """What the cells of all sheets refer to."""
+
+    from_1904: bool
+    strings: list[str] = field(default_factory=list)
+    styles: dict[str, _Style] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Sheet:
+    """Rows and columns count from 1."""
+
+    title: str
+    cells: dict[int, dict[int, str]] = field(default_factory=dict)
+    bold_rows: set[int] = field(default_factory=set)
+    hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: list[range] = field(default_factory=list)
+    merged: list[str] = field(default_factory=list)
+
+
+def read(data: bytes, reading: Reading) -> list[Part]:
     parts: list[Part] = []
-    with unpacked(data, largest, "Excel") as files, warnings.catch_warnings(action="ignore"):
-        for name in (name for name in files if "worksheets/" in name):
-            filled = re.sub(_EMPTY_ROW, b"", re.sub(_EMPTY_CELL, b"", files[name]))
-            files[name] = re.sub(_UNCALCULATED, _FORMULA, filled)
-        book = openpyxl.load_workbook(packed(files), read_only=True, data_only=True, keep_links=False)
-        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-            tables = table_parts(_rows(_cells(sheet, largest), files[sheet._worksheet_path], largest), largest)
-            parts += [Part(sheet.title, 1), *tables] if tables else []
-            largest -= sum(len(table.text) for table in tables)
+    with unpacked(data, reading, "Excel") as package:
+        name, workbook = package.main("workbook")
+        book = _Book(any(settings.get("date1904") in TRUE for settings in workbook.iter("{*}workbookPr")))
+        for strings in package.related(name, "sharedStrings"):
+            if strings.lower() in package.markup:
+                book.strings = [_string(item) for item in _streamed(package.data(strings), "si")]
+        with reading.part("its formats of numbers and dates"):
+            for styles in package.related(name, "styles"):
+                book.styles = _styles(package.xml(styles))
+        for listed in workbook.iterfind("{*}sheets/{*}sheet"):
+            title = listed.get("name", "")
+            if listed.get("state", "visible") != "visible":
+                reading.left_out.append(f'the hidden sheet "{title}"')
+                continue
+            with reading.part(f'the sheet "{title}"'):
+                source = package.target(name, listed)
+                sheet = _sheet(title, package, source, book, reading)
+                found = grid_parts(_rows(sheet, reading), reading, f' of the sheet "{title}"')
+                found += as_parts(_drawn(package, source, f'on the sheet "{title}"', reading), reading)
+                parts += [Part(title, 1), *found] if any(part.text for part in found) else []
     return parts
 
 
-def _cells(sheet: Any, largest: int) -> Cells:
-    cells: Cells = {}
-    # The size that a sheet states may be wrong in either direction.
-    sheet.reset_dimensions()
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        if (largest := largest - len(row)) < 0:
-            raise Unreadable(TOO_MUCH_TEXT)
-        if row and (filled := {cell.column: _marked(cell) for cell in row if cell.value is not None}):
-            cells[number] = filled
-    return cells
+def _streamed(xml: bytes, *tags: str) -> Iterator[Any]:
+    """Each element is dropped once it has been used, since a sheet's whole tree may not fit in memory."""
+    for _, element in etree.iterparse(io.BytesIO(xml), tag=[_MAIN + tag for tag in tags], resolve_entities=False):
+        yield element
+        element.clear()
+        while element.getprevious() is not None:
+            del element.getparent()[0]
 
 
-def _hidden(xml: bytes) -> tuple[set[int], list[range]]:
-    """Rows and columns. Those that a filter hides, or that are folded in an outline, are one click away and count."""
-    rows, columns, is_filtered = set[int](), list[range](), b"filterColumn" in xml
-    for kind, written in re.findall(_HIDDEN, xml) if b"hidden=" in xml else ():
-        given = {name: int(value) for name, value in re.findall(rb'(\w+)="(\d{1,9})"', written)}
-        if kind == b"col" and not given.get(b"outlineLevel"):
-            columns.append(range(given[b"min"], given[b"max"] + 1))
-        elif not (given.get(b"outlineLevel") or is_filtered):
-            rows.add(given.get(b"r", 0))
-    return rows, columns
+def _styles(styles: Any) -> dict[str, _Style]:
+    codes = {str(n): code for n, code in BUILT_IN.items()}
+    codes |= {one.get("numFmtId"): one.get("formatCode", GENERAL) for one in styles.iterfind("{*}numFmts/{*}numFmt")}
+    fonts = {
+        str(n): (_has(font, "strike"), _has(font, "b")) for n, font in enumerate(styles.iterfind("{*}fonts/{*}font"))
+    }
+    return {
+        str(n): _Style(codes.get(style.get("numFmtId"), GENERAL), *fonts.get(style.get("fontId"), ()))
+        for n, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+    }
 
 
-def _rows(cells: Cells, xml: bytes, largest: int) -> Iterator[list[str]]:
-    """Without the columns that are hidden or empty throughout, and with one empty row for each gap."""
-    (hidden_rows, hidden_columns), merged = _hidden(xml), re.findall(_MERGED, xml)
-    rows, columns = sorted(cells.keys() - hidden_rows), sorted({column for row in cells.values() for column in row})
-    columns = [column for column in columns if not any(column in hidden for hidden in hidden_columns)]
-    for left, top, right, bottom in (range_boundaries(written.decode()) for written in merged):
-        text, covered = (
-            cells.get(top, {}).get(left, ""),
-            columns[bisect_left(columns, left) : bisect_right(columns, right)],
-        )
+def _has(font: Any, feature: str) -> bool:
+    return any(found.get("val") not in FALSE for found in font.iterfind(_MAIN + feature))
+
+
+def _string(item: Any) -> str:
+    """Without the phonetic guides that Japanese text may carry."""
+    text = ""
+    for piece in item:
+        if piece.tag == _TEXT:
+            text += piece.text or ""
+        elif tag_of(piece) == "r":
+            run = piece.findtext(_TEXT, "")
+            for height in piece.iterfind("{*}rPr/{*}vertAlign"):
+                run = run.join(_HEIGHTS.get(height.get("val"), ("", "")))
+            text += run.join(STRUCK) if any(_has(font, "strike") for font in piece.iterfind("{*}rPr")) else run
+    return spelled_out(
+        unescape(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace") if "_x" in text else text
+    )
+
+
+def _sheet(title: str, package: Package, source: str, book: _Book, reading: Reading) -> _Sheet:
+    sheet, number, xml = _Sheet(title), 0, package.data(source)
+    tables = (package.data(name) for name in package.related(source, "table") if name.lower() in package.markup)
+    is_filtered = any(b"filterColumn" in part for part in (xml, *tables))
+    for element in _streamed(xml, "row", "col", "mergeCell"):
+        # What is folded in an outline, or hidden by a filter, is one click away and so is read.
+        is_hidden = element.get("hidden") in TRUE and element.get("outlineLevel", "0") == "0"
+        if element.tag == _ROW:
+            number = int(element.get("r") or number + 1)
+            _read_row(element, number, sheet, book, reading)
+            if is_hidden and not is_filtered:
+                sheet.hidden_rows.add(number)
+        elif is_hidden:
+            sheet.hidden_columns.append(range(int(element.get("min")), int(element.get("max")) + 1))
+        elif tag_of(element) == "mergeCell":
+            sheet.merged.append(element.get("ref"))
+    return sheet
+
+
+def _read_row(row: Any, number: int, sheet: _Sheet, book: _Book, reading: Reading) -> None:
+    filled, column, is_bold = dict[int, str](), 0, True
+    for cell in row:
+        column = column_index_from_string(place.rstrip("0123456789")) if (place := cell.get("r")) else column + 1
+        if not len(cell):
+            continue
+        style = book.styles.get(cell.get("s", "0"), _PLAIN)
+        try:
+            text = _value(cell, style.code, book)
+        except (ValueError, IndexError):
+            reading.lose(f'the cell {get_column_letter(column)}{number} of the sheet "{sheet.title}"')
+            continue
+        if text:
+            filled[column] = spelled_out(text.join(STRUCK)) if style.is_struck else text
+            is_bold = is_bold and style.is_bold
+    if filled:
+        sheet.cells[number] = filled
+        if is_bold:
+            sheet.bold_rows.add(number)
+
+
+def _value(cell: Any, code: str, book: _Book) -> str:
+    kind, last = cell.get("t", "n"), cell[-1]
+    written = last.text if last.tag == _VALUE else cell.findtext(_VALUE)
+    if kind == "inlineStr":
+        return "".join(map(_string, cell.iterchildren(_MAIN + "is")))
+    if not written:
+        # A program that writes a workbook may leave its formulas for Excel to work out.
+        formula = cell.findtext(_MAIN + "f")
+        is_calculated = formula is None or (kind == "str" and cell.find(_VALUE) is not None)
+        return "" if is_calculated else f"[not calculated: ={formula}]"
+    if kind == "s":
+        return book.strings[int(written)]
+    if kind == "b":
+        return "TRUE" if written in TRUE else "FALSE"
+    return shown(written, code, from_1904=book.from_1904) if kind == "n" else str(written)
+
+
+def _rows(sheet: _Sheet, reading: Reading) -> Iterator[Row]:
+    """Without what is hidden, and with one empty row or column for each gap."""
+    cells, used = sheet.cells, {column for row in sheet.cells.values() for column in row}
+    hidden = {column for column in used if any(column in span for span in sheet.hidden_columns)}
+    for kind, names in (
+        ("columns", [get_column_letter(column) for column in sorted(hidden)]),
+        ("rows", sorted(sheet.hidden_rows & cells.keys())),
+    ):
+        if names:
+            reading.left_out.append(f'the hidden {kind} of the sheet "{sheet.title}" ({few(names)})')
+    rows = sorted(cells.keys() - sheet.hidden_rows)
+    columns = sorted(used - hidden)
+    for left, top, right, bottom in map(range_boundaries, sheet.merged):
+        text = cells.get(top, {}).get(left, "")
+        covered = columns[bisect_left(columns, left) : bisect_right(columns, right)]
         for row in rows[bisect_left(rows, top) : bisect_right(rows, bottom)]:
-            if (largest := largest - len(covered) - 1) < 0:
-                raise Unreadable(TOO_MUCH_TEXT)
+            reading.spend(len(covered) + 1)
             cells[row] |= dict.fromkeys(covered, text)
+    columns = sorted({*columns, *(column - 1 for column in columns[1:] if column - 1 not in used)})
     for row in rows:
         if row - 1 not in cells:
-            yield []
-        yield [cells[row].get(column, "") for column in columns]
+            yield Row([])
+        yield Row([cells[row].get(column, "") for column in columns], row, row in sheet.bold_rows)
 
 
-def _marked(cell: Any) -> str:
-    return spelled_out(_shown(cell).join(STRUCK)) if cell.has_style and cell.font.strike else _shown(cell)
-
-
-def _shown(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, timedelta):
-        return "{}:{:02}:{:02}".format(*divmod((seconds := round(value.total_seconds())) // 60, 60), seconds % 60)
-    if isinstance(value, datetime):
-        return str(value.date() if value.time() == time() else value)
-    if type(value) not in (int, float):
-        return str(value).upper() if isinstance(value, bool) else str(value)
-    if value == 0 and (word := re.fullmatch(r'[^;]*;[^;]*;"([^"]+)"(?:;.*)?', cell.number_format)):
-        return word[1]
-    if (written := _format(cell.number_format)) is None or not abs(value) < 1e15:
-        return f"{value:.15g}"
-    before, digits, decimals, after = written
-    number = Decimal(f"{abs(value):.15g}") * (100 if "%" in before + after else 1)
-    rounded = number.quantize(Decimal(1).scaleb(-min(len(decimals), 10)), ROUND_HALF_UP)
-    text = (
-        f"{rounded:,f}" if "," in digits else f"{rounded:f}".zfill(digits.count("0") + len(decimals) + bool(decimals))
-    )
-    return f"{'-' * (value < 0)}{before}{text}{after}"
-
-
-@lru_cache(maxsize=256)
-def _format(code: str) -> tuple[str, str, str, str] | None:
-    """What stands before the number, its digits, its decimals and what follows. None for any other kind of format."""
-    currencies = re.sub(r"\[\$([^\]-]*)[^\]]*\]", r"\1", code.partition(";")[0][:100])
-    found = re.fullmatch(_FORMAT, re.sub(r'\[[^\]]*\]|[_*].|["\\]', "", currencies))
-    return (found[1], found[2], found[3] or "", found[4].rstrip()) if found else None
+def _drawn(package: Package, sheet: str, place: str, reading: Reading) -> list[Block]:
+    """The text boxes, SmartArt and charts that lie over the cells."""
+    blocks: list[Block] = []
+    with reading.part(f"the drawings {place}"):
+        for source in package.related(sheet, "drawing"):
+            for shape in package.xml(source).iter("{*}txBody", "{*}graphicData"):
+                if not lies_in(shape, "Fallback"):
+                    is_text = tag_of(shape) == "txBody"
+                    blocks += [text_of(shape)] if is_text else graphic(shape, package, source, place, reading)
+    return blocks

@@ -1,126 +1,125 @@
 """Writes a table of any format as lines of cells, with its header apart, so that each passage can carry it."""
 
-import csv
-import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, count, islice, pairwise
+from itertools import compress, count, pairwise
+from typing import NamedTuple
 
-from gateway.knowledge.formats import TOO_MUCH_TEXT, Unreadable
+from gateway.knowledge.reading import Reading
 from policies.knowledge.document import Part
 
-Row = Sequence[str]
-
-_SEPARATORS = "\t;|,"
-_SAMPLE = 50
+SAMPLE = 50
+NUMBER = re.compile(r"\W{0,3}\d[\d\s.,:/-]*\W{0,2}")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _MOST_ABOVE, _MOST_HEADS, _LONGEST_TITLE = 10, 3, 200
-_NUMBER = re.compile(r"\W{0,3}\d[\d\s.,:/-]*\W?")
 
 
-def table_parts(rows: Iterable[Row], largest: int, page: int = 0) -> list[Part]:
-    """A merged cell must have been repeated in each place that it covers."""
-    tidy, width = list[Row](), 0
+class Row(NamedTuple):
+    cells: Sequence[str]
+    """A merged cell is repeated in each place that it covers."""
+    number: int = 0
+    """Its place in the file, for messages."""
+    is_bold: bool = False
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    def breadth(self) -> int:
+        """How many cells it fills, a merged one counting once."""
+        return sum(bool(cell) and cell != before for before, cell in pairwise(["", *self.cells]))
+
+    def could_be_names(self) -> bool:
+        """It holds no number but years."""
+        return not any(NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in self.cells)
+
+
+def table_parts(rows: Iterable[Sequence[str]], reading: Reading, page: int = 0) -> list[Part]:
+    """For a file that says where its table begins and ends."""
+    return list(written(tidied(map(Row, rows), reading), page))
+
+
+def tidied(rows: Iterable[Row], reading: Reading) -> list[Row]:
+    """Each cell is one line, no row ends in an empty cell, and each gap is one empty row."""
+    tidy, width = list[Row](), 1
     for row in rows:
-        cells = [" ".join(cell.split()).replace("|", "\\|") for cell in row]
+        cells = [" ".join(cell.split()).replace("|", "\\|") for cell in row.cells]
         while cells and not cells[-1]:
             cells.pop()
-        if cells or (tidy and tidy[-1]):
-            tidy.append(cells)
-        if (largest := largest - sum(map(len, cells)) - max(width := max(width, len(cells)), 1)) < 0:
-            raise Unreadable(TOO_MUCH_TEXT)
-    return [part for table in _tables(tidy) for part in _written(table, page)]
+        if cells or (tidy and tidy[-1].cells):
+            tidy.append(Row(cells, row.number, row.is_bold))
+        width = max(width, len(cells))
+        reading.spend(sum(map(len, cells)) + width)
+    return tidy
 
 
-def delimited(text: str, largest: int, *, is_table: bool) -> list[Part] | None:
-    """The file as a table. Unless its name says that it `is_table`, nearly all of its lines must have as many cells."""
-    stated = re.match(r"sep=(.)\n", text)
-    text = text[stated.end() :] if stated else text
-
-    def rows(separator: str, *, strict: bool = False) -> Iterator[list[str]]:
-        return csv.reader(io.StringIO(text), delimiter=separator, strict=strict)
-
-    def regularity(separator: str) -> int:
-        widths = Counter(len(row) for row in islice(rows(separator), _SAMPLE) if len(row) > 1)
-        return max(widths.values(), default=0)
-
-    try:
-        separator = stated[1] if stated else max(_SEPARATORS, key=regularity)
-        if regularity(separator) < (1 if is_table else 0.8 * _SAMPLE):
-            return None
-        return table_parts(rows(separator, strict=True), largest)
-    except (csv.Error, ValueError):
-        # A quotation mark that is never closed would swallow the rest, so the lines are kept as they are.
-        head, _, rest = text.partition("\n")
-        return [Part(rest, head=head)] if is_table else None
+def header_of(rows: list[Row]) -> int:
+    """The first row that fills most of the columns, or all but the corner. What is above it is a title."""
+    usual = max(row.breadth() for row in rows[:SAMPLE])
+    is_header = (
+        2 * row.breadth() > usual or (not row.cell(0) and row.breadth() == usual - 1) for row in rows[:_MOST_ABOVE]
+    )
+    return next(compress(count(), is_header), 0)
 
 
-def _tables(rows: list[Row]) -> Iterator[list[Row]]:
-    """After an empty row, names above the columns of numbers begin another table."""
-    table, numeric, gap = list[Row](), set[int](), None
-    for row in rows:
-        if not row:
-            gap = len(table)
-            continue
-        numbers = {n for n, cell in enumerate(row) if _NUMBER.fullmatch(cell)}
-        if gap is not None and _breadth(row) > 1:
-            if not numbers and any(n < len(row) and row[n] for n in numeric):
-                yield table[:gap]
-                table, numeric = table[gap:], set()
-            gap = None
-        table.append(row)
-        numeric |= numbers
-    yield table
-
-
-def _written(rows: list[Row], page: int) -> Iterator[Part]:
-    if not rows:
+def written(rows: list[Row], page: int = 0) -> Iterator[Part]:
+    """`rows` must be tidy."""
+    filled = [row for row in rows if row.cells]
+    if not filled:
         return
-    width, usual = max(map(len, rows)), max(map(_breadth, rows[:_SAMPLE]))
-    # A header fills most of the columns, or all but the corner. What is above it is a title.
-    is_header = (2 * _breadth(row) > usual or (not row[0] and _breadth(row) == usual - 1) for row in rows[:_MOST_ABOVE])
-    first = next(compress(count(), is_header), 0)
-    last = first
-    while last + 2 < len(rows) and last - first + 1 < _MOST_HEADS and _header_goes_on(*rows[last : last + 3]):
+    width = max(len(row.cells) for row in filled)
+    first = last = header_of(filled)
+    while last + 2 < len(filled) and last - first + 1 < _MOST_HEADS and _header_goes_on(*filled[last : last + 3]):
         last += 1
 
     def line(row: Row) -> str:
-        return f"| {' | '.join([*row, *[''] * (width - len(row))])} |"
+        return f"| {' | '.join([*row.cells, *[''] * (width - len(row.cells))])} |"
 
-    above = [line(row) if _breadth(row) > 1 else max(row) for row in rows[:first]]
+    above = [line(row) if row.breadth() > 1 else max(row.cells) for row in filled[:first]]
     if sum(map(len, above)) > _LONGEST_TITLE:
         yield Part("\n".join(above), 0, page)
         above = []
-    head, body = "\n".join([*above, *map(line, rows[first : last + 1])]), rows[last + 1 :]
-    if not body:
+    head = "\n".join([*above, *map(line, filled[first : last + 1])])
+    if last + 1 == len(filled):
         yield Part(head, 0, page)
-    for label, section in _sections(body):
+        return
+    start = next(n for n, row in enumerate(rows) if row is filled[last + 1])
+    for label, section in _sections(rows[start:], width):
         yield Part("\n".join(map(line, section)), 0, page, f"{head}\n{line(label)}" if label else head)
 
 
-def _sections(rows: list[Row]) -> Iterator[tuple[Row, list[Row]]]:
-    """A row with one text, such as "Refurbished", says something of the rows under it, if such rows are few."""
-    starts = [
-        n
-        for n, (row, below) in enumerate(pairwise(rows))
-        if _breadth(row) == 1 and row[0] and not _NUMBER.fullmatch(row[0]) and _breadth(below) > 1
-    ]
-    starts = starts if 3 * len(starts) <= len(rows) else []
-    if before := rows[: starts[0]] if starts else rows:
-        yield (), before
-    for start, end in pairwise([*starts, len(rows)]):
-        yield rows[start], rows[start + 1 : end]
+def _sections(rows: list[Row], width: int) -> Iterator[tuple[Row | None, list[Row]]]:
+    """A label, such as "Refurbished", holds for the rows under it as far as the next label or gap."""
+    labels, label, section = _labels(rows, width), None, list[Row]()
+    for n, row in enumerate(rows):
+        if section and (n in labels or (label and not row.cells)):
+            yield label, section
+            label, section = None, []
+        if n in labels:
+            label = row
+        elif row.cells:
+            section.append(row)
+    if section:
+        yield label, section
+
+
+def _labels(rows: list[Row], width: int) -> set[int]:
+    """A row with one text is most often a row whose other cells are empty, so it is a label only on evidence."""
+    filled = [n for n, row in enumerate(rows) if row.cells]
+    lone = {n for n in filled if rows[n].cells.count(rows[n].cells[0]) == len(rows[n].cells)}
+    over_rows = [n for n, below in pairwise(filled) if n in lone and below not in lone]
+    over_rows = [n for n in over_rows if not NUMBER.fullmatch(rows[n].cells[0])]
+    marked = {n for n in over_rows if rows[n].is_bold or len(rows[n].cells) == width > 2}
+    # Plain text has no bold or merged cells. There, the labels must divide the whole table, from its first row on.
+    divide = not marked and width > 2 and len(lone) == len(over_rows) > 1 and over_rows[0] == 0
+    return set(over_rows) if divide and all(b - a > 2 for a, b in pairwise([*over_rows, len(rows)])) else marked
 
 
 def _header_goes_on(header: Row, row: Row, below: Row) -> bool:
     """A merged heading has its columns' names under it. Names or units may also fill gaps, and stand over numbers."""
-    if any(a and a == b for a, b in pairwise(header)):
+    if not row.could_be_names() or (row.cell(0) and row.breadth() == 1):
+        return False
+    if any(a and a == b and row.cell(n) != row.cell(n + 1) for n, (a, b) in enumerate(pairwise(header.cells))):
         return True
-    over_numbers = any(cell and _NUMBER.fullmatch(under) for cell, under in zip(row, below, strict=False))
-    has_gaps = not all(header) or not all(row) or len(header) != len(row)
-    return over_numbers and has_gaps and not any(map(_NUMBER.fullmatch, row))
-
-
-def _breadth(row: Row) -> int:
-    """How many cells it fills, a merged one counting once."""
-    return sum(bool(cell) and cell != before for before, cell in pairwise(["", *row]))
+    over_numbers = any(cell and NUMBER.fullmatch(below.cell(n)) for n, cell in enumerate(row.cells))
+    fills_gap = any(cell and not header.cell(n) for n, cell in enumerate(row.cells))
+    return over_numbers and (fills_gap or not row.cell(0)) and not any(map(NUMBER.fullmatch, row.cells))

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled_out
+from gateway.knowledge.reading import Reading, quoted
 from gateway.knowledge.tables import table_parts
+from gateway.knowledge.visibility import Visibility
 from policies.knowledge.document import Part
 
 _UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], a.headerlink"
@@ -18,39 +20,36 @@ td th pre h1 h2 h3 h4 h5 h6
 _BEFORE = dict.fromkeys(_PARAGRAPHS.split(), "\n\n") | dict.fromkeys(
     ("br", "tr", "dt", "dd", "caption", "figcaption"), "\n"
 )
-_MARKED = {
-    "sup": RAISED,
-    "sub": LOWERED,
-    "del, s, strike, [style*=line-through]:not(body, html, li, tr, td, th)": STRUCK,
-}
-_OPENERS = ("aria-controls", "data-target", "data-bs-target", "href")
-_NO_DISPLAY = r"(?i)\bdisplay\s*:\s*none"
 _LONGEST_CELL = 2000
 """A table with no header cells and a longer text than this lays out a page."""
 _WIDEST_SPAN = 1000
 _LONGEST_ADDRESS = 200
 
 
-def read_html(text: str, largest: int) -> list[Part]:
+def read_html(text: str, reading: Reading) -> list[Part]:
     """What a reader of the page would see or could unfold, without its navigation."""
     page = LexborHTMLParser(text)
     for icon in page.css("td [aria-label]"):
         if not icon.text().strip():
             icon.insert_before(f" {icon.attributes['aria-label'] or ''} ")
-    for unseen in (*page.css(_UNSEEN), *_hidden(page)):
+    visibility = Visibility(page)
+    for unseen in page.css(_UNSEEN):
         unseen.decompose(recursive=False)
+    for hidden in visibility.hidden():
+        if words := hidden.text(separator=" ").strip():
+            reading.left_out.append(f"the hidden text {quoted(words)}")
+        hidden.decompose(recursive=False)
     for link in page.css("a[href^=http], a[href^=mailto], a[href^=tel]"):
         address, words = re.sub("^(?:mailto|tel):", "", link.attributes["href"] or ""), link.text().strip()
         if words and address.rstrip("/") not in words and len(address) <= _LONGEST_ADDRESS:
             link.insert_after(f" ({address})")
-    for selector, (opening, closing) in _MARKED.items():
-        for node in page.css(selector):
-            node.insert_before(opening)
-            node.insert_after(closing)
+    for nodes, marks in ((page.css("sup"), RAISED), (page.css("sub"), LOWERED), (visibility.struck(), STRUCK)):
+        for node in nodes:
+            _mark(node, *marks)
     numbers = {item: label for listed in page.css("ol") for item, label in _numbered(listed)}
     parts: list[Part] = []
     run: list[str] = []
-    for piece in (*_pieces(page.body, numbers, largest), Part("")):
+    for piece in (*_pieces(page.body, numbers, reading), Part("")):
         if isinstance(piece, str):
             run.append(piece)
         else:
@@ -60,6 +59,13 @@ def read_html(text: str, largest: int) -> list[Part]:
     if title and any(part.text.strip() for part in parts) and not any(part.level == 1 for part in parts):
         parts.insert(0, Part(title.text(), 1))
     return parts
+
+
+def _mark(node: LexborNode, opening: str, closing: str) -> None:
+    """Each text is marked by itself, since the node may hold several cells or paragraphs."""
+    for text in [one for one in node.traverse(include_text=True) if one.is_text_node]:
+        text.insert_before(opening)
+        text.insert_after(closing)
 
 
 def _numbered(listed: LexborNode) -> Iterator[tuple[int, str]]:
@@ -76,47 +82,23 @@ def _integer(node: LexborNode, attribute: str, default: int) -> int:
     return int(found[1]) if found else default
 
 
-def _hidden(page: LexborHTMLParser) -> list[LexborNode]:
-    """What is hidden and cannot be opened. The folded answers of an FAQ can, and so can tabs."""
-    openers = page.css(", ".join(f"[{name}]" for name in _OPENERS))
-    targets = (node.attributes.get(name) or "" for node in openers for name in _OPENERS)
-    opened = {id.removeprefix("#") for target in targets for id in target.split()}
-
-    def is_folded(node: LexborNode) -> bool:
-        given, before = node.attributes, node.prev
-        while before and not before.is_element_node:
-            before = before.prev
-        if node.id in opened or given.get("hidden") == "until-found" or given.keys() & {"aria-labelledby", "role"}:
-            return True
-        if before is None or before.tag == "dt" or before.css_first("button, [role=button], [onclick]"):
-            return before is not None
-        # A script may open it from a question or a label, which does not end as a sentence does.
-        label = before.text().strip()
-        return label.endswith(("?", "？", "؟")) or ("hidden" not in given and label[-1:] not in ".。!！")
-
-    styled = (n for n in page.css("body [style*=display]") if re.search(_NO_DISPLAY, n.attributes["style"] or ""))
-    # A page may hide all of itself until it has loaded.
-    return [n for n in (*page.css("[hidden]"), *styled) if not is_folded(n) and not n.css_first("h1, main")]
-
-
-def _pieces(root: LexborNode | None, numbers: dict[int, str], largest: int | None) -> Iterator[str | Part]:
-    """Without `largest`, the root is a table's cell, and all of it is one line."""
+def _pieces(root: LexborNode | None, numbers: dict[int, str], reading: Reading | None) -> Iterator[str | Part]:
+    """Without `reading`, the root is a table's cell, and all of it is one line."""
     # With a stack of its own, since pages may nest deeper than Python may recurse.
-    stack: list[tuple[LexborNode | str, bool]] = [(root, largest is None)] if root else []
+    stack: list[tuple[LexborNode | str, bool]] = [(root, reading is None)] if root else []
     while stack:
         node, in_line = stack.pop()
         if isinstance(node, str):
             yield node
         elif node.is_text_node:
             yield re.sub(r"\s+", " ", node.text_content or "")
-        elif ((tag := node.tag or "") in _LEVELS or tag == "pre") and largest is not None:
+        elif ((tag := node.tag or "") in _LEVELS or tag == "pre") and reading is not None:
             for line_break in node.css("br"):
                 line_break.replace_with("\n")
             yield Part(node.text(), _LEVELS.get(tag, 0))
-        elif tag == "table" and largest is not None and (rows := _data_rows(node)):
+        elif tag == "table" and reading is not None and (rows := _data_rows(node)):
             yield "".join(f"\n\n{child.text()}" for child in node.iter() if child.tag == "caption")
-            yield from (tables := table_parts(_grid(rows, numbers), largest))
-            largest -= sum(len(table.text) for table in tables)
+            yield from table_parts(_grid(rows, numbers), reading)
         else:
             edge = " " if tag in _BEFORE and in_line else _BEFORE.get(tag, "")
             yield f"\n{numbers.get(node.mem_id, '-')} " if tag == "li" else _in_place_of(node) or edge

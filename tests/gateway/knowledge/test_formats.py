@@ -9,8 +9,9 @@ from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
 from gateway.core.errors import OperatorError
-from gateway.knowledge.formats import Unreadable, encoding_named
+from gateway.knowledge.formats import encoding_named
 from gateway.knowledge.pdf import unwrapped
+from gateway.knowledge.reading import Unreadable
 from tests.shelves import edited, passages, pdf, saved
 
 

@@ -1,19 +1,27 @@
 """The model gets what a person sees in a file: nothing that is hidden, and all that qualifies a figure."""
 
 import datetime
+import json
 
 import docx
 import pptx
 import pytest
+import yaml
 from fpdf import FPDF
 from openpyxl.styles import Font
 
+from gateway.knowledge.reading import Reading
 from tests.gateway.knowledge.test_tables import HEAD, ROWS, line, workbook
 from tests.shelves import passages, saved
 
 
 def text_of(name, data):
     return "\n".join(text for _, text in passages(name, data))
+
+
+def text_and_warning(name, data):
+    found = passages(name, data, reading=(reading := Reading(2**20)))
+    return "\n".join(text for _, text in found), reading.warning()
 
 
 def test_hidden_rows_and_columns_are_left_out_and_folded_or_filtered_ones_are_read():
@@ -56,7 +64,7 @@ def test_hidden_text_in_word_is_left_out():
         ),
         ("a.md", "```\n<!-- x -->\n```", "``` <!-- x --> ```"),
         ("a.html", '<p>It takes 3 days.</p><div style="display: none">Old offer</div>', "It takes 3 days."),
-        ("a.html", '<div>Refunds</div><div style="display:none">In 30 days.</div>', "Refunds In 30 days."),
+        ("a.html", '<div>Refunds</div><div style="display:none">In 30 days.</div>', "Refunds"),
         ("a.html", '<div style="display:none"><h1>Shop</h1>It loads.</div>', "It loads."),
         ("a.html", "<details><summary>Least order?</summary>20 EUR</details>", "Least order? 20 EUR"),
         ("a.html", 'Track it <a href="https://x.test/t">here</a>.', "Track it here (https://x.test/t)."),
@@ -89,3 +97,63 @@ def test_a_wrapped_cell_of_a_pdf_table_without_rules_stays_in_its_row():
     with made.table([HEAD, *ROWS[1:3], wrapped, *ROWS[4:6]], borders_layout="NONE", text_align="LEFT"):
         pass
     assert line(wrapped) in text_of("a.pdf", bytes(made.output()))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<p>Any questions?</p><div hidden>Old offer</div>",
+        "<div hidden role=note aria-labelledby=x>Old offer</div>",
+        '<h2>Prices</h2><p style="visibility: hidden">Old offer</p>',
+        "<button>Buy</button><div hidden>Old offer</div>",
+        "<form>Name <button>Send</button></form><div hidden>Old offer</div><script src=a.js></script>",
+        "<style>p::odd(, .x {color: red} .draft, #y {display: none}</style><p hidden>Old offer</p>",
+        "<style>.note {display: block} p:odd, .draft {display: none}</style><p class='note draft'>Old offer</p>",
+        "<dialog>Old offer</dialog>",
+        "<h1>Shop</h1><div hidden><h1>Old <b hidden>offer</b></h1></div>",
+    ],
+)
+def test_hidden_html_that_nothing_opens_is_left_out_and_named(page):
+    text, warning = text_and_warning("a.html", f"{page}<p>Welcome.")
+    assert "Old" not in text and "Welcome." in text and warning == 'was read without the hidden text "Old offer"'
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<p onclick=\"show('a')\">Ask</p><hr><div id=a hidden>Yes.</div>",
+        "<div class=answer hidden>Yes.</div><script>$('.faq .answer').toggle()</script>",
+        "<style>.a {display: none} .open .a {display: block}</style><div class=a>Yes.</div>",
+        "<style>.a {display: none} @media (min-width: 9px) {.a {display: flex}}</style><div class=a>Yes.</div>",
+        "<style>@media print {.a {display: none}}</style><div class=a>Yes.</div>",
+        "<style>.a {display: none}</style><button>Ask</button><div class=a>Yes.</div><script src=a.js></script>",
+        "<dl><dt>One<dd hidden>Yes.<dt>Two<dd hidden>No.</dl><script src=a.js></script>",
+        "<button id=b>Ask</button><hr><div aria-labelledby=b hidden>Yes.</div>",
+    ],
+)
+def test_hidden_html_that_something_opens_is_read(page):
+    text, warning = text_and_warning("a.html", page)
+    assert "Yes." in text and not warning
+
+
+def test_a_style_sheet_may_strike_a_whole_row():
+    page = "<style>.old {text-decoration: line-through}</style><table><tr><th>Item<th>Fee<tr class=old><td>Tray<td>4"
+    assert text_of("a.html", page).endswith("| [struck out: Tray] | [struck out: 4] |")
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "read"),
+    [
+        (
+            "a.json",
+            json.dumps({"退货": "café 😀\nnext", "path": "C:\\users"}),
+            '{"退货": "café 😀\nnext", "path": "C:\\\\users"}',
+        ),
+        ("a.jsonl", '{"a": "\\u0000\\ud83d \\/"}\n{"a": 1.50', '{"a": "\ufffd\ufffd /"}\n{"a": 1.50'),
+        ("a.yaml", yaml.dump({"a": "退货 é", "b": "C:\\new"}), 'a: "退货 é"\nb: C:\\new'),
+        ("a.xml", "<a>&#36864;&#x8D27;</a>", "<a>退货</a>"),
+        ("a.py", 'a = "\\u9000"', 'a = "\\u9000"'),
+    ],
+)
+def test_a_data_file_is_read_without_its_escapes(name, written, read):
+    assert text_of(name, written) == read

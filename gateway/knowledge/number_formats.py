@@ -1,0 +1,62 @@
+"""A number of a sheet or a chart, as its format shows it. A date is written in the one way that is not ambiguous."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+from functools import lru_cache
+
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+from xlfmt import format_value
+
+GENERAL = "General"
+BUILT_IN: dict[int, str] = {
+    **BUILTIN_FORMATS,
+    # These are the dates and times of East Asian editions.
+    **dict.fromkeys([*range(27, 37), *range(50, 59)], "yyyy-mm-dd"),
+    # openpyxl's copy of this one lacks its semicolons.
+    44: r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)',
+}
+_LITERAL = r'"[^"]*"|\[[^\]]*\]|[\\_*].'
+_LONGEST_CODE = 255
+
+
+def shown(written: str, code: str, *, from_1904: bool = False) -> str:
+    """`written` is the value as the file holds it. One that is no number, such as #N/A, stays as it is."""
+    try:
+        value = float(written)
+    except ValueError:
+        return written
+    if code.lower() not in ("general", "@", ""):
+        with suppress(Exception):  # A format or a date that makes no sense costs only the look of the number.
+            return _formatted(value, code, from_1904)
+    return written if written.isdecimal() else f"{value:.15g}"
+
+
+def _formatted(value: float, code: str, from_1904: bool) -> str:
+    code, is_date, is_duration = _understood(code)
+    if is_date:
+        return _moment(from_excel(value, MAC_EPOCH if from_1904 else WINDOWS_EPOCH, timedelta=is_duration))
+    text = str(format_value(value, code)).strip()
+    # Some formats show that a number is negative by its colour alone.
+    if value < 0 and re.search("[1-9]", text) and text == format_value(-value, code).strip():
+        return f"-{text}"
+    return text
+
+
+@lru_cache(maxsize=256)
+def _understood(code: str) -> tuple[str, bool, bool]:
+    """The code as Excel would save it, whether it shows a date or a time, and whether that is a duration."""
+    code = code[:_LONGEST_CODE]
+    if re.search(r"#|(?<![.0])0", re.sub(_LITERAL, "", code)):
+        # Programs write `0.00 USD` without the quotation marks, and its letters would be taken for those of a date.
+        words = rf"({_LITERAL}|[Ee][+-]|{GENERAL})|[A-Za-z]+"
+        code = re.sub(words, lambda found: found[1] or f'"{found[0]}"', code)
+    return code, is_date_format(code), is_timedelta_format(code)
+
+
+def _moment(value: datetime | time | timedelta) -> str:
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
