@@ -24,7 +24,7 @@ def unescaped(text: str, suffix: str) -> str:
 
 def _yaml(text: str) -> str:
     """Only a text in double quotation marks has escapes."""
-    pieces, done = [], 0
+    pieces, done = list[str](), 0
     with suppress(yaml.YAMLError, ValueError):
         for token in yaml.scan(text, yaml.SafeLoader):
             if isinstance(token, yaml.ScalarToken) and token.style == '"':

@@ -16,9 +16,12 @@ _LONGEST_USUAL_CELL = 24
 _LEAST_LINES = 3
 _WITHIN_A_ROW = 0.75
 """Lines that are closer than this much of the usual distance may belong to one row."""
-_LIST_ITEM = re.compile(r"(?:[-–*•◦▪■●○·‣➢►✓✔✗✘×o\ue000-\uf8ff]|\d{1,2}[.)]|[a-z]\)) +\w*[^\W\d]")
-_WIDEST_INDENT = 2.5
-"""How far an item may stand from its bullet, in heights of its line."""
+_BULLET = re.compile(r"[•◦▪‣➢►o\ue000-\uf8ff]|\d{1,2}[.)]|[a-z]\)")
+_SIGN = re.compile("[-–*■●○·✓✔✗✘×]")
+"""Each may be a bullet, or all of a cell."""
+_LIST_ITEM = re.compile(rf"(?:{_BULLET.pattern}|{_SIGN.pattern}) +\w*[^\W\d]")
+_BULLET_INDENT, _SIGN_INDENT, _WIDEST_ROW_GAP, _LONGEST_HEADER = 3, 1.6, 2, 3
+"""In lines."""
 
 Column = tuple[float, float]
 
@@ -46,8 +49,10 @@ def _cells(line: list[Piece]) -> list[Piece]:
         # Right-to-left text is in order in the page's text, not on the page.
         text = " ".join(word.text for word in sorted(words, key=lambda word: word.start))
         cell = words[0]._replace(text=text, right=words[-1].right)
-        is_near = cells and cell.left - cells[-1].right < _WIDEST_INDENT * (cell.bottom - cell.top)
-        if is_near and " " not in cells[-1].text and _LIST_ITEM.match(item := f"{cells[-1].text} {text}"):
+        before = cells[-1].text if cells else ""
+        indent = _BULLET_INDENT if _BULLET.fullmatch(before) else _SIGN_INDENT if _SIGN.fullmatch(before) else 0
+        is_near = indent and cell.left - cells[-1].right < indent * (cell.bottom - cell.top)
+        if is_near and _LIST_ITEM.match(item := f"{before} {text}"):
             cells[-1] = cells[-1]._replace(text=item, right=cell.right)
         else:
             cells.append(cell)
@@ -76,24 +81,56 @@ def _aligned(lines: list[list[Piece]]) -> Iterator[Table]:
     """Tables without rules: a line of several cells, and the lines under it that leave its gaps open."""
     cells, start = list(map(_cells, lines)), 0
     while start < len(lines):
-        columns, end = _columns([], cells[start]), start + 1
-        while len(columns) > 1 and end < len(lines) and len(wider := _columns(columns, cells[end])) >= len(columns):
-            # Two cells are little evidence, so they do not head wider rows, or rows that stand far below.
-            line_height = cells[end][0].bottom - cells[end][0].top
-            if len(columns) == 2 and (len(wider) > 2 or cells[end][0].top - cells[end - 1][0].bottom > 2 * line_height):
-                break
-            columns, end = wider, end + 1
-        # A lone line at the left is the text after the table. One further right belongs to a longer column.
-        while end > start + 1 and len(cells[end - 1]) == 1 and not _goes_on(cells[end - 1][0], columns):
-            end -= 1
+        end = start + _sharing_columns(cells[start:])
         words = [word for line in lines[start:end] for word in line]
         tables = _tables(cells[start:end], words) if end - start > 1 else None
         yield from tables or ()
         start = start + 1 if tables is None else end
 
 
-def _goes_on(cell: Piece, columns: list[Column]) -> bool:
-    return bool(_LIST_ITEM.match(cell.text)) or any(abs(cell.left - left) < 1 for left, _ in columns[1:])
+def _sharing_columns(lines: list[list[Piece]]) -> int:
+    """How many lines, from the first on, stand in the same columns."""
+    columns, end = _columns([], lines[0]), 1
+    while len(columns) > 1 and end < len(lines):
+        line, wider = lines[end], _columns(columns, lines[end])
+        if len(wider) < len(columns) or _follows_columns(lines[:end], line, columns):
+            break
+        if _heads_another(lines[:end], line):
+            break
+        if len(columns) == 2 and not _continues_pair(lines[end - 1], line, wider):
+            break
+        columns, end = wider, end + 1
+    while end > 1 and _is_plain_line(lines[end - 1], columns):
+        end -= 1
+    return end
+
+
+def _heads_another(above: list[list[Piece]], line: list[Piece]) -> bool:
+    """It holds only names, and stands much further down than any line `above` did."""
+    *steps, last = (below[0].top - one[0].top for one, below in pairwise([*above, line]))
+    return len(steps) > 1 and last > _WIDEST_ROW_GAP * max(steps) and not any(NUMBER.fullmatch(c.text) for c in line)
+
+
+def _continues_pair(above: list[Piece], line: list[Piece], columns: list[Column]) -> bool:
+    """Two cells are little evidence, so the line under them must be near, and of the same kind."""
+    is_near = line[0].top - above[0].bottom < _WIDEST_ROW_GAP * (line[0].bottom - line[0].top)
+    has_own_columns = len(columns) == 2 and sum(map(bool, _row(line, columns))) == len(line)
+    is_wrapped = len(line) == 1 and line[0].left > columns[0][0] + 1 and any(_LIST_ITEM.match(c.text) for c in above)
+    return is_near and has_own_columns and (is_wrapped or not _is_plain_line(line, columns))
+
+
+def _follows_columns(above: list[list[Piece]], line: list[Piece], columns: list[Column]) -> bool:
+    """The lines `above` were written column by column, and `line` is the text that comes after them."""
+    if len(above) <= _LONGEST_HEADER or line[0].left > columns[0][1] or above[1][0].start > above[0][-1].start:
+        return False
+    cells = [cell for one in above for cell in one]
+    return line[0].start > max(cell.start for cell in cells) and len(_written_apart(columns, cells)) > 1
+
+
+def _is_plain_line(line: list[Piece], columns: list[Column]) -> bool:
+    """It is one piece, which is neither an item of a list nor the end of a longer column further right."""
+    is_in_column = any(left - 1 < line[0].left < right for left, right in columns[1:])
+    return len(line) == 1 and not is_in_column and not _LIST_ITEM.match(line[0].text)
 
 
 def _tables(lines: list[list[Piece]], words: list[Piece]) -> list[Table] | None:
@@ -105,15 +142,15 @@ def _tables(lines: list[list[Piece]], words: list[Piece]) -> list[Table] | None:
         return None
     if len(columns) == 2 and all(label.endswith((":", "：")) for label in texts[0]):
         return [Table([[" ".join(row)] for row in rows], words)]
-    sides = _written_apart(columns, words)
     if all(sum(bool(_LIST_ITEM.match(cell)) for cell in column) > 1 for column in texts):
-        return [] if len(sides) > 1 else [Table([[cell] for column in texts for cell in column], words)]
+        return [Table([[cell] for column in texts for cell in column], words)]
+    sides = _written_apart(columns, words)
     has_figures = any(all(map(NUMBER.fullmatch, column[1:])) for column in texts[1:]) and all(map(all, rows))
     if len(sides) > 1 and not (len(sides) == len(columns) and has_figures):
         return [table for side in sides for table in _aligned(lines_of(side))]
     rows = _unwrapped(rows, [line[0].top for line in lines])
     is_prose = median(len(cell) for row in rows for cell in row if cell) > _LONGEST_USUAL_CELL
-    is_headed = 2 * sum(map(bool, rows[0])) > len(columns)
+    is_headed = 2 * sum(map(bool, rows[0])) > len(columns) and not _SIGN.fullmatch(rows[0][0])
     is_filled = sum(sum(map(bool, row)) > 1 for row in rows) >= (_LEAST_LINES if len(columns) == 2 else 2)
     return [Table(rows, words)] if len(rows) >= _LEAST_LINES and is_headed and is_filled and not is_prose else None
 

@@ -1,17 +1,22 @@
 """The words on a page of a PDF, each with its place in the page's text and on the page."""
 
+import math
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
+from statistics import median_high
 from typing import Any, NamedTuple
 
-from pypdfium2.raw import FPDFText_GetUnicode
+from pypdfium2.raw import FPDFText_GetCharAngle, FPDFText_GetUnicode
 
-CELL_GAP = 0.6
+_CELL_GAP = 0.6
 """Words that are further apart than this much of their height do not stand together."""
-_RIGHT_TO_LEFT = "[\u0590-\u06ff\u0750-\u077f]{2,}"
-_LAM_ALEF = "ل[اأإآ]"
+_RIGHT_TO_LEFT = re.compile("[\u0591-\u05f2\u0620-\u065f\u066e-\u06ef\u06fa-\u06ff\u0750-\u077f]{2,}")
+"""Letters of Hebrew and Arabic. Their digits run from the left."""
+_LAM_ALEF, _ALLAH = "ل[اأإآ]", "الله"
+_LEVEL = 0.9
 
 Box = tuple[float, ...]
 """Left, top, right and bottom, from the top left of the page as it is shown."""
@@ -35,23 +40,26 @@ def text_of(layer: Any) -> str:
     if len(text) != layer.count_chars():
         codes = (FPDFText_GetUnicode(layer, n) for n in range(layer.count_chars()))
         text = "".join(chr(code) if code <= sys.maxunicode else "\ufffd" for code in codes)
-    return _with_ligatures_in_order(text, layer)
+    return _in_reading_order(text, layer)
 
 
-def _with_ligatures_in_order(text: str, layer: Any) -> str:
-    """PDFium turns right-to-left text round letter by letter, and so also the letters that one glyph stands for."""
-    glyphs = (
-        list(places)
-        for word in re.finditer(_RIGHT_TO_LEFT, text)
-        for _, places in groupby(range(*word.span()), layer.get_charbox)
-    )
-    ligatures = [slice(places[0], places[-1] + 1) for places in glyphs if len(places) > 1]
-    # A font may give a ligature a code of its own, and PDFium spells those out in the right order.
-    if not ligatures or any(re.fullmatch(_LAM_ALEF, text[ligature]) for ligature in ligatures):
-        return text
-    letters = list(text)
-    for ligature in ligatures:
-        if text[ligature] != "الله":
+def _in_reading_order(text: str, layer: Any) -> str:
+    """PDFium turns a right-to-left word round letter by letter, or not at all. Its letters' places show the order."""
+    letters, ligatures = list(text), list[slice]()
+    for word in _RIGHT_TO_LEFT.finditer(text):
+        places = range(*word.span())
+        middles = {n: sum(layer.get_charbox(n, loose=True)[::2]) for n in places}
+        bases = [middles[n] for n in places if not unicodedata.combining(text[n])]
+        is_level = math.cos(FPDFText_GetCharAngle(layer, word.start())) > _LEVEL
+        if is_level and bases != sorted(bases, reverse=True):
+            letters[slice(*word.span())] = (text[n] for n in sorted(places, key=lambda n: -middles[n]))
+            continue
+        # The letters that one glyph stands for, such as lam and alef, have one place, and must not have been turned.
+        glyphs = (list(same) for _, same in groupby(places, layer.get_charbox))
+        ligatures += (slice(glyph[0], glyph[-1] + 1) for glyph in glyphs if len(glyph) > 1)
+    # A font may give each ligature a code of its own, and PDFium spells those out in the right order.
+    if not any(re.fullmatch(_LAM_ALEF, text[ligature]) for ligature in ligatures):
+        for ligature in (ligature for ligature in ligatures if text[ligature] != _ALLAH):
             letters[ligature] = reversed(text[ligature])
     return "".join(letters)
 
@@ -59,8 +67,9 @@ def _with_ligatures_in_order(text: str, layer: Any) -> str:
 def words_on(page: Any, layer: Any, text: str) -> Iterator[Piece]:
     frame, turn = page.get_bbox(), page.get_rotation()
     for found in re.finditer(r"\S+", text):
-        first, last = (layer.get_charbox(at, loose=True) for at in (found.start(), found.end() - 1))
-        corners = min(first[0], last[0]), min(first[1], last[1]), max(first[2], last[2]), max(first[3], last[3])
+        places = range(*found.span()) if _RIGHT_TO_LEFT.search(found[0]) else (found.start(), found.end() - 1)
+        lefts, bottoms, rights, tops = zip(*[layer.get_charbox(at, loose=True) for at in places], strict=True)
+        corners = min(lefts), min(bottoms), max(rights), max(tops)
         yield Piece(found[0], found.start(), *as_shown(corners, frame, turn))
 
 
@@ -88,9 +97,9 @@ def lines_of(words: list[Piece]) -> list[list[Piece]]:
 
 def phrases(line: list[Piece]) -> list[list[Piece]]:
     """The words that stand together, from the left."""
-    found = [line[:1]]
+    found, height = [line[:1]], median_high(word.bottom - word.top for word in line)
     for word in line[1:]:
-        if word.left - found[-1][-1].right < CELL_GAP * (word.bottom - word.top):
+        if word.left - found[-1][-1].right < _CELL_GAP * max(height, word.bottom - word.top):
             found[-1].append(word)
         else:
             found.append([word])

@@ -96,7 +96,7 @@ def _words(element: Any) -> str:
 
 def _write_graphics(document: Any, package: Package, name: str, reading: Reading) -> None:
     """Puts the text of SmartArt and the figures of charts after the paragraphs that hold them."""
-    place, held = "at the start", []
+    place, held = "at the start", list[tuple[Any, Block]]()
     for element in document.iter(qn("p"), qn("altChunk"), "{*}graphicData", "{*}OLEObject"):
         if element.tag == qn("p"):
             place = f"after {quoted(words)}" if (words := _words(element).strip()) else place

@@ -109,9 +109,39 @@ def test_what_was_filled_in_stands_by_its_label():
     ],
 )
 def test_the_letters_of_an_arabic_ligature_keep_their_order(glyphs, word):
-    codes = "ABC"[: len(glyphs)]
-    writer = pypdf.PdfWriter(clone_from=io.BytesIO(page([(40, 100, codes[::-1])])))
-    pairs = (f"<{ord(code):x}> <{glyph.encode('utf-16-be').hex()}>" for code, glyph in zip(codes, glyphs, strict=True))
-    (meanings := DecodedStreamObject()).set_data(f"{len(glyphs)} beginbfchar {' '.join(pairs)} endbfchar".encode())
+    assert text_of("a.pdf", right_to_left(glyphs, lambda code, glyph: f"({code}) Tj")) == word
+
+
+def test_a_word_that_a_browser_spells_out_glyph_by_glyph_is_read_from_the_right():
+    def spelled(code, glyph):
+        return f"/Span<</ActualText<FEFF{glyph.encode('utf-16-be').hex()}>>>BDC ({code}) Tj EMC"
+
+    assert text_of("a.pdf", right_to_left(["س", "لا", "م"], spelled)) == "سلام"
+
+
+def right_to_left(glyphs, drawn):
+    """A word that is drawn from its last glyph to its first."""
+    coded = dict(zip("ABC", glyphs, strict=False))
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(page([(40, 100, "A")])))
+    pairs = " ".join(f"<{ord(code):x}> <{glyph.encode('utf-16-be').hex()}>" for code, glyph in coded.items())
+    meanings, content = DecodedStreamObject(), DecodedStreamObject()
+    meanings.set_data(f"{len(coded)} beginbfchar {pairs} endbfchar".encode())
+    content.set_data(f"BT /F1 10 Tf 40 700 Td {' '.join(drawn(*one) for one in reversed(coded.items()))} ET".encode())
     writer.pages[0]["/Resources"]["/Font"]["/F1"][NameObject("/ToUnicode")] = writer._add_object(meanings)
-    assert text_of("a.pdf", written(writer)) == word
+    writer.pages[0].replace_contents(content)
+    return written(writer)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_what_follows_two_lists_does_not_make_them_a_table(count):
+    lists = [
+        (40 + 130 * at, 100 + 14 * n, text) for at in range(count) for n, text in enumerate([COVERED, EXCLUDED][at % 2])
+    ]
+    text = text_of("a.pdf", page([*lists, (40, 170, "Ask us."), (40, 184, "Signed"), (170, 184, "Dated")]))
+    assert "|" not in text and "Not covered\nFloods" in text
+
+
+def test_a_table_far_under_another_has_its_own_header():
+    rows = {100: "Model Width Height", 114: "A 1 2", 128: "B 3 4", 180: "Plan Fee Days", 194: "C 5 6", 208: "D 7 8"}
+    made = page((40 + 90 * n, y, cell) for y, row in rows.items() for n, cell in enumerate(row.split()))
+    assert "| B | 3 | 4 |\n\n| Plan | Fee | Days |" in text_of("a.pdf", made)
