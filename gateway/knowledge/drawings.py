@@ -8,7 +8,7 @@ from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled
 from gateway.knowledge.number_formats import GENERAL, shown
 from gateway.knowledge.office import TRUE, Package, tag_of
 from gateway.knowledge.reading import Reading
-from gateway.knowledge.tables import table_parts
+from gateway.knowledge.tables import Merged, table_parts
 from policies.knowledge.document import Part
 
 Block = str | list[list[str]]
@@ -81,8 +81,10 @@ def _cells(table: Any) -> Iterator[list[str]]:
         for cell in row.iterfind("{*}tc"):
             if cell.get("vMerge") in TRUE and len(texts) < len(above):
                 texts.append(above[len(texts)])
+            elif cell.get("hMerge") in TRUE and texts:
+                texts[-1:] = [Merged(texts[-1])] * 2
             else:
-                texts.append(texts[-1] if cell.get("hMerge") in TRUE and texts else text_of(cell))
+                texts.append(text_of(cell))
         yield (above := texts)
 
 

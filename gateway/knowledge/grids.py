@@ -13,6 +13,8 @@ from policies.knowledge.document import Part
 
 _SEPARATORS = "\t;|,"
 _NUMBERS = {"integer", "number"}
+_WEAK_SIGNS = {"title", "other values"}
+"""A section of a table of texts may show these too."""
 
 
 def delimited(text: str, reading: Reading, *, is_table: bool) -> list[Part] | None:
@@ -65,13 +67,13 @@ def _stacked(rows: list[Row], reading: Reading, place: str) -> Iterator[list[Row
             continue
         below = block[first + 1 : first + SAMPLE] or (blocks[n + 1][:SAMPLE] if n + 1 < len(blocks) else [])
         signs = _signs(wide, block[first], below, has_title=bool(first or titles)) if wide else set()
-        if len(signs) > 1 or "names" in signs:
+        if "names" in signs or (len(signs) > 1 and signs != _WEAK_SIGNS):
             yield table
             table, wide = [], []
-        elif signs == {"over numbers"}:
+        elif signs in ({"over numbers"}, _WEAK_SIGNS):
             reading.doubts.append(
                 f"has only text in row {block[first].number}{place}, which was read as a row of the table above. "
-                "If it is a header, put a title over it"
+                "If it is a header, move its table to a sheet or a file of its own"
             )
         table += [*titles, Row([]), *block]
         titles = []
@@ -91,16 +93,24 @@ def _signs(above: list[Row], row: Row, below: list[Row], *, has_title: bool) -> 
     signs = {
         "names": any(all(one.cell(n) != row.cell(n) for one in (*body, *below)) for n in repeated),
         "over numbers": any(
-            _kind(cell) not in {"", *_NUMBERS} and set() < _kinds(below, n) - {""} <= _NUMBERS
-            for n, cell in enumerate(row.cells)
+            _kind(cell) not in {"", *_NUMBERS} and _are_numbers(below, n) for n, cell in enumerate(row.cells)
         ),
         "other values": any(_kinds(body or above, n).isdisjoint(_kinds(below, n)) for n in columns)
         and (bool(body) or len(row.cells) != len(header.cells)),
         "wider": len(row.cells) > max(len(one.cells) for one in above) and all(row.cells) and len(below) > 1,
-        "bold": row.is_bold and not below[0].is_bold,
+        "stands out": row.stands_out and not below[0].stands_out,
+        "numbers end": has_title
+        and any(
+            _are_numbers(body, n) and _kind(row.cell(n)) == "text" and _NUMBERS.isdisjoint(_kinds(below, n))
+            for n in columns
+        ),
         "title": has_title,
     }
     return {sign for sign, holds in signs.items() if holds}
+
+
+def _are_numbers(rows: list[Row], column: int) -> bool:
+    return set() < _kinds(rows, column) - {""} <= _NUMBERS
 
 
 def _kinds(rows: list[Row], column: int) -> set[str]:
@@ -140,7 +150,7 @@ def _stand_apart(left: list[Row], right: list[Row], reading: Reading, place: str
         return False
     if left[0].cell(0) == right[0].cell(0) or left[-1].number != right[-1].number:
         return True
-    if _kinds(right[1:SAMPLE], 0) - {""} <= _NUMBERS:
+    if _are_numbers(right[1:SAMPLE], 0):
         return False
     reading.doubts.append(
         f"has an empty column before {quoted(right[0].cell(0))} in row {right[0].number}{place}, and was read "
@@ -155,5 +165,5 @@ def _cut(rows: list[Row], columns: list[int]) -> list[Row]:
         cells = [row.cell(column) for column in columns]
         while cells and not cells[-1]:
             cells.pop()
-        cut.append(Row(cells, row.number, row.is_bold))
+        cut.append(Row(cells, row.number, row.stands_out))
     return cut

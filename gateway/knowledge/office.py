@@ -59,8 +59,7 @@ class Package:
 
     def _links_of(self, source: str) -> dict[str, tuple[str, str]]:
         if source not in self._links:
-            folder, name = posixpath.split(source)
-            listing = posixpath.join(folder, "_rels", f"{name}.rels")
+            folder, listing = posixpath.dirname(source), listing_of(source)
             self._links[source] = {
                 link.get("Id"): (
                     posixpath.basename(link.get("Type", "")),
@@ -86,6 +85,12 @@ def unpacked(data: bytes, reading: Reading, program: str) -> Iterator[Package]:
         raise
     except Exception:  # As in `Reading.part`.
         raise Unreadable(f"is corrupt, or is not a file of {program}") from None
+
+
+def listing_of(part: str) -> str:
+    """The part that lists what `part` refers to."""
+    folder, name = posixpath.split(part)
+    return posixpath.join(folder, "_rels", f"{name}.rels")
 
 
 def tag_of(element: Any) -> str:

@@ -84,7 +84,7 @@ def _filled_page(page: Any, number: int, objects: Callable[[], Any], reading: Re
 def _page_parts(text: str, found: list[Table], bookmarks: Bookmarks, page: int, reading: Reading) -> list[Part]:
     tables = []
     for table in found:
-        rows = [[*map(_tidied, row)] for row in table.rows]
+        rows = [[type(cell)(_tidied(cell)) for cell in row] for row in table.rows]
         is_text = len(rows[0]) == 1
         tables.append(
             [Part("\n".join(row[0] for row in rows), 0, page)] if is_text else table_parts(rows, reading, page)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pypdfium2.raw import FPDF_PAGEOBJ_PATH
 
 from gateway.knowledge.pdf_words import Box, Piece, lines_of, phrases
-from gateway.knowledge.tables import NUMBER
+from gateway.knowledge.tables import NUMBER, Merged
 
 _LONGEST_USUAL_CELL = 24
 """In characters. Columns of longer pieces are columns of prose."""
@@ -65,9 +65,11 @@ def _ruled(cells: list[Box], words: list[Piece]) -> Table | None:
     rows, held = [[""] * len(lefts) for _ in tops], list[Piece]()
     for cell in cells:
         held += (inside := _within(cell, words))
+        text = " ".join(word.text for word in inside)
+        covered = [n for n, left in enumerate(lefts) if cell[0] <= left < cell[2]]
         for row in (row for row, top in zip(rows, tops, strict=True) if cell[1] <= top < cell[3]):
-            for n in (n for n, left in enumerate(lefts) if cell[0] <= left < cell[2]):
-                row[n] = " ".join(word.text for word in inside)
+            for n in covered:
+                row[n] = Merged(text) if len(covered) > 1 else text
     is_table = len(lefts) > 1 and sum(len(set(row) - {""}) > 1 for row in rows) > 1
     return Table(rows, held) if is_table else None
 

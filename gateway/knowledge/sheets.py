@@ -38,6 +38,8 @@ class _Book:
     """What the cells of all sheets refer to."""
 
     from_1904: bool
+    is_uncalculated: bool
+    """The program that wrote it asks Excel to work out every formula, and may have saved 0 for each."""
     strings: list[str] = field(default_factory=list)
     styles: dict[str, _Style] = field(default_factory=dict)
 
@@ -48,7 +50,7 @@ class _Sheet:
 
     title: str
     cells: dict[int, dict[int, str]] = field(default_factory=dict)
-    bold_rows: set[int] = field(default_factory=set)
+    standing_out: set[int] = field(default_factory=set)
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: list[range] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
@@ -58,7 +60,8 @@ def read(data: bytes, reading: Reading) -> list[Part]:
     parts: list[Part] = []
     with unpacked(data, reading, "Excel") as package:
         name, workbook = package.main("workbook")
-        book = _Book(any(settings.get("date1904") in TRUE for settings in workbook.iter("{*}workbookPr")))
+        flags = {flag for settings in workbook for flag, value in settings.items() if value in TRUE}
+        book = _Book("date1904" in flags, "fullCalcOnLoad" in flags)
         for strings in package.related(name, "sharedStrings"):
             if strings.lower() in package.markup:
                 book.strings = [_string(item) for item in _streamed(package.data(strings), "si")]
@@ -157,7 +160,7 @@ def _read_row(row: Any, number: int, sheet: _Sheet, book: _Book, reading: Readin
     if filled:
         sheet.cells[number] = filled
         if is_bold:
-            sheet.bold_rows.add(number)
+            sheet.standing_out.add(number)
 
 
 def _value(cell: Any, code: str, book: _Book) -> str:
@@ -165,11 +168,12 @@ def _value(cell: Any, code: str, book: _Book) -> str:
     written = last.text if last.tag == _VALUE else cell.findtext(_VALUE)
     if kind == "inlineStr":
         return "".join(map(_string, cell.iterchildren(_MAIN + "is")))
+    # A program that writes a workbook may leave its formulas for Excel to work out.
+    is_unsaved = (not written and kind != "str") or (written == "0" and book.is_uncalculated)
+    if is_unsaved and (formula := cell.findtext(_MAIN + "f")) is not None:
+        return f"[not calculated: ={formula}]"
     if not written:
-        # A program that writes a workbook may leave its formulas for Excel to work out.
-        formula = cell.findtext(_MAIN + "f")
-        is_calculated = formula is None or (kind == "str" and cell.find(_VALUE) is not None)
-        return "" if is_calculated else f"[not calculated: ={formula}]"
+        return ""
     if kind == "s":
         return book.strings[int(written)]
     if kind == "b":
@@ -195,11 +199,13 @@ def _rows(sheet: _Sheet, reading: Reading) -> Iterator[Row]:
         for row in rows[bisect_left(rows, top) : bisect_right(rows, bottom)]:
             reading.spend(len(covered) + 1)
             cells[row] |= dict.fromkeys(covered, text)
+            if len(covered) > 1 and covered[0] == columns[0]:
+                sheet.standing_out.add(row)
     columns = sorted({*columns, *(column - 1 for column in columns[1:] if column - 1 not in used)})
     for row in rows:
         if row - 1 not in cells:
             yield Row([])
-        yield Row([cells[row].get(column, "") for column in columns], row, row in sheet.bold_rows)
+        yield Row([cells[row].get(column, "") for column in columns], row, row in sheet.standing_out)
 
 
 def _drawn(package: Package, sheet: str, place: str, reading: Reading) -> list[Block]:

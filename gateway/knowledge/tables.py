@@ -14,12 +14,17 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _MOST_ABOVE, _MOST_HEADS, _LONGEST_TITLE = 10, 3, 200
 
 
+class Merged(str):
+    """The text of a cell that covers several columns."""
+
+
 class Row(NamedTuple):
     cells: Sequence[str]
     """A merged cell is repeated in each place that it covers."""
     number: int = 0
     """Its place in the file, for messages."""
-    is_bold: bool = False
+    stands_out: bool = False
+    """It is bold, or its first cell is merged with the next."""
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -35,7 +40,8 @@ class Row(NamedTuple):
 
 def table_parts(rows: Iterable[Sequence[str]], reading: Reading, page: int = 0) -> list[Part]:
     """For a file that says where its table begins and ends."""
-    return list(written(tidied(map(Row, rows), reading), page))
+    marked = (Row(cells, stands_out=bool(cells) and isinstance(cells[0], Merged)) for cells in rows)
+    return list(written(tidied(marked, reading), page))
 
 
 def tidied(rows: Iterable[Row], reading: Reading) -> list[Row]:
@@ -46,7 +52,7 @@ def tidied(rows: Iterable[Row], reading: Reading) -> list[Row]:
         while cells and not cells[-1]:
             cells.pop()
         if cells or (tidy and tidy[-1].cells):
-            tidy.append(Row(cells, row.number, row.is_bold))
+            tidy.append(Row(cells, row.number, row.stands_out))
         width = max(width, len(cells))
         reading.spend(sum(map(len, cells)) + width)
     return tidy
@@ -108,7 +114,7 @@ def _labels(rows: list[Row], width: int) -> set[int]:
     lone = {n for n in filled if rows[n].cells.count(rows[n].cells[0]) == len(rows[n].cells)}
     over_rows = [n for n, below in pairwise(filled) if n in lone and below not in lone]
     over_rows = [n for n in over_rows if not NUMBER.fullmatch(rows[n].cells[0])]
-    marked = {n for n in over_rows if rows[n].is_bold or len(rows[n].cells) == width > 2}
+    marked = {n for n in over_rows if rows[n].stands_out and width > 1}
     # Plain text has no bold or merged cells. There, the labels must divide the whole table, from its first row on.
     divide = not marked and width > 2 and len(lone) == len(over_rows) > 1 and over_rows[0] == 0
     return set(over_rows) if divide and all(b - a > 2 for a, b in pairwise([*over_rows, len(rows)])) else marked

@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled_out
 from gateway.knowledge.reading import Reading, quoted
-from gateway.knowledge.tables import table_parts
+from gateway.knowledge.tables import Merged, table_parts
 from gateway.knowledge.visibility import Visibility
 from policies.knowledge.document import Part
 
@@ -136,6 +136,7 @@ def _grid(rows: list[list[LexborNode]], numbers: dict[int, str]) -> Iterator[lis
         row, column, is_own = {at: text for at, (last, text) in reaching.items() if last >= number}, 0, False
         for cell in cells:
             text = spelled_out("".join(map(str, _pieces(cell, numbers, None))))
+            text = Merged(text) if _integer(cell, "colspan", 1) > 1 else text
             last = number + (_integer(cell, "rowspan", 1) or len(rows)) - 1
             is_own = is_own or last <= number
             for _ in range(min(max(_integer(cell, "colspan", 1), 1), _WIDEST_SPAN if column < _WIDEST_SPAN else 1)):

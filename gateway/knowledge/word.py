@@ -11,7 +11,7 @@ from lxml import etree
 from officemath2latex import process_math_string
 
 from gateway.knowledge.drawings import Block, graphic
-from gateway.knowledge.office import FALSE, Package, lies_in, tag_of, unpacked
+from gateway.knowledge.office import FALSE, Package, lies_in, listing_of, tag_of, unpacked
 from gateway.knowledge.reading import Reading, Unreadable, quoted
 from gateway.knowledge.webpages import read_html
 from gateway.knowledge.word_styles import Styles, qn
@@ -30,7 +30,9 @@ def read(data: bytes, reading: Reading) -> list[Part]:
         for content in (document, sides["footnotes"], sides["endnotes"]):
             _remove_hidden(content)
             _write_equations(content)
-        _write_graphics(document, package, name, reading)
+        _remove_loose_references(document, sides, reading)
+        with reading.part("its charts and diagrams"):
+            _write_graphics(document, package, name, reading)
         _fill_late_rows(document)
         with reading.part("some of its headings and list numbers"):
             _write_styles(document, Styles(sides["styles"], sides["numbering"]))
@@ -52,11 +54,19 @@ def _side_parts(package: Package, document: str, reading: Reading) -> dict[str, 
     return sides
 
 
+def _remove_loose_references(document: Any, sides: dict[str, Any], reading: Reading) -> None:
+    for kind in ("footnote", "endnote"):
+        notes = {note.get(qn("id")) for note in sides[f"{kind}s"]}
+        for reference in [one for one in document.iter(qn(f"{kind}Reference")) if one.get(qn("id")) not in notes]:
+            reading.lose(f"a {kind} of {quoted(_words(reference.getparent().getparent()))}")
+            reference.getparent().remove(reference)
+
+
 def _files_for_mammoth(package: Package, document: str, sides: dict[str, Any]) -> dict[str, bytes]:
     """Only the parts that it needs, so that no other can stop it."""
     files = {name: etree.tostring(sides[kind]) for kind in sides for name in package.related(document, kind)}
-    listings = (member.filename for name, member in package.markup.items() if name.endswith(".rels"))
-    return files | {name: package.data(name) for name in listings}
+    listings = (listing_of(name) for name in ("", document, *files))
+    return files | {name: package.data(name) for name in listings if name.lower() in package.markup}
 
 
 def _html(files: dict[str, bytes]) -> str:
@@ -78,15 +88,14 @@ def _converted(document: Any, convert: Callable[[], str], reading: Reading) -> s
         try:
             pages.append(convert())
         except Exception:
-            if (failures := failures + 1) > _MOST_FAILURES:
-                raise
-            if half := len(blocks) // 2:
+            failures += 1
+            if (half := len(blocks) // 2) and failures < _MOST_FAILURES:
                 stack += blocks[half:], blocks[:half]
                 continue
             reading.doubts.append(
-                f"has markup that cannot be read at {quoted(_words(blocks[0]))}, which is plain text now"
+                f"has markup that cannot be read at {quoted(_words(blocks[0]))}, so only the words there were read"
             )
-            pages += (f"<p>{escape(_words(paragraph))}</p>" for paragraph in blocks[0].iter(qn("p")))
+            pages += (f"<p>{escape(_words(paragraph))}</p>" for block in blocks for paragraph in block.iter(qn("p")))
     return "".join(pages)
 
 

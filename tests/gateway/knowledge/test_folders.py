@@ -86,6 +86,11 @@ async def test_a_folder_of_mixed_encodings_goes_in_with_a_second_run(catalogue, 
     assert len((await add(catalogue, docs)).unchanged) == 2
 
 
+async def test_what_a_file_is_read_without_is_reported(catalogue, write):
+    report = await add(catalogue, write("a.html", "<p>Welcome.<p hidden>Old offer"))
+    assert report.added == ["a.html"] and report.warnings == {"a.html": 'was read without the hidden text "Old offer"'}
+
+
 async def test_a_file_that_was_emptied_is_removed_with_a_warning(catalogue, write):
     await add(catalogue, write("a.md"))
     report = await add(catalogue, write("a.md", ""))

@@ -26,7 +26,7 @@ def start_of_passage(file, row):
 
 
 @pytest.mark.parametrize("gap", [[], [[]]], ids=["in place", "after a gap"])
-@pytest.mark.parametrize("odd", [["CUSTOM", "Custom build", "on request"], ["S900"], ["", "Ask us"]])
+@pytest.mark.parametrize("odd", [["CUSTOM", "Custom build", "on request"], ["S900"], ["", "Ask us"], ["TBA"] * 3])
 @pytest.mark.parametrize("at", [1, 20])
 def test_an_odd_row_says_nothing_of_the_rows_after_it(file, gap, odd, at):
     lines = start_of_passage(file([HEAD, *ROWS[:at], *gap, odd, *ROWS[at:]]), ROWS[-1])
@@ -77,3 +77,8 @@ def test_a_label_that_the_sheet_marks_holds_for_the_rows_under_it(is_merged):
 
 def test_a_stray_quotation_mark_is_named():
     assert "quotation mark in row 2" in text_and_warning("a.csv", 'item,size\nTray,"12 inch\nJug,1 l\n')[1]
+
+
+def test_a_table_of_texts_under_one_of_prices_has_its_own_header(file):
+    staff = [["Staff"], ["name", "role", "town"], ["Ana", "Cook", "Leeds"], ["Bo", "Clerk", "York"]]
+    assert "Staff\n| name | role | town |" in text_and_warning(*file([HEAD, *ROWS, [], *staff]))[0]

@@ -7,6 +7,7 @@ import zipfile
 import docx
 import pptx
 import pytest
+from PIL import Image
 from pptx.chart.data import CategoryChartData, XyChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
@@ -96,6 +97,13 @@ def two_sheets():
             'the cell B1 of the sheet "Fees"',
         ),
         ("a.xlsx", lambda: replaced(two_sheets(), "styles", b"<fonts.*", b""), "its formats of numbers and dates"),
+        (
+            "a.docx",
+            lambda: replaced(
+                word_with("picture", ""), "document.xml", b"After.</w:t>", rb'\g<0><w:footnoteReference w:id="9"/>'
+            ),
+            'a footnote of "After."',
+        ),
         ("a.docx", lambda: word_with("diagram", "<cut"), 'a SmartArt diagram after "Before."'),
         ("a.docx", lambda: replaced(word_with("picture", ""), "numbering.xml", b"</w:num>.*", b""), "its list numbers"),
     ],
@@ -124,7 +132,7 @@ def test_how_a_workbook_looks_cannot_stop_it(part, old, new):
 
 
 def test_a_word_paragraph_with_odd_markup_keeps_its_words():
-    note = b'<w:t>After.</w:t><w:footnoteReference w:id="9"/>'
+    note = b'<w:t>After.</w:t><w:sym w:font="Wingdings" w:char="?"/>'
     text, warning = text_and_warning(
         "a.docx", replaced(word_with("picture", ""), "document.xml", b"<w:t>After.</w:t>", note)
     )
@@ -139,3 +147,16 @@ def test_what_is_hidden_is_named():
         'was read without the hidden columns of the sheet "Sheet" (B); the hidden rows of the sheet "Sheet" (3); '
         'the hidden sheet "Old"'
     )
+
+
+def test_a_picture_and_a_comment_do_not_disturb_a_word_file():
+    made = docx.Document()
+    made.add_comment(made.add_paragraph("Knock.").runs, "Too loud?")
+    Image.new("L", (9, 9)).save(picture := io.BytesIO(), "png")
+    made.add_picture(picture)
+    assert text_and_warning("a.docx", saved(made)) == ("Knock.", "")
+
+
+def test_the_zero_that_a_program_saves_for_a_formula_is_not_its_value():
+    data = replaced(saved(workbook([[0, "=2+3"]])), "sheet1", b"<v ?/>|<v></v>", b"<v>0</v>")
+    assert text_and_warning("a.xlsx", data)[0] == "| 0 | [not calculated: =2+3] |"
