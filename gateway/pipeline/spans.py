@@ -5,6 +5,7 @@ The provider is the gateway's own and not the global one, so no library adds spa
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,8 @@ Attributes = dict[str, Any]
 
 _SERVICE = "context-mode-gateway"
 _SNAPSHOT = "ctxmode.snapshot.id"
+_LAST_EXPORT = 3
+"""Seconds."""
 _LONGEST = 256
 """Of a name that a client or an upstream has chosen."""
 _PROVIDER_NAMES = {
@@ -64,7 +67,10 @@ class Spans(Tracing):
         """The requests' spans by snapshot, for summaries, which are written after their request has ended."""
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._provider.shutdown)
+        # The SDK would wait for a silent receiver for longer than a shutdown is allowed to take.
+        sending = threading.Thread(target=self._provider.shutdown, daemon=True)
+        sending.start()
+        await asyncio.to_thread(sending.join, _LAST_EXPORT)
 
     @contextmanager
     def request(self, request: Request, path: APIPath, send: Send) -> Iterator[Send]:
