@@ -16,6 +16,8 @@ from policies.text.reasons import because
 from policies.thread.adaptation import Shown
 from policies.thread.messages import Message
 from policies.thread.steps import calls_answered_by
+from policies.tool_results.excerpts import errors_in
+from policies.tool_results.kinds import is_failed_run
 from policies.tool_results.mentions import ranked, sought_by, topic_of, wording_of
 from policies.tool_results.names import pick
 from policies.tool_results.rules import applied
@@ -54,7 +56,12 @@ class ToolResults(Layer[ToolResultsSettings]):
 
         def ruled(message: Message) -> str | None:
             form = shown(request, message, False) if any(_rules(request, message)) else None
-            return form.content.text if form and form.reason else None
+            if form and form.reason:
+                return form.content.text
+            # Of a failed run, the names in its errors matter, and not those of all that passed.
+            if len(message.content.results) == 1 and is_failed_run(message.text):
+                return message.derived("errors", lambda: "".join(errors_in(message.text))) or None
+            return None
 
         whole = (ruled(thread[at]) or thread[at].full_text for at, limit in context.kept.items() if limit is None)
         in_view = "\n".join([*(section.text for section in context.sections), *whole])

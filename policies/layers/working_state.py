@@ -22,7 +22,7 @@ from policies.thread.messages import Message
 from policies.thread.steps import task_messages
 from policies.tool_results.changes import files_in_aside, later_changes
 from policies.tool_results.kept import LOOK_BACK, marked, rare_calls, referred_to, views
-from policies.tool_results.remarks import asides, unusual_results
+from policies.tool_results.remarks import asides, later_note, unusual_results
 from policies.tool_results.uses import Use, uses_in, uses_of
 
 _SHARE = 0.35
@@ -94,7 +94,9 @@ class WorkingState(Layer[WorkingStateSettings]):
         said, within = asides(thread, context.cut)[:_MOST_OF_A_KIND], spent + _FOR_ASIDES * room
         for message in said:
             whole = step(message.position, within, 0 if message.is_result else None)
-            yield from [whole] if files_in_aside(message) else _at_any_rate(whole)
+            newer = later_note(thread, message)
+            for one in [whole] if files_in_aside(message) else _at_any_rate(whole):
+                yield replace(one, along=(*one.along, *newer))
 
         within = min(within, spent + sum(message.tokens + _A_CALL for message in said)) + _FOR_REMARKS * room
         for use in old(unusual_results(recent, rules)):

@@ -15,7 +15,7 @@ from policies.planner.space import Space
 from policies.thread.adaptation import Shown
 from policies.thread.binding import SentBlock
 from policies.thread.messages import Message
-from policies.thread.steps import never_cut, step_of
+from policies.thread.steps import never_cut, reply_before, step_of
 
 _CLOSING_REPLY = 80
 """The tokens of a reply that stays only so that the user and the assistant still take turns."""
@@ -134,10 +134,11 @@ def step_cost(space: Space, context: Context, step: Step) -> dict[int, tuple[int
         limits |= {at: 0 for at in step_of(thread, position) if at not in limits}
         if (opener := thread[position].asked) >= 0:
             limits.setdefault(opener, 0 if thread[opener].has_media else None)
-        end = bisect_right(thread, opener, key=attrgetter("asked")) - 1
+        next_turn = bisect_right(thread, opener, key=attrgetter("asked"))
+        end = reply_before(thread, next_turn) if next_turn <= context.cut else None
         has_reply = any(thread[at].role == "assistant" for at in step_of(thread, position))
-        if end < context.cut and (thread[end].role == "assistant" or (thread[end].is_result and not has_reply)):
-            closing = (at for at in step_of(thread, end) if not limits.get(at, 0) and at != step.position)
+        if end and end.position > opener and not (end.is_result and has_reply):
+            closing = (at for at in step_of(thread, end.position) if not limits.get(at, 0) and at != step.position)
             limits |= {at: 0 if thread[at].is_result else _CLOSING_REPLY for at in closing}
     if step.position < context.reach and step.position >= space.inputs.start:
         limits[step.position] = step.limit

@@ -52,7 +52,7 @@ def last_reply(thread: Thread) -> int | None:
     """The position of the reply that the user is now answering. None in a tool loop, and in the first turn."""
     if not (thread and thread[-1].awaits_reply):
         return None
-    before = next((message for message in reversed(thread) if message.role == "assistant" or message.is_result), None)
+    before = reply_before(thread, len(thread))
     while before and before.role == "assistant" and not before.separable:
         before = thread[before.position - 1]
     return before.position if before and before.role == "assistant" and may_cut_before(before) else None
@@ -81,15 +81,21 @@ def task_messages(thread: Thread) -> list[Message]:
     position = thread[-1].asked if thread[-1].last_call >= 0 else -1
     while position >= 0 and len(found) < _MOST_ANSWERS:
         found.append(thread[position])
-        position = thread[position - 1].asked if _is_answer(thread[position]) else -1
+        reply = reply_before(thread, position) if _is_answer(thread[position]) else None
+        position = reply.asked if reply else -1
     return found
 
 
 def accepted_replies(thread: Thread) -> list[int]:
     """The positions of the replies that the task's short messages answer."""
-    answers = filter(_is_answer, task_messages(thread))
-    replies = (thread[answer.position - 1] for answer in answers)
-    return [reply.position for reply in replies if reply.role == "assistant" and reply.text.strip()]
+    replies = (reply_before(thread, message.position) for message in filter(_is_answer, task_messages(thread)))
+    return [reply.position for reply in replies if reply and reply.role == "assistant" and reply.text.strip()]
+
+
+def reply_before(thread: Thread, position: int) -> Message | None:
+    """The last reply or tool result before a position. A client may have put notes of its own after that."""
+    before = (thread[at] for at in range(position - 1, -1, -1))
+    return next((message for message in before if message.role == "assistant" or message.is_result), None)
 
 
 def _is_answer(message: Message) -> bool:

@@ -45,7 +45,7 @@ class Excerpts:
         self._names = best_first(names_in(text), topic)
         outline = [self._line(found.end() - 1) for found in islice(_DEFINITION.finditer(text), _KEPT)]
         grave, kinds, mild = self._trouble()
-        self._errors = grave[:kinds]
+        self.errors = grave[:kinds]
         mentions, worded = self._mentions(sought), self._worded(words)
         is_source = len(outline) >= 3 and len(outline) * 60 >= min(text.count("\n"), _KEPT * 60)
         if is_source:
@@ -77,10 +77,6 @@ class Excerpts:
                 names.append(name)
                 names_room -= len(name) + 1
         return f"{body.rstrip()}\n[Named in what was left out: {' '.join(names)}]" if names else body
-
-    def errors(self) -> list[str]:
-        """A line for each different error, from both ends of the text inwards."""
-        return [self._text[start:end] for start, end in self._errors]
 
     def _pieces(self, spans: list[Span]) -> Iterator[str]:
         text, done = self._text, 0
@@ -146,6 +142,12 @@ class Excerpts:
             if len(spans) <= 12:
                 places.append(sorted(spans, key=lambda span: not _DEFINITION.match(self._text[slice(*span)])))
         return list(dict.fromkeys(_in_turn(sorted(places, key=len))))
+
+
+def errors_in(text: str) -> list[str]:
+    """A line for each different error, from both ends inwards. Output that is wrapped in JSON is read by its lines."""
+    text = text.replace("\\n", "\n")
+    return [text[start:end] for start, end in Excerpts(text).errors]
 
 
 def left_out(characters: int) -> str:

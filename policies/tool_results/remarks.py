@@ -33,6 +33,13 @@ def asides(thread: Thread, cut: int) -> list[Message]:
     return [newest[text] for text in ranked if newest[text].position < cut]
 
 
+def later_note(thread: Thread, message: Message) -> tuple[int, ...]:
+    """The position of the newest later note that opens with the same tag, which may have replaced this one."""
+    tag = re.match(r"<[\w -]+>", aside_in(message))
+    later = reversed(thread[message.position + 1 :]) if tag else ()
+    return next(((note.position,) for note in later if tag and aside_in(note).startswith(tag[0])), ())
+
+
 def unusual_results(uses: Sequence[Use], rules: ToolResultsSettings) -> list[Use]:
     """The results that are sentences, and not routine ones. A user's refusal or answer arrives as such a result.
 
@@ -56,12 +63,17 @@ def unusual_results(uses: Sequence[Use], rules: ToolResultsSettings) -> list[Use
 
 
 def _is_speech(use: Use, rules: ToolResultsSettings) -> bool:
-    """It opens with a sentence, and is not a file, the output of a failed run, or what a rule decides on."""
+    """It is marked as failed, or opens or ends with a sentence. Files and the output of failed runs do not count."""
     text, rule = use.result.text.strip(), rules.keeping(use.call.name)
-    if rule and (rule.refers_back or not (rule.by and rule.keep)) and not use.result.failed:
+    if not _SHORTEST <= len(text.encode(errors="replace")) <= _LONGEST or is_failed_run(text):
         return False
-    if len(text) > _LONGEST or is_failed_run(text) or (use.files and use.looks_like_read and not use.has_failed):
+    if use.result.failed:
+        return True
+    is_ruled = rule is not None and (rule.refers_back or not (rule.by and rule.keep))
+    if is_ruled or (use.files and use.looks_like_read and not use.has_failed):
         return False
-    opening = text[: BRIEF // 4]
-    plain = " ".join(plain_words(opening)).encode()
-    return len(plain) >= max(len(opening.encode()) * 2 // 3, _SHORTEST) and not re.search(r"\n[ \t]", opening)
+    return _is_sentence(text[: BRIEF // 4]) or (len(text) <= BRIEF and _is_sentence(text[-BRIEF // 8 :]))
+
+
+def _is_sentence(text: str) -> bool:
+    return 3 * len(" ".join(plain_words(text))) >= 2 * len(text) and not re.search(r"\n[ \t]", text)

@@ -2,7 +2,7 @@
 
 from policies.dialects.content import ToolResult
 from policies.text.tokens import Count, clip
-from policies.tool_results.excerpts import Excerpts
+from policies.tool_results.excerpts import errors_in
 from policies.tool_results.kinds import failure, has_failed, parsed
 from policies.tool_results.names import best_first, labelled_ids, names_in, names_in_json, pick
 
@@ -17,7 +17,7 @@ def stub(result: ToolResult, tokens: int, count: Count, topic: frozenset[str], n
     names = names_in(text) if value is None else names_in_json(value)
     said = [f"Old result removed{f' (message {number})' if number else ''}"]
     error = failure(text, value)
-    details = Excerpts(text).errors() if value is None and has_failed(result) else []
+    details = errors_in(text) if has_failed(result) and (value is None or "\\n" in text) else []
     if details:
         # The rest of a failed run names what went well, which would read as the cause.
         names = names_in("".join(details))

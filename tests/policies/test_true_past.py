@@ -174,3 +174,30 @@ def test_a_cut_that_is_not_forced_waits_for_the_end_of_a_task():
     messages = [m for n in range(25) for m in (user(f"Do task {n}. {noise(n, 20)}"), *task)]
     cuts = [made.inputs.thread[-1].awaits_reply for made, _ in plans_of(CHAT, messages, 30_000) if made.made_cut]
     assert len(cuts) > 2 and all(cuts[1:])
+
+
+def test_a_clients_note_is_not_shown_without_the_one_that_replaced_it():
+    running, ended = ({"role": "developer", "content": f"<jobs>{state}</jobs>"} for state in ("running 7", "none"))
+    for words in (0, 1100, 1300, 4000):
+        long = ended | {"content": f"{ended['content']} {noise(1, words)}"}
+        notes = [m for n in range(2) for m in (*busy(1), long | {"content": f"{long['content']} {n}"})]
+        last = last_request([*busy(1), running, *notes, *busy(60)])
+        assert "<jobs>none" in last if "running 7" in last else words
+
+
+def test_an_accepted_plan_stays_although_the_client_put_a_note_before_the_answer():
+    note = {"role": "developer", "content": "Planning has ended."}
+    proposal = assistant(f"{noise(1, 150)} Leave the audit table untouched. {noise(2, 150)}")
+    assert "Leave the audit table" in last_request([proposal, note, user("Implement the plan."), *busy(60)])
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        f"PreToolUse:Bash hook error: [{'/srv/hooks' * 9}/ask.sh]: the user said to open a pull request, and never to push",
+        "用户拒绝了这次调用，并说：不要推送到主分支。",
+    ],
+    ids=["behind a path", "chinese"],
+)
+def test_a_refusal_stays_in_whatever_form_it_comes(refusal):
+    assert refusal in last_request([*step(("run", {"script": "git push origin main"}, refusal)), *busy(60)])

@@ -125,6 +125,14 @@ def test_the_stub_of_a_failed_run_shows_the_failure_and_not_what_passed(opening,
     assert "test_rate" in stub and "19 == 21" in stub and "test_m" not in stub
 
 
+@pytest.mark.parametrize("opening", ["", "Script completed\nOutput:\n"])
+def test_a_failure_is_found_in_output_that_is_wrapped_in_json(opening):
+    lines = [*(f"tests/test_m{n}.py ...." for n in range(70)), "FAILED tests/test_tax.py::test_rate", "1 failed"]
+    given, result = answered(opening + json.dumps({"exit_code": 1, "output": "\n".join(lines)}))
+    for text in (shown(given, result, True).content.text, " ".join(references(given, 3, 500))):
+        assert "test_rate" in text and "test_m" not in text
+
+
 def test_a_stub_keeps_a_handle_with_its_label():
     started = f"Process running with session ID 48213\n{noise(1, 300)}"
     assert "session ID 48213" in shown(*answered(started), True).content.text
