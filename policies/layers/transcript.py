@@ -59,7 +59,7 @@ class Transcript(Layer[TranscriptSettings]):
         lines = _Lines(context, self._days(context))
         left = [message for message in context.thread[: context.cut] if context.has_just_left(message.position)]
         asked = [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not lines.is_struck(m)]
-        if not (asked or context.previous):
+        if not (asked or context.previous or _accepted(context)):
             return Offer()
         can_recall = self.settings.is_auto("replies") and context.request.reserved > 0
         replies = (m for m in reversed(left) if _is_final_reply(context.thread, m))
@@ -87,7 +87,7 @@ class Transcript(Layer[TranscriptSettings]):
         """The task comes first. Then each message comes in short, and only after that any in full."""
         thread = context.thread
         first_reply = next((m.position for m in thread if m.role == "assistant" and m.turn), len(thread))
-        accepted = [thread[at] for at in accepted_replies(thread) if at < context.cut and at not in context.kept]
+        accepted = _accepted(context)
         task = sorted([*(m for m in asked if m.position < first_reply), *accepted], key=lambda m: len(m.text))
         room = int(_FOR_THE_TASK * context.room)
         for n, message in enumerate(task):
@@ -190,6 +190,12 @@ def words_of(request: PlanInput, message: Message, head: int | None = None, tail
         markers = message.content.edited(SetText("")).edited(RemoveMedia()).text.removeprefix("\n")
         text = f"{text} {markers}".lstrip()
     return text
+
+
+def _accepted(context: Context) -> list[Message]:
+    """The replies that the user has agreed to, and that are no longer sent whole."""
+    left = (context.thread[at] for at in accepted_replies(context.thread) if at < context.cut)
+    return [m for m in left if m.position not in context.kept or 0 < (context.kept[m.position] or 0) < m.tokens]
 
 
 def _is_final_reply(thread: Thread, message: Message) -> bool:

@@ -94,9 +94,9 @@ class WorkingState(Layer[WorkingStateSettings]):
         said, within = asides(thread, context.cut)[:_MOST_OF_A_KIND], spent + _FOR_ASIDES * room
         for message in said:
             whole = step(message.position, within, 0 if message.is_result else None)
-            newer = later_note(thread, message)
+            replaced_by = later_note(thread, message)
             for one in [whole] if files_in_aside(message) else _at_any_rate(whole):
-                yield replace(one, along=(*one.along, *newer))
+                yield replace(one, along=(*one.along, *replaced_by))
 
         within = min(within, spent + sum(message.tokens + _A_CALL for message in said)) + _FOR_REMARKS * room
         for use in old(unusual_results(recent, rules)):

@@ -194,7 +194,7 @@ def test_an_accepted_plan_stays_although_the_client_put_a_note_before_the_answer
 @pytest.mark.parametrize(
     "refusal",
     [
-        f"PreToolUse:Bash hook error: [{'/srv/hooks' * 9}/ask.sh]: the user said to open a pull request, and never to push",
+        f"PreToolUse:Bash hook error: [{'/srv/hooks' * 9}/a]: the user said to open a pull request and never push",
         "用户拒绝了这次调用，并说：不要推送到主分支。",
     ],
     ids=["behind a path", "chinese"],
