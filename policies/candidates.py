@@ -29,6 +29,12 @@ class Item(Struct, frozen=True):
     """Renderings of one thing share a key. The longest that fits is sent, at the place of the first."""
     is_whole: bool = False
     """It quotes all of the message at `position`, so no other layer needs to."""
+    source: str = ""
+    """As `source_of` gives it, for another session's words. They leave this request's snapshot if they are deleted."""
+
+
+def source_of(session: str, message: str) -> str:
+    return f"{session} {message}"
 
 
 class Step(Struct, frozen=True):
@@ -57,6 +63,8 @@ class Offer(Struct, frozen=True):
     """The room that it needs whatever its share. Older messages leave the window to make it."""
     passed: Sequence[Item] = ()
     """For the snapshot: candidates that the layer itself turned down."""
+    has_more: bool = False
+    """The recall tool could find more of this, so it is offered though nothing has been cut."""
     has_failed: bool = False
 
 
@@ -73,6 +81,7 @@ class Chosen(Struct, frozen=True, array_like=True):
     is_whole: bool = False
     limit: int | None = None
     """That of a step."""
+    source: str = ""
 
 
 class Section(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -91,6 +100,7 @@ class Section(Struct, frozen=True, dict=True, omit_defaults=True):
     is_complete: bool = True
     """Each thing that was offered is there in some rendering, or was left out to make room for later cuts."""
     has_failed: bool = False
+    has_more: bool = False
 
     @cached_property
     def text_id(self) -> str:

@@ -22,6 +22,7 @@ _COMMANDS = {
     "evaluate": ("eval",),
     "tune": ("tune",),
     "stats": ("stats", "inspector"),
+    "memories": ("memories",),
     "data": ("export", "import", "delete", "move", "backup", "compact"),
 }
 """By module. Each is the function of that name, with an underscore after it where Python has taken the name."""

@@ -28,7 +28,7 @@ def commands() -> typer.Typer:
 
 
 def show(session: Session, config: ConfigPath = None, store: StoreUrl = None, as_json: AsJson = False) -> None:
-    """List the transcript's messages and the summary's entries, each with its key and the message that it came from."""
+    """List what the transcript, the summary and the profile have of a session, each entry with its key."""
 
     async def run() -> None:
         async with _opened(session, config, store) as summary:
@@ -46,7 +46,7 @@ def strike(
     config: ConfigPath = None,
     store: StoreUrl = None,
 ) -> None:
-    """Take an entry out of the summary and the transcript, from the next request on. The stored message stays."""
+    """Take an entry out of the summary, the transcript and the profile, for good. The stored message stays."""
 
     async def run() -> None:
         async with _opened(session, config, store) as summary:

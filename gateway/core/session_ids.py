@@ -1,9 +1,10 @@
 """Reads whose session a request belongs to, in each of the ways that clients name one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gateway.core.api_errors import bad_request
 from gateway.core.identity import Identity
+from policies.text.jsontext import dumps
 
 LONGEST_ID = 256
 CLIENT_SESSION_HEADERS = (
@@ -84,3 +85,21 @@ def _is_filled_in(id: str) -> bool:
 
 def _names_a_chat(id: str) -> bool:
     return _is_filled_in(id) and id not in _NOT_YET_A_CHAT and not id.startswith("local:")
+
+
+def is_sub_agent(headers: Mapping[str, str], who: Identity) -> bool:
+    """Whether another agent, and not a person, writes its messages."""
+    has_parent = any(id != who.session for id in parent_ids(headers))
+    return has_parent or who.agent != who.named_agent or bool(as_id(headers.get(_AGENT_HEADERS[1])))
+
+
+def is_temporary(ids: Iterable[object]) -> bool:
+    """Open WebUI gives such an id to a chat that its user wants no record of."""
+    return any(as_id(id).partition(":")[0] == "local" for id in ids)
+
+
+def scope_of(header: str, who: Identity, headers: Mapping[str, str]) -> str | None:
+    """Whose profile or chats a request gets, by the header that a policy names. None if it does not say."""
+    header = header.lower()
+    value = who.header_user if header == "x-user-id" else header_id(headers, header)
+    return dumps([header, value, who.named_agent]).decode() if value else None

@@ -143,6 +143,8 @@ async def _insert(database: Database, connection: AsyncConnection, rows: TableRo
         # Other rows are named by their content or their session, so one that is already there is the same row.
         statement = table.insert() if table is snapshots else database.insert(table).on_conflict_do_nothing()
         while some := [row for _, row in islice(group, _ROWS_A_STATEMENT)]:
+            # An export has no postings, so its memories are indexed again after their user's next turn.
+            some = [row | {"is_indexed": False} for row in some] if table is tables.memories else some
             await connection.execute(statement, await _with_free_ids(connection, some) if table is snapshots else some)
             count += len(some)
     return count

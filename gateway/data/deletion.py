@@ -13,7 +13,7 @@ from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, exists, func, select, text, tuple_
+from sqlalchemy import ColumnElement, exists, select, text, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.config.providers import Providers
@@ -21,13 +21,16 @@ from gateway.core.identity import deletion_key
 from gateway.data import reserve
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope, pages_of_keys, with_copies
+from gateway.memory.forgetting import settle_removals
 from gateway.stats.ledger import count_now
 from gateway.store.database import Database, StoreError
+from gateway.store.postings import unindex
+from gateway.store.quotes import blot
 from gateway.store.rows import encoded
 from gateway.store.scrub import empty_log, scrub
 from gateway.store.state import SessionState
-from gateway.store.tables import deletions, pins, profiles, prompts, sessions, snapshots
-from gateway.store.writer import CREATION_LOCK
+from gateway.store.tables import deletions, memories, pins, profiles, prompts, sessions, snapshots
+from gateway.store.writer import hold_writers
 
 T = TypeVar("T")
 
@@ -64,8 +67,7 @@ async def _refuse_new_sessions(database: Database, scope: Scope, _: int) -> None
     """After this, a request that arrived earlier can no longer create a session within the scope."""
     key = scope.key or deletion_key(scope.tenant, scope.user, scope.session)
     async with rearranging(database) as connection:
-        if not database.is_sqlite:
-            await connection.execute(select(func.pg_advisory_xact_lock(CREATION_LOCK)))
+        await hold_writers(connection)
         await connection.execute(deletions.insert(), {"key": key, "at": time.time(), "finished": True})
 
 
@@ -78,6 +80,7 @@ async def erase(database: Database, *conditions: ColumnElement[bool]) -> int:
     """Deletes the sessions that meet the conditions at the moment that they are locked. Returns how many."""
     erased = 0
     async for keys in pages_of_keys(database, *conditions):
+        await _even_on_a_full_disk(database, partial(_settle, database, keys))
         while keys:
             some, keys = keys[:_SESSIONS_A_STEP], keys[_SESSIONS_A_STEP:]
             begun, unfinished, untouched = await _even_on_a_full_disk(
@@ -88,6 +91,10 @@ async def erase(database: Database, *conditions: ColumnElement[bool]) -> int:
                 step = partial(_step, database, [unfinished], [being_deleted()])
                 _, unfinished, _ = await _even_on_a_full_disk(database, step)
     return erased
+
+
+async def _settle(database: Database, keys: list[str], _: int) -> None:
+    await settle_removals(database, keys)
 
 
 async def _even_on_a_full_disk(database: Database, step: Callable[[int], Awaitable[T]]) -> T:
@@ -126,9 +133,14 @@ async def remove_session(connection: AsyncConnection, key: str, used: set[str], 
 
     The prompts that it referred to are added to `used`, for `drop_unused_prompts`.
     """
-    removed = 0
-    # Other sessions read a profile, so that goes in the first step.
-    for table in sorted(session_tables(), key=lambda table: table is not profiles):
+    # What other sessions read goes in the first step.
+    await unindex(connection, memories.c.session == key)
+    for given in (profiles, memories):
+        await connection.execute(given.delete().where(given.c.session == key))
+    removed = await blot(connection, key, most=most)
+    for table in session_tables():
+        if removed == most:
+            break
         ours, identifier = table.c.session == key, table.primary_key.columns
         if most is not None:
             ours = tuple_(*identifier).in_(select(*identifier).where(ours).limit(most - removed))
@@ -138,8 +150,6 @@ async def remove_session(connection: AsyncConnection, key: str, used: set[str], 
             removed += len(gone)
         else:
             removed += (await connection.execute(table.delete().where(ours))).rowcount
-        if removed == most:
-            break
     if removed == most:
         empty = encoded(SessionState(epoch=secrets.token_hex(6)))
         await connection.execute(sessions.update().where(sessions.c.key == key).values(head=None, state=empty))
@@ -179,6 +189,7 @@ async def _step(
     used: set[str] = set()
     begun = 0
     async with rearranging(database) as connection:
+        await hold_writers(connection)
         locked = await lock_sessions(connection, keys, *conditions)
         while room and begun < len(locked):
             room -= await remove_session(connection, locked[begun], used, room)

@@ -6,6 +6,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, false, select, union
 
 from gateway.core.errors import OperatorError
+from gateway.core.identity import Identity
 from gateway.data.layout import OWNER_COLUMNS
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
@@ -82,6 +83,10 @@ async def find_scope(database: Database, *, tenant: str | None, user: str | None
             f"There is more than one {what}. Say whose, by tenant{' or user' if session else ''}:{listed}"
         )
     return Scope(found[0].tenant, found[0].user_id if session else user, session)
+
+
+async def find_user(database: Database, tenant: str | None, user: str) -> Identity:
+    return Identity((await find_scope(database, tenant=tenant, user=user, session=None)).tenant or "", user)
 
 
 async def pages_of_keys(database: Database, *conditions: ColumnElement[bool]) -> AsyncIterator[list[str]]:

@@ -1,12 +1,11 @@
 """What an operator can do to a session's summary: read it, strike an entry, or have it made again."""
 
-import time
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import OperatorError
 from gateway.core.identity import Identity
+from gateway.memory.forgetting import forget
 from gateway.pipeline.attempt import summary_shape
 from gateway.pipeline.runtime import Runtime
 from gateway.pipeline.summariser import SummaryRequest
@@ -17,10 +16,9 @@ from gateway.snapshots.detail import LayerRecord
 from gateway.snapshots.queries import SessionFilter, one_session, snapshot_query
 from gateway.snapshots.snapshot import load_snapshot
 from gateway.store.queries import moved_chat_on
-from gateway.store.rows import Rows, decoded, encoded
+from gateway.store.rows import decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import checkpoints, profiles, sessions, snapshots
-from gateway.store.writer import Write
 from gateway.upstreams.paths import APIPath
 from gateway.upstreams.requester import Requester
 from gateway.upstreams.target import target_for
@@ -33,7 +31,6 @@ from policies.layers.summary import Notes
 from policies.layers.transcript import words_of
 from policies.schema.policy import Policy
 from policies.summary.facts import blank_entry
-from policies.summary.record import is_struck
 from policies.text.jsontext import loads
 from policies.thread.checkpoint import Entry, Summary
 from policies.thread.messages import Thread
@@ -56,7 +53,7 @@ class SessionSummary(Struct, frozen=True):
     """The positions of the messages that the latest request's transcript held."""
 
     async def entries(self) -> list[Entry]:
-        """The transcript's messages, and what the summary is made from. A request gets as many as it has room for."""
+        """The transcript's messages, what the summary is made from, and what the session gives to a profile."""
         settings, struck, dates = self.policy.summary, frozenset(self.state.struck), self.memory.dates
         summary = None
         if settings:
@@ -77,6 +74,10 @@ class SessionSummary(Struct, frozen=True):
             whole = {entry.key for entry in entries}
             context = Context(inputs, layers_of(self.policy).wording, self.budget, cut=self.cut)
             entries += [entry for entry in Notes("summary", settings).entries(context) if entry.key not in whole]
+        given = await self.runtime.store.database.rows(profiles.select().where(profiles.c.session == self.identity.key))
+        listed = {entry.key for entry in entries}
+        for row in given:
+            entries += [e for e in decoded(row.entries, tuple[Entry, ...]) if e.text and e.key not in listed]
         return sorted(entries, key=lambda entry: entry.position)
 
     async def strike(self, key: str) -> Entry:
@@ -85,20 +86,8 @@ class SessionSummary(Struct, frozen=True):
         entry = next((entry for entry in entries if entry.key == key), None)
         if entry is None:
             raise OperatorError(f'The summary has no entry "{key}". `ctxmode summary show` lists them.')
-        query = profiles.select().where(profiles.c.session == self.identity.key)
-        given = await self.runtime.store.database.rows(query)
-
-        def is_kept(other: Entry) -> bool:
-            return not is_struck(other, self.thread, {key})
-
-        def change(state: SessionState, rows: Rows) -> SessionState:
-            rows.profiles = [
-                row._asdict() | {"entries": encoded([e for e in decoded(row.entries, tuple[Entry, ...]) if is_kept(e)])}
-                for row in given
-            ]
-            return replace(state, struck=(*state.struck, key))
-
-        await self.runtime.store.write(Write(self.identity, self.state.epoch, time.time(), change=change))
+        turns = [entry.origin] if entry.field == "transcript" else []
+        await forget(self.runtime.store.database, self.identity.key, keys=[key], turns=turns)
         return entry
 
     async def rebuild(self, *, with_model: bool = True) -> str:

@@ -21,10 +21,11 @@ from gateway.data.deletion import (
 from gateway.data.layout import pin_scope, session_tables
 from gateway.data.scope import Scope, pages_of_keys
 from gateway.store.database import Database
+from gateway.store.postings import unindex
 from gateway.store.queries import prompts_of
 from gateway.store.rows import decoded
 from gateway.store.state import SessionState
-from gateway.store.tables import deletions, pins, prompts, sessions, snapshots
+from gateway.store.tables import deletions, memories, pins, prompts, quotes, sessions, snapshots
 from policies.text.jsontext import digest
 
 _PINS_A_STEP = 200
@@ -67,6 +68,8 @@ async def _move_session(
     row = renewed(row, system=written and digest(tenant, written)) | {"key": new, "tenant": tenant}
     if not await connection.scalar(database.insert(sessions).values(row).on_conflict_do_nothing().returning(sessions)):
         return False
+    await unindex(connection, memories.c.session == old)
+    await connection.execute(quotes.update().where(quotes.c.source == old).values(source=new))
     for table in session_tables():
         changes = {"session": new} | ({"tenant": tenant} if "tenant" in table.c else {})
         await connection.execute(table.update().where(table.c.session == old).values(changes))

@@ -108,6 +108,7 @@ CHINESE = {
     "turns_too_long": "轮次太长，此预算下不值得放弃缓存（turns_in_budget）",
     "in_transcript": "与本轮匹配的内容已在原话记录中",
     "about_window": "本轮谈的是窗口内的内容",
+    "other_chats.none": "其他对话中没有与本轮相关的内容。",
     "no_match": "更早的内容与本轮不匹配",
     "asked_before": "这个问题之前问过",
     "none_stands_out": "没有明显相关的早期消息",

@@ -13,7 +13,9 @@ from cachetools import LRUCache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from gateway.core.session_ids import scope_of
 from gateway.core.tasks import LONG_TOKENS, computed
+from gateway.memory.shelf import shelf_for
 from gateway.pipeline.gathering import RequestSources, with_gathered
 from gateway.pipeline.rendering import Rendered, render, with_settings
 from gateway.pipeline.withheld import adaptation_for, left_out, withheld_from, within_bytes
@@ -21,7 +23,7 @@ from gateway.retrieval.searcher import Searcher
 from gateway.sessions.cache import SessionCache
 from gateway.sessions.chains import with_references
 from gateway.sessions.conversation import Conversation, Session
-from gateway.sessions.profiles import Profile, scope_of
+from gateway.sessions.profiles import Profile
 from gateway.sessions.request import ClientRequest
 from gateway.sessions.resolver import Resolver
 from gateway.store.database import StoreError
@@ -35,6 +37,7 @@ from gateway.upstreams.target import Target, target_for
 from gateway.upstreams.tariffs import tariff_of
 from policies.cost import CacheState
 from policies.dialects.base import RequestOptions
+from policies.layers.past_chats import PastChats
 from policies.layers.plan_input import OwnTool, PlanInput
 from policies.layers.profile import learned
 from policies.layers.recall_tool import LEAST_ROOM, definition, obstacle
@@ -102,6 +105,14 @@ class Attempt(Struct, frozen=True):
     @property
     def policy(self) -> Policy:
         return self.plan.inputs.policy
+
+    @property
+    def memory_scope(self) -> str | None:
+        """Whose other chats are to know of this turn, if anyone's."""
+        settings, request = self.policy.past_chats, self.request
+        return (
+            scope_of(settings.scope, request.identity, request.headers) if settings and request.is_remembered else None
+        )
 
     @property
     def outgoing(self) -> Outgoing:
@@ -194,6 +205,7 @@ class Planner:
         has_recall = _gets_recall_tool(policy, target, options) and "recall_tool" not in without
         tool, in_the_way = await self._recall_tool(request, conversation, policy, options) if has_recall else (None, "")
         notes_by = _summary_by_model(policy, options, has_recall=has_recall)
+        cache = self._cache_state(request, conversation, target, marks="cache_marks" not in without)
         inputs = PlanInput(
             policy=policy,
             budget=budget.counted,
@@ -209,14 +221,16 @@ class Planner:
             repeated=repeated_question(conversation.thread) is not None,
             user_documents=budget.documents,
             now=request.at,
-            cache=self._cache_state(request, conversation, target, marks="cache_marks" not in without),
+            cache=cache,
+            cached_since=(not cache.has_expired and conversation.session.state.last_prompt.since) or request.at,
             adaptation=adaptation,
             binding=binding,
             block_texts=conversation.session.cached.block_texts,
             quoted=conversation.quoted,
             own_tool=tool,
         )
-        searches = self._searcher.searches(request, conversation, policy, preview=preview)
+        shelf = shelf_for(self._store.database, request, conversation, policy)
+        searches = self._searcher.searches(request, conversation, policy, shelf, preview=preview)
         sources = RequestSources(inputs, searches, lambda: self._profile(request, conversation, policy, inputs.dates))
         inputs = await with_gathered(inputs, sources)
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
@@ -287,9 +301,13 @@ class Planner:
     async def _binding(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Binding:
         session = conversation.session
         cached, last = session.cached, Binding() if conversation.side_request else session.state.binding
-        if missing := {block.text_id for block in last.blocks} - cached.block_texts.keys():
+        # A block that quotes another chat is read each time, since those words may have been deleted.
+        quoting = {block.text_id for block in last.blocks if block.tag == PastChats.block.tag}
+        if missing := quoting | ({block.text_id for block in last.blocks} - cached.block_texts.keys()):
+            cached.block_texts = {id: text for id, text in cached.block_texts.items() if id not in missing}
             with suppress(StoreError):
-                cached.block_texts = cached.block_texts | await self._store.reader.texts(request.identity.key, missing)
+                found = await self._store.reader.texts(request.identity.key, missing)
+                cached.block_texts |= {id: text for id, text in found.items() if digest(text) == id}
         return last.within(conversation.thread, digest(policy.shape, *session.state.struck), cached.block_texts)
 
     async def _checkpoint(
@@ -310,8 +328,8 @@ class Planner:
         self, request: ClientRequest, conversation: Conversation, policy: Policy, dates: Mapping[str, float]
     ) -> Profile | None:
         settings, session = policy.profile, conversation.session
-        scope = scope_of(settings, request.identity, request.headers) if settings and not session.store_down else None
-        if settings is None or scope is None:
+        scope = settings and not session.store_down and scope_of(settings.scope, request.identity, request.headers)
+        if not (settings and scope):
             return None
         summary = await self._summary(request, conversation, settings)
         own = await computed(

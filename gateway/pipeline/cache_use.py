@@ -65,7 +65,7 @@ def cache_use(attempt: Attempt) -> CacheUse:
         prompt = _Prompt(inputs, Window(list(inputs.thread), {}), f"{request.model} {tools} 0", attempt.tokens_history)
         before = last.history or last.sent
         history, history_held = before.send([*prompt.prefixes(before, None)], terms, needs_marks=False)
-    after = LastPrompt(attempt.target.model, request.at, attempt.sent.lifetime, held, history_held)
+    after = LastPrompt(attempt.target.model, request.at, attempt.sent.lifetime, inputs.cached_since, held, history_held)
     return CacheUse(sent, history, after)
 
 

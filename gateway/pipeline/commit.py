@@ -1,10 +1,12 @@
 """Stores an attempt's messages and moves its session on, in one transaction. Serving and replay both use it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.core.tasks import LONG_TOKENS, computed
+from gateway.memory.keeping import Keeping
 from gateway.pipeline.attempt import Attempt, checkpoint_shape
 from gateway.pipeline.cache_use import cache_use
 from gateway.pipeline.snapshot_rows import add_system
@@ -101,8 +103,6 @@ class Commit:
             shape = checkpoint_shape(attempt.policy, attempt.budget)
             rows.checkpoint(shape, checkpoint)
             conversation.branch.found[shape] = conversation.session.state.revision, checkpoint
-        if attempt.profile and not conversation.side_request:
-            rows.profiles += attempt.profile.changed_rows(self._at)
         if (binding := attempt.plan.binding) and not conversation.side_request:
             lasting = {block.text_id for block in binding.blocks}
             texts = (block.text for block in attempt.plan.blocks if block.is_fresh)
@@ -124,6 +124,7 @@ class Commit:
                 requests=0 if ahead else 1,
                 since=request.at,
                 after=self._after,
+                then=None if ahead else self._keeping(),
             )
             if (state := await self._store.write(write)) is None:
                 return None
@@ -131,6 +132,15 @@ class Commit:
             cached.stored.update(write.rows.messages, write.rows.texts, write.rows.prompts, write.rows.owners)
             if not ahead:
                 return state
+
+    def _keeping(self) -> Callable[[AsyncConnection, SessionState], Awaitable[None]] | None:
+        attempt, conversation = self._attempt, self._attempt.conversation
+        scope = attempt.memory_scope
+        # Under a policy without the layer, an edit still takes away what was remembered under another.
+        if not self.reply or conversation.side_request or not (scope or conversation.is_branch):
+            return None
+        who, count = attempt.request.identity, attempt.plan.inputs.count
+        return Keeping(who, scope, self.thread, self._cached.dates, self._at, count).write
 
     def _with_dialect(self, state: SessionState, rows: Rows) -> SessionState:
         return replace(state, dialect=self._attempt.request.dialect.name)
@@ -142,6 +152,8 @@ class Commit:
         revision = state.revision + bool(rows.checkpoints)
         if conversation.side_request or (fingerprint in state.keyed and fingerprint != state.last_request):
             return replace(state, dialect=request.dialect.name, revision=revision)
+        if attempt.profile and request.is_remembered:
+            rows.profiles = attempt.profile.changed_rows(self._at, state.struck)
         head, before = Tip.of(self.thread), conversation.base or Tip()
         answered = conversation.thread[-1].id if conversation.thread else ""
         retried = request.is_retry and state.last_request == fingerprint

@@ -7,6 +7,7 @@ from typing import Literal
 from gateway.core.api_errors import APIError
 from gateway.pipeline.attempt import Attempt
 from gateway.upstreams.reply import Outgoing
+from policies.candidates import Section
 from policies.dialects.base import ReplyReader
 from policies.dialects.content import ToolCall
 from policies.dialects.fields import parsed
@@ -27,7 +28,7 @@ class Round:
 
     step: list[Json]
     calls: list[ToolCall]
-    answers: list[str]
+    answers: list[Section]
     tokens_sent: int
     at: float
     reader: ReplyReader

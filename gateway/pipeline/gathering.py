@@ -16,10 +16,12 @@ from policies.layers.base import Layer
 from policies.layers.guard import Guarded, failure
 from policies.layers.plan_input import PlanInput
 from policies.layers.registry import layers_of, overrides
+from policies.memory.search import Found
+from policies.memory.words import Words
 from policies.planner.plan import may_be_cut
 from policies.planner.space import space_for
 from policies.retrieval.index import Recall
-from policies.schema.search import KnowledgeSettings, RetrievalSettings
+from policies.schema.search import KnowledgeSettings, PastChatsSettings, RetrievalSettings
 from policies.text.reasons import Explanation, because
 from policies.thread.checkpoint import Entry
 
@@ -54,6 +56,12 @@ class RequestSources:
 
     async def documents(self, settings: KnowledgeSettings, leave_out: Sequence[str]) -> DocumentSearch:
         return await self._searches.documents(settings, leave_out)
+
+    async def words(self, tokens: int, until: float | None = None) -> Words:
+        return await self._searches.words(tokens, until)
+
+    async def other_chats(self, settings: PastChatsSettings) -> Found:
+        return await self._searches.other_chats(settings)
 
     async def profile(self) -> Sequence[Entry]:
         self.profile_read = await self._read_profile()

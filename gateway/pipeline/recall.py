@@ -5,6 +5,7 @@ fits the budget, unless the model's own signed reasoning, which must be sent bac
 """
 
 import time
+from contextlib import suppress
 
 from msgspec.structs import asdict, replace
 
@@ -12,15 +13,18 @@ from gateway.core.tasks import computed
 from gateway.pipeline.exchange import Exchange, Recalling, Round
 from gateway.pipeline.rendering import with_steps, without_own_tool
 from gateway.retrieval.searcher import Searcher
+from gateway.store.database import StoreError
+from policies.candidates import Section
 from policies.dialects.content import RemoveReasoning, SetText, ToolCall, ToolResult
 from policies.dialects.fields import parsed
-from policies.layers.recall_answers import document_page, message_pages, question_in, search_results
+from policies.layers.recall_answers import chat_pages, document_page, message_pages, plain, question_in, search_results
 from policies.layers.recall_tool import LEAST_ROOM, NAME
 from policies.schema.policy import RecallToolSettings
 from policies.text.jsontext import Json, dumps
 from policies.text.tokens import clip
 
 _MOST_CALLS = 4
+_MOST_TURNS = 100
 _A_RESULT = 30
 """Tokens for the framing of one, and for a note."""
 _NOT_RUN = f"Not run, since {NAME} was called first. Call it again if you still need it."
@@ -79,12 +83,12 @@ async def _answered(
     is_last = len(rounds) + 1 == settings.rounds or left < 2 * LEAST_ROOM
     room = (left if is_last else left // 2) // sum(call.name == NAME for call in calls)
 
-    answers: list[str] = []
+    answers: list[Section] = []
     for call in calls:
-        text = await _answer(exchange, searcher, call, answers, room) if call.name == NAME else _NOT_RUN
-        answers.append(clip(text, max(room, _A_RESULT), count))
-    answers[-1] += _OTHERS_NOT_RUN * has_dropped + _LAST * is_last
-    results = [ToolResult(call.id, text) for call, text in zip(calls, answers, strict=True)]
+        answer = await _answer(exchange, searcher, call, answers, room) if call.name == NAME else plain(_NOT_RUN)
+        answers.append(replace(answer, text=clip(answer.text, max(room, _A_RESULT), count)))
+    answers[-1] = replace(answers[-1], text=answers[-1].text + _OTHERS_NOT_RUN * has_dropped + _LAST * is_last)
+    results = [ToolResult(call.id, answer.text) for call, answer in zip(calls, answers, strict=True)]
     step += dialect.messages.composed("tool", results)
     return Round(step, calls, answers, sent + size(step), time.time(), dialect.replies.reader(1), is_last)
 
@@ -107,15 +111,21 @@ def _briefly(arguments: str) -> str:
     return understood if 2 * len(understood) < len(arguments) or not parsed(arguments) else arguments
 
 
-async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside: list[str], room: int) -> str:
+async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside: list[Section], room: int) -> Section:
     attempt, asked = exchange.attempt, question_in(call.arguments)
     request, plan = attempt.request, attempt.plan
+    shelf = searcher.shelf_for(request, attempt.conversation, attempt.policy) if asked.chat else None
+    if shelf and (asked.messages or not asked.query):
+        with suppress(StoreError):
+            turns = await shelf.chat(asked.chat, asked.messages, _MOST_TURNS)
+            return await computed(lambda: chat_pages(plan.context, turns, asked, room), long=True)
+        return plain("That chat cannot be read just now.")
     if asked.document and not asked.messages and (shelves := await searcher.shelves_for(request, attempt.policy)):
-        return await computed(lambda: document_page(plan.context, shelves, asked, room), long=True)
+        return plain(await computed(lambda: document_page(plan.context, shelves, asked, room), long=True))
     if asked.messages or not asked.query:
-        return await computed(lambda: message_pages(plan.context, asked, room), long=True)
+        return plain(await computed(lambda: message_pages(plan.context, asked, room), long=True))
     found = await searcher.search_for(request, attempt.conversation, plan.inputs, asked.query)
-    earlier = (text for done in exchange.rounds for text in done.answers)
+    earlier = (answer for done in exchange.rounds for answer in done.answers)
     window = (plan.window.content(message).text for message in plan.window.messages)
-    in_view = "".join([*(block.text for block in plan.blocks), *window, *earlier, *beside])
+    in_view = "".join([*(block.text for block in plan.blocks), *window, *(a.text for a in (*earlier, *beside))])
     return await computed(lambda: search_results(plan.context, *found, in_view, room), long=True)

@@ -9,6 +9,7 @@ from gateway.config.live import LiveConfig
 from gateway.core.bundled import load_counter
 from gateway.core.tasks import Tasks
 from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.memory_jobs import MemoryJobs
 from gateway.pipeline.recorder import Recorder
 from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs
@@ -67,6 +68,8 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         stack.push_async_callback(summaries.close)
         searcher = Searcher(store, upstreams, count)
         stack.push_async_callback(searcher.close)
+        memories = MemoryJobs(store, searcher.models)
+        stack.push_async_callback(memories.close)
         metrics = Metrics(config, store)
         stack.push_async_callback(metrics.close)
         recordings = Tasks()
@@ -78,7 +81,9 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
         def index_turn(attempt: Attempt, thread: Thread, state: SessionState) -> None:
             searcher.after_turn(attempt.request, attempt.conversation, attempt.policy, thread, state)
 
-        recorder = Recorder(store, cache, limits, recordings, [summaries.after_turn, index_turn], [metrics.observe])
+        recorder = Recorder(
+            store, cache, limits, recordings, [summaries.after_turn, index_turn, memories.after_turn], [metrics.observe]
+        )
         yield Runtime(
             config,
             count,

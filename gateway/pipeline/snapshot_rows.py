@@ -15,6 +15,7 @@ from gateway.pipeline.summariser import summariser_of
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord, RoundRecord
 from gateway.snapshots.templates import template_of
 from gateway.stats.bills import lifetime_flag
+from gateway.store.quotes import places_in
 from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
 from gateway.upstreams.tariffs import tariff_of
@@ -60,6 +61,9 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
     }
 
     stable, fresh = _layers(plan, rows)
+    blocks = [(block.tag, block.position, rows.text(block.text, block.text_id)) for block in plan.blocks]
+    for section in (section for section in plan.sections if section.text and section.text_id in rows.texts):
+        rows.quoting(section.text_id, places_in(section))
     shortened = [(position, rows.json(form.content.raw)) for position, form in plan.window.shortened.items()]
     envelope, received_envelope = map(request.dialect.requests.envelope, (attempt.sent.body, request.body))
     with_blocks, with_cache_marks = _templates(attempt, rows)
@@ -89,7 +93,7 @@ def plan_row(attempt: Attempt, rows: Rows) -> tuple[Row, Detail]:
         layout=attempt.sent.layout,
         marks=[(mark.start, mark.end, mark.fate, mark.reason) for mark in window_marks(plan)],
         shortened_text=rows.json(shortened) if shortened else None,
-        blocks=[(block.tag, block.position, rows.text(block.text, block.text_id)) for block in plan.blocks],
+        blocks=blocks,
         block_offsets=_offsets(plan),
         with_blocks=with_blocks,
         with_cache_marks=with_cache_marks,
@@ -239,8 +243,11 @@ def _unasked(attempt: Attempt, layer: str, settings: Record | None) -> list[Expl
 
 
 def _round(done: Round, rows: Rows) -> RoundRecord:
-    calls = zip(done.calls, done.answers, strict=True)
-    return RoundRecord([(f"{call.name}({call.arguments})", rows.text(text)) for call, text in calls], done.tokens_sent)
+    calls = []
+    for call, answer in zip(done.calls, done.answers, strict=True):
+        calls.append((f"{call.name}({call.arguments})", id := rows.text(answer.text)))
+        rows.quoting(id, places_in(answer))
+    return RoundRecord(calls, done.tokens_sent)
 
 
 def _layers(plan: Plan, rows: Rows) -> tuple[str | None, dict[str, LayerRecord]]:

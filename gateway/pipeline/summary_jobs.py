@@ -51,8 +51,8 @@ class SummaryJobs:
     def __init__(self, store: Store, summariser: Summariser) -> None:
         self._store, self._summariser = store, summariser
         self._jobs = JobQueue()
-        self._postponed: dict[tuple[str, str], tuple[SummaryTask, asyncio.TimerHandle]] = {}
-        """By tenant and profile, the latest session's turns that the model has still to read."""
+        self._postponed: dict[str, tuple[SummaryTask, asyncio.TimerHandle]] = {}
+        """By session, the turns that the model has still to read for a profile."""
 
     async def finish(self) -> None:
         """Waits until there is no work left."""
@@ -65,8 +65,8 @@ class SummaryJobs:
 
     def hurry(self) -> None:
         """Starts the work that is waiting for a pause."""
-        for owner in list(self._postponed):
-            self._resume(owner)
+        for key in list(self._postponed):
+            self._resume(key)
 
     def after_turn(self, attempt: Attempt, thread: Thread, state: SessionState) -> None:
         request, policy, conversation = attempt.request, attempt.policy, attempt.conversation
@@ -91,24 +91,30 @@ class SummaryJobs:
             next_cut = len(thread) if plan.inputs.repeated and cut else plan.next_cut
             if until := summary_due(thread, covered, cut, next_cut):
                 self._queue(work(summary, until), state)
-        if policy.profile and policy.profile.method == "model" and attempt.profile and not thread[-1].owed:
-            owner, job = (
-                (request.identity.tenant, attempt.profile.scope),
-                work(policy.profile, len(thread), attempt.profile),
-            )
-            if owner in self._postponed and self._postponed[owner][0].order.identity != request.identity:
-                self._resume(owner)
-            if earlier := self._postponed.pop(owner, None):
+        profile, settings = attempt.profile, policy.profile
+        if settings and settings.method == "model" and profile and request.is_remembered and not thread[-1].owed:
+            job, key = work(settings, len(thread), profile), request.identity.key
+            if earlier := self._postponed.pop(key, None):
                 earlier[1].cancel()
-            due = not conversation.trimmed and profile_due(policy.profile, thread, attempt.profile.covered)
+            if not conversation.session.state.head.length:
+                self._resume_all(profile)
+            due = not conversation.trimmed and profile_due(settings, thread, profile.covered)
             if due or len(self._postponed) >= _MOST_POSTPONED:
                 self._queue(job, state)
             else:
-                timer = asyncio.get_running_loop().call_later(policy.profile.pause, self._resume, owner)
-                self._postponed[owner] = job, timer
+                self._postponed[key] = job, asyncio.get_running_loop().call_later(settings.pause, self._resume, key)
 
-    def _resume(self, owner: tuple[str, str]) -> None:
-        work, timer = self._postponed.pop(owner)
+    def _resume_all(self, profile: Profile) -> None:
+        """The user has opened another chat, which should know what they said in the others."""
+        for key, (work, _) in list(self._postponed.items()):
+            if work.profile and (work.order.identity.tenant, work.profile.scope) == (
+                profile.identity.tenant,
+                profile.scope,
+            ):
+                self._resume(key)
+
+    def _resume(self, key: str) -> None:
+        work, timer = self._postponed.pop(key)
         timer.cancel()
         self._queue(work, SessionState())
 
@@ -182,7 +188,7 @@ class SummaryJobs:
     ) -> None:
         """`covered` is how many messages had been summarised before this piece."""
         order, now, rows = work.order, time.time(), Rows()
-        settings, summary, profile = order.settings, result.summary if result else None, []
+        settings, summary, profile = order.settings, result.summary if result else None, None
         after = replace(job, not_before=0)
         if result:
             rows.model_calls.append(result.call)
@@ -193,13 +199,14 @@ class SummaryJobs:
             if work.profile and isinstance(settings, ProfileSettings):
                 count = self._summariser.count
                 entries = await computed(lambda: learned(settings, order.thread, summary, work.dates, count), long=True)
-                profile = replace(work.profile, learned=entries).changed_rows(now)
+                profile = replace(work.profile, learned=entries)
 
         read = _tokens(order.thread, summary.covered) - _tokens(order.thread, covered) if summary else 0
 
         def settle(state: SessionState, rows: Rows) -> SessionState:
             # If the session has moved on, perhaps by an edit, its newer turn writes the profile instead.
-            rows.profiles = profile if state.head.id == order.thread[-1].id else []
+            is_current = state.head.id == order.thread[-1].id
+            rows.profiles = profile.changed_rows(now, state.struck) if profile and is_current else []
             jobs = {name: other for name, other in (state.jobs | {shape: after}).items() if other != Job()}
             revision = state.revision + (summary is not None)
             return replace(state, jobs=jobs, revision=revision, read_again=state.read_again + read)

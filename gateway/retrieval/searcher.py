@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -14,6 +15,8 @@ from gateway.config.loader import Config
 from gateway.core.jobs import JobQueue
 from gateway.core.tasks import Tasks
 from gateway.knowledge.lookup import Lookup, open_to
+from gateway.memory.search import MemorySearch
+from gateway.memory.shelf import Shelf, shelf_for
 from gateway.retrieval.history import HistorySearch, by_words
 from gateway.retrieval.turns import Turns
 from gateway.search_models.client import Account, Models
@@ -21,6 +24,7 @@ from gateway.search_models.inquiry import Inquiry
 from gateway.sessions.conversation import Conversation
 from gateway.sessions.request import ClientRequest
 from gateway.sessions.search_cache import CachedSearch, SearchCache
+from gateway.store.database import StoreError
 from gateway.store.rows import Rows
 from gateway.store.state import SessionState
 from gateway.store.store import Store
@@ -29,9 +33,12 @@ from gateway.upstreams.pool import Upstreams
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.layers.plan_input import PlanInput
+from policies.memory.search import Found
+from policies.memory.turns import stamp_of
+from policies.memory.words import Words
 from policies.retrieval.index import Hit, Recall
 from policies.schema.policy import Policy
-from policies.schema.search import KnowledgeSettings, RetrievalSettings
+from policies.schema.search import KnowledgeSettings, PastChatsSettings, RetrievalSettings
 from policies.text.jsontext import digest
 from policies.text.reasons import Explanation, because
 from policies.text.tokens import Count
@@ -51,6 +58,7 @@ class Searcher:
         self._store, self.models = store, Models(upstreams)
         self.lookup, self.history = Lookup(store, self.models), HistorySearch(store.database, self.models)
         self.turns = Turns(store.database, self.lookup.library)
+        self.memories = MemorySearch()
         self._writes, self._embedding_jobs = Tasks(), JobQueue()
 
     async def run(self, config: LiveConfig) -> None:
@@ -68,14 +76,17 @@ class Searcher:
         await self.models.close()
 
     def searches(
-        self, request: ClientRequest, conversation: Conversation, policy: Policy, *, preview: bool
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, shelf: Shelf | None, *, preview: bool
     ) -> "Searches":
-        return Searches(self, request, conversation, policy, preview)
+        return Searches(self, request, conversation, policy, shelf, preview)
+
+    def shelf_for(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Shelf | None:
+        return shelf_for(self._store.database, request, conversation, policy)
 
     async def search_for(
         self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, query: str
-    ) -> tuple[Recall, DocumentSearch]:
-        """The whole thread and the policy's collections, for a query that the model has written."""
+    ) -> tuple[Recall, DocumentSearch, Found]:
+        """The whole thread, the policy's collections and the other chats, for a query that the model has written."""
         policy, new = inputs.policy, request.dialect.messages.new
         # Searches go by the newest turn, so the query becomes one.
         thread = extend(conversation.thread, [new("assistant", "."), new("user", f"{query}?")], inputs.count)
@@ -87,8 +98,14 @@ class Searcher:
             documents = await self.lookup.search(
                 inquiry, policy.knowledge.model_copy(update={"rewrite": None}), allowed
             )
+        found = Found()
+        if policy.past_chats and (shelf := self.shelf_for(request, conversation, policy)):
+            with suppress(StoreError):
+                found = await self.memories.search(
+                    shelf, inquiry, policy.past_chats.model_copy(update={"rewrite": None})
+                )
         conversation.session.cached.search.calls += account.take_calls()
-        return recall, documents
+        return recall, documents, found
 
     async def shelves_for(self, request: ClientRequest, policy: Policy) -> dict[str, CollectionIndex]:
         return (await self.lookup.library.shelves(_collections(request, policy), patient=False))[0]
@@ -121,7 +138,9 @@ class Searcher:
 
     async def _prepare(self, config: Config) -> None:
         policies = config.router.policies
-        for layer in filter(None, (layer for p in policies.values() for layer in (p.retrieval, p.knowledge))):
+        for layer in filter(
+            None, (layer for p in policies.values() for layer in (p.retrieval, p.knowledge, p.past_chats))
+        ):
             for option in (layer.embeddings, layer.rerank):
                 if option and not option.model:
                     self.models.local.load(option.local, config.folder)
@@ -145,6 +164,7 @@ class Searches:
     request: ClientRequest
     conversation: Conversation
     policy: Policy
+    shelf: Shelf | None
     preview: bool
     notes: list[Explanation] = field(default_factory=list)
     """On what is degraded."""
@@ -172,6 +192,27 @@ class Searches:
         found = await self._run("knowledge", shape, lambda asked: lookup.search(asked, settings, names))
         return found if isinstance(found, DocumentSearch) else DocumentSearch()
 
+    async def words(self, tokens: int, until: float | None) -> Words:
+        if self.shelf is None:
+            return Words()
+        try:
+            until = self.shelf.until if until is None else stamp_of(until)
+            return await replace(self.shelf, until=until).words(tokens)
+        except StoreError as error:
+            self.notes.append(because("of_layer", "past_chats", str(error)))
+            return Words()
+
+    async def other_chats(self, settings: PastChatsSettings) -> Found:
+        if self.shelf is None:
+            return Found()
+        inquiry, found = self._inquiry(), Found()
+        try:
+            found = await self.searcher.memories.search(self.shelf, inquiry, settings)
+        except StoreError as error:
+            inquiry.notes.append(str(error))
+        self._note("past_chats", inquiry.notes, inquiry)
+        return found
+
     @cached_property
     def _inquiry(self) -> Callable[[], Inquiry]:
         """The searches share an account, and a model's rewrite of the question."""
@@ -193,10 +234,13 @@ class Searches:
         except Exception:
             log.exception("a search failed")
             searched = CachedSearch(None, (because("search_failed"),))
+        self._note(layer, searched.notes, inquiry)
+        return searched.result
+
+    def _note(self, layer: str, notes: Sequence[Explanation], inquiry: Inquiry) -> None:
         unrecorded = self.conversation.session.cached.search.calls
         unrecorded[:] = (unrecorded + inquiry.account.take_calls())[-_MOST_UNRECORDED:]
-        self.notes += (because("of_layer", layer, note) for note in searched.notes)
-        return searched.result
+        self.notes += (because("of_layer", layer, note) for note in notes)
 
 
 def _account(request: ClientRequest, policy: Policy) -> Account:

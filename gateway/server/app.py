@@ -14,6 +14,7 @@ from starlette.routing import Route
 from gateway.admin import data, explain, knowledge, metrics
 from gateway.api.access import BrowserGuard
 from gateway.api.endpoint import Endpoint
+from gateway.api.memories import memories_endpoint
 from gateway.api.pins import pins_endpoint
 from gateway.api.probes import healthz, readyz
 from gateway.api.v1 import v1
@@ -52,6 +53,8 @@ def create_app(config: LiveConfig, entrances: Entrances | None = None) -> Starle
         Route("/v1/{path:path}", Endpoint(v1)),
         Route("/context/pins", Endpoint(pins_endpoint), methods=["GET", "POST"]),
         Route("/context/pins/{id}", Endpoint(pins_endpoint), methods=["DELETE"]),
+        Route("/context/memories", Endpoint(memories_endpoint), methods=["GET"]),
+        Route("/context/memories/{id}", Endpoint(memories_endpoint), methods=["DELETE"]),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
         *(route for part in (knowledge, explain, data, metrics, inspector) for route in part.routes()),

@@ -1,13 +1,12 @@
 """A profile is what each of its sessions' current threads gives to it, so what is edited out of a chat leaves it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from msgspec import Struct
 
 from gateway.core.identity import Identity
-from gateway.core.session_ids import header_id
 from gateway.store.rows import Row, encoded
-from policies.schema.summary import ProfileSettings
+from policies.layers.profile import Parts, in_order
 from policies.summary.record import is_struck
 from policies.thread.checkpoint import Entry
 from policies.thread.messages import Thread
@@ -18,8 +17,7 @@ _MOST_EARLIER = 100
 class Profile(Struct, frozen=True):
     identity: Identity
     scope: str
-    stored: Mapping[str, tuple[float, tuple[Entry, ...]]]
-    """By session: when it last changed its part, and that part."""
+    stored: Parts
     learned: tuple[Entry, ...]
     """What this request's thread gives. It replaces this session's stored part, which may be another branch's."""
     afresh_at: float
@@ -41,22 +39,15 @@ class Profile(Struct, frozen=True):
         return tuple(entry for entry in entries if not is_struck(entry, self.thread, self.struck))
 
     def entries(self, now: float) -> list[Entry]:
-        parts = {**self.stored, self.identity.key: (now, self.own)}
-        dated = [(entry.said_at or at, entry) for at, entries in parts.values() for entry in entries]
-        return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])]
+        others = {session: part for session, part in self.stored.items() if session != self.identity.key}
+        return in_order({**others, "": (now, self.own)})
 
-    def changed_rows(self, now: float) -> list[Row]:
-        if (own := self.own) == self._stored_part:
+    def changed_rows(self, now: float, struck: Collection[str]) -> list[Row]:
+        """`struck` is as the session has it now, which may be more than the request found."""
+        if (own := tuple(e for e in self.own if not is_struck(e, self.thread, struck))) == self._stored_part:
             return []
         return [{"tenant": self.identity.tenant, "scope": self.scope, "entries": encoded(own), "updated_at": now}]
 
     @property
     def _stored_part(self) -> tuple[Entry, ...]:
         return self.stored.get(self.identity.key, (0, ()))[1]
-
-
-def scope_of(settings: ProfileSettings, identity: Identity, headers: Mapping[str, str]) -> str | None:
-    """None if the request does not say whose profile it is."""
-    header = settings.scope.lower()
-    value = identity.header_user if header == "x-user-id" else header_id(headers, header)
-    return encoded([header, value, identity.named_agent]) if value else None

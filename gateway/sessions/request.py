@@ -14,7 +14,17 @@ from gateway.core.api_errors import APIError, bad_request
 from gateway.core.bodies import decoded_body, json_object, read_body, too_large
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.core.identity import Identity
-from gateway.core.session_ids import ID_HEADERS, as_id, header_id, identity_of, parent_ids, session_among
+from gateway.core.session_ids import (
+    CLIENT_SESSION_HEADERS,
+    ID_HEADERS,
+    as_id,
+    header_id,
+    identity_of,
+    is_sub_agent,
+    is_temporary,
+    parent_ids,
+    session_among,
+)
 from gateway.core.tasks import computed
 from gateway.store.state import Tip
 from gateway.upstreams.paths import APIPath
@@ -93,6 +103,13 @@ class ClientRequest(Struct, frozen=True):
             source = self.previous.owner
             found.append(Identity(who.tenant, source.user, source.session) if source.session else source)
         return found
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether what is said in it may reach the user's other chats."""
+        named = map(self.headers.get, ("x-session-id", *CLIENT_SESSION_HEADERS))
+        ids = (*named, *self.dialect.requests.ids(self.body)[1].values())
+        return not (self.unmanaged or is_temporary(ids) or is_sub_agent(self.headers, self.identity))
 
     @property
     def is_retry(self) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.core.identity import Identity
+from gateway.store.quotes import Places
 from gateway.store.state import Tip
 from policies.candidates import Section
 from policies.dialects.dialect import Content, Dialect
@@ -35,6 +36,8 @@ class Rows:
     links: list[str] = field(default_factory=list)
     provider_ids: list[Row] = field(default_factory=list)
     owners: dict[str, Identity] = field(default_factory=dict)
+    quotes: dict[str, Places] = field(default_factory=dict)
+    """By the id of one of `texts`."""
 
     def owner(self, owner: Identity) -> None:
         if owner.key not in self.stored:
@@ -45,6 +48,11 @@ class Rows:
         if (id := id or digest(text)) not in self.stored:
             self.texts[id] = text
         return id
+
+    def quoting(self, id: str, places: Places) -> None:
+        """Call it after `text`."""
+        if places and id in self.texts:
+            self.quotes[id] = places
 
     def json(self, value: Any) -> str:
         return self.text(encoded(value))

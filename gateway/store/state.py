@@ -61,6 +61,8 @@ class LastPrompt(Struct, frozen=True):
     at: float = 0
     lifetime: str = ""
     """The one that its marks asked for, such as `1h`."""
+    since: float = 0
+    """When the first request came of those that the cache has served without a break."""
     sent: PromptCache = PromptCache()
     history: PromptCache | None = None
     """What the cache would hold without the gateway. None while the gateway has changed no request."""

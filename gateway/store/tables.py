@@ -12,6 +12,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     TypeDecorator,
@@ -229,6 +230,54 @@ profiles = Table(
     Column("entries", Text, nullable=False),
     Column("updated_at", Double, nullable=False),
     Index("profiles_by_session", "session"),
+)
+
+# The turns of each session's current thread, for the user's other chats. `anchor` is the id of a turn's last message.
+memories = Table(
+    "memories",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("stamp", BigInteger, nullable=False),
+    Column("is_indexed", Boolean, nullable=False),
+    Column("language", Text, nullable=False),
+    Column("space", Text, nullable=False),
+    Column("anchor", Text, nullable=False),
+    Column("chat", Text, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("question_tokens", Integer, nullable=False),
+    Column("reply_tokens", Integer, nullable=False),
+    Column("question", AnyText, nullable=False),
+    Column("reply", AnyText, nullable=False),
+    Column("vectors", LargeBinary),
+    Index("memories_by_stamp", "tenant", "scope", "stamp"),
+    Index("memories_by_turn", "tenant", "scope", "turn", "stamp"),
+    Index("memories_by_progress", "tenant", "scope", "is_indexed", "stamp"),
+    Index("memories_by_session", "session", "stamp"),
+)
+
+# The index of `memories`, from which it can be made again. `term` is a hash of the tenant and scope, then of a term.
+postings = Table(
+    "postings",
+    metadata,
+    Column("term", BigInteger, primary_key=True, autoincrement=False),
+    Column("stamp", BigInteger, primary_key=True, autoincrement=False),
+    Column("weight", SmallInteger, nullable=False),
+    Index("postings_by_stamp", "stamp", "term"),
+    sqlite_with_rowid=False,
+)
+
+# Where one of a session's `texts` quotes the session `source`: for each place, the message's id, a start and an end.
+quotes = Table(
+    "quotes",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("text", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("places", Text, nullable=False),
+    Index("quotes_by_source", "source"),
 )
 
 

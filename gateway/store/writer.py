@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -14,13 +14,14 @@ from gateway.store import tables
 from gateway.store.database import Database, StoreError
 from gateway.store.prepared import ByKeys, PreparedWrite
 from gateway.store.queries import snapshots_among
+from gateway.store.quotes import blotted, deleted_since
 from gateway.store.rows import Row, Rows, decoded, encoded
 from gateway.store.state import SessionState
 from gateway.store.tables import deletions
 
 _sessions = tables.sessions
 CREATION_LOCK = 0x63747865
-"""On PostgreSQL a deletion takes this to wait for the sessions that are being created."""
+"""On PostgreSQL a deletion takes this to wait for the sessions that are being created, or that quote others."""
 
 
 class Write(Struct, frozen=True):
@@ -36,6 +37,8 @@ class Write(Struct, frozen=True):
     """When its request arrived. One that found no session must not bring back one that was deleted after that."""
     after: str = ""
     """The session's `last_snapshot` when the rows were made. They build on what was stored by then."""
+    then: Callable[[AsyncConnection, SessionState], Awaitable[None]] | None = None
+    """Further work in the same transaction, on the session as this write leaves it."""
 
 
 class Writer:
@@ -60,6 +63,7 @@ class Writer:
             "links": database.upsert(tables.links),
             "provider_ids": database.upsert(tables.provider_ids),
             "owners": database.insert(tables.owners).on_conflict_do_nothing(),
+            "quotes": database.insert(tables.quotes).on_conflict_do_nothing(),
             "profiles": database.upsert(tables.profiles),
         }
         self._inserts = {table: PreparedWrite(statement.inline()) for table, statement in inserts.items()}
@@ -109,6 +113,11 @@ class Writer:
                 updates[key] = {"requests": updates[key]["requests"] + write.requests, "updated_at": write.at}
                 if write.rows.snapshots:
                     states[key] = replace(states[key], last_snapshot=write.rows.snapshots[-1]["id"])
+            if write.rows.quotes:
+                for id, places in (await deleted_since(connection, write.rows.quotes, write.since or 0)).items():
+                    write.rows.texts[id] = blotted(write.rows.texts[id], places)
+            if write.then:
+                await write.then(connection, states[key])
             _collect(added, key, write.rows)
             results.append(states[key])
 
@@ -136,13 +145,19 @@ class Writer:
             for n, write in enumerate(writes)
             if write.since is not None and (write.rows.owners or not write.epoch)
         }
+        if not self._database.is_sqlite and (first or any(write.rows.quotes for write in writes)):
+            await connection.execute(select(func.pg_advisory_xact_lock_shared(CREATION_LOCK)))
         if not first:
             return set()
-        if not self._database.is_sqlite:
-            await connection.execute(select(func.pg_advisory_xact_lock_shared(CREATION_LOCK)))
         wanted = list({key for _, keys in first.values() for key in keys})
         deleted = (await connection.execute(self._deletions, {"keys": wanted})).all()
         return {n for n, (since, keys) in first.items() if any(row.key in keys and since < row.at for row in deleted)}
+
+
+async def hold_writers(connection: AsyncConnection) -> None:
+    """For a transaction that deletes. Call it before locking any session, which is the writer's order too."""
+    if connection.dialect.name == "postgresql":
+        await connection.execute(select(func.pg_advisory_xact_lock(CREATION_LOCK)))
 
 
 def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Rows) -> None:
@@ -166,6 +181,10 @@ def _collect(added: defaultdict[str, dict[object, Row]], session: str, rows: Row
     for key, owner in rows.owners.items():
         row = {"user_id": owner.user, "session_id": owner.session, "opening": owner.opening}
         added["owners"][session, key] = {**row, "session": session}
+    for id, found in rows.quotes.items():
+        for source, places in found.items():
+            row = {"text": id, "source": source, "places": encoded(places)}
+            added["quotes"][session, id, source] = {**row, "session": session}
     for row in rows.profiles:
         added["profiles"][session, row["scope"]] = {**row, "session": session}
 

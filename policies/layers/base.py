@@ -10,8 +10,10 @@ from policies.candidates import Offer, Section
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.layers.plan_input import PlanInput
+from policies.memory.search import Found
+from policies.memory.words import Words
 from policies.retrieval.index import Recall
-from policies.schema.search import KnowledgeSettings, RetrievalSettings
+from policies.schema.search import KnowledgeSettings, PastChatsSettings, RetrievalSettings
 from policies.schema.values import OwnLayerSettings
 from policies.text.blocks import Block, Wording
 from policies.text.tokens import Count
@@ -50,6 +52,12 @@ class Sources(Protocol):
 
     async def documents(self, settings: KnowledgeSettings, leave_out: Sequence[str]) -> DocumentSearch:
         """Searches the collections for the newest turn."""
+
+    async def words(self, tokens: int, until: float | None = None) -> Words:
+        """As many as fit `tokens` of what the user said last in their other chats, up to a time or to this turn."""
+
+    async def other_chats(self, settings: PastChatsSettings) -> Found:
+        """Searches the user's other chats for the newest turn."""
 
     async def profile(self) -> Sequence[Entry]:
         """What the user's sessions have left in the policy's profile, oldest first."""

@@ -49,7 +49,14 @@ class Packer(Struct, frozen=True):
             note=offer.note,
             is_complete=is_complete,
             has_failed=offer.has_failed,
+            has_more=offer.has_more,
         )
+
+    def fitting(self, block: Block, items: Iterable[Item], room: int) -> list[Item]:
+        """Those that `pack` would take, for a layer that shares out its room."""
+        load = _Load(self, block, set())
+        load.take(items, room)
+        return list(load.items.values())
 
     def _written(
         self, block: Block, items: Collection[Item], *, is_first: bool
@@ -133,4 +140,6 @@ class _Load:
 
 
 def _chosen(item: Item, span: tuple[int, int] | None, key: str = "") -> Chosen:
-    return Chosen(span, item.position, item.origin, round(item.score, 2), item.tokens, key, item.is_whole)
+    return Chosen(
+        span, item.position, item.origin, round(item.score, 2), item.tokens, key, item.is_whole, None, item.source
+    )

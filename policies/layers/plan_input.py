@@ -57,6 +57,8 @@ class PlanInput(Struct, frozen=True):
     """The positions of the user's documents, and their replies, that the budget has stretched to keep."""
     now: float | None = None
     cache: CacheState = CacheState()
+    cached_since: float = 0
+    """When the provider's cache of this session began. A prefix that shows things as they were then stays cached."""
     adaptation: Adaptation = Adaptation()
     binding: Binding | None = None
     """None unless the model binds its thinking to the prefix."""

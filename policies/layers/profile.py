@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from policies.candidates import Item, Offer
+from msgspec.structs import replace
+
+from policies.candidates import Item, Offer, source_of
 from policies.layers.base import Context, Layer, Sources
 from policies.schema.summary import ProfileSettings
 from policies.summary.facts import declaration_in, facts_of
@@ -11,6 +13,13 @@ from policies.text.blocks import Block
 from policies.text.tokens import Count
 from policies.thread.checkpoint import Entry, Summary
 from policies.thread.messages import Message, Thread
+
+Parts = Mapping[str, tuple[float, tuple[Entry, ...]]]
+"""By session: when it last changed its part of a profile, and that part."""
+MOST_PARTS = 100
+"""A profile with more is cleared of those that it has no use for."""
+_RESERVE = 3
+"""It then keeps entries for this many times what it may send."""
 
 
 class Profile(Layer[ProfileSettings]):
@@ -31,7 +40,13 @@ class Profile(Layer[ProfileSettings]):
         age = {(entry.origin, entry.text): n for n, entry in enumerate(entries)}
         best = ranked([e for e in entries if not is_struck(e, thread, context.request.struck)], self.settings)
         return Offer(
-            Item(line(e, context.wording), order=(age[e.origin, e.text],), origin=e.origin, score=e.weight)
+            Item(
+                line(e, context.wording),
+                order=(age[e.origin, e.text],),
+                origin=e.origin,
+                score=e.weight,
+                source=e.session and source_of(e.session, e.origin),
+            )
             for e in best
         )
 
@@ -52,17 +67,39 @@ def learned(
     return tuple(sorted([*removals, *kept], key=lambda entry: entry.position))
 
 
+def in_order(parts: Parts) -> list[Entry]:
+    """The entries of all the parts, oldest first, each with its session."""
+    each = [(e.said_at or at, replace(e, session=session)) for session, (at, entries) in parts.items() for e in entries]
+    return [entry for _, entry in sorted(each, key=lambda pair: pair[0])]
+
+
 def current(entries: Iterable[Entry]) -> list[Entry]:
     """Of all the sessions' entries, oldest first, those that the model has not since replaced or removed."""
     holding: list[Entry] = []
-    for entry in entries:
+    removed: set[str] = set()
+    latest: dict[str, str] = {}
+    for entry in reversed(list(entries)):
         if entry.removes:
-            holding = [old for old in holding if old.key != entry.removes]
+            removed.add(entry.removes)
             continue
+        is_replaced = latest.get(entry.topic, entry.origin) != entry.origin
         if entry.topic and entry.by == "model":
-            holding = [old for old in holding if old.topic != entry.topic or old.origin == entry.origin]
-        holding.append(entry)
-    return distinct(holding)
+            # Where two later messages speak of a topic, at least one of them is not an earlier entry's own.
+            latest[entry.topic] = "" if is_replaced else entry.origin
+        if not (is_replaced or (removed and entry.key in removed)):
+            holding.append(entry)
+    return distinct(reversed(holding))
+
+
+def surplus(parts: Parts, settings: ProfileSettings) -> list[str]:
+    """The sessions whose parts hold none of the most important entries, and replace none of those that stay."""
+    entries = in_order(parts)
+    best = fitting(ranked(current(entries), settings), _RESERVE * settings.max_tokens)
+    kept = {entry.session for entry in best}
+    latest = {entry.topic: entry.session for entry in entries if entry.topic}
+    while more := {latest[e.topic] for e in entries if e.topic and e.session in kept} - kept:
+        kept |= more
+    return [session for session in parts if session not in kept]
 
 
 def _by_rule(settings: ProfileSettings, message: Message, covered: int) -> list[Entry]:

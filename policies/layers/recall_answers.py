@@ -1,12 +1,13 @@
-"""Answers a call of the recall tool within a number of tokens, from the request's own thread and its collections."""
+"""Answers a call of the recall tool within a number of tokens, from the thread, its collections and other chats."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from policies.candidates import Item, Offer
+from policies.candidates import Item, Offer, Section
 from policies.dialects.fields import as_text, parsed
 from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
@@ -15,8 +16,12 @@ from policies.knowledge.selection import Chooser
 from policies.layers.base import Context
 from policies.layers.knowledge import Knowledge
 from policies.layers.packer import Packer
+from policies.layers.past_chats import PastChats, quoted
 from policies.layers.quotations import Quotations, outline
 from policies.layers.retrieval import Retrieval
+from policies.memory.search import Found
+from policies.memory.turns import Memory
+from policies.memory.words import page_item, question_item, reply_item
 from policies.retrieval.index import Recall, messages_of
 from policies.text.blocks import Block, heading_line
 from policies.text.tokens import Count, clip
@@ -41,6 +46,7 @@ class Question(Struct, frozen=True):
     messages: tuple[int, ...] = ()
     document: str = ""
     start: int = 0
+    chat: str = ""
 
 
 def question_in(arguments: str) -> Question:
@@ -49,9 +55,14 @@ def question_in(arguments: str) -> Question:
     query, document = (value if isinstance(value := given.get(name), str) else "" for name in ("query", "document"))
     numbers = islice(chain(_numbers(given.get("messages")), _numbers(given.get("message"))), _MOST_NUMBERS)
     start = next(_numbers(given.get("start")), 0)
-    return Question(
-        query.strip()[:_LONGEST_QUERY], tuple(dict.fromkeys(numbers)), document.strip()[:_LONGEST_QUERY], start
-    )
+    chat = next(iter(re.findall(r"\b[0-9a-f]{6}\b", as_text(given.get("chat")))), "")
+    query, document = query.strip()[:_LONGEST_QUERY], document.strip()[:_LONGEST_QUERY]
+    return Question(query, tuple(dict.fromkeys(numbers)), document, start, chat)
+
+
+def plain(text: str) -> Section:
+    """An answer that quotes no other session."""
+    return Section("", text=text)
 
 
 def _numbers(value: object) -> Iterator[int]:
@@ -117,11 +128,36 @@ def document_page(context: Context, shelves: Mapping[str, CollectionIndex], aske
     return _written(context, Knowledge.block, [Item(page, heading=label)]) + more
 
 
-def search_results(context: Context, recall: Recall, documents: DocumentSearch, in_view: str, room: int) -> str:
+def chat_pages(context: Context, turns: Sequence[Memory], asked: Question, room: int) -> Section:
+    """One turn comes page by page. Of several, the user's messages come first, and then the replies that fit."""
+    if not turns:
+        return plain("There is no such chat or turn. Search first, and use the heading above a passage.")
+    wording, count, more = context.wording, context.count, ""
+    room -= _FOR_NOTES
+    if len(turns) == 1:
+        whole = "\n\nassistant: ".join(filter(None, (turns[0].question, turns[0].reply)))
+        page, more = _page(whole, asked.start, room - wording.frame_tokens(PastChats.block, count), count)
+        items = [page_item(turns[0], wording, page, asked.start >= len(turns[0].question))]
+    else:
+        items = [question_item(turn, wording, count, room // 4) for turn in turns if turn.question]
+        items += [reply_item(turn, wording) for turn in turns if turn.reply]
+    section = Packer(wording, count).pack("", PastChats.block, Offer(items), room + _FOR_NOTES * (len(turns) == 1))
+    if not section.is_complete:
+        more = f"Some of turns {turns[0].turn} to {turns[-1].turn} did not fit. Name fewer in `messages`."
+    return replace(section, text=section.text + more)
+
+
+def search_results(
+    context: Context, recall: Recall, documents: DocumentSearch, chats: Found, in_view: str, room: int
+) -> Section:
     """`in_view` is the text of the request, and of the earlier answers."""
     thread, count = context.thread, context.count
     known = (hit for hit in islice(recall.hits, _MOST_HITS) if hit.position < len(thread))
     hits = [hit for hit in known if thread[hit.position].full_text[slice(*hit.span)].strip() not in in_view]
+    for_chats = room // (1 + bool(hits) + bool(documents.relevant))
+    unseen = (item for item in quoted(context, chats, for_chats) if item.text not in in_view)
+    section = Packer(context.wording, count).pack("", PastChats.block, Offer(unseen), for_chats)
+    room -= section.tokens
     passages: Sequence[Item] = ()
     if documents.relevant:
         for_documents = (room // 2 if hits else room) - context.wording.frame_tokens(Knowledge.block, count)
@@ -129,7 +165,8 @@ def search_results(context: Context, recall: Recall, documents: DocumentSearch, 
     written = _written(context, Knowledge.block, passages)
     quotations = Quotations(context)
     items = (item for hit in hits if hit.score >= _WEAKEST * hits[0].score for item in quotations.passage(hit))
-    return _written(context, Retrieval.block, items, room - count(written)) + written or _NOTHING
+    text = section.text + _written(context, Retrieval.block, items, room - count(written)) + written
+    return replace(section, text=text or _NOTHING)
 
 
 def _written(context: Context, block: Block, items: Iterable[Item], room: int | None = None) -> str:

@@ -24,11 +24,21 @@ _PARAMETERS = {
     "start": {"type": "integer", "description": "For a next page."},
 }
 _DOCUMENT = {"type": "string", "description": "Instead of a query: a document's name, or `name > heading`, to read."}
+_WITH_CHATS = (
+    "You are shown only a little of this user's other conversations, and the start of this one may have been cut. "
+    "Use this to search them all, or to read messages whole, before you count or sum up what was said, or say that you "
+    "do not know. Make several calls at once if need be, with no other tool and no comment."
+)
+_CHAT = {
+    "type": "string",
+    "description": "Instead of a query: another chat's id, to read it, or its turns in `messages`.",
+}
 
 
 def definition(dialect: Dialect, policy: Policy) -> Json:
     properties = _PARAMETERS | ({"document": _DOCUMENT} if policy.knowledge else {})
-    description = _DESCRIPTION + _ON_DOCUMENTS * bool(policy.knowledge)
+    properties |= {"chat": _CHAT} if policy.past_chats else {}
+    description = (_WITH_CHATS if policy.past_chats else _DESCRIPTION) + _ON_DOCUMENTS * bool(policy.knowledge)
     return dialect.requests.tool(NAME, description, {"type": "object", "properties": properties})
 
 

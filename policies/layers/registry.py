@@ -10,6 +10,7 @@ from policies.layers.actions import Actions
 from policies.layers.base import Lasts, Layer
 from policies.layers.guard import Guarded
 from policies.layers.knowledge import Collections, Knowledge
+from policies.layers.past_chats import PastChats, RecentChats
 from policies.layers.profile import Profile
 from policies.layers.retrieval import Retrieval
 from policies.layers.standing import Instructions, Pins, Reminder
@@ -24,6 +25,7 @@ BUILT_IN: dict[str, tuple[type[Layer[Any]], str]] = {
     "collections": (Collections, "knowledge"),
     "instructions": (Instructions, "instructions"),
     "pins": (Pins, ""),
+    "recent_chats": (RecentChats, "past_chats"),
     "working_state": (WorkingState, "working_state"),
     "transcript": (Transcript, "transcript"),
     "summary": (Notes, "summary"),
@@ -31,6 +33,7 @@ BUILT_IN: dict[str, tuple[type[Layer[Any]], str]] = {
     "tool_results": (ToolResults, "tool_results"),
     "profile": (Profile, "profile"),
     "retrieval": (Retrieval, "retrieval"),
+    "past_chats": (PastChats, "past_chats"),
     "knowledge": (Knowledge, "knowledge"),
     "reminder": (Reminder, "instructions"),
 }

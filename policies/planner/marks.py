@@ -34,7 +34,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
     done = plan.inputs.start
     add(0, done, "dropped", because("client_dropped"))
     shortened = plan.window.shortened
-    kept_for = {step.position: section.layer for section in plan.sections for step in section.steps}
+    kept_for = {step.position: section.layer for section in plan.sections for step in section.steps if step.tokens}
     special = shortened.keys() | {m.position for m in plan.window.messages[: plan.window.place(cut)]}
     for position in [*sorted(special), len(plan.inputs.thread)]:
         if done < min(position, cut):

@@ -91,17 +91,19 @@ class Plan(Struct, frozen=True, dict=True):
 
 
 def plan(inputs: PlanInput) -> Plan:
-    """A request gets the gateway's tool, and room for its answers, only if something in it is cut."""
+    """A request gets the gateway's tool, and room for its answers, only if there is something to ask for."""
     space, tool = space_for(inputs), inputs.own_tool
     if inputs.policy.window is None or not inputs.thread:
         whole: Draft | None = draft(space, Checkpoint())
     else:
         whole = _uncut(space)
-    if whole and not (tool and whole.window.shortened):
+    has_more = any(section.has_more for section in space.fixed)
+    if whole and not (tool and (whole.window.shortened or has_more)):
         return _finished(space, whole)
     if tool and (room := min(int(tool.share * space.free), tool.max_tokens)) >= tool.min_tokens:
-        made = _cut(space_for(replace(inputs, reserved=tool.tokens + room)))
-        if made.is_cut and inputs.budget - made.total - tool.tokens >= tool.min_tokens:
+        less = space_for(replace(inputs, reserved=tool.tokens + room))
+        made = _finished(less, fits) if has_more and whole and (fits := _uncut(less)) else _cut(less)
+        if (made.is_cut or has_more) and inputs.budget - made.total - tool.tokens >= tool.min_tokens:
             return replace(made, tokens=made.tokens | {tool.name: tool.tokens})
     return _finished(space, whole) if whole else _cut(space)
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator
 
-from policies.schema.search import KnowledgeSettings, RetrievalSettings
+from policies.schema.search import KnowledgeSettings, PastChatsSettings, RetrievalSettings
 from policies.schema.summary import ProfileSettings, SummarySettings
 from policies.schema.tool_results import ToolResultsSettings
 from policies.schema.values import Auto, LayerSettings, OwnLayer, Seconds, Settings, Share, Switch, Tokens
@@ -137,6 +137,8 @@ class Policy(Settings):
     """A tool with which the model asks for what was cut. The gateway answers it, and the client sees one reply."""
     knowledge: Switch[KnowledgeSettings] = None
     """Passages from your documents."""
+    past_chats: Switch[PastChatsSettings] = None
+    """What was said in the user's other chats."""
     profile: Switch[ProfileSettings] = None
     """What follows a user, or a project, into new sessions."""
     layers: dict[str, Switch[OwnLayer]] = Field(default_factory=dict)

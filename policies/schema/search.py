@@ -1,4 +1,4 @@
-"""Settings of the layers that search: `retrieval` and `knowledge`."""
+"""Settings of the layers that search: `retrieval`, `knowledge` and `past_chats`."""
 
 from typing import Any, Literal, Self
 
@@ -109,3 +109,12 @@ class KnowledgeSettings(Search):
     """Send a collection that fits the share whole, in the cached prefix, unless `passages` is set."""
     no_match: Auto[str] = "No passage in the documents matches this question."
     """What the model is told when nothing matches by meaning, or, if you write it, at all. Empty: nothing."""
+
+
+class PastChatsSettings(Search):
+    share: Auto[Share] = 0.4
+    priority: int = 25
+    max_tokens: Tokens = 3500
+    """The most for the user's words in the cached prefix, and again for the passages of one turn."""
+    scope: str = "x-user-id"
+    """The request header whose value says whose chats they are, within a tenant."""

@@ -29,10 +29,13 @@ _INTRODUCTION = (
     r"|je m['’]appelle|meu nome é|меня зовут|私の名前は|اسمي"
 )
 _REQUEST = (
-    r"from now on|remember(?: that\b|[:,]| (?:i|my)\b)|以后[请都，,]|从现在(?:开始|起)|今后|记住"
-    r"|a partir de ahora|de ahora en adelante|recuerda que|ab (?:jetzt|sofort)|von nun an|merke? dir|désormais"
-    r"|à partir de maintenant|a partir de agora|с этого момента|отныне|запомни|これからは|今後は|من الآن|تذكر أن"
+    r"from now on|以后[请都，,]|从现在(?:开始|起)|今后|a partir de ahora|de ahora en adelante"
+    r"|ab (?:jetzt|sofort)|von nun an|désormais|à partir de maintenant|a partir de agora"
+    r"|с этого момента|отныне|これからは|今後は|من الآن"
 )
+_REMEMBER = r"remember(?: that\b|[:,]| (?:i|my)\b)|记住|recuerda que|merke? dir|запомни|تذكر أن"
+_NO_QUESTION = r"(?![^.!。！\n]*[?？؟])"
+"""In a question, "remember" asks what the model knows."""
 
 
 def facts_of(message: Message, patterns: Mapping[str, str]) -> tuple[Entry, ...]:
@@ -45,7 +48,8 @@ def facts_of(message: Message, patterns: Mapping[str, str]) -> tuple[Entry, ...]
 def declaration_in(message: Message) -> Entry | None:
     """Quotes a short message whole if it opens with words such as "My name is", "From now on" or "Remember"."""
     text = message.text.strip() if message.role == "user" and len(message.text) <= _LONGEST_DECLARATION else ""
-    if found := re.match(f"(?i){_GREETING}(?:(?P<identity>{_INTRODUCTION})|(?P<preferences>{_REQUEST}))", text):
+    preference = f"{_REQUEST}|(?:{_REMEMBER}){_NO_QUESTION}"
+    if found := re.match(f"(?i){_GREETING}(?:(?P<identity>{_INTRODUCTION})|(?P<preferences>{preference}))", text):
         return replace(blank_entry(message), field=str(found.lastgroup), text=text, weight=0.9)
     return None
 

@@ -108,6 +108,7 @@ ENGLISH = {
     "turns_too_long": "turns are too long for this budget to spare their cache (turns_in_budget)",
     "in_transcript": "the transcript already holds what matches the turn",
     "about_window": "the turn is about what is in the window",
+    "other_chats.none": "Nothing in the other chats matches this turn.",
     "no_match": "nothing earlier matches the turn",
     "asked_before": "the question was asked before",
     "none_stands_out": "no earlier message stands out",

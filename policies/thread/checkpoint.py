@@ -44,6 +44,8 @@ class Entry(Struct, frozen=True):
     """In a profile, names something that has one value at a time. A later entry on that topic replaces this one."""
     removes: str = ""
     """In a profile, the key of an entry from another session that the user has taken back. This one has no text."""
+    session: str = ""
+    """In a profile that has been read, the key of the other session that gave it."""
 
     @property
     def key(self) -> str:

@@ -8,17 +8,20 @@ from policies.text.tokens import Count
 from policies.thread.messages import Message
 
 GAP = "[…]"
-_LIKE_A_LABEL = r"\n(?=\d+ (?:user|assistant|tool|system|developer)\b|\[(?:after )?\d{4}-\d\d-\d\d\])"
+_LIKE_A_LABEL = r"\n(?=\d+ (?:user|assistant|tool|system|developer)\b|\[(?:after |chat \w+, )?\d{4}-\d\d-\d\d\])"
 
 
 def labelled(message: Message, text: str, role: str = "") -> str:
+    return spoken(message.position + 1, f"{role or message.role} {message.name}".rstrip(), text)
+
+
+def spoken(number: int, speaker: str, text: str) -> str:
     """For example `12 user Ines: Hello`. A line within the text cannot pass for the start of another message."""
     if "\n" in text:
         text = re.sub(_LIKE_A_LABEL, "\n> ", text)
     # Before Chinese, a space is a token of its own.
     space = "\n" if text[:1].isspace() else " " if text[:1].isascii() else ""
-    speaker = f"{role or message.role} {message.name}".rstrip()
-    return f"{message.position + 1} {speaker}:{space}{text}"
+    return f"{number} {speaker}:{space}{text}"
 
 
 def excerpt(message: Message, spans: Iterable[Span]) -> str:

@@ -1,0 +1,1 @@
+"""Keeps, indexes, searches and removes what a user's chats give to their other chats."""

@@ -1,0 +1,1 @@
+"""What a user's other chats hold, and how it is searched."""
