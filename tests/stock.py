@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import MetaData
 
 from gateway.store.store import open_store
-from gateway.store.tables import message_vectors, owners, provider_ids, searches
+from gateway.store.tables import memories, message_vectors, owners, provider_ids, quotes, searches
 from tests.rig import SUMMARISER, completion
 from tests.talk import chatter, system, turn
 
@@ -32,12 +32,17 @@ async def stock(gateway, name, session="s", user="ann", key="key-a", agent=None)
     await pin(gateway, f"{name} pays by invoice.", **who)
     await gateway.runtime.summaries.finish()
     [(stored,)] = await gateway.sql("SELECT session FROM snapshots ORDER BY seq DESC LIMIT 1")
+    [(tenant,)] = await gateway.sql(f"SELECT tenant FROM sessions WHERE key = '{stored}'")
     async with gateway.runtime.store.database.writing() as connection:
         vector = {"space": "s", "message": "m", "passages": 1, "vectors": bytes(range(256))}
         await connection.execute(message_vectors.insert(), {"session": stored, **vector})
         await connection.execute(searches.insert(), {"session": stored, "question": "q", "shape": "s", "json": "[]"})
         owner = {"user_id": "nobody", "session_id": "", "opening": ""}
         await connection.execute(owners.insert(), {"session": stored, **owner})
+        await connection.execute(quotes.insert(), {"session": stored, "text": "t", "source": "o", "places": "[]"})
+        memory = {column.name: column.type.python_type() for column in list(memories.c)[:-3]}
+        memory |= {"session": stored, "tenant": tenant, "question": said, "reply": "", "vectors": None}
+        await connection.execute(memories.insert(), memory)
         await connection.execute(provider_ids.insert(), {"session": stored, "id": "i", "form": "", "json": "{}"})
 
 

@@ -34,7 +34,7 @@ async def cook(unstarted, upstream):
 
 
 def test_every_recipe_has_a_test_and_a_paragraph():
-    for path in RECIPES.iterdir():
+    for path in RECIPES.glob("*.yaml"):
         assert f"test_{path.stem.replace('-', '_')}" in "".join(globals())
         assert f"(recipes/{path.name})" in (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
 
@@ -113,3 +113,9 @@ async def test_ask_when_needed_lets_the_model_read_an_old_reply(cook, upstream):
         history = [*turn("Name it.", f"{noise(0, 200)} Call it Heron."), *chatter(150), user("Again?")]
         assert (await gateway.send(history)).status == 200
         assert ["Heron" in chat.text for chat in upstream.chats[:2]] == [False, True]
+
+
+async def test_personal_assistant_knows_what_was_said_in_another_chat(cook):
+    async with (await cook("personal-assistant")).in_process() as gateway:
+        await gateway.chat([user("I am allergic to peanuts.")], user="ada")
+        assert "peanuts" in (await gateway.chat([user("Suggest a dinner.")], session="t", user="ada")).text

@@ -6,6 +6,7 @@ The file format is the gateway's own. It spells messages as chat completions do.
 import json
 import re
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ class Question(Struct, frozen=True):
     answers: tuple[str, ...]
     """A reply that holds any of them is right."""
     kind: str = ""
+    before: int | None = None
+    """It is the last of this many of the chat's messages. None: it is asked after them all."""
 
 
 class Caller(Struct, frozen=True):
@@ -61,6 +64,14 @@ class Chat(Struct, frozen=True):
     fields: Json
     """`model` and `tools`, where the file has them."""
     user: str
+    date: float | None = None
+    number: int = 0
+    """Its place in the file."""
+
+    def asking(self, question: Question) -> list[Json]:
+        if question.before is None:
+            return [*self.messages, CHAT.messages.new("user", question.text)]
+        return self.messages[: question.before]
 
     def turns(self) -> Iterator[tuple[list[Json], Json | None]]:
         """Each request that a client made, with its reply. The last may have none."""
@@ -81,19 +92,36 @@ class Chat(Struct, frozen=True):
         except (APIError, InvalidRequest) as error:
             raise OperatorError(f"{self.place}: {error}") from None
         who = Identity(caller.tenant, self.user or request.identity.user, self.place, request.identity.agent)
-        return replace(request, identity=who, history="client", at=caller.at)
+        # Only the order matters, in which a user's chats and their turns become memories.
+        at = (self.date or caller.at) + self.number / 100 + len(messages) / 1e5
+        return replace(request, identity=who, history="client", at=at)
 
 
 def read_chats(path: Path, *, questions: bool) -> list[Chat]:
     """Without `questions` they are not read, so a file need not have valid ones to be replayed."""
     if not (records := records_in(path)):
         raise OperatorError(f"{path}: holds no conversation. `ctxmode eval --example` prints one.")
-    return [chat_of(record, str(path), line, questions=questions) for line, record in records]
+    chats = (chat for line, record in records for chat in _chats_in(record, str(path), line, questions))
+    return [replace(chat, number=n) for n, chat in enumerate(chats)]
 
 
-def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Chat:
+def _chats_in(record: Any, name: str, line: int, questions: bool) -> Iterator[Chat]:
+    """A record is one chat, or one user's chats in the order in which they took place."""
+    if not (isinstance(record, dict) and "sessions" in record):
+        yield chat_of(record, name, line, questions=questions)
+        return
+    if not (isinstance(record["sessions"], list) and all(isinstance(each, dict) for each in record["sessions"])):
+        raise OperatorError(f'{name}:{line}: "sessions" must be a list of conversations, each with "messages".')
+    user = _text(record.get("user")) or _text(record.get("id")) or f"line {line}"
+    shared = {key: record[key] for key in ("model", "tools") if key in record}
+    for n, each in enumerate(record["sessions"], 1):
+        written = {"id": f"{user}, session {n}"} | shared | each | {"user": user}
+        yield chat_of(written, name, getattr(each, "line", line), questions=questions, part=f"session {n}")
+
+
+def chat_of(record: Any, name: str, line: int, *, questions: bool = True, part: str = "") -> Chat:
     def place(value: Any, what: str) -> str:
-        return f"{name}:{getattr(value, 'line', line)}: {what}"
+        return f"{name}:{getattr(value, 'line', line)}: {', '.join(filter(None, (part, what)))}"
 
     written = record.get("messages") if isinstance(record, dict) else None
     asked = (record.get("questions") or []) if questions and isinstance(record, dict) else []
@@ -106,14 +134,24 @@ def chat_of(record: Any, name: str, line: int, *, questions: bool = True) -> Cha
         )
     if not isinstance(asked, list):
         raise OperatorError(f'{name}:{line}: "questions" must be a list.')
+    messages = [_message(value, place(value, f"message {n}")) for n, value in enumerate(written, 1)]
     return Chat(
         _text(record.get("id")) or f"line {line}",
-        f"{name}:{line}",
-        [_message(value, place(value, f"message {n}")) for n, value in enumerate(written, 1)],
-        tuple(_question(value, place(value, f"question {n}")) for n, value in enumerate(asked, 1)),
+        f"{name}:{line} {part}".rstrip(),
+        messages,
+        tuple(_question(value, messages, place(value, f"question {n}")) for n, value in enumerate(asked, 1)),
         {key: record[key] for key in ("model", "tools") if record.get(key)},
         _text(record.get("user")),
+        _date(record["date"], place(record, '"date"')) if part and record.get("date") else None,
     )
+
+
+def _date(value: Any, place: str) -> float:
+    try:
+        date = datetime.fromisoformat(_text(value))
+    except ValueError:
+        raise OperatorError(f"{place} must be written like 2026-05-31.") from None
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
 
 
 def _message(value: Any, place: str) -> Json:
@@ -135,7 +173,12 @@ def _message(value: Any, place: str) -> Json:
     return message
 
 
-def _question(value: Any, place: str) -> Question:
+def _question(value: Any, messages: list[Json], place: str) -> Question:
+    before = value.get("before") if isinstance(value, dict) else None
+    if before is not None:
+        if type(before) is not int or not 0 < before <= len(messages) or messages[before - 1]["role"] != "user":
+            raise OperatorError(f'{place}: "before" must be the number of one of the user\'s messages, from 1.')
+        value = value | {"question": CHAT.read(messages[before - 1]).text}
     if not isinstance(value, dict) or not _text(value.get("question")):
         raise OperatorError(f'{place}: needs "question", a text, and "evidence".')
     evidence, answers = (_texts(value.get(key), f'{place}: "{key}"') for key in ("evidence", "answer"))
@@ -143,7 +186,7 @@ def _question(value: Any, place: str) -> Question:
         raise OperatorError(f'{place}: needs "evidence": the words, or a list of them, that the model must be sent.')
     if isinstance(value.get("kind"), list | dict):
         raise OperatorError(f'{place}: "kind" must be one text.')
-    return Question(_text(value["question"]), evidence, answers, _text(value.get("kind")))
+    return Question(_text(value["question"]), evidence, answers, _text(value.get("kind")), before)
 
 
 def _texts(value: Any, place: str) -> tuple[str, ...]:

@@ -35,17 +35,22 @@ class Evaluation:
 
     async def score(self, chat: Chat, caller: Caller) -> None:
         """No question sees another, or its cut, so their order does not matter."""
-        if not chat.questions:
+        has_others = any(policy.past_chats for policy in self._bench.config.router.policies.values())
+        if not (chat.questions or has_others):
             return
         whole = Prompt(map(CHAT.read, chat.messages))
         unsaid = {piece: None for q in chat.questions for piece in q.evidence if not whole.has_evidence(piece)}
+        unsaid = {} if has_others and chat.user else unsaid
+        answered = [(messages, reply) for messages, reply in chat.turns() if reply]
         for sandbox, scores in self._scores.items():
             sandbox.begin()
-            for messages, reply in chat.turns() if self._play else ():
-                if reply:
-                    await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), caller.reply(reply))
+            # The last turn brings the whole chat into the user's memories.
+            for messages, reply in answered if self._play else answered[-1:] * has_others:
+                await sandbox.answer(await sandbox.plan(chat.call(messages, caller)), caller.reply(reply))
             await sandbox.end()
             self._notes.add_model_calls(sandbox.store.model_calls)
+            if not self._play:
+                sandbox.begin()
             new = [await self._score(sandbox, chat, question, caller) for question in chat.questions]
             unsaid = {piece: None for piece in unsaid if any(piece in score.missing for score in new)}
             scores += new
@@ -72,7 +77,7 @@ class Evaluation:
 async def missing_evidence(
     sandbox: Sandbox, chat: Chat, question: Question, caller: Caller
 ) -> tuple[Attempt, tuple[str, ...]]:
-    attempt = await sandbox.plan(chat.call([*chat.messages, CHAT.messages.new("user", question.text)], caller))
+    attempt = await sandbox.plan(chat.call(chat.asking(question), caller))
     prompt = Prompt(map(caller.dialect.read, attempt.plan.messages))
     return attempt, tuple(piece for piece in question.evidence if not prompt.has_evidence(piece))
 

@@ -14,6 +14,7 @@ from gateway.evaluation.scratch import ScratchStore
 from gateway.evaluation.warmup import Warmup
 from gateway.pipeline.attempt import Attempt, Planner
 from gateway.pipeline.commit import Commit
+from gateway.pipeline.memory_jobs import MemoryJobs
 from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs
 from gateway.retrieval.searcher import Searcher
@@ -57,7 +58,10 @@ async def open_bench(
         store = await stack.enter_async_context(open_store(config.store, create=False)) if real_store else spare
         count, upstreams = load_counter(), Upstreams()
         stack.push_async_callback(upstreams.close)
-        limits, searcher = RecordedLimits(upstreams, may_ask=call_models or asks), Searcher(store, upstreams, count)
+        limits, searcher = (
+            RecordedLimits(upstreams, may_ask=call_models or asks),
+            Searcher(store, upstreams, count, spare.database),
+        )
         stack.push_async_callback(limits.close)
         stack.push_async_callback(searcher.close)
         warmup = Warmup(spare, searcher.models, call_models=call_models)
@@ -72,6 +76,7 @@ class Sandbox:
         self.store = ScratchStore(bench.spare, bench.store)
         summariser = Summariser if bench.call_models else SilentSummariser
         self._summaries = SummaryJobs(self.store, summariser(bench.upstreams, bench.limits, bench.count))
+        self._memories = MemoryJobs(self.store, bench.searcher.models, remote_models=bench.call_models)
         self.begin()
 
     def begin(self, struck: tuple[str, ...] = ()) -> None:
@@ -105,5 +110,6 @@ class Sandbox:
         """Ends the turn at the time of its request, and lets the summariser finish before the next."""
         commit = Commit(self.store, self._cache, attempt, attempt.request.at)
         await commit.prepare(reply)
-        await commit.write([self._summaries.after_turn])
+        await commit.write([self._summaries.after_turn, self._memories.after_turn])
         await self._summaries.finish()
+        await self._memories.finish()

@@ -40,6 +40,9 @@ class ScratchStore(Store):
     async def write(self, write: Write) -> SessionState:
         state, added, held = replace(self._state, epoch="scratch"), write.rows, self._reader.rows
         self._state = write.change(state, added) if write.change else state
+        if write.then:
+            async with self.database.writing() as connection:
+                await write.then(connection, self._state)
         held.prompts |= added.prompts
         held.texts |= added.texts
         held.messages |= added.messages

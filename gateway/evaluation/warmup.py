@@ -19,7 +19,7 @@ class Warmup:
     async def ready(self, attempt: Attempt) -> bool:
         """Whether the policy has models that the attempt may have gone without."""
         policy, request, conversation = attempt.policy, attempt.request, attempt.conversation
-        layers = [layer for layer in (policy.retrieval, policy.knowledge) if layer]
+        layers = [layer for layer in (policy.retrieval, policy.knowledge, policy.past_chats) if layer]
         options = [option for layer in layers for option in (layer.embeddings, layer.rerank) if option]
         for option in options:
             # The plan's notes say why a model could not be used.

@@ -22,9 +22,9 @@ _MOST_NEW = 200
 """Of a long history that arrives at once, this many of the newest turns are kept."""
 _COMPARED_FIRST, _A_STATEMENT = 2, 500
 _STORED = (
-    select(*memories.c["id", "anchor", "stamp"])
+    select(*memories.c["id", "anchor", "turn", "stamp"])
     .where(memories.c.session == bindparam("session"), memories.c.stamp >= bindparam("since"))
-    .order_by(memories.c.stamp.desc())
+    .order_by(memories.c.turn.desc())
 )
 _NEWEST = _STORED.limit(_COMPARED_FIRST)
 
@@ -49,7 +49,7 @@ class Keeping(Struct, frozen=True):
         if same is None and len(stored) == _COMPARED_FIRST:
             stored = {row.id: row for row in await connection.execute(_STORED, values)}
             changed, same = self._since_same(stored)
-        stale = [id for id, row in stored.items() if same is None or row.stamp > same]
+        stale = [id for id, row in stored.items() if same is None or row.turn > same]
         new = changed[:_MOST_NEW] if self.scope else []
         rows = await computed(lambda: self._rows(new, stored, state), long=len(new) > 2 * _COMPARED_FIRST)
         # A thread that starts afresh may begin with the very words that it began with before.
@@ -62,11 +62,11 @@ class Keeping(Struct, frozen=True):
             await connection.execute(memories.insert(), rows)
 
     def _since_same(self, stored: Mapping[str, Any]) -> tuple[list[tuple[Message, Message]], int | None]:
-        """The turns after the newest one that is stored as it stands, newest first, and that one's stamp."""
+        """The turns after the newest one that is stored as it stands, newest first, and that one's number."""
         changed: list[tuple[Message, Message]] = []
         for asked, last in turns_backwards(self.thread):
             if _is_same(stored, asked, last):
-                return changed, stored[asked.id].stamp
+                return changed, stored[asked.id].turn
             changed.append((asked, last))
         return changed, None
 

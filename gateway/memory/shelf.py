@@ -108,7 +108,7 @@ def _bare(row: Any) -> Memory:
 @cache
 def _postings_of(terms: int) -> CompoundSelect[*tuple[Any, ...]]:
     def newest(n: int) -> Select[*tuple[Any, ...]]:
-        query = select(literal_column(str(n)).label("n"), postings.c.stamp, postings.c.weight)
+        query: Any = select(literal_column(str(n)).label("n"), postings.c.stamp, postings.c.weight)
         query = query.where(postings.c.term == bindparam(f"t{n}"), postings.c.stamp <= bindparam("until"))
         return select(query.order_by(postings.c.stamp.desc()).limit(POSTINGS_A_TERM).subquery())
 

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from gateway.core.session_ids import scope_of
 from gateway.core.tasks import LONG_TOKENS, computed
-from gateway.memory.shelf import shelf_for
 from gateway.pipeline.gathering import RequestSources, with_gathered
 from gateway.pipeline.rendering import Rendered, render, with_settings
 from gateway.pipeline.withheld import adaptation_for, left_out, withheld_from, within_bytes
@@ -229,8 +228,7 @@ class Planner:
             quoted=conversation.quoted,
             own_tool=tool,
         )
-        shelf = shelf_for(self._store.database, request, conversation, policy)
-        searches = self._searcher.searches(request, conversation, policy, shelf, preview=preview)
+        searches = self._searcher.searches(request, conversation, policy, preview=preview)
         sources = RequestSources(inputs, searches, lambda: self._profile(request, conversation, policy, inputs.dates))
         inputs = await with_gathered(inputs, sources)
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation))

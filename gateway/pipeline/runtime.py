@@ -39,6 +39,7 @@ class Runtime:
     planner: Planner
     searcher: Searcher
     summaries: SummaryJobs
+    memories: MemoryJobs
     recorder: Recorder
     metrics: Metrics
     unnamed: UnnamedChats
@@ -95,6 +96,7 @@ async def open_runtime(config: LiveConfig, *, create: bool = True) -> AsyncItera
             planner,
             searcher,
             summaries,
+            memories,
             recorder,
             metrics,
             UnnamedChats(store),

@@ -24,7 +24,7 @@ from gateway.search_models.inquiry import Inquiry
 from gateway.sessions.conversation import Conversation
 from gateway.sessions.request import ClientRequest
 from gateway.sessions.search_cache import CachedSearch, SearchCache
-from gateway.store.database import StoreError
+from gateway.store.database import Database, StoreError
 from gateway.store.rows import Rows
 from gateway.store.state import SessionState
 from gateway.store.store import Store
@@ -54,7 +54,9 @@ Search = Callable[[Inquiry], Awaitable[Recall | DocumentSearch]]
 
 
 class Searcher:
-    def __init__(self, store: Store, upstreams: Upstreams, count: Count) -> None:
+    def __init__(self, store: Store, upstreams: Upstreams, count: Count, chats: Database | None = None) -> None:
+        """`chats` holds users' memories, if the store does not."""
+        self._chats = chats or store.database
         self._store, self.models = store, Models(upstreams)
         self.lookup, self.history = Lookup(store, self.models), HistorySearch(store.database, self.models)
         self.turns = Turns(store.database, self.lookup.library)
@@ -76,12 +78,12 @@ class Searcher:
         await self.models.close()
 
     def searches(
-        self, request: ClientRequest, conversation: Conversation, policy: Policy, shelf: Shelf | None, *, preview: bool
+        self, request: ClientRequest, conversation: Conversation, policy: Policy, *, preview: bool
     ) -> "Searches":
-        return Searches(self, request, conversation, policy, shelf, preview)
+        return Searches(self, request, conversation, policy, self.shelf_for(request, conversation, policy), preview)
 
     def shelf_for(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Shelf | None:
-        return shelf_for(self._store.database, request, conversation, policy)
+        return shelf_for(self._chats, request, conversation, policy)
 
     async def search_for(
         self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, query: str

@@ -102,7 +102,11 @@ async def from_client(threads: Threads, request: ClientRequest, session: Session
     if not past.stored or joined.messages is not messages.raws:
         return conversation
     if any(sent.role == "assistant" for sent in messages):
-        return replace(conversation, trimmed=bool(joined.left_out) or matching.is_trimmed(past.stored, messages))
+        # A return to an earlier branch looks like a history that has lost its start, but for being stored already.
+        answered = thread[max(thread[max(thread[-1].asked - 1, 0)].asked, 0)]
+        is_known = answered.form in cached.stored or answered.id in cached.dates
+        is_trimmed = bool(joined.left_out) or (not is_known and matching.is_trimmed(past.stored, messages))
+        return replace(conversation, trimmed=is_trimmed)
     # An agent's first request may follow one for its title, and its history may begin anew after a compaction.
     same_prompt = past.same_prompt and bool(request.system) == bool(state.system)
     if request.options.declares_tools or not matching.is_side_request(past.stored, messages, same_system=same_prompt):

@@ -255,7 +255,7 @@ memories = Table(
     Index("memories_by_stamp", "tenant", "scope", "stamp"),
     Index("memories_by_turn", "tenant", "scope", "turn", "stamp"),
     Index("memories_by_progress", "tenant", "scope", "is_indexed", "stamp"),
-    Index("memories_by_session", "session", "stamp"),
+    Index("memories_by_session", "session", "turn"),
 )
 
 # The index of `memories`, from which it can be made again. `term` is a hash of the tenant and scope, then of a term.

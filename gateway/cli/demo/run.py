@@ -32,6 +32,7 @@ default_policy: hybrid
 policies:
   window: {{budget: {story.BUDGET}}}
   hybrid: {{budget: {story.BUDGET}, summary: {{method: rules}}}}    # the stand-in cannot summarise
+  remembering: {{extends: hybrid, past_chats: {{}}}}
 """
 
 
@@ -63,6 +64,7 @@ async def _run(path: Path, port: int, stay: bool) -> None:
                 say(f"The budget is {story.BUDGET:,} tokens.\n")
                 async with aiohttp.ClientSession(url, raise_for_status=True) as http:
                     _report([await _play(http, policy) for policy in ("window", "hybrid")])
+                    await _second_chat(http)
                 if stay:
                     async with open_store(source.store_url()) as store:
                         await note_address(store.database, url)
@@ -92,6 +94,15 @@ async def _play(http: aiohttp.ClientSession, policy: str) -> Played:
         played.answers.append(messages[-1]["content"])
     del played.answers[: -len(story.QUESTIONS)]
     return played
+
+
+async def _second_chat(http: aiohttp.ClientSession) -> None:
+    say("\nWith past_chats, the customer says something in one chat, and asks about it in another", style="bold")
+    for session, text in zip(("demo-first-chat", "demo-second-chat"), story.ACROSS_CHATS, strict=True):
+        headers = {"X-Session-Id": session, "X-User-Id": "customer", "X-Context-Policy": "remembering"}
+        body = {"model": MODEL, "messages": [{"role": "user", "content": text}]}
+        async with http.post("/v1/chat/completions", json=body, headers=headers) as reply:
+            say(f"  {text:32}{(await reply.json())['choices'][0]['message']['content']}")
 
 
 def _report(plays: list[Played]) -> None:

@@ -28,7 +28,7 @@ def answer(messages: list[Json]) -> str:
     earlier = [text_of(message) for message in messages[:-1] if message["role"] == "user"]
     lines = [line for text in (*earlier, *blocks) for line in text.splitlines() if line and line[0] != "<"]
     wanted = set(terms(question))
-    told = [re.sub(r"^(- |user: ?)", "", line) for line in reversed(lines) if not re.search(_ASKS, line)]
+    told = [re.sub(r"^(- |(\d+ )?user: ?)", "", line) for line in reversed(lines) if not re.search(_ASKS, line)]
     best = max(told, key=lambda line: len(wanted.intersection(terms(line))), default="")
     if 2 * len(wanted.intersection(terms(best))) < max(len(wanted), 1):
         return f"{LABEL} I was sent nothing about that."

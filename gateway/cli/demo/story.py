@@ -79,6 +79,7 @@ QUESTIONS = (
     StoryQuestion("What is my order number?", "A2001", "A2001"),
     StoryQuestion("Where can the parcel be left?", "florist next door", "florist"),
 )
+ACROSS_CHATS = ("My boot size is 43.", "What is my boot size?")
 
 
 def turns() -> list[tuple[str, str]]:

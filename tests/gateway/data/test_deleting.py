@@ -24,7 +24,7 @@ from tests.talk import chatter, system, user
 
 pytestmark = pytest.mark.both_stores
 
-DELETED_BY_NAME = {"sessions", "pins", "prompts"}
+DELETED_BY_NAME = {"sessions", "pins", "prompts", "postings"}
 WITHOUT_USERS_TEXT = {"ctxmode_version", "secrets", "deletions", "tallies", "tallied"}
 DOCUMENTS = {"kb_collections", "kb_documents", "kb_vectors", "kb_leases"}
 

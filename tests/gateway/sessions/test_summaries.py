@@ -46,14 +46,14 @@ async def test_the_summary_is_ready_before_the_cut_that_needs_it(serve, upstream
     assert asked.headers["authorization"] == "Bearer key-a"
 
 
-async def test_rules_stand_in_and_the_model_catches_up_in_pieces(serve, upstream):
+async def test_no_reply_waits_and_the_model_catches_up_in_pieces(serve, upstream):
     gateway = await serve(
         {"models": {SUMMARISER: {"context_window": 2000}}}, budget=1500, retrieval=False, summary=BY_MODEL
     )
     upstream.summarise = notes_the_table
     first = await gateway.chat([*HISTORY, user("a")])
     assert ("A2001" in first.text, NOTE in first.text) == (True, False)
-    assert "rules alone stand in" in (await gateway.snapshot(first))["notes"][0]
+    assert "has not yet read messages 1 to 60" in (await gateway.snapshot(first))["notes"][0]
     await eventually(lambda: upstream.summaries)
     await gateway.runtime.summaries.finish()
     assert len(upstream.summaries) > 2

@@ -7,7 +7,7 @@ revision, down_revision = "0006", "0005"
 
 
 def upgrade() -> None:
-    def columns(kind: type[sa.types.TypeEngine[object]] | type, *names: str) -> list[sa.Column[object]]:
+    def columns(kind: type, *names: str) -> list[sa.Column[object]]:
         return [sa.Column(name, kind, nullable=False, autoincrement=False) for name in names]
 
     op.create_table(
@@ -24,7 +24,7 @@ def upgrade() -> None:
     op.create_index("memories_by_stamp", "memories", ["tenant", "scope", "stamp"])
     op.create_index("memories_by_turn", "memories", ["tenant", "scope", "turn", "stamp"])
     op.create_index("memories_by_progress", "memories", ["tenant", "scope", "is_indexed", "stamp"])
-    op.create_index("memories_by_session", "memories", ["session", "stamp"])
+    op.create_index("memories_by_session", "memories", ["session", "turn"])
     op.create_table(
         "postings",
         *columns(sa.BigInteger, "term", "stamp"),

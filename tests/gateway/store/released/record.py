@@ -11,7 +11,7 @@ from tests.talk import chatter, tool_step, user
 
 
 async def test_record_a_store_of_this_format(serve, upstream, responses, messages):
-    gateway = await serve(**POLICY, knowledge={"collections": ["manual"]})
+    gateway = await serve(**POLICY, knowledge={"collections": ["manual"]}, past_chats={"share": 0.1})
     await upload(gateway)
     await stock(gateway, "Ann")
     await pin(gateway, "Ann lives in Leeds.", user="ann")
@@ -24,6 +24,7 @@ async def test_record_a_store_of_this_format(serve, upstream, responses, message
     await responses.chat(gateway, "The door code is 7741.", session=None)
     await responses.chat(gateway, "Thanks.", session=None, previous_response_id="resp_0")
     await messages.chat(gateway, [*chatter(20), user("And now?")], session="claude")
+    await gateway.chat([user("Who am I?")], session="second", user="ann")
     await gateway.runtime.metrics.count()
 
     rows, shown = await contents(gateway.store), {}
