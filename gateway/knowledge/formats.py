@@ -72,7 +72,7 @@ def read(name: str, data: bytes, encoding: str, reading: Reading) -> list[Part]:
     from gateway.knowledge.webpages import read_html
 
     text = _decoded(data, encoding, is_html=suffix in _HTML)
-    if suffix in (*_DELIMITED, ".txt") and (table := delimited(text, reading, is_table=suffix != ".txt")):
+    if suffix in (*_DELIMITED, ".txt") and (table := delimited(text, reading, is_table=suffix != ".txt")) is not None:
         return table
     if suffix in _HTML:
         return read_html(text, reading)

@@ -104,6 +104,7 @@ def _signs(above: list[Row], row: Row, below: list[Row], *, has_title: bool) -> 
             _are_numbers(body, n) and _kind(row.cell(n)) == "text" and _NUMBERS.isdisjoint(_kinds(below, n))
             for n in columns
         ),
+        "looks like the header": header.stands_out and row.stands_out and not below[0].stands_out,
         "title": has_title,
     }
     return {sign for sign, holds in signs.items() if holds}
@@ -125,13 +126,13 @@ def _kind(cell: str) -> str:
 
 def _side_by_side(rows: list[Row], reading: Reading, place: str) -> list[list[Row]]:
     """Empty columns part two tables, unless they only set a table's figures off from its labels. They are dropped."""
-    used = {n for row in rows for n, cell in enumerate(row.cells) if cell}
+    if max(row.breadth() for row in rows[:SAMPLE]) == max(len(row.cells) for row in rows):
+        return [rows]
+    used = {row.cells.index(cell) for row in rows for cell in {*row.cells} if cell}
     # A title that is merged across the tables does not join them.
     inner = {n for row in rows if len({*row.cells, ""}) > 2 for n, cell in enumerate(row.cells) if cell} or used
-    if len(inner) == max(used) + 1:
-        return [rows]
     runs: list[list[int]] = []
-    for column in sorted(used):
+    for column in sorted(used | inner):
         if not runs or (column in inner and column - 1 not in inner and column > min(inner)):
             runs.append([])
         runs[-1].append(column)
@@ -145,10 +146,15 @@ def _side_by_side(rows: list[Row], reading: Reading, place: str) -> list[list[Ro
 
 
 def _stand_apart(left: list[Row], right: list[Row], reading: Reading, place: str) -> bool:
-    left, right = ([row for row in side if row.breadth() > 1] for side in (left, right))
+    is_list = all(len(row.cells) < 2 for row in right)
+    left = [row for row in left if row.breadth() > 1]
+    right = [row for row in right if row.breadth() > 1 or (is_list and row.cells)]
     if len(left) < 2 or len(right) < 2:
         return False
-    if left[0].cell(0) == right[0].cell(0) or left[-1].number != right[-1].number:
+    is_as_long = left[-1].number == right[-1].number
+    if is_list and (is_as_long or right[-1].number - right[0].number >= len(right)):
+        return False
+    if not is_list and (left[0].cell(0) == right[0].cell(0) or not is_as_long):
         return True
     if _are_numbers(right[1:SAMPLE], 0):
         return False

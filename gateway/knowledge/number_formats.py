@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
@@ -19,6 +20,7 @@ BUILT_IN: dict[int, str] = {
 }
 _LITERAL = r'"[^"]*"|\[[^\]]*\]|[\\_*].'
 _LONGEST_CODE = 255
+_PROBE = 1234567.123456
 
 
 def shown(written: str, code: str, *, from_1904: bool = False) -> str:
@@ -33,10 +35,33 @@ def shown(written: str, code: str, *, from_1904: bool = False) -> str:
     return written if written.isdecimal() else f"{value:.15g}"
 
 
+@lru_cache(maxsize=4096)
 def _formatted(value: float, code: str, from_1904: bool) -> str:
     code, is_date, is_duration = _understood(code)
     if is_date:
         return _moment(from_excel(value, MAC_EPOCH if from_1904 else WINDOWS_EPOCH, timedelta=is_duration))
+    if 1 <= abs(value) < 1e12 and (pattern := _pattern(code, value < 0)):
+        before, comma, unit, after = pattern
+        return f"{before}{Decimal(repr(abs(value))).quantize(unit, ROUND_HALF_UP):{comma}f}{after}"
+    return _by_library(value, code)
+
+
+@lru_cache(maxsize=256)
+def _pattern(code: str, is_negative: bool) -> tuple[str, str, Decimal, str] | None:
+    """Most formats only round a number and put signs around it. The library would take most of a large sheet's time.
+
+    It gives what is before the number, its separator of thousands, the unit that it is rounded to, and what follows.
+    """
+    large, small = (_by_library(-probe if is_negative else probe, code) for probe in (_PROBE, 1))
+    found = re.fullmatch(r"(\D*)1(,?)234\2(?:567)(\.\d+)?(\D*)", large)
+    if not found or re.search(r"\[[<>=]", code):
+        return None
+    before, comma, decimals, after = found.groups("")
+    one = Decimal(f"1{re.sub('[0-9]', '0', decimals)}")
+    return (before, comma, one, after) if small == f"{before}{one}{after}" else None
+
+
+def _by_library(value: float, code: str) -> str:
     text = str(format_value(value, code)).strip()
     # Some formats show that a number is negative by its colour alone.
     if value < 0 and re.search("[1-9]", text) and text == format_value(-value, code).strip():

@@ -193,6 +193,7 @@ def _rows(sheet: _Sheet, reading: Reading) -> Iterator[Row]:
             reading.left_out.append(f'the hidden {kind} of the sheet "{sheet.title}" ({few(names)})')
     rows = sorted(cells.keys() - sheet.hidden_rows)
     columns = sorted(used - hidden)
+    columns = sorted({*columns, *(column - 1 for column in columns[1:] if column - 1 not in used)})
     for left, top, right, bottom in map(range_boundaries, sheet.merged):
         text = cells.get(top, {}).get(left, "")
         covered = columns[bisect_left(columns, left) : bisect_right(columns, right)]
@@ -201,7 +202,6 @@ def _rows(sheet: _Sheet, reading: Reading) -> Iterator[Row]:
             cells[row] |= dict.fromkeys(covered, text)
             if len(covered) > 1 and covered[0] == columns[0]:
                 sheet.standing_out.add(row)
-    columns = sorted({*columns, *(column - 1 for column in columns[1:] if column - 1 not in used)})
     for row in rows:
         if row - 1 not in cells:
             yield Row([])
@@ -212,6 +212,8 @@ def _drawn(package: Package, sheet: str, place: str, reading: Reading) -> list[B
     """The text boxes, SmartArt and charts that lie over the cells."""
     blocks: list[Block] = []
     with reading.part(f"the drawings {place}"):
+        if package.related(sheet, "comments"):
+            reading.left_out.append(f"the comments {place}")
         for source in package.related(sheet, "drawing"):
             for shape in package.xml(source).iter("{*}txBody", "{*}graphicData"):
                 if not lies_in(shape, "Fallback"):

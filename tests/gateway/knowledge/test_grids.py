@@ -1,6 +1,8 @@
 """A sheet or a CSV file does not say where its tables are. No row may come under a header or a label of another."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openpyxl.styles import Font
 
 from tests.gateway.knowledge.test_tables import line, workbook
@@ -82,3 +84,29 @@ def test_a_stray_quotation_mark_is_named():
 def test_a_table_of_texts_under_one_of_prices_has_its_own_header(file):
     staff = [["Staff"], ["name", "role", "town"], ["Ana", "Cook", "Leeds"], ["Bo", "Clerk", "York"]]
     assert "Staff\n| name | role | town |" in text_and_warning(*file([HEAD, *ROWS, [], *staff]))[0]
+
+
+def test_a_short_list_beside_a_table_is_not_one_of_its_columns(file):
+    rows = [[*HEAD, "", "colours"], [*ROWS[0], "", "red"], *ROWS[1:3]]
+    assert text_and_warning(*file(rows))[0].endswith(f"{line(ROWS[2])}\n\n| colours |\n| red |")
+
+
+def test_a_title_that_is_merged_over_two_tables_is_the_title_of_both():
+    book = workbook([["Plan"], ["a", "b", "", "c", "d"], ["x", 1, "", "y", 2], ["z", 3]], "A1:E1")
+    text = "Plan\n| a | b |\n| x | 1 |\n| z | 3 |\n\nPlan\n| c | d |\n| y | 2 |"
+    assert text_and_warning("a.xlsx", saved(book)) == (text, "")
+
+
+def test_a_row_after_a_gap_that_is_bold_like_the_header_begins_a_table():
+    book = workbook([["name", "role"], ["Ana", "Cook"], [], ["office", "town"], ["North", "Leeds"]])
+    for cell in (*book.active[1], *book.active[4]):
+        cell.font = Font(bold=True)
+    assert "| Ana | Cook |\n\n| office | town |" in text_and_warning("a.xlsx", saved(book))[0]
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.lists(st.lists(st.sampled_from(["", "", "a", "b", "7", "1.5"]), min_size=2, max_size=6), max_size=9))
+def test_no_layout_loses_a_cell(layout):
+    rows = [[cell and f"{n}{at}{cell}" for at, cell in enumerate(row)] for n, row in enumerate(layout, 1)]
+    text = text_and_warning("a.csv", "\n".join(map(",".join, rows)))[0]
+    assert {cell for row in rows for cell in row if cell} == set(text.replace("|", " ").split())

@@ -7,7 +7,11 @@ import openpyxl
 import pptx
 import pytest
 from fpdf import FPDF
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from xlfmt import format_value
 
+from gateway.knowledge import number_formats
 from tests.shelves import edited, passages, saved
 
 HEAD = ["item", "cost", "sale price", "note"]
@@ -151,6 +155,30 @@ def test_a_number_is_written_as_the_sheet_shows_it(value, code, shown):
     book = workbook([["a", "b"], ["c", value]])
     book.active["B2"].number_format = code
     assert passages("a.xlsx", saved(book))[0][1].endswith(f"| c | {shown} |")
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(
+    st.sampled_from(
+        [
+            "0",
+            "0.00",
+            "0.0#",
+            "#,##0.0 €",
+            "000",
+            "0%",
+            "#,##0,",
+            '0.0 "DR";0.0 "CR"',
+            "[>99]0;[<0](0.0);0.0",
+            number_formats.BUILT_IN[44],
+        ]
+    ),
+    st.integers(-(10**10), 10**10),
+    st.integers(0, 6),
+)
+def test_common_formats_read_as_the_library_writes_them(code, digits, places):
+    value = digits / 10**places
+    assert number_formats.shown(repr(value), code) == format_value(value, code).strip()
 
 
 def test_empty_rows_and_hidden_sheets_leave_nothing():
