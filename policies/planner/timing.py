@@ -9,7 +9,7 @@ from policies.text.reasons import Explanation, because
 from policies.thread.messages import Thread
 
 _EXCHANGES_KEPT = 2
-_KEPT_IN_A_LOOP = 0.15
+_KEPT_IN_A_LOOP = 0.1
 """The share of the window that a cut in a tool loop keeps. The layers keep the older steps that still matter."""
 _MARGIN = 1.15
 """A prompt must be this much longer than the shortest that a provider caches, since its count is not ours."""

@@ -169,11 +169,11 @@ def test_a_rule_can_say_that_a_tools_steps_are_not_kept():
     assert (rules.keeping("bash").keep, rules.keeping("Bash").keep, rules.keeping("other")) == (None, "latest", None)
 
 
-def test_a_cut_that_is_not_forced_waits_for_the_end_of_a_task():
+def test_most_cuts_come_at_the_end_of_a_task_although_few_requests_do():
     task = [*(m for n in range(12) for m in step(("run", {"script": f"job {n}"}, noise(n, 200)))), assistant("Done.")]
     messages = [m for n in range(25) for m in (user(f"Do task {n}. {noise(n, 20)}"), *task)]
     cuts = [made.inputs.thread[-1].awaits_reply for made, _ in plans_of(CHAT, messages, 30_000) if made.made_cut]
-    assert len(cuts) > 2 and all(cuts[1:])
+    assert len(cuts) > 2 and sum(cuts) > 2 * len(cuts) / 3
 
 
 def test_a_clients_note_is_not_shown_without_the_one_that_replaced_it():

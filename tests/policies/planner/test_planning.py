@@ -147,7 +147,7 @@ def test_agent_recalls_unless_turns_are_long_tool_loops(steps, recalled):
 def test_a_tool_loop_is_cut_deeply():
     loop = [user("Go."), *(m for n in range(600) for m in tool_step(noise(n)))]
     small, large = (planned(loop, policy("agent", budget=budget)) for budget in (1500, 30_000))
-    assert small.tokens["window"] < 0.2 * 1500 and 0.1 * 30_000 < large.tokens["window"] < 0.2 * 30_000
+    assert small.tokens["window"] < 0.2 * 1500 and 0.05 * 30_000 < large.tokens["window"] < 0.2 * 30_000
 
 
 def test_text_cannot_close_its_block_or_open_another():
