@@ -176,6 +176,8 @@ CHINESE = {
     "place.summary": "摘要",
     "place.retrieval": "检索",
     "place.profile": "用户画像",
+    "place.recent_chats": "用户的近期对话",
+    "place.past_chats": "对其他对话的检索",
     "place.pins": "置顶",
     "place.instructions": "策略的固定指令",
     "place.references": "工具结果引用",

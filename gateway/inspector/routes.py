@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 
 from gateway.api.admin_guard import admin_route
 from gateway.core.api_errors import bad_request, json_response
-from gateway.inspector import lists, parts, sessions, threads
+from gateway.inspector import lists, memories, parts, sessions, threads
 from gateway.inspector.chinese import language_for
 from gateway.inspector.comparison import compared
 from gateway.inspector.parts import open_request
@@ -74,6 +74,8 @@ def routes() -> list[BaseRoute]:
         _json("/admin/inspector/token", _accepted),
         _json("/admin/inspector/snapshots/{id}", _whole_id),
         _json("/admin/inspector/sessions", _sessions),
+        _json("/admin/inspector/memories", _memories),
+        _json("/admin/inspector/memories", _remove_memory, "DELETE"),
         _json("/admin/inspector/requests", _requests),
         _json(
             "/admin/inspector/sessions/{id}",
@@ -90,7 +92,7 @@ def routes() -> list[BaseRoute]:
     ]
 
 
-def _json(path: str, answer: Callable[[Runtime, Asked], Awaitable[object]]) -> Route:
+def _json(path: str, answer: Callable[[Runtime, Asked], Awaitable[object]], method: str = "GET") -> Route:
     async def handler(runtime: Runtime, request: Request) -> Response:
         try:
             asked = Asked.model_validate({**request.query_params, **request.path_params})
@@ -99,7 +101,7 @@ def _json(path: str, answer: Callable[[Runtime, Asked], Awaitable[object]]) -> R
             raise bad_request(f"{name}: {problem}.", name) from None
         return json_response(await answer(runtime, asked))
 
-    return admin_route(path, handler)
+    return admin_route(path, handler, [method])
 
 
 async def _accepted(runtime: Runtime, asked: Asked) -> object:
@@ -114,6 +116,14 @@ async def _whole_id(runtime: Runtime, asked: Asked) -> object:
 async def _sessions(runtime: Runtime, asked: Asked) -> object:
     owner = SessionFilter(tenant=asked.tenant, user=asked.user)
     return await sessions.search(runtime.store.database, asked.q, owner, asked.page)
+
+
+async def _memories(runtime: Runtime, asked: Asked) -> object:
+    return await memories.memories_page(runtime.store, asked.tenant, asked.user or "", asked.q, asked.before)
+
+
+async def _remove_memory(runtime: Runtime, asked: Asked) -> object:
+    return await memories.remove_memory(runtime.store, asked.tenant, asked.user or "", asked.id)
 
 
 async def _requests(runtime: Runtime, asked: Asked) -> object:

@@ -17,6 +17,7 @@ from policies.text.jsontext import Json
 
 SESSIONS_A_PAGE = 30
 REQUESTS_A_PAGE = 500
+_MOST_TENANTS = 20
 _OF_THE_LAST = ("id", "policy", "outcome", "tokens_history", "tokens_sent")
 
 
@@ -42,7 +43,8 @@ async def search(database: Database, words: str, owner: SessionFilter, page: int
     )
     last = (*_OF_THE_LAST, "question")
     listed = [session_overview(row._asdict()) | {"last": {name: getattr(row, name) for name in last}} for row in rows]
-    return {"sessions": listed[:SESSIONS_A_PAGE], "more": len(listed) > SESSIONS_A_PAGE}
+    tenants = await _tenants_of(database, owner.user) if owner.user else []
+    return {"sessions": listed[:SESSIONS_A_PAGE], "more": len(listed) > SESSIONS_A_PAGE, "tenants": tenants}
 
 
 async def session_page(database: Database, key: str, before: int | None) -> Json:
@@ -57,6 +59,11 @@ async def session_page(database: Database, key: str, before: int | None) -> Json
         request["number"] = number
     shown = await with_abandoned(database, listed[-REQUESTS_A_PAGE:])
     return {"session": session, "requests": shown, "more": len(rows) > REQUESTS_A_PAGE}
+
+
+async def _tenants_of(database: Database, user: str) -> list[str]:
+    query = select(sessions.c.tenant).where(sessions.c.user_id == user).distinct().order_by(sessions.c.tenant)
+    return [row.tenant for row in await database.rows(query.limit(_MOST_TENANTS))]
 
 
 def _holds(column: ColumnElement[str], words: str, *, whole: bool = False) -> ColumnElement[bool]:

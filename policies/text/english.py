@@ -180,6 +180,8 @@ ENGLISH = {
     "place.summary": "the summary",
     "place.retrieval": "retrieval",
     "place.profile": "the profile",
+    "place.recent_chats": "the user's recent chats",
+    "place.past_chats": "the search of other chats",
     "place.pins": "a pin",
     "place.instructions": "the policy's instructions",
     "place.references": "the references kept from dropped steps",

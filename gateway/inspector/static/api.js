@@ -21,10 +21,11 @@ export const token = {
   watch: (changed) => addEventListener("storage", ({ key }) => (key === TOKEN || key === null) && changed()),
 };
 
-export async function get(path, parameters = {}, { secret = token.get(), signal } = {}) {
+export async function get(path, parameters = {}, { secret = token.get(), ...options } = {}) {
   if (!/^[ -~]+$/.test(secret ?? "")) throw new Unauthorised();
+  const headers = { authorization: `Bearer ${secret}` };
   // Relative, so that it works under a reverse proxy's prefix.
-  const asked = fetch(`admin/${path}${query(parameters)}`, { headers: { authorization: `Bearer ${secret}` }, signal });
+  const asked = fetch(`admin/${path}${query(parameters)}`, { headers, ...options });
   const response = await asked.catch(() => Promise.reject(new Failure("no_answer")));
   if (response.status === 401) throw new Unauthorised();
   const body = await response.json().catch(() => null);

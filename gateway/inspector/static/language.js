@@ -44,3 +44,4 @@ export const dollars = (value) => (value && Math.abs(value) < 0.1 ? fractions(va
 export const moment = dated({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
 export const minute = dated({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 export const day = dated({ month: "short", day: "numeric", timeZone: "UTC" });
+export const dayAndYear = dated({ dateStyle: "medium" });

@@ -5,6 +5,7 @@ import { get, probe, to, token, Unauthorised } from "./api.js";
 import { h, put } from "./dom.js";
 import { language, moment, switchLanguage, t } from "./language.js";
 import { compare } from "./pages/compare.js";
+import { memories } from "./pages/memories.js";
 import { overview } from "./pages/overview.js";
 import { request } from "./pages/request.js";
 import { requests } from "./pages/requests.js";
@@ -14,7 +15,7 @@ import { why } from "./pages/why.js";
 import { problem, searchForm } from "./parts.js";
 import { arrive, visit } from "./visits.js";
 
-const PAGES = new Map(Object.entries({ overview, sessions, session, requests, request, compare, why }));
+const PAGES = new Map(Object.entries({ overview, sessions, session, memories, requests, request, compare, why }));
 const LIVE = ["overview", "sessions", "session", "requests"];
 const REFRESH_MS = 15000;
 const THEME = "ctxmode.theme";
@@ -52,7 +53,7 @@ async function show() {
     isGood = await takeToken();
     await redirect();
     const wrongLink = !isGood && h("p.notice", { role: "alert" }, t("token.wrong_link"));
-    page = [wrongLink, await PAGES.get(place().name)(place().parameters)];
+    page = [wrongLink, await PAGES.get(place().name)(place().parameters, show)];
     hasData = true;
   } catch (error) {
     page = error instanceof Unauthorised ? signIn(!isGood, show) : failure(error);
@@ -100,7 +101,7 @@ function replace(page, hasData) {
 }
 
 function frame(name) {
-  const current = { session: "sessions", request: "requests", compare: "requests" }[name] ?? name;
+  const current = { session: "sessions", memories: "sessions", request: "requests", compare: "requests" }[name] ?? name;
   const tab = (page) => h("a", { href: to(page), "aria-current": page === current ? "page" : null }, t(`tab.${page}`));
   put(
     header,

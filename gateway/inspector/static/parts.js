@@ -6,8 +6,8 @@ import { named, t } from "./language.js";
 
 /** These have a colour of their own in charts.css, and stand in this order. Any other layer gets one by its name. */
 const STYLED =
-  `system tools recall_tool collections instructions pins profile transcript summary actions tool_results working_state
-  window retrieval knowledge reminder`.split(/\s+/);
+  `system tools recall_tool collections instructions pins profile recent_chats transcript summary actions tool_results
+  working_state window retrieval past_chats knowledge reminder`.split(/\s+/);
 const SPARE_TONES = 8;
 
 /** Each of the names once. Layers that have no place of their own come just before the window. */
@@ -109,7 +109,7 @@ export function sessionName(row) {
 /** The user leads to all of their sessions. */
 export function owner({ user_id: user, tenant }) {
   return [
-    user && [`${t("user")} `, h("a", { href: to("sessions", { user, tenant }) }, user), " · "],
+    user && [`${t("user")} `, h("a", { href: to("sessions", { user }) }, user), " · "],
     tenant && `${t("tenant")} ${tenant} · `,
   ].filter(Boolean);
 }

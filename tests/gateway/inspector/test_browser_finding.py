@@ -98,3 +98,31 @@ async def test_the_cuts_that_changed_the_summary_are_marked_and_any_two_requests
         await expect(page.locator("del.text")).to_have_text("My order is A2001.")
         await expect(page.locator("ins.text", has_text="A2001")).to_have_count(1)
         await expect(page.locator(".diff div.text", has_text="customers of a shop")).to_have_count(1)
+
+
+async def test_a_user_leads_to_their_sessions_under_every_key_and_a_filter_by_tenant_is_shown(serve):
+    gateway = await serve(ADMIN)
+    for session, key in (("a", "key-a"), ("b", "key-b"), ("c", "key-b")):
+        tenant = (await gateway.snapshot(await gateway.chat([user("Hi")], session=session, user="ann", key=key)))[
+            "tenant"
+        ]
+    async with inspecting(gateway) as page:
+        for start in ("sessions", "session/a"):
+            await go(page, start)
+            await page.get_by_role("link", name="ann", exact=True).first.click()
+            await expect(page.get_by_role("link", name="Memories under")).to_have_count(2)
+            await expect(page.locator("tbody tr td:first-child")).to_have_text(["c", "b", "a"])
+        await go(page, f"sessions?user=ann&tenant={tenant}")
+        await expect(page.locator("tbody tr")).to_have_count(2)
+        await expect(page.get_by_text(f"Only the tenant “{tenant}”")).to_be_visible()
+
+
+async def test_long_ids_are_shown_whole(serve):
+    gateway = await serve(ADMIN)
+    for n in (1, 2):
+        await gateway.chat([user("Hi")], session=f"{'support-' * 8}{n}{'-web' * 8}", user=f"{'customer-' * 8}{n}")
+    async with inspecting(gateway) as page:
+        for path in ("sessions", "requests"):
+            await go(page, path)
+            hidden = "names => names.map(n => n.scrollWidth - n.clientWidth + n.scrollHeight - n.clientHeight)"
+            assert set(await page.locator(".name").evaluate_all(hidden)) == {0}
