@@ -10,7 +10,7 @@ from tests.talk import chatter, noise, turn, user
 
 NAMES = ["Okonkwo", "Lindqvist", "Takahashi", "Fernandes", "Abernathy"]
 PAST = [m for name in NAMES for m in (*turn(f"The parcel for {name} went by ferry."), *chatter(16, seed=name))]
-RECALLING = {"budget": 6000, "transcript": False, "summary": False}
+RECALLING = {"budget": 6000, "transcript": False, "summary": False, "retrieval": {"max_tokens": 400}}
 
 
 async def ask_about_each(api, gateway, history=PAST, **fields):
@@ -133,7 +133,7 @@ async def test_a_block_that_stayed_does_not_reach_another_branch(serve, messages
     gateway = await serve(**RECALLING)
     await ask_about_each(messages, gateway)
     await messages.chat(gateway, [*PAST, *turn("Never mind."), user("Thanks.")])
-    assert "went by ferry" not in messages.text
+    assert "<recalled_messages>" not in messages.text
 
 
 async def test_an_older_claude_keeps_no_recalled_block(serve, messages):
