@@ -42,7 +42,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of summariser calls under {{ $labels.policy }} fail. Rules alone stand in."
+          summary: "{{ $value | humanizePercentage }} of summariser calls under {{ $labels.policy }} fail."
 
       - alert: CtxmodeLosingMoney
         expr: |

@@ -22,9 +22,8 @@ policies:
   chat:
     extends: hybrid                      # built in: full, window, summary, retrieval, hybrid, agent
     budget: 16k                          # for the whole request; a smaller model window lowers it
-    summary:
-      method: model                      # or `rules`, which calls no model
-      # model: gpt-4o-mini               # left out: the request's own
+    # summary: {model: gpt-4o-mini}      # always have notes written, and by this model
+    # past_chats: {}                     # remember a user's other chats, by X-User-Id
     # retrieval: false                   # a mapping turns a layer on, false turns it off
     # knowledge:                         # after `ctxmode kb add ./manuals --collection manual`
     #   collections: [manual]

@@ -9,7 +9,7 @@ from gateway.store.rows import Row
 
 _MOST = 12
 _STOOD_IN = (
-    "No model was called, so rules alone stood in for a model's summary; --call-models has the model write it. "
+    "No model was called, so the summary has no notes; --call-models has the model write them. "
     f"Any summariser cost is an estimate: its real requests, with replies {REPLY_SHARE:.0%} as long."
 )
 
@@ -29,7 +29,7 @@ class Notes:
         self._said |= dict.fromkeys(notes)
 
     def add_model_calls(self, calls: Iterable[Row]) -> None:
-        failures = (f"The summariser failed, and rules stood in: {call['error']}." for call in calls if call["error"])
+        failures = (f"The summariser failed: {call['error']}." for call in calls if call["error"])
         self._said |= dict.fromkeys(failures)
 
     def all(self) -> list[str]:

@@ -42,7 +42,7 @@ class RecordedLimits(Limits):
 
 
 class SilentSummariser(Summariser):
-    """Prepares each request that serving would make and counts it. It adds nothing, so rules alone fill the summary."""
+    """Prepares each request that serving would make and counts it. It writes no notes."""
 
     async def extend(self, order: SummaryRequest, summary: Summary, failures: int = 0) -> SummaryResult:
         limit = await self.limits.of(order.target, order.identity, order.requester.headers)

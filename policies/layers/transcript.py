@@ -99,7 +99,8 @@ class Transcript(Layer[TranscriptSettings]):
         if rest and is_tight:
             short = list(map(lines.short, rest))
             sizes = [item.tokens for item in short]
-            scores = salience(rest, sizes, context.request.summary.corrections)
+            all_fit = sum(sizes) <= room
+            scores = [0.0] * len(rest) if all_fit else salience(rest, sizes, context.request.summary.corrections)
             yield from (short[n] for n in sorted(range(len(rest)), key=lambda n: -scores[n]))
         # A note that the client adds to every message is shown only while there is plenty of room.
         fitting = (m for m in (*rest, *task) if m.has_media or m.tokens <= context.room)
