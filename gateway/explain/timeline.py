@@ -222,7 +222,8 @@ def _parting(traces: Traces, earlier: list[Sighting], now: Sighting) -> tuple[st
     is_unanswered = source.outcome != "ok" or (not source.reply and parted.detail.history == "gateway")
     if is_unanswered and shared <= message.position:
         return "turn_failed", because("turn_failed", source.outcome)
-    if not shared and len(new) > 1 and any((node.role, node.text) == (new[0].role, new[0].text) for node in old[1:]):
+    begins_later = len(new) > 1 and any((node.role, node.text) == (new[0].role, new[0].text) for node in old[1:])
+    if "trimmed" in parted.request.flags or (begins_later and not shared):
         return "client_trimmed", because("client_trimmed")
     if not shared and len(old) > 1 and len(new) == 1:
         return "no_history", because("no_history", parted.detail.history_rule)

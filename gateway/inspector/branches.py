@@ -11,11 +11,13 @@ from gateway.store.store import Store
 from gateway.store.tables import sessions, snapshots
 from policies.text.jsontext import Json, loads
 
+_NEW_START = {"trimmed", "reworded", "afresh"}
+
 
 async def abandoned(database: Database, *keys: str) -> dict[str, str | None]:
     """The ids of the answered requests that these sessions' threads have left, each with the next that was kept.
 
-    Requests from before a thread last lost its start are not judged, since nothing replaced those.
+    Requests from before a thread last had its start changed are not judged, since nothing replaced those.
     """
     branched = exists().where(snapshots.c.session == sessions.c.key, snapshots.c.flags.contains("branched"))
     found: dict[str, str | None] = {}
@@ -34,8 +36,9 @@ async def _abandoned_in(database: Database, session: str, state: Json) -> dict[s
     ours = snapshots.c.session == session
     thread = {row.id for row in await database.rows(select(path_to(session, state["head"]["form"]).c.id))}
     query = select(snapshots.c.id, of_message("leaf", "id").label("asked"), of_message("reply", "id").label("answer"))
-    query = query.where(ours, moved_chat_on(), snapshots.c.at >= state.get("afresh_at", 0))
-    rows = await database.rows(query.order_by(snapshots.c.seq))
+    query = query.add_columns(snapshots.c.flags).where(ours, snapshots.c.at >= state.get("afresh_at", 0))
+    rows = await database.rows(query.where(moved_chat_on()).order_by(snapshots.c.seq))
+    rows = rows[max((n for n, row in enumerate(rows) if _NEW_START.intersection(row.flags.split())), default=0) :]
     # Of the replies to one message, the thread has one. If the client has tidied it, it is taken to be the newest.
     live = {row.asked: row.id for row in sorted(rows, key=lambda row: row.answer in thread) if row.asked in thread}
     found, following = dict[str, str | None](), None

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from gateway.core.tasks import computed
 from gateway.inspector.branches import with_abandoned
 from gateway.inspector.lists import number_of
-from gateway.inspector.passages import FIRST_PIECE, indented, speaker, written_out
+from gateway.inspector.passages import FIRST_PIECE, indented, settings_in, speaker, written_out
 from gateway.snapshots.queries import find_snapshot, overview
 from gateway.snapshots.snapshot import Snapshot, load_snapshot
 from gateway.store.store import Store
@@ -35,6 +35,7 @@ async def compared(store: Store, ids: tuple[str, str], page: int) -> Json:
         "requests": await with_abandoned(store.database, requests),
         "lines": lines[:LINES_A_PAGE],
         "more": len(lines) > LINES_A_PAGE,
+        "same": await computed(lambda: (first.sent, first.rounds) == (second.sent, second.rounds), long=True),
     }
 
 
@@ -42,10 +43,13 @@ def _lines(snapshot: Snapshot) -> Iterator[Line]:
     if (body := snapshot.sent) is None:
         return
     requests = snapshot.dialect.requests
-    settings = {name: value for name, value in requests.envelope(body).items() if value is not None}
+    settings = settings_in(snapshot.dialect, requests.envelope(body))
     texts = [(name, indented(value)) for name, value in settings.items()]
     texts += [("tools", indented(tools))] if (tools := requests.options(body).tools) else []
-    texts += [(speaker(one), written_out(one)) for one in map(snapshot.dialect.read, chain(*requests.split(body)))]
+    messages = map(snapshot.dialect.read, chain(*requests.split(body)))
+    texts += [(speaker(one), written_out(one, hashed=True)) for one in messages]
+    for n, done in enumerate(snapshot.rounds, 1):
+        texts += [(f"recall {n}", f"→ {call['call']}\n{call['answer']}") for call in done["calls"]]
     for source, text in texts:
         for line in filter(str.strip, text.splitlines()):
             # A long paragraph is compared by sentences, so that a small change in it stands out.

@@ -16,8 +16,9 @@ LISTED_A_PAGE = 50
 _QUOTED = 160
 
 Kind = Literal[
-    "all", "failed", "timeout", "refused", "over_budget", "truncated", "repeated", "summary_failed", "cut", "switched"
-]
+    "all", "failed", "timeout", "refused", "cancelled",
+    "over_budget", "truncated", "repeated", "summary_failed", "cut", "switched",
+]  # fmt: skip
 
 
 async def requests_of_period(database: Database, since: str, policy: str, only: Kind, before: int | None) -> Json:
@@ -51,8 +52,8 @@ def _conditions(only: Kind) -> list[ColumnElement[bool]]:
     if only == "all":
         return []
     if only == "failed":
-        return [outcome.not_in(("ok", "refused"))]
-    if only in ("timeout", "refused"):
+        return [outcome.not_in(("ok", "refused", "cancelled"))]
+    if only in ("timeout", "refused", "cancelled"):
         return [outcome == only]
     if only != "switched":
         return [flagged] if only == "over_budget" else [flagged, outcome == "ok"]

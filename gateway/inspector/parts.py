@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from gateway.core.tasks import computed
 from gateway.explain.needle import Needle
-from gateway.inspector.passages import FURTHER_PIECE, indented, passage, written_out
+from gateway.inspector.passages import FURTHER_PIECE, indented, passage, settings_in, written_out
 from gateway.inspector.threads import MOST_FOUND, messages_with, written_at
+from gateway.pipeline.rendering import with_steps
 from gateway.snapshots.queries import NotFound, find_snapshot
 from gateway.snapshots.snapshot import Snapshot, load_snapshot
 from gateway.store.rows import encoded
 from gateway.store.store import Store
+from policies.dialects.content import ToolResult
 from policies.dialects.dialect import Dialect
 from policies.dialects.fields import tool_names
 from policies.text.jsontext import Json, loads
@@ -56,6 +58,11 @@ def items_of(snapshot: Snapshot, layer: str) -> dict[str, str]:
     return {f"item.{layer}.{n}": blocks[item.block][slice(*item.span)] for n, item in enumerate(items) if item.span}
 
 
+def rounds_of(snapshot: Snapshot) -> list[str]:
+    """The names of the bodies that followed the first, to answer the recall tool."""
+    return [f"round.{n}" for n, done in enumerate(snapshot.detail.rounds) if done.step]
+
+
 async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) -> Json:
     kind, _, name = part.partition(".")
     text: str | None
@@ -71,6 +78,9 @@ async def more_text(store: Store, snapshot: Snapshot, part: str, offset: int) ->
     elif part in ("raw.sent", "raw.received"):
         whole = await load_snapshot(store, snapshot.row)
         text = await computed(lambda: indented(getattr(whole, name)), long=True)
+    elif part in (rounds := rounds_of(snapshot)):
+        whole = await load_snapshot(store, snapshot.row)
+        text = await computed(lambda: indented(_round_body(whole, rounds.index(part))), long=True)
     else:
         text = (await parts_of(store, snapshot)).get(part)
     if text is None:
@@ -97,10 +107,21 @@ async def find(store: Store, snapshot: Snapshot, words: str) -> Json:
     return {"messages": messages, "more": len(messages) == MOST_FOUND, "parts": found}
 
 
+def _round_body(snapshot: Snapshot, last: int) -> Json:
+    dialect, rounds, steps = snapshot.dialect, snapshot.detail.rounds, list[Json]()
+    for done in rounds[: last + 1]:
+        if done.step and done.calls:
+            step = loads(snapshot.texts[done.step])
+            calls = (call for raw in step for call in dialect.read(raw).calls)
+            results = [ToolResult(call.id, snapshot.texts[id]) for call, (_, id) in zip(calls, done.calls, strict=True)]
+            steps += [*step, *dialect.messages.composed("tool", results)]
+    return with_steps(dialect, snapshot.sent or {}, steps, rounds[last].form)
+
+
 def _reply(dialect: Dialect, choice: Json | list[Json]) -> str:
     return "\n".join(map(written_out, items)) if (items := dialect.read_choice(choice)) else encoded(choice)
 
 
 def _settings(snapshot: Snapshot, id: str | None) -> str:
-    body = loads(snapshot.texts[id]) if id else {}
-    return "\n".join(f"{name}: {encoded(value)}" for name, value in body.items() if value is not None)
+    settings = settings_in(snapshot.dialect, loads(snapshot.texts[id])) if id else {}
+    return "\n".join(f"{name}: {encoded(value)}" for name, value in settings.items())

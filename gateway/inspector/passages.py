@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 
 from policies.dialects.content import Media, Opaque, Part, ToolCall, ToolResult
-from policies.dialects.dialect import Content
-from policies.dialects.media import size
-from policies.text.jsontext import Json
+from policies.dialects.dialect import Content, Dialect
+from policies.dialects.media import identity, size
+from policies.text.jsontext import Json, digest
 
 FIRST_PIECE = 700
 FURTHER_PIECE = 50_000
@@ -19,9 +19,17 @@ def passage(part: str, text: str, start: int = 0, length: int = FIRST_PIECE) -> 
     return {"part": part, "text": text[start:end], "next": end, "left": len(text) - end}
 
 
-def written_out(content: Content, calls: Mapping[str, ToolCall] | None = None) -> str:
-    """Its parts in their order. `calls` are those that its results may answer, by id."""
-    return "\n".join(filter(None, (_written(part, calls or {}) for part in content.parts)))
+def written_out(content: Content, calls: Mapping[str, ToolCall] | None = None, *, hashed: bool = False) -> str:
+    """Its parts in their order. `calls` are those that its results may answer, by id.
+
+    With `hashed`, each image or file has a short hash, which tells it from another of the same size.
+    """
+    return "\n".join(filter(None, (_written(part, calls or {}, hashed) for part in content.parts)))
+
+
+def settings_in(dialect: Dialect, envelope: Json) -> Json:
+    """Without what only holds the place of the messages and tools."""
+    return {name: value for name, value in envelope.items() if value is not None and name != dialect.requests.MESSAGES}
 
 
 def speaker(content: Content) -> str:
@@ -32,9 +40,10 @@ def indented(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False, default=str)
 
 
-def _written(part: Part, calls: Mapping[str, ToolCall]) -> str:
+def _written(part: Part, calls: Mapping[str, ToolCall], hashed: bool) -> str:
     if isinstance(part, Media):
-        return f"[{part.label}, {size(part) / 1000:,.1f} kB]"
+        mark = f", {digest(identity(part))[:8]}" if hashed else ""
+        return f"[{part.label}, {size(part) / 1000:,.1f} kB{mark}]"
     if isinstance(part, ToolCall):
         return f"→ {part.id} {part.name}({part.arguments})"
     if isinstance(part, ToolResult):

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from gateway.core.tasks import computed
 from gateway.inspector.branches import abandoned, replaced_by
 from gateway.inspector.lists import number_of
-from gateway.inspector.parts import items_of, open_request, parts_of, without_thread
+from gateway.inspector.parts import items_of, open_request, parts_of, rounds_of, without_thread
 from gateway.inspector.passages import passage, speaker, written_out
 from gateway.snapshots.problems import error_message
 from gateway.snapshots.queries import is_switch, overview, snapshot_query
@@ -69,6 +69,7 @@ async def request_page(store: Store, id: str, language: Mapping[str, str]) -> Js
                 }
                 for done in detail.rounds
             ],
+            "round_bodies": rounds_of(snapshot),
             "parts": {name: passage(name, text) for name, text in parts.items()},
         }
 

@@ -1,6 +1,7 @@
 """Single messages of a request's thread. The database walks the thread, and hands over only those asked for."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, false, or_, select
@@ -65,18 +66,22 @@ async def messages_at(store: Store, snapshot: Snapshot, positions: Sequence[int]
 
 
 async def messages_with(store: Store, snapshot: Snapshot, needle: Needle) -> list[Json]:
-    """The first messages whose text or tool calls hold the words, as `why` would find them."""
+    """The first messages that hold the words: as `why` would find them, as the page shows them, or in their stubs."""
     sqlite, dialect = store.database.is_sqlite, snapshot.dialect
     path = path_to(snapshot.row["session"], snapshot.row["leaf"])
     text = text_with_id(snapshot.row["session"], path.c.text).label("words")
     thread = select(path.c.position, path.c.shell, text).subquery()
-    in_calls = thread.c.shell.contains(dialect.messages.IN_CALLS) & needle.may_be_in(thread.c.shell, sqlite=sqlite)
-    query = select(thread).where(needle.may_be_in(thread.c.words, sqlite=sqlite) | in_calls)
-    rows = await store.database.rows(query.order_by(thread.c.position).limit(MOST_FOUND))
+    may_hold = or_(*(needle.may_be_in(column, sqlite=sqlite) for column in thread.c["words", "shell"]))
+    rows = await store.database.rows(select(thread).where(may_hold))
 
     def matches() -> list[Json]:
-        texts = ((row.position, readable(dialect.unpacked(row.shell, row.words or ""))) for row in rows)
-        return [{"position": at, "excerpt": needle.excerpt(text)} for at, text in texts if needle.is_in(text)]
+        received = ((row.position, dialect.unpacked(row.shell, row.words or "")) for row in rows)
+        stubs = ((position, dialect.read(raw)) for position, raw in snapshot.shortened.items())
+        found: dict[int, str] = {}
+        for position, content in chain(received, stubs):
+            for text in filter(needle.is_in, (written_out(content), readable(content))):
+                found.setdefault(position, text)
+        return [{"position": at, "excerpt": needle.excerpt(found[at])} for at in sorted(found)[:MOST_FOUND]]
 
     return await computed(matches, long=True)
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from gateway.core.api_errors import APIError
 from gateway.pipeline.attempt import Attempt
+from gateway.snapshots.detail import RoundForm
 from gateway.upstreams.reply import Outgoing
 from policies.candidates import Section
 from policies.dialects.base import ReplyReader
@@ -35,6 +36,7 @@ class Round:
     """Of the upstream's reply to that request."""
     is_last: bool = False
     """The model has been told that it cannot call the tool again."""
+    form: RoundForm = "open"
 
 
 @dataclass(slots=True)

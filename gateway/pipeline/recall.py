@@ -11,8 +11,9 @@ from msgspec.structs import asdict, replace
 
 from gateway.core.tasks import computed
 from gateway.pipeline.exchange import Exchange, Recalling, Round
-from gateway.pipeline.rendering import with_steps, without_own_tool
+from gateway.pipeline.rendering import with_steps
 from gateway.retrieval.searcher import Searcher
+from gateway.snapshots.detail import RoundForm
 from gateway.store.database import StoreError
 from policies.candidates import Section
 from policies.dialects.content import RemoveReasoning, SetText, ToolCall, ToolResult
@@ -42,13 +43,12 @@ async def next_round(exchange: Exchange, searcher: Searcher) -> bool:
     is_forced = recalling.is_refused or bool(rounds and rounds[-1].is_last)
     if is_forced:
         sent = plan.total if recalling.is_refused else rounds[-1].tokens_sent
-        rounds.append(Round([], [], [], sent, time.time(), request.dialect.replies.reader(1), is_last=True))
+        form: RoundForm = "plain" if recalling.is_refused else "last_bound" if plan.binding else "last"
+        rounds.append(Round([], [], [], sent, time.time(), request.dialect.replies.reader(1), is_last=True, form=form))
     else:
         rounds.append(await _answered(exchange, recalling, settings, searcher))
-    if recalling.is_refused:
-        body = dumps(without_own_tool(attempt.sent.body))
-    else:
-        body = with_steps(request, plan, attempt.sent, [raw for done in rounds for raw in done.step], is_last=is_forced)
+    steps = [raw for done in rounds for raw in done.step]
+    body = dumps(with_steps(request.dialect, attempt.sent.body, steps, rounds[-1].form))
     recalling.splicer.begin_round(is_last=is_forced)
     exchange.outgoing = replace(exchange.outgoing, body=body)
     return True

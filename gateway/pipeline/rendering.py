@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gateway.sessions.conversation import Conversation
 from gateway.sessions.request import ClientRequest
-from gateway.snapshots.detail import Layout
+from gateway.snapshots.detail import Layout, RoundForm
 from gateway.upstreams.families import cache_marks_of
 from gateway.upstreams.logins import is_chatgpt
 from gateway.upstreams.target import Target
@@ -17,6 +17,7 @@ from policies.dialects.base import RequestOptions
 from policies.dialects.cache_lifetime import marked_lifetime
 from policies.dialects.cache_marks import caching_no_more, unmarked, with_breakpoints, with_cache_control
 from policies.dialects.content import RemoveReasoning
+from policies.dialects.dialect import Dialect
 from policies.dialects.known import CHAT
 from policies.layers.recall_tool import definition
 from policies.planner.budget import ModelLimit, fitted_output_limit
@@ -94,18 +95,19 @@ def render(
     return Rendered(messages, layout, body, data, headers, marked_lifetime(body))
 
 
-def with_steps(request: ClientRequest, planned: Plan, sent: Rendered, steps: list[Json], *, is_last: bool) -> bytes:
-    """The request again, with the recall tool's calls and answers. In the last, that tool cannot be called."""
-    dialect = request.dialect
-    body, messages = caching_no_more(dialect, sent.body, list(chain(*dialect.requests.split(sent.body))))
+def with_steps(dialect: Dialect, first: Json, steps: list[Json], form: RoundForm) -> Json:
+    """The request again, with the recall tool's calls and answers."""
+    if form == "plain":
+        return without_own_tool(first)
+    body, messages = caching_no_more(dialect, first, list(chain(*dialect.requests.split(first))))
     messages += steps
-    if is_last and len(body["tools"]) == 1:
+    if form != "open" and len(body["tools"]) == 1:
         body = body | dialect.requests.NO_CALLS
-    elif is_last:
+    elif form != "open":
         body = without_own_tool(body)
-        if planned.binding:
+        if form == "last_bound":
             messages = dialect.messages.arranged([dialect.edited(raw, [RemoveReasoning()]) for raw in messages])
-    return dumps(dialect.requests.with_messages(body, messages))
+    return dialect.requests.with_messages(body, messages)
 
 
 def without_own_tool(body: Json) -> Json:

@@ -20,6 +20,7 @@ from gateway.store.rows import Row, Rows, encoded
 from gateway.upstreams.limits import seems_truncated
 from gateway.upstreams.tariffs import tariff_of
 from policies.candidates import Section
+from policies.dialects.dialect import Dialect
 from policies.layers.base import Layer
 from policies.layers.registry import layers_of
 from policies.planner.budget import is_cramped
@@ -117,7 +118,7 @@ def with_reply(detail: Detail, exchange: Exchange, rows: Rows, *, joined: int) -
         detail,
         notes=[*detail.notes, because("recall.no_answer")] if is_silent else detail.notes,
         problem=problem,
-        rounds=[_round(done, rows) for done in exchange.rounds],
+        rounds=[_round(done, exchange.attempt.request.dialect, rows) for done in exchange.rounds],
         choices_text=rows.json(choices) if len(choices) > bool(joined) else None,
         replies=joined or 1,
         finish_reason=next(iter(reader.finish_reasons.values()), "")[:40],
@@ -206,7 +207,7 @@ def _observations(attempt: Attempt, system: str | None) -> tuple[list[str], list
         "unmanaged": bool(attempt.request.unmanaged),
         "switched": attempt.route.switched_from is not None,
         "repeated": inputs.repeated and conversation.thread[-1].awaits_reply,
-        "branched": conversation.is_branch,
+        conversation.departure: conversation.is_branch,
         "side_request": conversation.side_request,
         "system_changed": continues and state.system != system,
         "summary_behind": settings is not None and checkpoint is not None and inputs.summary.covered < checkpoint.cut,
@@ -242,12 +243,13 @@ def _unasked(attempt: Attempt, layer: str, settings: Record | None) -> list[Expl
     return [because("of_layer", layer, because("own_call.rules", obstacle))] if obstacle else []
 
 
-def _round(done: Round, rows: Rows) -> RoundRecord:
+def _round(done: Round, dialect: Dialect, rows: Rows) -> RoundRecord:
     calls = []
     for call, answer in zip(done.calls, done.answers, strict=True):
         calls.append((f"{call.name}({call.arguments})", id := rows.text(answer.text)))
         rows.quoting(id, places_in(answer))
-    return RoundRecord(calls, done.tokens_sent)
+    step = rows.json([raw for raw in done.step if not dialect.read(raw).results])
+    return RoundRecord(calls, done.tokens_sent, step, done.form)
 
 
 def _layers(plan: Plan, rows: Rows) -> tuple[str | None, dict[str, LayerRecord]]:

@@ -16,6 +16,8 @@ from policies.text.reasons import Explanation
 from policies.thread.clients import Client
 from policies.thread.messages import Thread
 
+_RETURNS = ("moved_once", "keeps_last"), ("reworded_once", "rewords")
+
 
 class Session(Struct, frozen=True):
     """As a request found it."""
@@ -70,6 +72,19 @@ class Conversation(Struct, frozen=True):
         if self.side_request or asked <= 0:
             return False
         return len(self.thread) <= asked or self.thread[asked - 1].id != state.answered
+
+    @property
+    def departure(self) -> str:
+        """How it leaves the session's thread, if it does. Only `branched` takes something back."""
+        if not self.is_branch:
+            return ""
+        if self.idle:
+            return "afresh"
+        # The second such request in a row returns to the thread that the first one left.
+        has_returned = (self.session.state.client, self.client) in _RETURNS
+        if not (self.trimmed or has_returned):
+            return "branched"
+        return "reworded" if self.client in ("reworded_once", "rewords") else "trimmed"
 
     @property
     def lightened(self) -> int:

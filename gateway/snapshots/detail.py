@@ -13,6 +13,14 @@ from policies.text.reasons import Explanation, Reason
 
 Layout = Literal["listed", "arranged", "received"]
 """The plan's messages were sent as they are, or as the dialect arranges them, or left to the provider to look up."""
+RoundForm = Literal["open", "last", "last_bound", "plain"]
+"""What a later request of the recall tool holds.
+
+open        The steps so far, and the tool may be called again.
+last        The same, but the tool cannot be called.
+last_bound  Like `last`, for a provider that binds its reasoning to the list of tools.
+plain       Neither the steps nor the tool, since the upstream refused them.
+"""
 
 
 class ItemRecord(Struct, frozen=True, array_like=True):
@@ -49,6 +57,9 @@ class RoundRecord(Struct, frozen=True, omit_defaults=True):
     calls: list[tuple[str, str]]
     """Each call as it was written, and the id of its answer's text."""
     tokens_sent: int
+    step: str | None = None
+    """The id of the JSON of the model's messages. Stores of format 0004 and earlier lack it."""
+    form: RoundForm = "open"
 
 
 class Detail(Struct, frozen=True, omit_defaults=True):

@@ -220,5 +220,6 @@ def referred_to(detail: Detail) -> list[str]:
         *filter(None, named),
         *(id for _, _, id in detail.blocks),
         *(id for done in detail.rounds for _, id in done.calls),
+        *(done.step for done in detail.rounds if done.step),
         *(id for _, id in detail.with_blocks + detail.with_cache_marks),
     ]

@@ -28,7 +28,7 @@ export function sourcesOf(requests) {
 }
 
 const QUIET = ["window_unknown", "summary_behind", "cache_"];
-const ROUTINE = ["cut", "switched", "branched", "side_request", "recalled", "summary_changed", "abandoned"];
+const ROUTINE = "cut switched branched trimmed reworded afresh side_request recalled summary_changed abandoned".split(" ");
 
 export function card(title, ...content) {
   return h("section.card", title && h("h2", title), content);
@@ -94,10 +94,16 @@ export function events(request) {
   return request.flags.filter((flag) => !QUIET.some((start) => flag.startsWith(start)));
 }
 
+/** A client that cancels has got what it asked for. */
+export function hasFailed({ outcome }) {
+  return outcome !== "ok" && outcome !== "cancelled";
+}
+
 export function badges(request) {
+  const tone = hasFailed(request) ? "failed" : "cancelled";
   const status = request.status > 200 ? ` ${request.status}` : "";
   return [
-    request.outcome !== "ok" && h("span.badge.failed", named("outcome", request.outcome) + status),
+    request.outcome !== "ok" && h(`span.badge.${tone}`, named("outcome", request.outcome) + status),
     events(request).map((flag) => h(`span.badge.${ROUTINE.includes(flag) ? flag : "warning"}`, named("flag", flag))),
   ];
 }

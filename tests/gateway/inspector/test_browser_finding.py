@@ -126,3 +126,18 @@ async def test_long_ids_are_shown_whole(serve):
             await go(page, path)
             hidden = "names => names.map(n => n.scrollWidth - n.clientWidth + n.scrollHeight - n.clientHeight)"
             assert set(await page.locator(".name").evaluate_all(hidden)) == {0}
+
+
+async def test_a_client_that_keeps_its_last_messages_is_shown_as_trimming_and_its_edit_as_an_edit(serve, upstream):
+    gateway, history = await serve(ADMIN), chatter(8)
+    for end in range(1, len(history), 2):
+        upstream.reply = history[end]["content"]
+        await gateway.chat([system(), *history[:end][-6:]])
+    async with inspecting(gateway, "session/s") as page:
+        await expect(page.locator("tbody .badge")).to_have_text(["client trimmed"] * 2)
+        for chat in upstream.chats:
+            await go(page, f"request/{id_of(chat)}")
+            await expect(page.locator("main .notice")).to_have_count(0)
+        await gateway.chat([system(), *history[-7:-2], user("Something else.")])
+        await go(page, "session/s")
+        await expect(page.locator("tbody .badge")).to_have_text(["branch", "abandoned", *["client trimmed"] * 2])

@@ -4,10 +4,13 @@ import asyncio
 import json
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.browser import ADMIN, WINDOW, go, id_of, inspecting, needs_chromium, search
-from tests.rig import error, once
+from tests.gateway.apis.test_recall_tool import ASK, PAST
+from tests.gateway.apis.test_recall_tool import POLICY as RECALL
+from tests.rig import error, once, stop, stopping
 from tests.talk import chatter, noise, system, turn, user
 
 pytestmark = needs_chromium
@@ -110,3 +113,72 @@ async def test_on_a_phone_events_are_in_view_and_no_id_widens_a_page(serve, upst
             if path.startswith("compare"):
                 table = await page.locator("table").bounding_box()
                 assert table["x"] + table["width"] < 360
+
+
+async def test_two_requests_are_called_the_same_only_if_their_bodies_are(serve):
+    gateway = await serve(ADMIN)
+
+    async def sent(session, text, data):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data * 9000}"}}
+        return id_of(await gateway.chat([user([{"type": "text", "text": text}, image])], session=session))
+
+    first, same = [await sent(session, "Look\nhere", "A") for session in "ab"]
+    other_image, spaced = await sent("c", "Look\nhere", "B"), await sent("d", "Look\n\nhere", "A")
+    async with inspecting(gateway) as page:
+        await go(page, f"compare/{first}?other={other_image}")
+        await expect(page.locator("del.text, ins.text")).to_contain_text(["[image_url", "[image_url"])
+        await go(page, f"compare/{first}?other={spaced}")
+        await expect(page.get_by_text("but the bodies differ")).to_be_visible()
+        await go(page, f"compare/{first}?other={same}")
+        await expect(page.get_by_text("the same in both")).to_be_visible()
+
+
+@pytest.mark.both_stores
+async def test_find_reaches_the_ids_of_calls_and_the_words_of_a_stub(serve):
+    gateway = await serve(ADMIN, budget=2000)
+    step = {"role": "assistant", "content": None, "tool_calls": [call("call_x7Qp", "Rome")]}
+    sent = await gateway.chat(
+        [user("Sky?"), step, {"role": "tool", "tool_call_id": "call_x7Qp", "content": noise(1, 3000)}]
+    )
+    added = re.search(r"\[[^\]]+\]", sent.messages[-1]["content"])[0]
+    async with inspecting(gateway, f"request/{id_of(sent)}") as page:
+        for words, found in (("call_x7Qp", ["#2", "#3"]), (added, ["#3"]), ("tool_call_id", [])):
+            await search(page, "Find in this thread", words)
+            await expect(page.locator(".found")).to_contain_text(words)
+            await expect(page.locator("article .who b")).to_have_text(found)
+
+
+async def test_an_input_that_is_a_string_is_shown_as_a_message_and_not_as_an_empty_setting(serve, upstream):
+    gateway = await serve(ADMIN)
+    upstream.script.append(error(500))
+    sent = await gateway.request("POST", "/v1/responses", json={"model": "gpt-4o", "input": "Where is the heron?"})
+    await gateway.snapshot(sent)
+    async with inspecting(gateway, f"request/{id_of(sent)}") as page:
+        await expect(page.locator("article .text")).to_have_text(["Where is the heron?"] * 2)
+        await expect(page.get_by_text('model: "gpt-4o"')).to_have_text('model: "gpt-4o"')
+
+
+async def test_each_body_of_a_recall_is_shown_as_the_upstream_got_it(serve, api):
+    gateway = await serve(ADMIN, **RECALL | {"recall_tool": {"rounds": 2}})
+    api.script = [["Let me see.", ASK], [ASK], [ASK], ["Under the barrel."]]
+    sent = await api.chat(gateway, PAST)
+    async with inspecting(gateway, f"request/{id_of(sent)}") as page:
+        bodies = page.locator("details", has_text="was sent")
+        await expect(bodies).to_have_count(4)
+        for body, received in zip(await bodies.all(), api.requests, strict=True):
+            await body.locator("summary").click()
+            assert json.loads(await body.locator("pre").text_content()) == received.body
+
+
+async def test_a_request_that_its_client_cancelled_is_not_shown_as_a_failure(serve, upstream):
+    gateway = await serve(ADMIN)
+    upstream.script.append(stopping("Once upon"))
+    await stop(gateway, {"model": "gpt-4o", "messages": [user("A story?")], "stream": True})
+    assert (await gateway.snapshot())["outcome"] == "cancelled"
+    async with inspecting(gateway) as page:
+        for path in ("sessions", "session/s", "requests", "requests?only=cancelled"):
+            await go(page, path)
+            await expect(page.locator(".badge")).to_have_text(["cancelled"])
+            await expect(page.locator(".failed:not(path)")).to_have_count(0)
+        await go(page, "requests?only=failed")
+        await expect(page.get_by_text("No such requests")).to_be_visible()

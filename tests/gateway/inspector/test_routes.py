@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 
@@ -240,3 +241,30 @@ async def test_a_comparison_is_paged_and_shows_a_small_change_in_a_long_paragrap
     ]
     assert changed[:3] == [("removed", "It is Monday."), ("added", "It is Friday."), ("added", "OK.")]
     assert ([page["more"] for page in pages], len(changed)) == ([True, False], LINES_A_PAGE + 3)
+
+
+CLIENTS = {
+    **{f"last {n}": (lambda history, n=n: history[-n:], "trimmed") for n in (3, 4, 5, 6)},
+    "first turn and last": (lambda history: history[:2] + history[2:][-3:], "trimmed"),
+    "clock": (lambda history: [user(f"It is 9:{len(history):02}. Hello."), *history[1:]], "reworded"),
+}
+
+
+@pytest.mark.parametrize("holder", ["auto", "client"])
+@pytest.mark.parametrize("client", CLIENTS)
+async def test_a_client_that_changes_the_start_of_its_history_abandons_nothing(serve, upstream, holder, client):
+    gateway, history, (sent_of, flag) = await serve(ADMIN, history=holder), chatter(8), CLIENTS[client]
+    # In the first two turns, a new first message cannot be told from an edit.
+    for end in range(5 if client == "clock" else 1, len(history), 2):
+        upstream.reply = history[end]["content"]
+        await gateway.chat([system(), *sent_of(history[:end])])
+    requests = (await get(gateway, "sessions/s"))["requests"]
+    assert {flag for request in requests for flag in request["flags"]} == {flag}
+
+
+async def test_a_chat_that_starts_afresh_after_a_pause_has_replaced_nothing(serve):
+    gateway = await serve(ADMIN, history="gateway", idle_timeout=0.001)
+    await gateway.chat([user("One")])
+    await asyncio.sleep(0.002)
+    page = await get(gateway, path_of(await gateway.chat([user("Two")])))
+    assert (page["flags"], page["replaced"]) == (["afresh"], None)

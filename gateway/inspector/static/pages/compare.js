@@ -8,7 +8,7 @@ import { badges, card, pager, requestName, sessionName, sourcesOf, table } from 
 const ELEMENTS = { same: "div", added: "ins", removed: "del" };
 
 export async function compare({ id, other = "", page = 0 }) {
-  const { requests, lines, more } = await get(`inspector/requests/${id}/compare`, { other, page });
+  const { requests, lines, more, same } = await get(`inspector/requests/${id}/compare`, { other, page });
   const link = (page) => to(`compare/${id}`, { other, page });
   const both = (label, pick) => [h("span.soft", label), ...requests.map(pick)];
   const name = (one) => [
@@ -28,11 +28,12 @@ export async function compare({ id, other = "", page = 0 }) {
       both(named("source", source), (one) => number(one.sources[source])),
     ),
   ];
-  const isSame = !Number(page) && !more && lines.every(({ change }) => change === "same" || change === "skipped");
+  const readsAlike = !Number(page) && !more && lines.every(({ change }) => change === "same" || change === "skipped");
+  const alike = same ? t("compare.same") : t("compare.same_text");
   return [
     h("div.title", h("h1", t("compare.title"))),
     h("section.card.figures", table(["", `− ${t("compare.earlier")}`, `+ ${t("compare.later")}`], rows)),
-    card(t("sent_to"), isSame ? h("p.empty", t("compare.same")) : h("div.diff", lines.map(line))),
+    card(t("sent_to"), readsAlike ? h("p.empty", alike) : h("div.diff", lines.map(line))),
     pager(page > 0 && link(page - 1), more && link(Number(page) + 1), [t("previous"), t("next")]),
   ];
 }

@@ -212,10 +212,13 @@ function settings({ id, parts }) {
   return card(t("settings"), facts(shown));
 }
 
-function raw({ id, has_raw_error: failed }) {
-  const kinds = ["received", "sent", ...(failed ? ["error"] : [])];
+function raw({ id, has_raw_error: failed, round_bodies: later }) {
+  const body = (kind) => onDemand(id, `raw.${kind}`, t(`raw.${kind}`));
   return card(
     t("raw"),
-    kinds.map((kind) => onDemand(id, `raw.${kind}`, t(`raw.${kind}`))),
+    body("received"),
+    body("sent"),
+    later.map((part, n) => onDemand(id, part, t("raw.round", n + 1))),
+    failed && body("error"),
   );
 }

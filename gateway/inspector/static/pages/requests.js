@@ -24,7 +24,7 @@ export async function requests({ since = "24h", policy, only = "all", before }) 
     number(one.tokens_sent),
   ]);
   const heads = ["request", "session", "last_message", "reply", "policy"].map((head) => t(head));
-  const kinds = ["all", ...TROUBLES, "cut", "switched"];
+  const kinds = ["all", ...TROUBLES, "cancelled", "cut", "switched"];
   return [
     h("div.title", h("h1", t("tab.requests")), periods(since, link)),
     policy && h("p.soft", t("requests.of_policy", policy), " ", h("a", { href: link({ policy: null }) }, t("all"))),

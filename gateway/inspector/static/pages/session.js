@@ -10,6 +10,7 @@ import {
   card,
   choices,
   events,
+  hasFailed,
   owner,
   pager,
   quote,
@@ -78,7 +79,7 @@ function tokenChart(requests, fitted) {
     symbol,
     at: where((one) => one.flags.includes(flag)),
   }));
-  marks.push({ label: t("failed_request"), tone: "failed", symbol: "✕", at: where((one) => one.outcome !== "ok") });
+  marks.push({ label: t("failed_request"), tone: "failed", symbol: "✕", at: where(hasFailed) });
   return chart({
     title: t("by_source"),
     tall: true,
