@@ -1,6 +1,7 @@
 """Chromium, for the inspector's tests."""
 
 import os
+import re
 import shutil
 from contextlib import asynccontextmanager
 
@@ -20,6 +21,7 @@ TOKEN = "a token+for/tests&more"
 ADMIN = {"admin_token": TOKEN}
 WINDOW = {"extends": "window", "summary": False, "budget": 1000}
 REFRESH_MS = 15_000
+_REFUSED = re.compile("status of 40|ERR_CONNECTION_REFUSED")
 
 needs_chromium = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not installed")
 expect.set_options(timeout=20_000)
@@ -38,7 +40,7 @@ async def browsing(address, **options):
         context.on("weberror", lambda error: faults.append(error.error))
         context.on(
             "console",
-            lambda line: line.type == "error" and "status of 40" not in line.text and faults.append(line.text),
+            lambda line: line.type == "error" and not _REFUSED.search(line.text) and faults.append(line.text),
         )
         context.on("request", lambda request: "tests" in request.url.partition("#")[0] and faults.append(request.url))
         await context.clock.install()

@@ -41,8 +41,9 @@ def why(
     report = asyncio.run(run())
     if as_json:
         return say_json(report)
-    # That the named session lacks the text must come before the other sessions that have it.
-    opening = report["findings"] if any(finding.code == "not_here" for finding in report["findings"]) else []
+    # The answer for the named session or request must come before the sessions that have the text.
+    is_answer = any(finding.code in ("not_here", "side_request") for finding in report["findings"])
+    opening = report["findings"] if is_answer else []
     _say_overall(opening)
     for found in report["sessions"]:
         owner = f"user {found['user_id'] or '(none)'}, tenant {found['tenant']}, key {found['key']}"

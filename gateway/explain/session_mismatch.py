@@ -4,17 +4,20 @@ People begin new chats, and many share one key. So another session is a cause on
 conversation. Without any, it is a note that says what is not known.
 """
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from sqlalchemy import Select, select
 
 from gateway.explain.findings import Finding
+from gateway.explain.needle import Needle
+from gateway.explain.request_names import Names
+from gateway.explain.traces import Stored, Traces, traces_in
 from gateway.store.store import Store
 from gateway.store.tables import messages, sessions, snapshots
 from policies.text.jsontext import Json, digest
 from policies.text.reasons import Reason, because
 
-_MOST = 3
+_MOST, _MOST_LOOKED_AT = 3, 20
 _SOON = 3600
 """Seconds. Another session of the same caller that begins later than this is taken to be meant as a new one."""
 
@@ -37,10 +40,53 @@ async def mixups(
 
     found = []
     for query, most, with_notes in searches:
-        rows = await store.database.rows(query.order_by(sessions.c.created_at).limit(20))
+        rows = await store.database.rows(query.order_by(sessions.c.created_at).limit(_MOST_LOOKED_AT))
         told = [await apart(store, session, row._asdict()) for row in rows if row.key not in holders]
         found += ([finding for finding in told if finding.kind == "cause"] or told * (with_notes and guesses))[:most]
     return found
+
+
+async def said_before(
+    store: Store, session: Json, traces: Traces, needle: Needle, holders: Collection[str]
+) -> Finding | None:
+    """For a session whose user said the text only after some requests: the session in which they had said it before.
+
+    That they had to say it again is evidence that the two are one conversation.
+    """
+    first = _first_said(traces)
+    asked = (request for request, _ in traces.requests if "side_request" not in request.flags)
+    lacking = [request for request in asked if first is not None and request.seq < first.seq]
+    if not lacking:
+        return None
+    began, s = lacking[0].at, sessions.c
+    related = (s.tenant == session["tenant"]) & (s.user_id == session["user_id"]) & (s.updated_at > began - _SOON)
+    related = related | (s.session_id == session["session_id"]) if session["session_id"] else related
+    query = select(sessions).where(related, s.key != session["key"], s.created_at < lacking[-1].at)
+    query = query.order_by(s.key.not_in(holders), s.updated_at.desc()).limit(_MOST_LOOKED_AT)
+    for holder in (row._asdict() for row in await store.database.rows(query)):
+        theirs = await traces_in(store, holder["key"], needle)
+        if theirs is None or (said := _first_said(theirs)) is None or said.at > lacking[-1].at:
+            continue
+        # Without a name in common, only a text that nobody else has used ties the two together.
+        is_tied = len(holders) == 2 or any(holder[n] and holder[n] == session[n] for n in ("user_id", "session_id"))
+        is_sure = (is_tied and holder["updated_at"] <= began) or _same_names(holder, session)
+        code, fact = _difference(holder, session)
+        which = Names(traces).some(request for request in lacking if request.at >= said.at)
+        if is_sure or await _carries_on(store, holder["key"], session["key"]):
+            text = because("sentences", fact, because("said_before_change", which))
+            return Finding("cause", code, text, lacking[-1].id, session=holder["key"])
+        text = because("sentences", fact, because("maybe_said_before", which))
+        return Finding("note", code, text, lacking[-1].id, session=holder["key"])
+    return None
+
+
+def _first_said(traces: Traces) -> Stored | None:
+    """The first request whose thread has the text in a message of the user's."""
+    holding: set[str] = set()
+    for form, node in traces.nodes.items():
+        if node.parent in holding or (form in traces.said and node.role == "user"):
+            holding.add(form)
+    return next((request for request, _ in traces.requests if request.leaf in holding), None)
 
 
 async def apart(store: Store, holder: Json, other: Json) -> Finding:

@@ -1,7 +1,7 @@
 """Tells a text's story within one session: where it was said, who saw it, and when and why it left."""
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise, takewhile
+from itertools import groupby, pairwise, zip_longest
 
 from gateway.explain.findings import Finding, places, worded
 from gateway.explain.request_names import Names
@@ -10,15 +10,17 @@ from gateway.explain.visibility import Sighting, source_name
 from policies.text.jsontext import Json
 from policies.text.reasons import Explanation, Reason, because, involves
 
-_MOST_SAID = 5
+_MOST_SAID, _MOST_LAPSES = 5, 20
 _SPEAKERS = ("user", "assistant", "tool")
 _SHORTENED = ("old_result", "too_large", "tool_rule")
+_Gap = tuple[list[Sighting], Sighting | None]
 
 
 def story(traces: Traces, seen: list[Sighting]) -> list[Finding]:
     answered = [sighting for sighting in seen if sighting.answered]
     names = Names(traces)
-    return [*_said(traces, seen), *_seen(names, answered), *_left(traces, names, seen), *_verdict(traces, names, seen)]
+    past = [*_said(traces, seen), *_seen(names, answered), *_earlier_lapses(traces, names, seen)]
+    return [*past, *_left(traces, names, seen), *_verdict(traces, names, seen)]
 
 
 def runs(names: Names, seen: list[Sighting]) -> list[Json]:
@@ -41,23 +43,30 @@ def subject(seen: list[Sighting]) -> Sighting | None:
 
 
 def lapse(seen: list[Sighting]) -> list[Sighting]:
-    """The requests in a row that lacked the text until it was said again. Empty if it has not been."""
+    """The last requests in a row that lacked the text, if it was then said again and all since have held it."""
     lacking, having = _last_gap(seen)
-    if not (lacking and having and having.is_sent_as_message and (again := having.message) is not None):
-        return []
+    return lacking if having and _was_said_again(seen, lacking, having) else []
+
+
+def _gaps(seen: list[Sighting]) -> list[_Gap]:
+    """Each run of requests that lacked the text, with the one after it, if there is one."""
+    asked = (sighting for sighting in seen if "side_request" not in sighting.request.flags)
+    groups = [list(group) for _, group in groupby(asked, lambda sighting: bool(sighting.through))]
+    following = (group[0] for group in groups[1:])
+    return [(group, after) for group, after in zip_longest(groups, following) if not group[0].through]
+
+
+def _last_gap(seen: list[Sighting]) -> _Gap:
+    return next(reversed(_gaps(seen)), ([], None))
+
+
+def _was_said_again(seen: list[Sighting], lacking: list[Sighting], having: Sighting) -> bool:
+    if not having.is_sent_as_message or (again := having.message) is None:
+        return False
     if _was_restored(having) or (lacking[-1].message is not None and lacking[-1].message.form == again.form):
-        return []
+        return False
     earlier = (s.message for s in seen if s.request.seq < having.request.seq and s.message is not None)
-    return [] if any(message.id == again.id for message in earlier) else lacking
-
-
-def _last_gap(seen: list[Sighting]) -> tuple[list[Sighting], Sighting | None]:
-    """The last requests in a row that lacked the text, and the one after them. All since then have held it."""
-    asked = [sighting for sighting in seen if "side_request" not in sighting.request.flags]
-    having = len(list(takewhile(lambda sighting: sighting.through, reversed(asked))))
-    if not having:
-        return [], None
-    return list(takewhile(lambda sighting: not sighting.through, reversed(asked[:-having])))[::-1], asked[-having]
+    return not any(message.id == again.id for message in earlier)
 
 
 def _was_restored(sighting: Sighting) -> bool:
@@ -105,6 +114,17 @@ def _seen(names: Names, answered: list[Sighting]) -> Iterator[Finding]:
             because("seen_in_turns", through, len(having), which) if names.by_turn else because("seen", through, which)
         )
         yield Finding("seen", layer, text, having[-1].id)
+
+
+def _earlier_lapses(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Finding]:
+    """Each time that the text had to be said again, before the one that the verdict tells of."""
+    lapses = [lacking for lacking, having in _gaps(seen)[:-1] if having and _was_said_again(seen, lacking, having)]
+    if len(lapses) > _MOST_LAPSES:
+        yield Finding("note", "more_lapses", because("more_lapses", len(lapses) - _MOST_LAPSES))
+    for lacking in lapses[-_MOST_LAPSES:]:
+        code, why = _cause(traces, seen, lost := lacking[-1])
+        text = because("earlier_lapse", names.some(sighting.request for sighting in lacking), why)
+        yield Finding("cause", code, text, lost.request.id, _position(lost))
 
 
 def _left(traces: Traces, names: Names, seen: list[Sighting]) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from gateway.explain.findings import Finding
 from gateway.explain.needle import Needle
 from gateway.explain.remedies import remedies
 from gateway.explain.request_names import Names
-from gateway.explain.session_mismatch import apart, mixups
+from gateway.explain.session_mismatch import apart, mixups, said_before
 from gateway.explain.sources import sources
 from gateway.explain.timeline import lapse, runs, story, subject
 from gateway.explain.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
@@ -42,6 +42,9 @@ class _Case(Struct, frozen=True):
         """The text is this session's own. A document or a prompt would have reached another session as well."""
         return bool(self.traces.said) or any("pins" in sighting.through for sighting in self.seen)
 
+    def was_sent_in(self, request: Json) -> bool:
+        return any(sighting.through for sighting in self.seen if sighting.request.id == request["id"])
+
 
 class Why(Struct, frozen=True):
     store: Store
@@ -53,7 +56,7 @@ class Why(Struct, frozen=True):
         self, text: str, which: SessionFilter, snapshot: str | None = None, limit: int = USUAL_LIMIT
     ) -> Json:
         """With `snapshot`, its session as far as that request."""
-        needle, until, notes = Needle(text), None, list[Finding]()
+        needle, row, until, notes = Needle(text), None, None, list[Finding]()
         if snapshot:
             row = await find_snapshot(self.store.database, snapshot)
             which, until = SessionFilter(row["session"]), row["seq"]
@@ -68,9 +71,12 @@ class Why(Struct, frozen=True):
             # Full-width forms cost another pass over the store, so they are looked for only now.
             candidates = await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle, wide=True)
             cases, rest = await self._cases(candidates, needle, limit, until)
-        if named and not cases:
-            cases, notes = await self._elsewhere(named[0], needle, limit)
+        if is_elsewhere := bool(named and not cases):
+            cases, notes = await self._elsewhere(named[0], needle, limit, row)
             rest = []
+        elif row and "side_request" in row["flags"]:
+            verdict = because("side_held") if cases[0].was_sent_in(row) else because("side_lacked")
+            notes.append(Finding("verdict", "side_request", verdict, row["id"]))
         if not rest:
             notes += await self._waiting(needle, named, cases, until)
         if not cases and not rest and not any(note.kind == "said" for note in notes):
@@ -85,7 +91,9 @@ class Why(Struct, frozen=True):
             await self._report(case, needle, holders, fix=n < _MOST_TRIED, is_named=bool(named))
             for n, case in enumerate(cases)
         ]
-        return {"text": needle.text, "findings": self._worded(notes), "sessions": reports, "more": len(rest)}
+        overall = {"text": needle.text, "findings": self._worded(notes), "sessions": reports, "more": len(rest)}
+        sent = {"sent": not is_elsewhere and cases[0].was_sent_in(row)} if row else {}
+        return overall | sent | {"elsewhere": is_elsewhere}
 
     def _worded(self, findings: list[Finding]) -> list[Finding]:
         return [
@@ -124,8 +132,10 @@ class Why(Struct, frozen=True):
         replied = any(request.reply in traces.said for request, _ in traces.requests)
         return _Case(session, traces, seen) if seen or replied else None
 
-    async def _elsewhere(self, named: Json, needle: Needle, limit: int) -> tuple[list[_Case], list[Finding]]:
-        """The sessions that may have been meant as the named one: those of its id, and of its caller."""
+    async def _elsewhere(
+        self, named: Json, needle: Needle, limit: int, request: Json | None
+    ) -> tuple[list[_Case], list[Finding]]:
+        """The sessions that hold the text. First come those that may have been meant: of its id, or of its caller."""
 
         def related(other: Json) -> bool:
             same_caller = (other["tenant"], other["user_id"]) == (named["tenant"], named["user_id"])
@@ -136,7 +146,8 @@ class Why(Struct, frozen=True):
             cases, _ = await self._cases(sorted(candidates, key=lambda other: not related(other)), needle, limit)
             if cases:
                 break
-        notes = [Finding("verdict", "not_here", because("not_here"))]
+        verdict = because("not_yet") if request else because("not_here")
+        notes = [Finding("verdict", "not_here", verdict, request["id"] if request else None)]
         if cases and cases[0].is_private and related(cases[0].session):
             notes.append(await apart(self.store, cases[0].session, named))
         return cases, notes
@@ -153,6 +164,10 @@ class Why(Struct, frozen=True):
             # If the session went on after the text was said, nothing suggests that its next request went astray.
             guesses = not is_named and len({sighting.request.turn for sighting in case.seen}) <= 1
             findings += await mixups(self.store, case.session, holders, said_at, guesses=guesses)
+        first = case.seen[0] if case.seen else None
+        # If a layer or a reply brought the text first, no change of session kept it from the model.
+        if first and first.message is not None and first.message.role == "user":
+            findings += filter(None, [await said_before(self.store, case.session, traces, needle, holders)])
         lost = next(reversed(lapse(case.seen)), last)
         if lost and not lost.through and lost.message is not None:
             position = lost.message.position

@@ -13,11 +13,14 @@ import { session } from "./pages/session.js";
 import { sessions } from "./pages/sessions.js";
 import { why } from "./pages/why.js";
 import { problem, searchForm } from "./parts.js";
-import { arrive, visit } from "./visits.js";
+import { arrive, inUse, keepingPlace, visit } from "./visits.js";
 
 const PAGES = new Map(Object.entries({ overview, sessions, session, memories, requests, request, compare, why }));
 const LIVE = ["overview", "sessions", "session", "requests"];
 const REFRESH_MS = 15000;
+const SLOW_MS = 5000;
+const PERIODIC = ["overview", "requests"];
+const PERIOD = "ctxmode.period";
 const THEME = "ctxmode.theme";
 const SNAPSHOT_ID = /^(?:x-context-snapshot:\s*)?([0-9a-f]{16})$/i;
 const [header, main, root] = [
@@ -25,8 +28,10 @@ const [header, main, root] = [
   document.querySelector("main"),
   document.documentElement,
 ];
-const [age, stale] = [h("time.soft.small"), h("p.notice.stale", { role: "status", hidden: true }, t("stale"))];
-let [newest, shown, refreshing] = [0, "", false];
+const [age, stale] = [h("time.soft.small"), h("p.notice.stale", { role: "status", hidden: true })];
+let [newest, shown, refreshing] = [0, "", null];
+/** Whether the page is to be asked for again, once the gateway answers. */
+let isOwed = false;
 
 function place() {
   const [path, query] = location.hash.slice(2).split("?");
@@ -47,8 +52,9 @@ async function redirect() {
 
 async function show() {
   const turn = ++newest;
-  main.ariaBusy = true;
-  let [page, isGood, hasData] = [null, true, false];
+  [main.ariaBusy, isOwed] = [true, false];
+  const slow = setTimeout(() => turn === newest && warn(t("waiting")), SLOW_MS);
+  let [page, isGood, hasData, mayPass] = [null, true, false, false];
   try {
     isGood = await takeToken();
     await redirect();
@@ -57,10 +63,13 @@ async function show() {
     hasData = true;
   } catch (error) {
     page = error instanceof Unauthorised ? signIn(!isGood, show) : failure(error);
+    mayPass = ["no_answer", "store_unavailable"].includes(error.code);
   }
+  clearTimeout(slow);
   if (turn !== newest) return;
   const { name, parameters } = place();
-  main.ariaBusy = false;
+  [main.ariaBusy, isOwed] = [false, mayPass];
+  if (PERIODIC.includes(name)) sessionStorage.setItem(PERIOD, parameters.since ?? "");
   replace(page, hasData);
   frame(name);
   document.title = `${main.querySelector("h1").textContent} · ctxmode`;
@@ -80,17 +89,30 @@ async function refresh() {
   try {
     await Promise.all([probe(), ...sources.map((id) => probe(`inspector/snapshots/${id}`))]);
     const page = LIVE.includes(name) && (await PAGES.get(name)(parameters));
+    if (turn !== newest) return;
     stale.hidden = true;
-    if (!page || turn !== newest || inUse()) return;
-    const controls = () => [...main.querySelectorAll("a[href], button, [tabindex]")];
-    const focused = controls().indexOf(document.activeElement);
-    replace(page, true);
-    controls()[focused]?.focus({ preventScroll: true });
+    if (page && !inUse(main)) keepingPlace(main, () => replace(page, true));
   } catch (error) {
     if (turn !== newest) return;
     if (error instanceof Unauthorised || error.code === "not_found") await show();
-    else stale.hidden = false;
+    else warn(t("stale"));
   }
+}
+
+/** For a page that failed or is still awaited. A request to a gateway that has since restarted may never end. */
+async function recover() {
+  const turn = newest;
+  const isDown = await probe().then(
+    () => false,
+    (error) => !(error instanceof Unauthorised),
+  );
+  if (turn !== newest) return;
+  if (isDown) isOwed ||= main.ariaBusy === "true";
+  else if (isOwed) await show();
+}
+
+function warn(text) {
+  put(stale, text).hidden = false;
 }
 
 function replace(page, hasData) {
@@ -102,10 +124,11 @@ function replace(page, hasData) {
 
 function frame(name) {
   const current = { session: "sessions", memories: "sessions", request: "requests", compare: "requests" }[name] ?? name;
-  const tab = (page) => h("a", { href: to(page), "aria-current": page === current ? "page" : null }, t(`tab.${page}`));
+  const link = (page) => to(page, PERIODIC.includes(page) ? { since: sessionStorage.getItem(PERIOD) } : {});
+  const tab = (page) => h("a", { href: link(page), "aria-current": page === current ? "page" : null }, t(`tab.${page}`));
   put(
     header,
-    h("a.brand", { href: to("overview") }, h("img", { src: "inspector/static/icon.svg", alt: "" }), "ctxmode"),
+    h("a.brand", { href: link("overview") }, h("img", { src: "inspector/static/icon.svg", alt: "" }), "ctxmode"),
     h("nav", ["overview", "sessions", "requests", "why"].map(tab)),
     name !== "why" && searchForm(t("why.ask"), "", (text) => (location.hash = to("why", { text }))),
     h(
@@ -128,19 +151,18 @@ function failure(error) {
   return h("section.card.narrow", h("h1", t("failed")), h("p", { role: "alert" }, problem(error)), again);
 }
 
-/** A page is not replaced under someone who is typing in it, or copying from it. */
-function inUse() {
-  const typed = [...main.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
-  return typed || main.querySelector("input:focus") !== null || !getSelection().isCollapsed;
-}
-
 async function tick() {
-  if (document.hidden || main.ariaBusy === "true" || !age.dateTime) return;
-  // A refresh that has taken all the time until the next is as good as no answer.
-  if (refreshing) return (stale.hidden = false);
-  refreshing = true;
+  if (document.hidden) return;
+  if (isOwed || main.ariaBusy === "true") return recover();
+  if (!age.dateTime) return;
+  // A refresh that has taken all the time until the next is as good as no answer, and is not waited for again.
+  if (refreshing?.turn === newest) {
+    refreshing = null;
+    return warn(t("stale"));
+  }
+  const ours = (refreshing = { turn: newest });
   await refresh();
-  refreshing = false;
+  if (refreshing === ours) refreshing = null;
 }
 
 addEventListener("hashchange", () => (arrive(), show()));

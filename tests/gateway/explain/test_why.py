@@ -344,3 +344,48 @@ async def test_a_document_that_no_request_held_is_said_to_be_so(serve):
     gateway = await serve(knowledge={"collections": ["manual"], "whole": False})
     await upload(gateway)
     assert [found["code"] for found in (await why(gateway, "TN-2420"))["findings"]] == ["documents", "never_sent"]
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize(
+    ("first", "later", "code"),
+    [
+        ({"user": "ann"}, {"user": "ann", "session": "t"}, "other_session_id"),
+        ({"user": "ann"}, {"user": "ann", "session": None}, "no_session_id"),
+        ({"user": "ann"}, {}, "other_user"),
+        ({}, {"session": "t"}, "other_session_id"),
+    ],
+)
+async def test_having_to_say_it_again_under_other_ids_makes_their_change_the_cause(serve, first, later, code):
+    gateway = await serve()
+    await gateway.play([*ORDER, *chatter(1)], **first)
+    asked = await gateway.chat([user("Which order?")], **later)
+    await gateway.chat([*turn("Which order?"), user("I told you, A2001.")], **later)
+    found = await findings(gateway, "A2001", "cause")
+    assert (found.keys(), found[code]["snapshot"]) == ({code}, asked.answer.headers["x-context-snapshot"])
+
+
+async def test_other_people_who_say_the_same_are_no_cause(serve):
+    gateway = await serve()
+    for name in ("ann", "bo"):
+        await gateway.play([*turn("Hello."), *turn("I want a refund.")], session=name, user=name)
+    for session in "abc":
+        await gateway.play([*turn("Hello."), *turn("I want a refund.")], session=session)
+    report = await why(gateway, "refund")
+    assert not [f for session in report["sessions"] for f in session["findings"] if f["kind"] == "cause"]
+
+
+async def test_a_request_for_a_title_that_is_named_gets_its_own_verdict(serve):
+    gateway = await serve()
+    await gateway.play([system(), *chatter(1), *ORDER])
+    title = await gateway.chat([system("Write titles."), user("A title, please.")])
+    report = await why(gateway, "A2001", snapshot=title.answer.headers["x-context-snapshot"])
+    assert (report["sent"], [f["code"] for f in report["findings"]]) == (False, ["side_request"])
+
+
+async def test_a_client_that_keeps_its_first_turn_and_its_last_is_not_said_to_have_edited(serve, upstream):
+    gateway, history = await serve(history="client"), [*chatter(1), *ORDER, *chatter(4, 2)]
+    for end in range(1, len(history), 2):
+        upstream.reply = history[end]["content"]
+        await gateway.chat(history[:end][:2] + history[2:end][-3:])
+    assert (await findings(gateway, "A2001", "verdict")).keys() == {"client_trimmed"}

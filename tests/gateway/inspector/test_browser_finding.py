@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.browser import ADMIN, WINDOW, go, id_of, inspecting, needs_chromium, search
@@ -141,3 +142,41 @@ async def test_a_client_that_keeps_its_last_messages_is_shown_as_trimming_and_it
         await gateway.chat([system(), *history[-7:-2], user("Something else.")])
         await go(page, "session/s")
         await expect(page.locator("tbody .badge")).to_have_text(["branch", "abandoned", *["client trimmed"] * 2])
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"), [({"session": "t"}, "another session id"), ({"user": "bo"}, "X-User-Id")]
+)
+async def test_a_complaint_after_an_id_has_changed_leads_to_that_change(serve, changed, words):
+    gateway = await serve(ADMIN)
+    await gateway.play([*turn("My code is E8001."), *chatter(1)], user="ann")
+    await gateway.play([*turn("Which code?"), *turn("I told you, E8001")], **{"user": "ann"} | changed)
+    async with inspecting(gateway, "why?text=E8001") as page:
+        cause = page.locator("[data-kind=cause]")
+        await expect(cause).to_contain_text(words)
+        await cause.get_by_role("link").click()
+        await expect(page.locator(".exchange")).to_contain_text("Which code?")
+
+
+async def test_every_lapse_has_a_link_although_the_complaint_has_been_cut_too(serve):
+    gateway, history = await serve(ADMIN, **WINDOW), turn("My code is E8001.")
+    for n in (1, 2):
+        history += [*chatter(5, n, 90), *turn(f"Which code, take {n}?"), *turn("I told you, E8001")]
+    await gateway.play([*history, *chatter(6, 3, 90)])
+    async with inspecting(gateway) as page:
+        for n in (1, 2):
+            await go(page, "why?text=E8001")
+            await expect(page.locator("[data-kind=verdict]")).to_contain_text("did not hold it")
+            await page.locator("[data-kind=cause]").nth(n - 1).get_by_role("link").click()
+            await expect(page.locator(".exchange")).to_contain_text(f"take {n}")
+
+
+async def test_a_request_is_not_said_to_hold_what_another_session_or_a_later_request_holds(serve):
+    gateway = await serve(ADMIN)
+    await gateway.chat([user("My code is E8001.")], session="other", user="bo")
+    asked = await gateway.chat([user("Hello")])
+    await gateway.chat([*turn("Hello"), user("It is E8001.")])
+    async with inspecting(gateway, f"request/{id_of(asked)}") as page:
+        await search(page, "Why did this request lack", "E8001")
+        await expect(page.locator(".badge")).to_have_text(["not in that request", "elsewhere", "elsewhere"])
+        await expect(page.locator("[data-kind=verdict]").first).to_contain_text("That request did not hold it")

@@ -63,3 +63,52 @@ async def test_a_page_refreshes_after_a_click_on_its_chart_and_says_when_the_gat
         await page.clock.fast_forward(REFRESH_MS)
         await expect(warning).to_be_visible()
         await expect(age).to_have_text(second)
+
+
+async def test_a_refresh_leaves_the_focus_on_the_same_link_and_a_table_where_it_was_scrolled_to(gateway):
+    async with inspecting(gateway, "sessions", viewport={"width": 400, "height": 700}) as page:
+        await page.get_by_role("link", name="s", exact=True).focus()
+        await page.locator(".scrolls").evaluate("table => table.scrollTo(120, 0)")
+        await gateway.chat([user("Hello")], session="newer")
+        await page.clock.fast_forward(REFRESH_MS)
+        await expect(page.locator("tbody tr")).to_have_count(2)
+        assert await page.locator(".scrolls").evaluate("table => table.scrollLeft") == 120
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("heading", level=1)).to_have_text("s")
+
+
+@pytest.mark.parametrize("trouble", ["hangs", "restarts"])
+async def test_a_page_that_is_opened_while_the_gateway_is_away_says_so_and_opens_once_it_is_back(gateway, trouble):
+    async with inspecting(gateway) as page:
+        warning, is_away = page.get_by_text("does not answer"), True
+
+        async def network(route):
+            if not is_away:
+                await route.continue_()
+            elif trouble == "restarts" or route.request.url.endswith("/token"):
+                await route.abort("connectionrefused")
+
+        await page.route("**/admin/**", network)
+        async with page.expect_request("**/admin/inspector/sessions*"):
+            await page.get_by_role("link", name="Sessions").click()
+        if trouble == "restarts":
+            await expect(warning).to_be_visible()
+        async with page.expect_event("requestfailed", lambda request: request.url.endswith("/token")):
+            await page.clock.fast_forward(REFRESH_MS)
+        await expect(warning).to_be_visible()
+        is_away = False
+        await page.clock.fast_forward(REFRESH_MS)
+        await expect(page.locator("main")).to_contain_text("7731")
+        await expect(warning).to_be_hidden()
+
+
+async def test_the_chosen_period_is_kept_from_page_to_page(gateway):
+    async with inspecting(gateway) as page:
+        chosen = page.get_by_role("link", name="7 days")
+        await chosen.click()
+        await expect(chosen).to_have_attribute("aria-current", "true")
+        for name in ("Requests", "Sessions", "Overview"):
+            await page.locator("header").get_by_role("link", name=name).click()
+            await expect(page.get_by_role("heading", level=1)).to_have_text(name)
+            if name != "Sessions":
+                await expect(chosen).to_have_attribute("aria-current", "true")

@@ -20,22 +20,31 @@ export async function why({ text = "", session, snapshot }) {
     scope && h("p.soft", scope, " · ", h("a", { href: to("why", { text }) }, t("why.all_sessions"))),
     report
       ? [
-          report.findings.length > 0 && card(null, findings(report.findings)),
-          report.sessions.map((found) => story(found, Boolean(snapshot))),
+          report.findings.length > 0 && card(snapshot && verdict(report.sent, "_then"), findings(report.findings)),
+          report.sessions.map((found) => story(found, badge(report, found))),
         ]
       : h("p.soft", t("why.help")),
   ];
 }
 
-function story(found, ofOneRequest) {
+function verdict(sent, when = "") {
+  return h(`span.badge.${sent ? "retrieved" : "failed"}`, t(`why.${sent ? "sent" : "not_sent"}${when}`));
+}
+
+/** Only what was asked about gets a verdict. */
+function badge(report, found) {
+  if (report.elsewhere) return h("span.badge.dropped", t("why.elsewhere"));
+  return "sent" in report ? verdict(report.sent, "_then") : verdict(found.sent);
+}
+
+function story(found, badge) {
   const source = found.findings.find((one) => one.snapshot)?.snapshot;
-  const verdict = `why.${found.sent ? "sent" : "not_sent"}${ofOneRequest ? "_then" : ""}`;
   const name = h("a", { href: to(`session/${found.key}`), "data-snapshot": source }, sessionName(found));
   return card(
     null,
     h(
       "div.title",
-      h("h2", name, h(`span.badge.${found.sent ? "retrieved" : "failed"}`, t(verdict))),
+      h("h2", name, badge),
       h("span.soft", owner(found), moment(found.updated_at)),
     ),
     found.runs.length > 0 && timeline(found),
