@@ -15,18 +15,24 @@ def memories(
     query: Annotated[str, typer.Argument(help="Words to look for. Default: the newest.")] = "",
     remove: Annotated[str | None, typer.Option(metavar="ID", help="Remove this one for good.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=500, help="How many to list.")] = 50,
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="Also those that they share under this header.")
+    ] = None,
     tenant: Tenant = None,
     config: ConfigPath = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
     """List what a user's later chats may be told of them, or remove one such memory."""
+    from gateway.cli.trials import headers_in
+    from gateway.core.session_ids import scope_of
     from gateway.data.scope import find_user
     from gateway.memory.listing import memories_of
 
     async def run() -> None:
         async with existing_store(config, store) as opened:
-            theirs = await memories_of(opened, await find_user(opened.database, tenant, user))
+            who, headers = await find_user(opened.database, tenant, user), headers_in(scope, "--scope")
+            theirs = await memories_of(opened, who, [scope_of(name, who, headers) for name in headers])
             if remove is not None:
                 if not await theirs.remove(remove):
                     raise OperatorError("That user has no memory with that id.")

@@ -62,7 +62,7 @@ def preview(
     stored = not loaded.store.startswith("sqlite") or Path(loaded.store.removeprefix("sqlite:///")).exists()
 
     async def run() -> Json:
-        async with open_bench(loaded, real_store=stored or session is not None) as bench:
+        async with open_bench(loaded, real_store=stored or session is not None, real_chats=True) as bench:
             who, last = await _continued(bench, SessionFilter(session, tenant, user)) if session else (None, None)
             resends = last is not None and (last.detail.history == "client" or last.continues_reply)
             body = json_object(data) if file else {}

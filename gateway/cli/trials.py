@@ -90,17 +90,21 @@ def caller_of(
     api: str | None = None,
 ) -> "Caller":
     from gateway.evaluation.chats import Caller
-    from gateway.sessions.request import as_received
     from policies.dialects.known import DIALECTS
 
     sent = ({"x-api-key": key} if api == "messages" else {"authorization": f"Bearer {key}"}) if key else {}
-    for header in headers or ():
-        name, colon, value = header.partition(":")
-        if not (colon and name.strip() and header.isprintable()):
-            raise OperatorError("--header is written as 'NAME: VALUE'.")
-        sent |= as_received({name.strip().lower(): value.strip()})
+    sent |= headers_in(headers)
     tenant = tenant or next(iter(config.settings.keys), "local")
     return Caller(config, sent, tenant, model, time.time(), DIALECTS[api or "chat"])
+
+
+def headers_in(given: Sequence[str] | None, option: str = "--header") -> dict[str, str]:
+    from gateway.sessions.request import as_received
+
+    pairs = [header.partition(":") for header in given or ()]
+    if not all(colon and name.strip() and f"{name}{value}".isprintable() for name, colon, value in pairs):
+        raise OperatorError(f"{option} is written as 'NAME: VALUE'.")
+    return as_received({name.strip().lower(): value.strip() for name, _, value in pairs})
 
 
 def with_progress(items: Sequence[T]) -> Iterator[T]:

@@ -49,9 +49,12 @@ class Bench(Struct, frozen=True):
 
 @asynccontextmanager
 async def open_bench(
-    config: Config, *, real_store: bool, call_models: bool = False, asks: bool = False
+    config: Config, *, real_store: bool, call_models: bool = False, asks: bool = False, real_chats: bool = False
 ) -> AsyncIterator[Bench]:
-    """Only with `call_models` or `asks` does anything go to an upstream, even a question about its window."""
+    """Only with `call_models` or `asks` does anything go to an upstream, even a question about its window.
+
+    Users' other chats are those that the run plays, or with `real_chats` those of the store.
+    """
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ctxmode-"))
         spare = await stack.enter_async_context(open_store(f"sqlite:///{folder}/spare.db"))
@@ -60,7 +63,7 @@ async def open_bench(
         stack.push_async_callback(upstreams.close)
         limits, searcher = (
             RecordedLimits(upstreams, may_ask=call_models or asks),
-            Searcher(store, upstreams, count, spare.database),
+            Searcher(store, upstreams, count, (store if real_chats else spare).database),
         )
         stack.push_async_callback(limits.close)
         stack.push_async_callback(searcher.close)

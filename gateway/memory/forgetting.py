@@ -79,11 +79,17 @@ async def _without_turns(connection: AsyncConnection, session: str, turns: Colle
     """Returns the keys of the texts that went."""
     ours, whole, half = memories.c.session == session, memories.c.id.in_(turns), memories.c.id == reply
     await unindex(connection, ours, whole | half)
-    texts = list(await connection.scalars(select(memories.c.reply).where(ours, half)))
+    replies = (await connection.execute(select(memories).where(ours, half))).all()
     bare = {"reply": "", "reply_tokens": 0, "space": "", "vectors": None}
     await connection.execute(memories.update().where(ours, half).values(bare))
-    gone = await connection.execute(memories.delete().where(ours, whole).returning(*memories.c["question", "reply"]))
-    return [key_of(text) for text in (*texts, *(row.question or row.reply for row in gone)) if text]
+    gone = (await connection.execute(memories.delete().where(ours, whole).returning(memories))).all()
+    rows = {key_of(row.reply): row for row in replies} | {key_of(row.question or row.reply): row for row in gone}
+    # These keep the words out of a copy of the chat that the client makes later.
+    blank = bare | {"question": "", "question_tokens": 0, "stamp": 0, "is_indexed": True}
+    await connection.execute(memories.delete().where(ours, memories.c.id.in_(rows)))
+    for key, row in rows.items():
+        await connection.execute(memories.insert(), row._asdict() | blank | {"id": key})
+    return list(rows)
 
 
 def _entries(written: str) -> tuple[Entry, ...]:

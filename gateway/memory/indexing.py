@@ -20,7 +20,7 @@ from policies.schema.search import EmbeddingSettings
 
 _A_STEP = 10
 _m = memories.c
-_OURS = _m.tenant == bindparam("tenant"), _m.scope == bindparam("scope")
+_OURS = _m.tenant == bindparam("tenant"), _m.scope == bindparam("scope"), _m.stamp > 0
 _UNINDEXED = select(*WHOLE, _m.anchor).where(*_OURS, _m.is_indexed == False)  # noqa: E712
 _NEXT = _UNINDEXED.order_by(_m.stamp.desc()).limit(_A_STEP)
 

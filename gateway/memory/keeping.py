@@ -43,7 +43,7 @@ class Keeping(Struct, frozen=True):
         if state.head.id != self.thread[-1].id:
             return
         # What was said before the thread lost its start is in no thread now, and was not edited out.
-        values = {"session": self.who.key, "since": stamp_of(state.afresh_at)}
+        values = {"session": self.who.key, "since": max(stamp_of(state.afresh_at), 1)}
         stored = {row.id: row for row in await connection.execute(_NEWEST, values)}
         changed, same = self._since_same(stored)
         if same is None and len(stored) == _COMPARED_FIRST:
@@ -51,7 +51,9 @@ class Keeping(Struct, frozen=True):
             changed, same = self._since_same(stored)
         stale = [id for id, row in stored.items() if same is None or row.turn > same]
         new = changed[:_MOST_NEW] if self.scope else []
-        rows = await computed(lambda: self._rows(new, stored, state), long=len(new) > 2 * _COMPARED_FIRST)
+        removed = select(memories.c.id).filter_by(tenant=self.who.tenant, scope=self.scope, stamp=0)
+        elsewhere = set(await connection.scalars(removed)) if len(new) > 1 and same is None else set()
+        rows = await computed(lambda: self._rows(new, stored, state, elsewhere), long=len(new) > 2 * _COMPARED_FIRST)
         # A thread that starts afresh may begin with the very words that it began with before.
         stale += [row["id"] for row in rows if state.afresh_at and row["id"] not in stored]
         for start in range(0, len(stale), _A_STATEMENT):
@@ -70,15 +72,21 @@ class Keeping(Struct, frozen=True):
             changed.append((asked, last))
         return changed, None
 
-    def _rows(self, turns: list[tuple[Message, Message]], stored: Mapping[str, Any], state: SessionState) -> list[Row]:
-        """Stamps rise with the turns. A turn whose reply has changed keeps its own."""
+    def _rows(
+        self, turns: list[tuple[Message, Message]], stored: Mapping[str, Any], state: SessionState, removed: set[str]
+    ) -> list[Row]:
+        """Stamps rise with the turns, and a turn whose reply has changed keeps its own.
+
+        What was `removed` from other chats stays out of a history that this one brings. The user may say it anew.
+        """
+        struck = removed.union(state.struck)
         rows, who, stamp = [], self.who, stamp_of(self.at) + 1
         for n, (asked, last) in enumerate(turns):
             said_at = self.at if not n else self.dates.get(asked.id, 0 if state.afresh_at else self.at)
             if said_at < state.afresh_at:
                 break
             stamp = min(stored[asked.id].stamp if asked.id in stored else stamp_of(said_at), stamp - 1)
-            if memory := memory_of(asked, last, state.struck, self.count):
+            if memory := memory_of(asked, last, struck if n else state.struck, self.count):
                 rows.append(
                     asdict(memory)
                     | {"session": who.key, "chat": who.session or who.key, "stamp": stamp, "anchor": last.id}

@@ -62,7 +62,12 @@ class Memories(Struct, frozen=True):
         database, tenant, turn = self.store.database, self.who.tenant, id.removesuffix(_REPLY)
         if not (turn.isascii() and turn.isalnum()):
             return False
-        ours = memories.c.tenant == tenant, memories.c.scope.in_(self.scopes), memories.c.id == turn
+        ours = (
+            memories.c.tenant == tenant,
+            memories.c.scope.in_(self.scopes),
+            memories.c.id == turn,
+            memories.c.stamp > 0,
+        )
         holders = await database.rows(select(memories.c.session).where(*ours, *[memories.c.reply != ""] * (turn != id)))
         for row in holders:
             await forget(database, row.session, turns=[turn] * (turn == id), reply=turn * (turn != id))

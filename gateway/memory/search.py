@@ -13,13 +13,13 @@ from gateway.search_models.client import space_of
 from gateway.search_models.inquiry import Inquiry
 from gateway.search_models.local import Unavailable
 from gateway.search_models.replies import unpacked
-from policies.memory.search import MOST_TERMS, Found, Hit, hits_in, postings_of, scored
+from policies.memory.search import MOST_TERMS, WINDOW, Found, Hit, hits_in, postings_of, scored
 from policies.retrieval.query import Query, read
 from policies.schema.search import EmbeddingSettings, PastChatsSettings, RerankSettings
 from policies.text.bm25 import Singles
 from policies.text.fusion import reordered
 
-_CANDIDATES, _MOST_UNINDEXED, _LANGUAGES = 40, 100, 3
+_CANDIDATES, _LANGUAGES = 40, 3
 _VECTOR_BYTES = 64 * 2**20
 _RERANKED_CHARACTERS = 2000
 
@@ -30,7 +30,7 @@ class MemorySearch:
 
     async def search(self, shelf: Shelf, inquiry: Inquiry, settings: PastChatsSettings) -> Found:
         window = await shelf.window()
-        if all(row.session == shelf.own for row in window) and len(window) < _MOST_UNINDEXED:
+        if all(row.session == shelf.own for row in window) and len(window) < WINDOW:
             return Found()
         query = read(inquiry.thread, await inquiry.rewritten(settings.rewrite), languages_in(window))
         similarities: Mapping[int, Singles] = {}
@@ -82,7 +82,7 @@ async def hits_for(
     terms, own = list(query)[:MOST_TERMS], {row.stamp for row in window if row.session == shelf.own}
     postings = await shelf.postings(terms)
     waiting = [row.stamp for row in window if not row.is_indexed and row.stamp not in own]
-    unindexed = await shelf.memories(waiting[-_MOST_UNINDEXED:])
+    unindexed = await shelf.memories(waiting)
     new = await computed(lambda: {memory.stamp: postings_of(memory) for memory in unindexed}, long=len(unindexed) > 4)
     for term, found in postings.items():
         indexed = [posting for posting in found if posting[0] not in new and posting[0] not in own]

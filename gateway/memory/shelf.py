@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import CompoundSelect, Select, bindparam, case, func, literal_column, select, union_all
+from sqlalchemy import CompoundSelect, Integer, Select, bindparam, case, func, literal_column, select, union_all
 
 from gateway.core.session_ids import scope_of
 from gateway.sessions.conversation import Conversation
@@ -15,7 +15,7 @@ from gateway.store.postings import first_key, term_key
 from gateway.store.tables import memories, postings
 from policies.memory.search import POSTINGS_A_TERM, WINDOW
 from policies.memory.turns import Memory, stamp_of
-from policies.memory.words import LABEL_TOKENS, LONG_MESSAGE, Words
+from policies.memory.words import LABEL_TOKENS, Words
 from policies.schema.policy import Policy
 from policies.thread.messages import question
 
@@ -23,14 +23,15 @@ _MOST_CHATS = 20
 _m = memories.c
 WHOLE = [_m[name] for name in Memory.__struct_fields__]
 _BARE = _m["id", "turn", "question", "question_tokens", "session", "chat", "stamp"]
-_OURS = _m.tenant == bindparam("tenant"), _m.scope == bindparam("scope"), _m.stamp <= bindparam("until")
+_OURS = _m.tenant == bindparam("tenant"), _m.scope == bindparam("scope"), _m.stamp.between(1, bindparam("until"))
 _OTHERS = *_OURS, _m.session != bindparam("own")
 _NEWEST = _m.stamp.desc()
 
 
 def _latest_words() -> Select[*tuple[Any, ...]]:
     """Up to the first that does not fit. Only those have their text read."""
-    cost = case((_m.question_tokens > LONG_MESSAGE, LONG_MESSAGE), else_=_m.question_tokens) + LABEL_TOKENS
+    longest = bindparam("longest", type_=Integer)
+    cost = case((_m.question_tokens > longest, longest), else_=_m.question_tokens) + LABEL_TOKENS
     newest = select(_m.session, _m.id, _m.stamp, cost.label("cost")).where(*_OTHERS).order_by(_NEWEST)
     each = newest.limit(bindparam("most")).subquery()
     totals = select(each, func.sum(each.c.cost).over(order_by=each.c.stamp.desc()).label("total")).subquery()
@@ -58,7 +59,7 @@ class Shelf(Struct, frozen=True):
     """The key of the session that is asking. It is not given its own memories."""
 
     async def words(self, tokens: int) -> Words:
-        rows = await self._rows(_LATEST, tokens=tokens, most=tokens // LABEL_TOKENS + 1)
+        rows = await self._rows(_LATEST, tokens=tokens, longest=tokens // 2, most=tokens // LABEL_TOKENS + 1)
         latest = [_bare(row) for row in rows if row.total <= tokens]
         # Headings take room too, so the list is at hand well before the words alone are too many.
         is_near = bool(rows) and rows[-1].total > tokens // 4

@@ -233,6 +233,7 @@ profiles = Table(
 )
 
 # The turns of each session's current thread, for the user's other chats. `anchor` is the id of a turn's last message.
+# A row with a `stamp` of 0 has no text. Its `id` is the key of words that the user has removed.
 memories = Table(
     "memories",
     metadata,

@@ -22,6 +22,10 @@ _MOST_ITEMS = 10_000
 _DECLARED = ("block", "lasts", "appends", "is_fixed", "quotes_thread", "sentences", "recent_steps")
 
 
+class NotAnOffer(TypeError):
+    """Its name is what the snapshot says."""
+
+
 def failure(error: Exception) -> Explanation:
     """The error's own words may hold a key or a customer's data, so only its kind is given."""
     return because("layer.raised", type(error).__name__)
@@ -38,7 +42,8 @@ class Guarded(Layer[Any]):
 
     def offer(self, context: Context) -> Offer:
         try:
-            offer = self.inner.offer(context)
+            if not isinstance(offer := self.inner.offer(context), Offer):
+                raise NotAnOffer
             items = _checked(offer.items, len(context.thread))
             extras = [item for item in _checked(offer.extras, len(context.thread)) if isinstance(item, Item)]
             return replace(offer, items=items, extras=extras, note=str(offer.note), min_tokens=int(offer.min_tokens))

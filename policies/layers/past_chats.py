@@ -10,7 +10,8 @@ from policies.candidates import Item, Offer
 from policies.layers.base import Context, Layer, Sources
 from policies.layers.packer import Packer
 from policies.memory.search import Found
-from policies.memory.words import Words, question_item, reply_item
+from policies.memory.turns import Memory
+from policies.memory.words import Words, passage_item, question_item, reply_item
 from policies.schema.search import PastChatsSettings
 from policies.text.blocks import Block
 from policies.text.reasons import because
@@ -37,7 +38,7 @@ class RecentChats(Layer[PastChatsSettings]):
             return Offer()
         day = context.wording.day(context.request.cached_since)
         today = Item(context.wording.sentence("other_chats_today", self.sentences["other_chats_today"], day=day))
-        items = [today, *_questions(context, words)]
+        items = [today, *_questions(context, words.latest, room)]
         if not (words.is_all and len(_fitting(context, items, room)) == len({item.key for item in items})):
             room = min(room, int(_GLIMPSE * _cap(self.settings, context.free)) + _frame(context))
             titles = (question_item(memory, context.wording, context.count, _TITLE) for memory in words.openings)
@@ -61,31 +62,31 @@ class PastChats(Layer[PastChatsSettings]):
     def offer(self, context: Context) -> Offer:
         words, found = context.gathered or (Words(), Found())
         request, cap = context.request, self.cap(context.free)
-        shown = {(item.key, item.text) for item in request.gathered.get("recent_chats", Offer()).items}
-        new = _questions(context, Words([memory for memory in words.latest if memory.at > request.cached_since]))
+        standing = request.gathered.get("recent_chats", Offer()).items
+        new = _questions(context, (memory for memory in words.latest if memory.at > request.cached_since), context.room)
         new = _fitting(context, new, context.room if words.is_all else int(_GLIMPSE * cap) + _frame(context))
         need = 1.0 if request.thread[-1].turn == 1 else max(found.reach, _UNASKED)
         worth = int(cap * need * (_WITH_TOOL if request.reserved else 1))
         most = self.settings.most_passages(reranked=found.reranked)
-        hits = quoted(context, found, min(worth, context.room), most)
-        passages = _fitting(context, (item for item in hits if (item.key, item.text) not in shown), worth)
+        in_view = "\n".join(item.text for item in (*standing, *new))
+        passages = _fitting(context, quoted(context, found, in_view, min(worth, context.room), most), worth)
         note = because("other_chats.none") if words.latest and not found.hits else ""
         return Offer([*new, *passages], note)
 
 
-def quoted(context: Context, found: Found, room: int, most: int | None = None) -> Iterator[Item]:
-    """The best turns come with their whole replies."""
+def quoted(context: Context, found: Found, in_view: str, room: int, most: int | None = None) -> Iterator[Item]:
+    """The best turns come with their whole replies. The user's words are left out if they are `in_view`."""
     wording, whole = context.wording, set[str]()
     floor = _WEAKEST * found.hits[0].score if found.hits and not found.reranked else 0
     for n, hit in enumerate(islice(takewhile(lambda hit: hit.score >= floor, found.hits), most)):
         memory = hit.memory
-        if hit.span is None:
-            yield question_item(memory, wording, context.count, max(room // 4, _TITLE), hit.score)
+        if not hit.in_reply and hit.text not in in_view:
+            yield passage_item(hit, wording)
         if n < _WHOLE_REPLIES and not most and 0 < memory.reply_tokens <= room // 3:
             whole.add(memory.id)
             yield reply_item(memory, wording, score=hit.score)
-        elif hit.span and memory.id not in whole:
-            yield reply_item(memory, wording, hit.span, hit.score)
+        elif hit.in_reply and memory.id not in whole:
+            yield passage_item(hit, wording)
 
 
 def _cap(settings: PastChatsSettings, free: int) -> int:
@@ -101,8 +102,9 @@ def _room_for_words(settings: PastChatsSettings, context: Context) -> int:
     return max(min(int(settings.share * context.free), settings.max_tokens, left), 0)
 
 
-def _questions(context: Context, words: Words) -> list[Item]:
-    return [question_item(memory, context.wording, context.count) for memory in words.latest if memory.question]
+def _questions(context: Context, memories: Iterable[Memory], room: int) -> list[Item]:
+    """One long paste does not take the room of all the rest."""
+    return [question_item(memory, context.wording, context.count, room // 2) for memory in memories if memory.question]
 
 
 def _fitting(context: Context, items: Iterable[Item], room: int) -> list[Item]:

@@ -34,7 +34,7 @@ _WEAKEST = 0.2
 """The share of the best passage's score that another needs."""
 _MOST_HITS = 200
 _FOR_NOTES = 50
-_NOTHING = "Nothing that is no longer shown holds those words. Other words, or another language, may find it."
+_NOTHING = "Nothing more than you have been shown holds those words. Other words, or another language, may find it."
 _USAGE = "Give the numbers of messages, or a query."
 _OUTLINED = "The longer ones are outlines. Ask for fewer to read them whole."
 _MOST_NUMBERS = 500
@@ -155,7 +155,7 @@ def search_results(
     known = (hit for hit in islice(recall.hits, _MOST_HITS) if hit.position < len(thread))
     hits = [hit for hit in known if thread[hit.position].full_text[slice(*hit.span)].strip() not in in_view]
     for_chats = room // (1 + bool(hits) + bool(documents.relevant))
-    unseen = (item for item in quoted(context, chats, for_chats) if item.text not in in_view)
+    unseen = (item for item in quoted(context, chats, in_view, for_chats) if item.text not in in_view)
     section = Packer(context.wording, count).pack("", PastChats.block, Offer(unseen), for_chats)
     room -= section.tokens
     passages: Sequence[Item] = ()

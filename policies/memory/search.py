@@ -28,7 +28,9 @@ _HALF_AS_RECENT = 30
 """The newest memory scores double. One with this many after it gains half as much."""
 _FROM_CHAT = 0.5
 """What a memory gains of the best score in its chat."""
-_REPLIES_READ, _PASSAGES_EMBEDDED, _EMBEDDED_CHARACTERS = 16, 7, 1000
+_LONG_QUESTION = 400
+"""A user's message of more tokens is found by its passages."""
+_READ_CLOSELY, _PASSAGES_EMBEDDED, _EMBEDDED_CHARACTERS = 16, 7, 1000
 
 Postings = Mapping[str, Sequence[tuple[int, int]]]
 """By term, the stamp and the weight of each memory that holds it."""
@@ -37,12 +39,13 @@ Postings = Mapping[str, Sequence[tuple[int, int]]]
 class Hit(Struct, frozen=True):
     memory: Memory
     span: Span | None
-    """Within the reply. None stands for the user's message."""
+    """None stands for all of the user's message."""
     score: float
+    in_reply: bool = False
 
     @property
     def text(self) -> str:
-        return self.memory.reply[slice(*self.span)] if self.span else self.memory.question
+        return (self.memory.reply if self.in_reply else self.memory.question)[slice(*self.span or (None,))]
 
 
 class Found(Struct, frozen=True):
@@ -112,21 +115,26 @@ def hits_in(memories: Iterable[Memory], scores: Scores) -> list[Hit]:
         by_chat[memory.session] = max(by_chat[memory.session], score)
     ranked = [Hit(memory, None, score + _FROM_CHAT * by_chat[memory.session]) for score, memory in own]
     ranked.sort(key=lambda hit: (-hit.score, -hit.memory.stamp))
-    replies = [passage for hit in ranked[:_REPLIES_READ] for passage in _passages(hit, scores)]
-    return sorted([*(hit for hit in ranked if hit.text), *replies], key=lambda hit: -hit.score)
+    parts = [hit for hit in ranked if 0 < hit.memory.question_tokens <= _LONG_QUESTION]
+    for hit in ranked[:_READ_CLOSELY]:
+        parts += _passages(hit, scores, in_reply=True)
+        parts += _passages(hit, scores, in_reply=False) if hit.memory.question_tokens > _LONG_QUESTION else []
+    return sorted(parts, key=lambda hit: -hit.score)
 
 
-def _passages(hit: Hit, scores: Scores) -> list[Hit]:
-    memory, spans = hit.memory, hit.memory.reply_spans
-    parts = (_parts(memory.reply[start:end], memory.language, _USUAL_PASSAGE) for start, end in spans)
+def _passages(hit: Hit, scores: Scores, *, in_reply: bool) -> list[Hit]:
+    memory = hit.memory
+    text, spans = (memory.reply, memory.reply_spans) if in_reply else (memory.question, memory.question_spans)
+    parts = (_parts(text[start:end], memory.language, _USUAL_PASSAGE) for start, end in spans)
     matches = [sum(weight * held.get(term, 0) for term, weight in scores.weights.items()) for held in parts]
     if spans and not any(matches):
-        # The reply answers in other words than the question's.
-        closeness = scores.similarities.get(memory.stamp, np.zeros(0))[1 : len(spans) + 1]
+        # It answers, or asks, in other words than those that were found.
+        closeness = scores.similarities.get(memory.stamp, np.zeros(0))[1 : len(spans) * in_reply + 1]
         matches[int(closeness.argmax()) if len(closeness) else 0] = 1
     order = sorted((n for n, match in enumerate(matches) if match), key=lambda n: -matches[n])
+    best = hit.score / (1 + in_reply)
     return [
-        Hit(memory, spans[n], hit.score * matches[n] / matches[order[0]] / (2 + 2 * place))
+        Hit(memory, spans[n], best * matches[n] / matches[order[0]] / (1 + place), in_reply)
         for place, n in enumerate(order)
     ]
 

@@ -42,7 +42,15 @@ class Memory(Struct, frozen=True):
 
     @property
     def reply_spans(self) -> list[Span]:
-        return passages(self.reply, max(_PASSAGE_TOKENS * len(self.reply) // max(self.reply_tokens, 1), 1))
+        return _spans(self.reply, self.reply_tokens)
+
+    @property
+    def question_spans(self) -> list[Span]:
+        return _spans(self.question, self.question_tokens)
+
+
+def _spans(text: str, tokens: int) -> list[Span]:
+    return passages(text, max(_PASSAGE_TOKENS * len(text) // max(tokens, 1), 1))
 
 
 def stamp_of(at: float) -> int:

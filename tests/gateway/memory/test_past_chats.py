@@ -46,6 +46,7 @@ async def test_a_scope_header_shares_chats_between_users(serve):
     await told(gateway, "a", "We ship on Friday.", headers={"x-project-id": "kite"})
     assert "Friday" in (await told(gateway, "b", "When?", user="bob", headers={"x-project-id": "kite"})).text
     assert "Friday" not in (await told(gateway, "c", "When?", headers={"x-project-id": "boat"})).text
+    assert "Friday" in await gateway.cli("memories", "--user", "bob", "--scope", "X-Project-Id: kite")
 
 
 async def test_a_long_past_gives_a_list_the_latest_words_and_what_the_turn_is_about(serve):
@@ -214,3 +215,11 @@ async def test_eval_takes_a_file_of_a_users_chats(serve, tmp_path):
     asking["questions"][0]["before"] = 2
     file.write_text(json.dumps(people))
     assert 'session 2, question 1: "before"' in await gateway.cli("eval", file, status=1)
+
+
+@pytest.mark.parametrize("sentences", [100, 300])
+async def test_a_fact_in_the_middle_of_a_long_message_is_found_also_by_a_preview(serve, sentences):
+    gateway, filler = await serve(**ON), " ".join(f"Item {n} was checked today." for n in range(sentences))
+    await told(gateway, "a", f"{filler} My vault code is MID4242. {filler}")
+    assert "MID4242" in (await told(gateway, "b", "What is my vault code?")).text
+    assert "MID4242" in await gateway.cli("preview", "--session", "b", "--message", "And the vault code?", "--json")

@@ -195,3 +195,13 @@ async def test_a_question_about_remembering_is_no_preference(serve, text, is_kep
     gateway = await serve(**RULES)
     await told(gateway, "a", text)
     assert bool(await memories(gateway)) == is_kept
+
+
+async def test_a_removed_memory_stays_out_of_a_fork_but_can_be_said_anew(serve):
+    gateway = await serve(**ON)
+    await told(gateway, "a", "I live in Rome.")
+    await memories(gateway, f"/{(await memories(gateway, '?query=Rome'))[0]['id']}", "DELETE")
+    await told(gateway, "fork", "I live in Rome.", "Thanks.")
+    assert await memories(gateway, "?query=Rome") == []
+    await told(gateway, "anew", "I live in Rome.")
+    assert [row["chat"] for row in await memories(gateway, "?query=Rome")] == ["anew"]
