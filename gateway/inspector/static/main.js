@@ -125,7 +125,8 @@ function replace(page, hasData) {
 function frame(name) {
   const current = { session: "sessions", memories: "sessions", request: "requests", compare: "requests" }[name] ?? name;
   const link = (page) => to(page, PERIODIC.includes(page) ? { since: sessionStorage.getItem(PERIOD) } : {});
-  const tab = (page) => h("a", { href: link(page), "aria-current": page === current ? "page" : null }, t(`tab.${page}`));
+  const tab = (page) =>
+    h("a", { href: link(page), "aria-current": page === current ? "page" : null }, t(`tab.${page}`));
   put(
     header,
     h("a.brand", { href: link("overview") }, h("img", { src: "inspector/static/icon.svg", alt: "" }), "ctxmode"),

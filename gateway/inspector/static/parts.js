@@ -28,7 +28,8 @@ export function sourcesOf(requests) {
 }
 
 const QUIET = ["window_unknown", "summary_behind", "cache_"];
-const ROUTINE = "cut switched branched trimmed reworded afresh side_request recalled summary_changed abandoned".split(" ");
+const ROUTINE =
+  "cut switched branched trimmed reworded afresh side_request recalled summary_changed abandoned".split(" ");
 
 export function card(title, ...content) {
   return h("section.card", title && h("h2", title), content);
