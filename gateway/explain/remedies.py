@@ -210,9 +210,7 @@ def _patterns(needle: Needle, message: Message) -> list[Json]:
     general = re.sub("[0-9]+", lambda digits: f"\\d{{{len(digits[0])}}}", literal)
     # A name of its own, so that it does not replace a pattern that was suggested for another text.
     name = "like_" + (re.sub(r"\W+", "_", found[0])[:24].strip("_") or key_of(found[0]))
-    # Of a tool's result, the summary keeps only the match, which must then take in the words around the text.
-    around = f".{{0,{_LONGEST_PATTERN}}}" * message.is_result
-    return [{"summary": {"patterns": {name: around + core + around}}} for core in dict.fromkeys([general, literal])]
+    return [{"summary": {"patterns": {name: pattern}}} for pattern in dict.fromkeys([general, literal])]
 
 
 def _sources(snapshot: Snapshot) -> dict[str, int]:

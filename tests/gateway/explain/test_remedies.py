@@ -48,12 +48,13 @@ async def test_a_fix_for_what_a_tool_gave_holds(serve, layer):
     assert "E4410" in await ten_turns_later(serve, policy, setting, history)
 
 
-async def test_a_pattern_for_a_tools_result_keeps_the_words_around_the_text(serve):
-    found = tool_step(f"{noise(1)}\nThe retry limit is seventeen attempts.\n{noise(2)}")
+async def test_a_pattern_is_suggested_for_an_id_in_a_tools_result_and_not_for_its_sentences(serve):
+    found = tool_step(f"{noise(1)}\nThe retry limit is seventeen for job J4410.\n{noise(2)}")
     gateway, history = await serve(**WINDOW), [user("Look."), *found, assistant("Seen."), *chatter(14), ASKS]
     await gateway.chat(history)
-    setting = (await fixes_for(gateway, "retry limit"))["summary"]
-    assert "limit is seventeen attempts" in await ten_turns_later(serve, WINDOW, setting, history)
+    assert "summary" not in await fixes_for(gateway, "retry limit")
+    setting = (await fixes_for(gateway, "J4410"))["summary"]
+    assert "J4410" in await ten_turns_later(serve, WINDOW, setting, history)
 
 
 async def test_a_message_that_the_client_dropped_after_a_failure_is_not_called_an_edit(serve, upstream):
