@@ -19,7 +19,7 @@ groups:
 
       - alert: CtxmodeRequestsFailing
         expr: |
-          sum by (policy) (max by (policy, outcome) (rate(ctxmode_requests_total{outcome!~"ok|cancelled|rejected"}[10m])))
+          max by (policy) (rate(ctxmode_failed_total[10m]))
             / sum by (policy) (max by (policy, outcome) (rate(ctxmode_requests_total[10m]))) > 0.05
         for: 10m
         labels: {severity: critical}

@@ -1,25 +1,37 @@
-"""`GET /metrics`. It is open only on a gateway that serves nobody but its own machine."""
+"""`GET /admin/stats` and `GET /metrics`. The second is open on a gateway that serves nobody but its own machine."""
 
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.api.admin_guard import admin_token
+from gateway.api.admin_guard import admin_route, admin_token
 from gateway.config.live import is_loopback
-from gateway.core.api_errors import APIError
+from gateway.core.api_errors import APIError, bad_request, json_response
 from gateway.core.credentials import credentials_in, same_secret
 from gateway.core.tasks import computed
 from gateway.inspector.link import metrics_token
 from gateway.pipeline.runtime import Runtime
 from gateway.stats.exposition import Exposition
+from gateway.stats.report import Selection, report
 from gateway.stats.tally import Tally
 
 _OF_A_PROXY = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 def routes() -> list[Route]:
-    return [Route("/metrics", _metrics)]
+    return [Route("/metrics", _metrics), admin_route("/admin/stats", _stats)]
+
+
+async def _stats(runtime: Runtime, request: Request) -> Response:
+    """A misspelt parameter, if it were ignored, would pass everyone's totals off as one tenant's."""
+    given = {"since": "24h", **request.query_params}
+    is_repeated = len(request.query_params.multi_items()) > len(request.query_params)
+    if is_repeated or not given.keys() <= {"by", *Selection.__struct_fields__}:
+        raise bad_request("The parameters are since, day, tenant, policy and by, each at most once.")
+    by = given.pop("by").split(",") if "by" in given else []
+    settings = runtime.config.current.settings
+    return json_response(await report(runtime.store.database, settings, Selection(**given), by, series=True))
 
 
 async def _metrics(request: Request) -> Response:

@@ -71,6 +71,7 @@ async def _answer(runtime: Runtime, attempt: Attempt, send: Send, has_gone: Call
             if following is None:
                 await recording.commit()
                 return exchange
+            exchange.is_retried = True
         finally:
             recording.close()
         attempt = following

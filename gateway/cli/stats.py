@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.options import AsJson, ConfigPath, StoreUrl, existing_store, source_of
+from gateway.cli.options import AsJson, ConfigPath, StoreUrl, Tenant, existing_store, source_of
 from gateway.cli.stats_view import nothing_to_report, say_report
 from gateway.cli.terminal import say, say_json
 from policies.text.jsontext import Json
@@ -15,31 +15,35 @@ def stats(
     config: ConfigPath = None,
     store: StoreUrl = None,
     since: Annotated[str, typer.Option(metavar="TIME", help="Such as 30m, 24h or 30d, or all.")] = "7d",
+    day: Annotated[str | None, typer.Option(metavar="DATE", help="Instead, one UTC day, such as 2027-01-31.")] = None,
+    tenant: Tenant = None,
     policy: Annotated[str | None, typer.Option(metavar="NAME", help="Only this policy.")] = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="GROUP", help="A row for each tenant, or each day.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show tokens, cache hits, money saved or lost, latency and signs of forgetting, by policy."""
+    """Show the money saved or lost, then tokens, cache hits, latency and signs of forgetting by policy."""
     from gateway.config.providers import load_providers
-    from gateway.stats.report import report
+    from gateway.stats.report import Selection, report
 
     source = source_of(config, store, keyless=True)
     providers = load_providers(source)
 
-    async def run() -> Json:
-        async with existing_store(config, store) as opened:
-            return await report(opened.database, providers, since)
+    which = Selection(since, day, tenant, policy)
 
-    found = asyncio.run(run())
-    in_period = [figures["policy"] for figures in found["policies"]]
-    found["policies"] = [figures for figures in found["policies"] if policy in (None, figures["policy"])]
+    async def run(which: Selection) -> Json:
+        async with existing_store(config, store) as opened:
+            return await report(opened.database, providers, which, [n for names in by or () for n in names.split(",")])
+
+    found = asyncio.run(run(which))
     if as_json:
         say_json(found)
     elif found["policies"]:
-        say_report(found)
+        say_report(found, which)
     else:
         from gateway.config.loader import load
 
-        say(nothing_to_report(found, since, policy, sorted({*load(source).router.policies, *in_period})), error=True)
+        in_period = [figures["policy"] for figures in asyncio.run(run(Selection(since, day)))["policies"]]
+        say(nothing_to_report(found, which, sorted({*load(source).router.policies, *in_period})), error=True)
 
 
 def inspector(

@@ -2,18 +2,31 @@
 
 import shutil
 import textwrap
+from typing import TYPE_CHECKING
 
 from gateway.cli.terminal import one_line, say, say_table, when
 from gateway.explain.findings import counted
 from policies.text.jsontext import Json
 
+if TYPE_CHECKING:
+    from gateway.stats.report import Selection
 
-def say_report(report: Json) -> None:
-    say(f"Since {when(report['from'])}\n", style="dim")
+_SMALLEST_SHOWN = 0.0001
+
+
+def say_report(report: Json, which: "Selection") -> None:
+    period = f"On {which.day} (UTC)" if which.day else f"Since {when(report['from'])}"
+    say(f"{period}{_narrowing(which)}\n", style="dim")
+    total = report["total"]
+    _say_lines("Total", [*_money(total), *_estimates(total), ("requests", _endings(total))])
+    if unknown := _without_tenant(report, which):
+        say(_wrapped(unknown, "  ! "), style="yellow")
+    say()
+    for name in ("tenant", "day"):
+        if groups := report.get(f"{name}s"):
+            _say_groups(name, groups)
     for figures in report["policies"]:
-        say(figures["policy"], style="bold")
-        for label, text in _lines(figures):
-            say(f"  {label:13}{text}")
+        _say_lines(figures["policy"], _lines(figures))
         for finding in figures["findings"]:
             say(_wrapped(finding["text"], "  ! "), style="yellow")
         say()
@@ -30,12 +43,18 @@ def say_report(report: Json) -> None:
     say(_wrapped(report["assumptions"], ""), style="dim")
 
 
-def nothing_to_report(report: Json, since: str, policy: str | None, known: list[str]) -> str:
+def nothing_to_report(report: Json, which: "Selection", known: list[str]) -> str:
     """`known` are the names of the policies in the config and in the period."""
-    if policy and policy not in known:
-        return f'No policy "{policy}" is in the config or in this period. There are: {", ".join(known)}.'
-    remedy = "yet." if since == "all" else f"in the last {since}. `--since all` looks further back."
-    return f"No requests {f'under {policy} ' if policy else ''}{remedy} {_uncounted(report)}".strip()
+    if which.policy and which.policy not in known:
+        return f'No policy "{which.policy}" is in the config or in this period. There are: {", ".join(known)}.'
+    period = "yet." if which.since == "all" else f"in the last {which.since}. `--since all` looks further back."
+    sentences = (
+        f"No requests{_narrowing(which)} {f'on {which.day}.' if which.day else period}",
+        "`--by tenant` lists the tenants." if which.tenant else "",
+        _without_tenant(report, which),
+        _uncounted(report),
+    )
+    return " ".join(filter(None, sentences))
 
 
 def receipt_line(figures: Json) -> str:
@@ -53,8 +72,48 @@ def receipt_line(figures: Json) -> str:
     return f"{tokens}; {' '.join(_saving(money))} at {prices}{besides}."
 
 
+def _narrowing(which: "Selection") -> str:
+    return (f" for tenant {which.tenant}" if which.tenant else "") + (f" under {which.policy}" if which.policy else "")
+
+
+def _without_tenant(report: Json, which: "Selection") -> str:
+    if not (which.tenant and report["without_tenant"]):
+        return ""
+    return f"This leaves out {counted(report['without_tenant'], 'request')} whose tenant is not known."
+
+
+def _say_lines(title: str, lines: list[tuple[str, str]]) -> None:
+    say(title, style="bold")
+    for label, text in lines:
+        say(f"  {label:13}{text}")
+
+
+def _say_groups(name: str, groups: list[Json]) -> None:
+    def row(group: Json) -> list[object]:
+        money = group["money"]
+        counts = [group[count] for count in ("requests", "failed", "tokens_sent", "unpriced_calls")]
+        sides = [_dollars(money[side]) if money else "-" for side in ("untouched", "sent", "summariser")]
+        return [group[name] or "(none)", " ".join(_saving(money)) if money else "-", *sides, *counts]
+
+    heads = (name, "net", "untouched", "sent", "own calls", "requests", "failed", "tokens sent", "unpriced")
+    say_table(heads, map(row, groups))
+    say()
+
+
+def _endings(figures: Json) -> str:
+    names = ("answered", "failed", "cancelled", "retried")
+    return ", ".join(f"{figures[name]:,} {name}" for name in names if figures[name]) or "none"
+
+
+def _estimates(figures: Json) -> list[tuple[str, str]]:
+    unreported = {"tokens": figures["estimated_usage"], "cache hits": figures["estimated_cache"]}
+    said = " and ".join(f"the {name} of {counted(count, 'request')}" for name, count in unreported.items() if count)
+    return [("estimate", f"{said}, which the upstream did not report")] if said and figures["money"] else []
+
+
 def _saving(money: Json) -> tuple[str, str]:
-    share = f" ({abs(money['saved_share']):.0%})" if money["saved_share"] else ""
+    percent = round(100 * abs(money["saved_share"] or 0))
+    share = f" ({percent}%)" if percent else ""
     return "lost" if money["saved"] < 0 else "saved", f"{_dollars(abs(money['saved']))}{share}"
 
 
@@ -68,9 +127,13 @@ def _uncounted(report: Json) -> str:
 
 
 def _lines(figures: Json) -> list[tuple[str, str]]:
-    outcomes = ", ".join(f"{count:,} {name}" for name, count in sorted(figures["outcomes"].items(), key=_most_first))
+    requests = [("requests", _endings(figures))]
+    if figures["failed"] or figures["retried"]:
+        outcomes = sorted(figures["outcomes"].items(), key=_most_first)
+        requests.append(("outcomes", ", ".join(f"{count:,} {name}" for name, count in outcomes)))
     if not figures["answered"]:
-        return [("requests", outcomes)]
+        over = figures["flags"].get("over_budget")
+        return [*requests, *_money(figures), *([("events", f"over budget {over:,}")] if over else ())]
     usage, cache, summary, flags = (figures[name] for name in ("usage", "cache", "summary", "flags"))
     sources = ", ".join(f"{name} {tokens:,}" for name, tokens in sorted(figures["sources"].items(), key=_most_first))
     sent, history = figures["tokens_sent"], figures["tokens_history"]
@@ -82,7 +145,7 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
     )
     stood_in = counted(summary["fallbacks"], "request")
     return [
-        ("requests", outcomes),
+        *requests,
         ("context", f"{_spread(figures['context_tokens'])} tokens"),
         ("by source", f"{sources} (mean)"),
         ("in all", f"{sent:,} sent, {sent / max(1, history):.0%} of the history's {history:,}"),
@@ -123,18 +186,21 @@ def _money(figures: Json) -> list[tuple[str, str]]:
     if money := figures["money"]:
         label, amount = _saving(money)
         untouched, sent, summariser = (_dollars(money[name]) for name in ("untouched", "sent", "summariser"))
-        sides = f"{untouched} untouched, against {sent} sent and {summariser} for summaries, search and recall"
+        sides = f"{untouched} untouched, against {sent} sent and {summariser} for own calls"
         lines.append((label, f"{amount}: {sides}"))
     if estimated := figures["estimated_prices"]:
         names = one_line(", ".join(f"{model} as {stand_in}" for model, stand_in in sorted(estimated.items())), 120)
         lines.append(("estimate", f"priced {names}, until models.NAME.price is set"))
     if unpriced := figures["unpriced_models"]:
         names = one_line(", ".join(name or "(no model)" for name in unpriced), 120)
-        lines.append(("no price", f"{names}: not costed until models.NAME.price is set"))
+        calls = counted(figures["unpriced_calls"], "call")
+        lines.append(("no price", f"{names}: {calls} not costed until models.NAME.price is set"))
     return lines
 
 
 def _dollars(amount: float) -> str:
+    if 0 < amount < _SMALLEST_SHOWN:
+        return f"under ${_SMALLEST_SHOWN}"
     return f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
 
 

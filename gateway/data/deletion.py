@@ -22,7 +22,7 @@ from gateway.data import reserve
 from gateway.data.layout import session_tables
 from gateway.data.scope import Scope, pages_of_keys, with_copies
 from gateway.memory.forgetting import settle_removals
-from gateway.stats.ledger import count_now
+from gateway.stats.ledger import count_now, forget_tenant
 from gateway.store.database import Database, StoreError
 from gateway.store.postings import unindex
 from gateway.store.quotes import blot
@@ -60,6 +60,8 @@ async def delete(database: Database, scope: Scope, providers: Providers) -> Dele
             await _even_on_a_full_disk(database, partial(_refuse_new_sessions, database, part))
         unpinned += await _even_on_a_full_disk(database, partial(_unpin, database, part))
         erased += await erase(database, *part.within(sessions))
+    if (tenant := scope.tenant) and scope == Scope(tenant):
+        await _even_on_a_full_disk(database, lambda _: forget_tenant(database, tenant))
     return Deleted(erased, unpinned, await scrub(database))
 
 

@@ -10,7 +10,7 @@ from gateway.core.identity import Identity
 from gateway.data.layout import OWNER_COLUMNS
 from gateway.snapshots.queries import NotFound
 from gateway.store.database import Database
-from gateway.store.tables import owners, pins, sessions
+from gateway.store.tables import owners, pins, sessions, tallies
 
 _PAGE, _MOST_LISTED = 500, 10
 
@@ -72,7 +72,9 @@ async def find_scope(database: Database, *, tenant: str | None, user: str | None
             return Scope(row.tenant, row.user_id, row.session_id, None if row.session_id else row.key)
 
     asked, names = Scope(tenant, user, session), OWNER_COLUMNS[: 2 if session else 1]
-    owning = (select(*table.c[names]).where(*asked.within(table)) for table in (sessions, pins))
+    # A tenant whose sessions have all expired is still named by its tallies.
+    tables = (sessions, pins) if session or user else (sessions, pins, tallies)
+    owning = (select(*table.c[names]).where(*asked.within(table)) for table in tables)
     found = await database.rows(union(*owning).order_by(*names).limit(_MOST_LISTED))
     what = f'session "{session}"' if session else f'user "{user}"' if user else "such tenant"
     if not found:

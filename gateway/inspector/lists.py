@@ -5,8 +5,8 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, ScalarSelect, Select, func, select
 
 from gateway.inspector.branches import with_abandoned
-from gateway.snapshots.queries import overview, snapshot_query
-from gateway.stats.report import counted_period
+from gateway.snapshots.queries import SessionFilter, overview, snapshot_query
+from gateway.stats.report import Selection
 from gateway.store.database import Database
 from gateway.store.queries import moved_chat_on, of_message
 from gateway.store.tables import AnyText, snapshots, texts
@@ -21,10 +21,12 @@ Kind = Literal[
 ]  # fmt: skip
 
 
-async def requests_of_period(database: Database, since: str, policy: str, only: Kind, before: int | None) -> Json:
+async def requests_of_period(database: Database, which: Selection, only: Kind, before: int | None) -> Json:
     """Those that the overview counts for the same period, newest first. `over_budget` has failed ones as well."""
-    query = with_quotes().where(snapshots.c.at >= counted_period(since)[0], snapshots.c.seq < (before or 2**62))
-    query = query.where(snapshots.c.policy == policy) if policy else query
+    start, end, _ = which.period()
+    query = with_quotes().where(snapshots.c.at >= start, snapshots.c.at < end, snapshots.c.seq < (before or 2**62))
+    query = query.where(snapshots.c.policy == which.policy) if which.policy else query
+    query = query.where(*SessionFilter(tenant=which.tenant).conditions())
     rows = await database.rows(query.where(*_conditions(only)).limit(LISTED_A_PAGE + 1))
     listed = [overview(row._asdict()) for row in rows[:LISTED_A_PAGE]]
     return {"requests": await with_abandoned(database, listed), "more": len(rows) > LISTED_A_PAGE}
@@ -52,7 +54,7 @@ def _conditions(only: Kind) -> list[ColumnElement[bool]]:
     if only == "all":
         return []
     if only == "failed":
-        return [outcome.not_in(("ok", "refused", "cancelled"))]
+        return [outcome.not_in(("ok", "refused", "cancelled", "rejected")), ~snapshots.c.flags.contains("retried")]
     if only in ("timeout", "refused", "cancelled"):
         return [outcome == only]
     if only != "switched":

@@ -19,7 +19,7 @@ from gateway.inspector.parts import open_request
 from gateway.inspector.requests import request_page
 from gateway.pipeline.runtime import Runtime
 from gateway.snapshots.queries import SessionFilter, find_snapshot
-from gateway.stats.report import report
+from gateway.stats.report import Selection
 
 _STATIC = Path(__file__).with_name("static")
 # Named here, since the system's own table may call a module plain text, which browsers refuse to run.
@@ -46,6 +46,7 @@ class Asked(BaseModel, defer_build=True):
     user: Words | None = None
     tenant: Words | None = None
     since: Words = "24h"
+    day: Words | None = None
     policy: Words = ""
     only: lists.Kind = "all"
     before: Number | None = None
@@ -67,10 +68,6 @@ def routes() -> list[BaseRoute]:
     return [
         Route("/inspector", file),
         Route("/inspector/static/{name:path}", file),
-        _json(
-            "/admin/stats",
-            lambda r, asked: report(r.store.database, r.config.current.settings, asked.since, series=True),
-        ),
         _json("/admin/inspector/token", _accepted),
         _json("/admin/inspector/snapshots/{id}", _whole_id),
         _json("/admin/inspector/sessions", _sessions),
@@ -127,7 +124,8 @@ async def _remove_memory(runtime: Runtime, asked: Asked) -> object:
 
 
 async def _requests(runtime: Runtime, asked: Asked) -> object:
-    return await lists.requests_of_period(runtime.store.database, asked.since, asked.policy, asked.only, asked.before)
+    which = Selection(asked.since, asked.day, asked.tenant, asked.policy or None)
+    return await lists.requests_of_period(runtime.store.database, which, asked.only, asked.before)
 
 
 async def _messages(runtime: Runtime, asked: Asked) -> object:

@@ -86,6 +86,7 @@ class Exchange:
     body: bytes = b""
     """A reply that is not relayed as it arrives."""
     problem: Explanation = ""
+    is_retried: bool = False
     overflow: Overflow | None = None
     streaming: bool = False
     """The client has been sent the start of this reply, so there can be no other attempt."""

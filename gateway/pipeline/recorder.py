@@ -161,6 +161,7 @@ class Recording:
         row, detail = plan_row(attempt, rows)
         row |= commit.cache_use.columns
         row["flags"] = f"{row['flags']} recalled".strip() if exchange.rounds else row["flags"]
+        row["flags"] = f"{row['flags']} retried".strip() if exchange.is_retried else row["flags"]
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=len(reply)))
         self._row = row | outcome_columns(exchange, row["flags"]) | {"reply": reply[-1].form if reply else None}
         rows.snapshots.append(self._row)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Select, case, select
+from sqlalchemy import ColumnElement, Select, case, select
 
 from gateway.snapshots.queries import is_switch
 from gateway.stats.bills import bills, in_tier, lifetime_in
@@ -15,7 +15,7 @@ from gateway.stats.tally import Tally
 from gateway.store.database import Database
 from gateway.store.queries import moved_chat_on
 from gateway.store.rows import Row
-from gateway.store.tables import model_calls, snapshots, tallied
+from gateway.store.tables import model_calls, sessions, snapshots, tallied
 from gateway.upstreams.tariffs import Tariff, Tariffs
 from policies.text.jsontext import loads
 
@@ -31,7 +31,7 @@ _BEFORE = {name: f"before_{name}" for name in _COMPARED}
 _COUNTED = (
     *(*_COMPARED, "seq", "session", "outcome", "stream", "gateway_ms", "upstream_ms", "first_token_ms"),
     *("tokens_sent", "sources", "prompt_tokens", "cached_tokens", "cache_write_tokens"),
-    *("tokens_reusable", "tokens_stored", "history_reusable"),
+    *("tokens_reusable", "tokens_stored", "history_reusable", "completion_tokens"),
 )
 
 
@@ -42,6 +42,7 @@ class Place(NamedTuple):
 
 class Key(NamedTuple):
     start: int
+    tenant: str
     policy: str
     model: str
 
@@ -53,6 +54,8 @@ class Batch(Struct, frozen=True):
     """There may be more."""
     waiting: bool = False
     """It stopped at a row that has not settled."""
+    sessions: frozenset[str] = frozenset()
+    """Those from which it has its tenants."""
 
 
 async def counted_up_to(database: Database) -> Place:
@@ -60,30 +63,38 @@ async def counted_up_to(database: Database) -> Place:
 
 
 async def next_batch(
-    database: Database, after: Place, tariffs: Tariffs, *, settling: float, sessions: Container[str] | None = None
+    database: Database, after: Place, tariffs: Tariffs, *, settling: float, only: Container[str] | None = None
 ) -> Batch:
-    """It stops at a row under `settling` seconds old that may yet be changed, or have one committed before it."""
-    calls_query = select(model_calls).where(model_calls.c.seq > after.model_calls).order_by(model_calls.c.seq)
+    """It stops at a row under `settling` seconds old that may yet be changed, or have one committed before it.
+
+    `only` has the keys of the sessions to count.
+    """
+    calls_query = select(model_calls, _tenant(model_calls.c.session)).where(model_calls.c.seq > after.model_calls)
     requests = _as_dicts(await database.rows(_requests(after.snapshots)))
-    calls = _as_dicts(await database.rows(calls_query.limit(_BATCH)))
+    calls = _as_dicts(await database.rows(calls_query.order_by(model_calls.c.seq).limit(_BATCH)))
     found = len(requests) + len(calls)
     requests = _settled(requests, after.snapshots, settling, lambda row: row["gateway_ms"] + row["upstream_ms"])
     calls = _settled(calls, after.model_calls, settling, lambda row: row["ms"])
     end = Place(*(rows[-1]["seq"] if rows else seq for rows, seq in zip((requests, calls), after, strict=True)))
     full = _BATCH in (len(requests), len(calls))
     waiting = found > len(requests) + len(calls)
-    if sessions is not None:
-        requests, calls = ([row for row in rows if row["session"] in sessions] for rows in (requests, calls))
+    if only is not None:
+        requests, calls = ([row for row in rows if row["session"] in only] for rows in (requests, calls))
     minutes: defaultdict[Key, Tally] = defaultdict(Tally)
     # Not every refusal is stored, so the process that makes one counts it.
     for n, row in enumerate((row for row in requests if row["outcome"] != "refused"), 1):
         before = {name: row[column] for name, column in _BEFORE.items()} if row["before_at"] is not None else None
-        count_request(minutes[_key(row, billed=row["outcome"] == "ok")], row, before, tariffs(row["model"]))
+        key = _key(row, billed=row["outcome"] in ("ok", "rejected"))
+        count_request(minutes[key], row, before, tariffs(row["model"]))
         if n % _AT_A_STRETCH == 0:
             await asyncio.sleep(0)
     for row in calls:
         count_call(minutes[_key(row, billed=row["prompt_tokens"] > 0)], row, tariffs(row["model"]))
-    return Batch(minutes, end, full, waiting)
+    return Batch(minutes, end, full, waiting, frozenset(row["session"] for row in requests + calls if row["tenant"]))
+
+
+def _tenant(session: ColumnElement[str]) -> ColumnElement[str]:
+    return select(sessions.c.tenant).where(sessions.c.key == session).scalar_subquery().label("tenant")
 
 
 def _requests(after: int) -> Select[*tuple[Any, ...]]:
@@ -104,7 +115,8 @@ def _requests(after: int) -> Select[*tuple[Any, ...]]:
         .subquery()
     )
     compared = (before.c[name].label(column) for name, column in _BEFORE.items())
-    return select(batch, *compared).outerjoin(before, before.c.seq == batch.c.previous).order_by(batch.c.seq)
+    query = select(batch, _tenant(batch.c.session), *compared).select_from(batch)
+    return query.outerjoin(before, before.c.seq == batch.c.previous).order_by(batch.c.seq)
 
 
 def _as_dicts(rows: Sequence[Any]) -> list[Row]:
@@ -126,7 +138,8 @@ def _settled(rows: list[Row], last: int, seconds: float, took_ms: Callable[[Row]
 
 def _key(row: Row, *, billed: bool) -> Key:
     """A model's name is kept only to price it by."""
-    return Key(int(row["at"]) // MINUTE * MINUTE, row["policy"], row["model"][:_LONGEST_NAME] if billed else "")
+    model = row["model"][:_LONGEST_NAME] if billed else ""
+    return Key(int(row["at"]) // MINUTE * MINUTE, row["tenant"] or "", row["policy"], model)
 
 
 LARGE_SYSTEM_PROMPT = 2000
@@ -135,11 +148,13 @@ SIZES = ((1000, "0-1k"), (4000, "1k-4k"), (16_000, "4k-16k"), (64_000, "16k-64k"
 
 
 def count_request(tally: Tally, row: Row, before: Row | None, tariff: Tariff) -> None:
-    """Only answered requests count beyond their outcome, so a request that was tried twice counts once."""
+    """Tokens count only for answered requests, so a request that was tried twice counts once."""
     tally[f"outcome:{row['outcome']}"] += 1
+    flags = set(row["flags"].split())
     if row["outcome"] != "ok":
+        _count_unanswered(tally, row, flags, tariff)
         return
-    flags, sources, sent = set(row["flags"].split()), loads(row["sources"]), row["tokens_sent"]
+    sources, sent = loads(row["sources"]), row["tokens_sent"]
     tally.observe("context", sent)
     tally["history"] += row["tokens_history"]
     for source, tokens in sources.items():
@@ -169,14 +184,28 @@ def count_request(tally: Tally, row: Row, before: Row | None, tariff: Tariff) ->
         tally.add({"cache:requests": 1, "cache:tokens": ours.tokens, "cache:hits": ours.cached})
 
 
+def _count_unanswered(tally: Tally, row: Row, flags: set[str], tariff: Tariff) -> None:
+    if "over_budget" in flags:
+        tally["flag:over_budget"] += 1
+    if row["outcome"] == "rejected":
+        # The provider billed this reply, and it was the gateway that threw it away.
+        _bill_as_own(tally, row | {"prompt_tokens": row["prompt_tokens"] or row["tokens_sent"]}, tariff)
+    elif "retried" in flags:
+        tally["retried"] += 1
+
+
 def count_call(tally: Tally, row: Row, tariff: Tariff) -> None:
     tally[f"{'failed_calls' if row['error'] else 'good_calls'}:{row['purpose']}"] += 1
     if row["prompt_tokens"]:
-        cached = min(row["cached_tokens"] or 0, row["prompt_tokens"])
-        tokens = {
-            "own:fresh": row["prompt_tokens"] - cached,
-            "own:cached": cached,
-            "own:output": row["completion_tokens"],
-        }
         tally[f"call_tokens:{row['purpose']}"] += row["prompt_tokens"] + row["completion_tokens"]
-        tally.add({"own_calls_billed": 1, **in_tier(tokens, tariff.tier(row["prompt_tokens"]))})
+        _bill_as_own(tally, row, tariff)
+
+
+def _bill_as_own(tally: Tally, row: Row, tariff: Tariff) -> None:
+    cached = min(row["cached_tokens"] or 0, row["prompt_tokens"])
+    tokens = {
+        "own:fresh": row["prompt_tokens"] - cached,
+        "own:cached": cached,
+        "own:output": row["completion_tokens"] or 0,
+    }
+    tally.add({"own_calls_billed": 1, **in_tier(tokens, tariff.tier(row["prompt_tokens"]))})

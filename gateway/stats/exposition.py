@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from gateway.stats.backlog import LARGE_SYSTEM_PROMPT, SIZES
+from gateway.stats.figures import endings
 from gateway.stats.tally import Tally
 
 _TOKENS = (250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000, 64_000, 128_000, 250_000, 500_000, 1_000_000)
@@ -85,6 +86,10 @@ def _counters(policies: Mapping[str, Tally]) -> Iterator[Metric]:
             for value, count in tally.family(family).items():
                 counter.add_metric([policy, value], count)
         yield counter
+    failed = CounterMetricFamily("ctxmode_failed", "Requests whose client got a failure.", labels=["policy"])
+    for policy, tally in policies.items():
+        failed.add_metric([policy], endings(tally)["failed"])
+    yield failed
     calls = CounterMetricFamily(
         "ctxmode_own_calls", "The gateway's own calls.", labels=["policy", "purpose", "outcome"]
     )

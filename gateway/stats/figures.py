@@ -27,17 +27,50 @@ _WORDING = {
 }
 
 
-def headline(tally: Tally) -> Json:
-    """What is also shown over time."""
-    outcomes, answered = tally.family("outcome"), int(tally["outcome:ok"])
-    good, failed = (sum(tally[f"{kind}_calls:{purpose}"] for purpose in _SUMMARISING) for kind in ("good", "failed"))
+def endings(tally: Tally) -> dict[str, int]:
+    """Each attempt is in one of them. A failure is one that the client saw, and did not cause by leaving."""
+    counts = {
+        "answered": tally["outcome:ok"],
+        "cancelled": tally["outcome:cancelled"],
+        "retried": tally["retried"] + tally["outcome:rejected"],
+    }
+    counts["failed"] = sum(tally.family("outcome").values()) - sum(counts.values())
+    return {name: int(count) for name, count in counts.items()}
+
+
+def account(tally: Tally) -> Json:
+    """Requests and money, with what the money leaves out or only estimates. It is given for any group of requests."""
+    ended = endings(tally)
     untouched, spent = tally["cost:untouched"], tally["cost:sent"] + tally["cost:own"]
+    money = {
+        "untouched": round(untouched, 8),
+        "sent": round(tally["cost:sent"], 8),
+        "summariser": round(tally["cost:own"], 8),
+        "saved": round(untouched - spent, 8) or 0.0,
+        "saved_share": _share(untouched - spent, untouched),
+    }
     return {
-        "requests": int(sum(outcomes.values())),
-        "answered": answered,
-        "context_tokens": tally.percentiles("context"),
+        "requests": sum(ended.values()),
+        **ended,
         "tokens_sent": int(tally["context"]),
         "tokens_history": int(tally["history"]),
+        "money": money if tally["priced"] or tally["cost:own"] else None,
+        "unpriced_calls": int(tally["unpriced"]),
+        "unpriced_models": sorted(tally.family("unpriced_model")),
+        "estimated_prices": {
+            model: stand_in for stand_in, _, model in (key.partition(" ") for key in tally.family("estimated_model"))
+        },
+        "estimated_usage": ended["answered"] - int(tally["usage:requests"]),
+        "estimated_cache": ended["answered"] - int(tally["cache:requests"]),
+    }
+
+
+def headline(tally: Tally) -> Json:
+    """What is also shown over time."""
+    answered = int(tally["outcome:ok"])
+    good, failed = (sum(tally[f"{kind}_calls:{purpose}"] for purpose in _SUMMARISING) for kind in ("good", "failed"))
+    return account(tally) | {
+        "context_tokens": tally.percentiles("context"),
         "sources": {source: round(tokens / answered) for source, tokens in tally.family("source").items()},
         "usage": {
             **{name: round(tally[f"usage:{name}"]) for name in ("requests", "estimated", "reported")},
@@ -47,15 +80,6 @@ def headline(tally: Tally) -> Json:
             "requests": int(tally["cache:requests"]),
             "hit_rate": _share(tally["cache:hits"], tally["cache:tokens"]),
         },
-        "money": {
-            "untouched": round(untouched, 8),
-            "sent": round(tally["cost:sent"], 8),
-            "summariser": round(tally["cost:own"], 8),
-            "saved": round(untouched - spent, 8) or 0.0,
-            "saved_share": _share(untouched - spent, untouched),
-        }
-        if tally["priced"]
-        else None,
         "first_token_ms": [
             {"input": size, "streamed": mode == "streamed", **found}
             for mode in ("streamed", "whole")
@@ -85,10 +109,6 @@ def figures(tally: Tally) -> Json:
         "outcomes": tally.family("outcome"),
         "flags": tally.family("flag"),
         "turns": int(tally["turns"]),
-        "unpriced_models": sorted(tally.family("unpriced_model")),
-        "estimated_prices": {
-            model: stand_in for stand_in, _, model in (key.partition(" ") for key in tally.family("estimated_model"))
-        },
         "findings": [{**found, "text": _WORDING[found["kind"]].format(**found)} for found in _findings(tally, shown)],
     }
 

@@ -31,7 +31,7 @@ async def receipt(database: Database, start: Place, ids: Collection[str], upstre
 
     total, batch = Tally(), Batch({}, start, bool(sessions))
     while batch.full:
-        batch = await next_batch(database, batch.end, tariff, settling=0, sessions=sessions)
+        batch = await next_batch(database, batch.end, tariff, settling=0, only=sessions)
         for key, tally in batch.minutes.items():
             total.add(tally)
             total.add(priced(tally, tariff(key.model)) | price_notes(tally, key.model, tariff(key.model)))

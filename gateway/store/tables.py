@@ -296,12 +296,13 @@ deletions = Table(
 )
 
 
-# What happened in the `span` seconds from `start`. A span of 0 is all time.
+# What happened in the `span` seconds from `start`. A span of 0 is all time. `tenant` is empty if none is known.
 tallies = Table(
     "tallies",
     metadata,
     Column("span", Integer, primary_key=True),
     Column("start", BigInteger, primary_key=True),
+    Column("tenant", Text, primary_key=True),
     Column("policy", Text, primary_key=True),
     Column("model", AnyText, primary_key=True),
     Column("counts", Text, nullable=False),

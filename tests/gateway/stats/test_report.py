@@ -150,7 +150,7 @@ async def test_a_price_from_the_models_family_is_called_an_estimate(serve):
     gateway = await serve()
     await gateway.chat([user("Hello")], model="claude-opus-5-6")
     shown = await gateway.cli("stats")
-    assert "priced claude-opus-5-6 as claude-opus-5-5" in shown and "untouched, against $0.0" in shown
+    assert "priced claude-opus-5-6 as claude-opus-5-5" in shown and "against under $0.0001 sent" in shown
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,18 @@ async def test_a_released_store_opens_whole(recorded, serve, upstream):
 
 
 @pytest.mark.both_stores
+async def test_a_released_store_keeps_its_counts_and_says_what_it_sent(recorded, serve):
+    gateway = await serve()
+    sent = await gateway.sql("SELECT request, text FROM sent_log")
+    assert {request for request, _ in sent} == set(recorded)
+    for request, text in sent:
+        before_escapes = text.partition("\ufdd0")[0]
+        assert json.dumps(before_escapes)[1:-1] in json.dumps(recorded[request]["sent"])
+    await gateway.sql("DELETE FROM snapshots RETURNING 1")
+    assert json.loads(await gateway.cli("stats", "--since", "all", "--json"))["total"]["requests"] == len(recorded)
+
+
+@pytest.mark.both_stores
 async def test_a_released_store_learns_which_users_its_bodies_named(store_url, serve):
     rows = json.loads((RECORDED / "0004.json").read_text("utf-8"), object_hook=_with_bytes)["rows"]
     [key] = (row["key"] for row in rows["sessions"] if row["session_id"] == "newest-only")

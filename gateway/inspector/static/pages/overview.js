@@ -1,35 +1,46 @@
-// The figures by policy, and for one policy over time.
+// The net total, the figures by policy, tenant and day, and for one policy over time.
 
 import { get, to } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { compact, day, dollars, minute, named, number, percent, t } from "../language.js";
 import { card, choices, colourOf, sentence, sourcesOf, table, tile } from "../parts.js";
-import { periods, TROUBLES } from "./requests.js";
+import { narrowing, periods, TROUBLES } from "./requests.js";
 
 const RANKS = ["p50", "p95", "p99"];
+const MOST_ROWS = 31;
 
-export async function overview({ since = "24h", policy }) {
-  const report = await get("stats", { since });
+export async function overview({ since = "24h", policy, tenant, day: date }) {
+  const which = { since, tenant, day: date };
+  const report = await get("stats", { ...which, by: "tenant,day" });
+  const here = (changes) => to("overview", { ...which, policy, ...changes });
   const title = h(
     "div.title",
     h("h1", t("overview")),
-    periods(since, (changes) => to("overview", { policy, ...changes })),
+    periods(date ? null : since, here),
   );
+  const narrowed = [
+    narrowing(which, here),
+    tenant && report.without_tenant > 0 && h("p.notice", t("without_tenant", report.without_tenant)),
+  ];
   const besides = [report.unrecorded, sum(Object.values(report.relayed))];
   const unrouted = besides.some(Boolean) && h("p.soft", t("unrouted", ...besides));
   if (!report.policies.length) {
     const address = new URL("v1", location.href).href;
     const empty = card(null, h("p.empty", t("overview.empty"), " ", h("code", address)));
-    return [title, report.refused > 0 && troubles(report, since), empty, unrouted];
+    return [title, narrowed, report.refused > 0 && troubles(report, which), empty, unrouted];
   }
   const chosen = report.policies.find((figures) => figures.policy === policy) ?? report.policies[0];
-  const link = (figures) => to("overview", { since, policy: figures.policy });
+  const link = (figures) => here({ policy: figures.policy });
   return [
     title,
+    narrowed,
+    totals(report.total),
     report.policies.flatMap((figures) => figures.findings.map((found) => finding(figures.policy, found))),
-    troubles(report, since),
-    card(null, comparison(report.policies, link, since)),
+    troubles(report, which),
+    card(null, comparison(report.policies, link, which)),
+    groups("tenant", report.tenants, here),
+    groups("day", report.days.reverse(), here),
     h(
       "div.title",
       h("h2", t("over_time")),
@@ -42,21 +53,64 @@ export async function overview({ since = "24h", policy }) {
   ];
 }
 
+function totals(total) {
+  const { money, estimated_usage: usage, estimated_cache: cache } = total;
+  const ended = t("endings", total.answered, total.failed, total.cancelled, total.retried);
+  const unreported = money && usage + cache > 0 && t("unreported", usage, cache);
+  return h(
+    "div.tiles.total",
+    moneyTile(t(money?.saved < 0 ? "net_lost" : "net_saved"), total, unreported),
+    tile(t("requests"), number(total.requests), ended),
+  );
+}
+
+function moneyTile(label, { money, unpriced_calls: calls, unpriced_models: unpriced, estimated_prices: priced }, note) {
+  const notes = [
+    money && t("costs", dollars(money.untouched), dollars(money.sent), dollars(money.summariser)),
+    unpriced.length > 0 && t("unpriced", unpriced.slice(0, 3).join(", "), calls),
+    ...Object.entries(priced)
+      .slice(0, 3)
+      .map(([model, standIn]) => t("priced_as", model, standIn)),
+    note,
+  ];
+  return tile(label, dollars(money && Math.abs(money.saved)), notes.filter(Boolean).join(" "), toneOf(money));
+}
+
+/** A row for each tenant or day, which leads to the overview of that one alone. */
+function groups(name, found, here) {
+  const rows = found.slice(0, MOST_ROWS).map(({ [name]: value, money, ...group }) => [
+    value ? h("a.name", { href: here({ [name]: value }) }, value) : t("none"),
+    h("span", { class: toneOf(money) }, dollars(money?.saved)),
+    ...["untouched", "sent", "summariser"].map((side) => dollars(money?.[side])),
+    ...["requests", "failed", "unpriced_calls"].map((count) => number(group[count])),
+  ]);
+  const heads = ["saved", "untouched", "sent", "own_calls", "requests", "failures", "unpriced_calls"];
+  const rest = t("more_groups", found.length - MOST_ROWS, name).split("`");
+  return (
+    found.length > 1 &&
+    card(
+      t(`by_${name}`),
+      table([t(name), ...heads.map((head) => `#${t(head)}`)], rows),
+      found.length > MOST_ROWS && h("p.soft.small", sentence(rest)),
+    )
+  );
+}
+
 function finding(policy, { kind, rate, limit, requests, tokens }) {
   const words = t(`finding.${kind}`, percent(rate), limit, requests, tokens);
   return h("p.notice", h("strong", policy), sentence(words.split("`")));
 }
 
-function troubles({ policies, refused }, since) {
+function troubles({ policies, refused }, which) {
   const count = (only) => {
     if (only === "refused") return refused;
-    const pick = (one) => (only === "failed" ? one.requests - one.answered : (one.outcomes[only] ?? one.flags[only]));
+    const pick = (one) => (only === "failed" ? one.failed : (one.outcomes[only] ?? one.flags[only]));
     return sum(policies.map((one) => pick(one) ?? 0));
   };
   const chip = (only, n = count(only)) =>
     h(
       "a.button",
-      { href: to("requests", { since, only }), class: n ? "some" : null },
+      { href: to("requests", { ...which, only }), class: n ? "some" : null },
       named("only", only),
       " ",
       h("b", number(n)),
@@ -67,8 +121,8 @@ function troubles({ policies, refused }, since) {
   );
 }
 
-function comparison(policies, link, since) {
-  const listed = ({ policy }, only, text) => h("a", { href: to("requests", { since, policy, only }) }, text);
+function comparison(policies, link, which) {
+  const listed = ({ policy }, only, text) => h("a", { href: to("requests", { ...which, policy, only }) }, text);
   const heads = [
     "requests",
     "failures",
@@ -85,7 +139,7 @@ function comparison(policies, link, since) {
   const rows = policies.map((figures) => [
     h("a.name", { href: link(figures) }, figures.policy),
     listed(figures, "all", number(figures.requests)),
-    listed(figures, "failed", number(figures.requests - figures.answered)),
+    listed(figures, "failed", number(figures.failed)),
     ...RANKS.map((rank) => number(figures.context_tokens?.[rank])),
     percent(figures.tokens_history ? figures.tokens_sent / figures.tokens_history : null),
     percent(figures.cache.hit_rate),
@@ -97,18 +151,11 @@ function comparison(policies, link, since) {
   return table([t("policy"), ...heads.map((head) => `#${t(head)}`)], rows);
 }
 
-function tiles({ money, usage, cache, summary, unpriced_models: unpriced, estimated_prices: estimated }) {
-  const costs = money && t("costs", dollars(money.untouched), dollars(money.sent), dollars(money.summariser));
-  const unpricedNote = unpriced.length > 0 && t("unpriced", unpriced.slice(0, 3).join(", "));
-  const estimates = Object.entries(estimated).slice(0, 3);
+function tiles(figures) {
+  const { money, usage, cache, summary } = figures;
   return h(
     "div.tiles",
-    tile(
-      t(money?.saved < 0 ? "lost" : "saved"),
-      dollars(money && Math.abs(money.saved)),
-      [costs, " ", unpricedNote, ...estimates.map(([model, standIn]) => ` ${t("priced_as", model, standIn)}`)],
-      toneOf(money),
-    ),
+    moneyTile(t(money?.saved < 0 ? "lost_by" : "saved_by", figures.policy), figures),
     tile(
       t("cache_hits"),
       percent(cache.hit_rate),
@@ -149,7 +196,8 @@ function charts({ from, to: until, step }, figures) {
     drawn("requests", {
       bars: [
         series(t("answered"), "window", (p) => p.answered),
-        series(t("failures"), "failed", (p) => p.requests - p.answered),
+        series(t("cancelled_or_retried"), "tone1", (p) => p.cancelled + p.retried),
+        series(t("failures"), "failed", (p) => p.failed),
       ],
     }),
     drawn("context_tokens", {
