@@ -1,6 +1,5 @@
 """A request's session and thread, as they were found."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sized
 from itertools import takewhile
 from typing import Literal
@@ -62,7 +61,7 @@ class Conversation(Struct, frozen=True):
         return {message.id: now for message in new if message.id not in self.session.cached.dates}
 
     def dates(self, now: float) -> Mapping[str, float]:
-        return ChainMap(self.session.cached.dates, self.new_dates(now))
+        return self.session.cached.dates | self.new_dates(now)
 
     @property
     def is_branch(self) -> bool:

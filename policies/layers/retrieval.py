@@ -131,19 +131,22 @@ def _clear_winner(context: Context, recall: Recall) -> list[Match]:
     rival = next((match.score for match in recall.exchanges if context.thread[match.start].turn != turn), 0)
     if best.score < max(_LEAST_SCORE, _CLEARLY_BETTER * rival):
         return []
-    return _about_as_good([match for match in recall.exchanges if _missing(context, match)])
+    return _about_as_good(_best_old(context, recall))
+
+
+def _best_old(context: Context, recall: Recall) -> list[Match]:
+    return list(islice((match for match in recall.exchanges if _missing(context, match)), _MOST_EXCHANGES))
 
 
 def _likely_exchanges(context: Context, recall: Recall) -> list[Match]:
-    old = [match for match in recall.exchanges if _missing(context, match)]
-    in_window = next((match.score for match in recall.exchanges if match.start >= context.cut and match not in old), 0)
-    if not old or old[0].score < max(_LEAST_SCORE, _BETTER * in_window, _ABOVE_MEDIAN * recall.typical):
-        return []
-    return _about_as_good(old)
+    least = max(_LEAST_SCORE, _ABOVE_MEDIAN * recall.typical)
+    old = _best_old(context, recall) if recall.exchanges and recall.exchanges[0].score >= least else []
+    shown = (match.score for match in recall.exchanges if match.start >= context.cut and not _missing(context, match))
+    return _about_as_good(old) if old and old[0].score >= max(least, _BETTER * next(shown, 0)) else []
 
 
 def _about_as_good(matches: Sequence[Match]) -> list[Match]:
-    return [match for match in matches[:_MOST_EXCHANGES] if _BETTER * match.score >= matches[0].score]
+    return [match for match in matches if _BETTER * match.score >= matches[0].score]
 
 
 def _need(context: Context, recall: Recall) -> tuple[float, Reason]:

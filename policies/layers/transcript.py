@@ -112,9 +112,9 @@ class Transcript(Layer[TranscriptSettings]):
         days, today, after = [], "", ""
         for message in context.thread[: context.cut]:
             said_at = context.request.dates.get(message.id)
-            if said_at is not None and context.wording.day(said_at) > today:
-                today, after = context.wording.day(said_at), ""
-            elif said_at is None and today:
+            if said_at is not None and (day := context.wording.day(said_at)) > today:
+                today, after = day, ""
+            elif said_at is None and today and not after:
                 after = context.wording.sentence("after", self.sentences["after"], date=today)
             days.append(after or today)
         return days

@@ -14,7 +14,7 @@ from policies.memory.turns import Memory
 from policies.text.bm25 import Singles, rarity_of
 from policies.text.fusion import fused
 from policies.text.passages import Span
-from policies.text.terms import prefixes, terms
+from policies.text.terms import terms, with_prefixes
 
 MOST_TERMS, POSTINGS_A_TERM = 32, 100
 WINDOW = 500
@@ -141,7 +141,6 @@ def _passages(hit: Hit, scores: Scores, *, in_reply: bool) -> list[Hit]:
 
 def _parts(text: str, language: str, usual_length: int) -> dict[str, float]:
     """BM25's factor for how often each term is in the text."""
-    found = terms(text, language)
-    counts = Counter(found + prefixes(found))
+    counts = Counter(with_prefixes(terms(text, language)))
     damping = 0.3 + 0.9 * counts.total() / usual_length
     return {term: 2.2 * count / (count + damping) for term, count in counts.items()}

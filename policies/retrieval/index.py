@@ -18,12 +18,14 @@ from policies.retrieval.scores import in_context
 from policies.text.bm25 import Bm25, Floats, Ints, Matches, Singles, best
 from policies.text.fusion import fused
 from policies.text.passages import Span, passages
-from policies.text.terms import Vocabulary, language_of, terms
+from policies.text.terms import Vocabulary, language_of, terms, with_prefixes
 from policies.thread.messages import Message, Thread
 from policies.thread.steps import step_of
 
 _PASSAGE_TOKENS = 130
 _BYTES_A_PASSAGE = 1500
+_WORTH_A_VOCABULARY = 5000
+"""In fewer tokens than this, too few words come twice."""
 _PASSAGES_AT_ONCE = 2000
 _MOST_HITS, _MOST_EXCHANGES = 600, 16
 _USER_GAIN = 3.0
@@ -220,14 +222,16 @@ class HistoryIndex:
             kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
             self._bm25.truncate(kept)
             del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :]
-        vocabulary = cache(Vocabulary)
+        vocabulary = cache(Vocabulary) if self.pending(thread) > _WORTH_A_VOCABULARY else None
         new = (
             terms for message in thread[shared : _searched(thread)] for terms in self._read(thread, message, vocabulary)
         )
         while batch := list(islice(new, _PASSAGES_AT_ONCE)):
             self._bm25.add(*batch)
 
-    def _read(self, thread: Thread, message: Message, vocabulary: Callable[[str], Vocabulary]) -> Iterator[list[str]]:
+    def _read(
+        self, thread: Thread, message: Message, vocabulary: Callable[[str], Vocabulary] | None
+    ) -> Iterator[list[str]]:
         """Adds the message's rows, and gives the terms of each."""
         text, speaker, by_user = message.full_text, _speaker(message), message.role == "user"
         language = language_of(text) or (self._languages[-1] if self._languages else "english")
@@ -236,7 +240,7 @@ class HistoryIndex:
             passage = text[start:end]
             asks = "?" in passage or "？" in passage
             self._rows.extend((message.position, start, end, asks, speaker, by_user, exchange))
-            yield vocabulary(language).terms(passage)
+            yield vocabulary(language).terms(passage) if vocabulary else with_prefixes(terms(passage, language))
         self._ids.append(message.id)
         self._languages.append(language)
 

@@ -129,8 +129,7 @@ class Vocabulary(dict[str, list[str]]):
         if bare.isascii() and bare.isalpha() and bare.istitle():
             bare = bare.lower()
         if bare == word:
-            found = terms(word, self._language)
-            self[word] = found + prefixes(found)
+            self[word] = with_prefixes(terms(word, self._language))
         else:
             self[word] = self[bare]
         return self[word]
@@ -149,6 +148,10 @@ def stop_words_kept(text: str, language: str) -> int:
         return 0
     common = _common_words(language)
     return sum(len(word) > _SHORT and word in common for word in re.findall(r"\w+", text.lower()))
+
+
+def with_prefixes(found: list[str]) -> list[str]:
+    return found + prefixes(found)
 
 
 def prefixes(found: list[str]) -> list[str]:
