@@ -94,7 +94,7 @@ def relay(base_url: str) -> AbstractAsyncContextManager[Server]:
 
 
 def gateway(base_url: str, **settings: Any) -> AbstractAsyncContextManager[Server]:
-    """`hybrid` at 8,000 tokens with a summary by rules, on SQLite, logging each request."""
+    """`hybrid` at 8,000 tokens with no summariser, on SQLite, logging each request."""
     policies = {"hybrid": {"budget": 8000, "summary": {"method": "rules"}}}
     config = {"upstream": {"base_url": base_url}, "store": "sqlite:///store.db", "policies": policies} | settings
     return _running([sys.executable, "-m", "gateway", "serve", "--config", "CONFIG", "--port", "PORT"], config)

@@ -216,7 +216,7 @@ async def run_cli(*words, cwd, env=None):
 
 
 class Gateway:
-    """Its default policy, `test`, is `hybrid` with a summary by rules."""
+    """Its default policy, `test`, is `hybrid` with no summariser."""
 
     def __init__(self, folder, upstream, store, http):
         self.folder, self.upstream, self.store, self.http = folder, upstream, store, http

@@ -6,4 +6,4 @@ policies:
     extends: hybrid
     history_budget: 12k
     retrieval: {max_tokens: 500}
-    recall_tool: {}
+    recall_tool: {models: any}

@@ -5,8 +5,8 @@ from starlette.types import Send
 
 from gateway.api.chat import received_by
 from gateway.api.endpoint import send_whole, while_connected
-from gateway.pipeline.attempt import unrecorded_planner
 from gateway.pipeline.exchange import headers_on
+from gateway.pipeline.planning import unrecorded_planner
 from gateway.pipeline.runtime import Runtime
 from gateway.sessions.unnamed import UnnamedChats
 from gateway.upstreams.paths import APIPath

@@ -27,7 +27,7 @@ def logs(
     user: UserId = None,
     tenant: Tenant = None,
     policy: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests under this policy.")] = None,
-    failed: Annotated[bool, typer.Option("--failed", help="Only requests that did not end well.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Only requests that failed.")] = False,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only the last 30m, 24h or 7d, say.")] = None,
     limit: Limit = 20,
     sample: Annotated[

@@ -40,6 +40,8 @@ def say_snapshot(snapshot: Json, *, full: bool) -> None:
             say(f"  {'…':>9}  {len(hidden)} more", style="dim")
     for n, done in enumerate(snapshot["rounds"], 1):
         _heading(f"Recall, round {n}: {done['tokens_sent']:,} tokens sent")
+        if not done["calls"]:
+            say("  The model was asked once more, and could not call the tool.", style="dim")
         for call in done["calls"]:
             say(f"  {'assistant':>9}  {_fitted(call['call'], full=full)}")
             say(f"  {'gateway':>9}  {_fitted(call['answer'], full=full)}")
@@ -78,7 +80,7 @@ def _facts(s: Json) -> list[tuple[str, str]]:
             f"{s['tokens_received']:,} received, {s['tokens_history']:,} in the history, {s['tokens_sent']:,} sent",
         ),
         ("sent", sources),
-        ("reported", ", ".join(usage) or "nothing"),
+        ("reported", (", ".join(usage) or "nothing") + ", before the recall rounds" * bool(s["rounds"])),
         ("time", f"{s['gateway_ms']:,.1f} ms in the gateway, {s['upstream_ms']:,.0f} ms upstream{first}"),
         *outcome,
         *([("follows", s["follows"])] if s["follows"] else ()),

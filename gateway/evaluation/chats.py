@@ -112,6 +112,8 @@ def _chats_in(record: Any, name: str, line: int, questions: bool) -> Iterator[Ch
         return
     if not (isinstance(record["sessions"], list) and all(isinstance(each, dict) for each in record["sessions"])):
         raise OperatorError(f'{name}:{line}: "sessions" must be a list of conversations, each with "messages".')
+    if record.keys() & {"messages", "questions"}:
+        raise OperatorError(f'{name}:{line}: put "messages" and "questions" inside each of "sessions", not beside it.')
     user = _text(record.get("user")) or _text(record.get("id")) or f"line {line}"
     shared = {key: record[key] for key in ("model", "tools") if key in record}
     for n, each in enumerate(record["sessions"], 1):

@@ -12,9 +12,10 @@ from gateway.core.bundled import load_counter
 from gateway.evaluation.offline import RecordedLimits, SilentSummariser
 from gateway.evaluation.scratch import ScratchStore
 from gateway.evaluation.warmup import Warmup
-from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.commit import Commit
 from gateway.pipeline.memory_jobs import MemoryJobs
+from gateway.pipeline.planning import Planner
 from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs
 from gateway.retrieval.searcher import Searcher

@@ -31,7 +31,7 @@ class Warmup:
             if key not in self._epochs and (state := await self._spare.write(Write(request.identity, "", request.at))):
                 self._epochs[key] = state.epoch
             account = Account(request.config, attempt.route.policy, request.requester(policy))
-            history, size = conversation.thread[: conversation.thread[-1].asked], -1
+            history, size = conversation.thread[: conversation.thread[-1].turn_start], -1
             while size < (size := held.size):
                 await HistorySearch(self._spare.database, self._models).embed(
                     account, settings, key, self._epochs[key], held, history

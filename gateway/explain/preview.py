@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from gateway.core.tasks import computed
-from gateway.pipeline.attempt import unrecorded_planner
+from gateway.pipeline.planning import unrecorded_planner
 from gateway.pipeline.snapshot_rows import plan_row
 from gateway.retrieval.searcher import Searcher
 from gateway.sessions.request import ClientRequest

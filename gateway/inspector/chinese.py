@@ -55,7 +55,7 @@ CHINESE = {
     "late_retry": "对较早一轮的重试，不改变对话；{0}",
     # The budget
     "policy_budget": "策略的预算",
-    "stretched_budget": "历史的默认预算 {0:,}，另加提示词、工具和文档的 {1:,}",
+    "stretched_budget": "历史的预算 {0:,}，另加提示词、工具和文档的 {1:,}",
     "refused_as_too_long": "{1:,} 的 {0:.0%}，服务商曾以过长为由拒绝",
     "window_unknown": "{0}；模型窗口未知",
     "model_window": "模型窗口 {0:,}（来源：{1}）",

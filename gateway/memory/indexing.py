@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import bindparam, select, tuple_
 
 from gateway.core.tasks import computed
-from gateway.memory.shelf import WHOLE
+from gateway.memory.reader import WHOLE
 from gateway.search_models.client import Account, Models, space_of
 from gateway.search_models.replies import packed
 from gateway.store.database import Database

@@ -10,8 +10,8 @@ from sqlalchemy import select, union
 from gateway.core.identity import Identity
 from gateway.core.session_ids import scope_of
 from gateway.memory.forgetting import forget
+from gateway.memory.reader import MemoryReader
 from gateway.memory.search import hits_for, languages_in
-from gateway.memory.shelf import Shelf
 from gateway.store.scrub import scrub
 from gateway.store.store import Store
 from gateway.store.tables import memories, pins, profiles, sessions
@@ -43,17 +43,17 @@ class Memories(Struct, frozen=True):
 
     async def listed(self, query: str, most: int, before: int = _LATEST) -> list[Listed]:
         """Newest first. With a query, the pins and entries that share a word with it, and then the best turns."""
-        shelves = [Shelf(self.store.database, self.who.tenant, scope, before - 1) for scope in self.scopes]
+        readers = [MemoryReader(self.store.database, self.who.tenant, scope, before - 1) for scope in self.scopes]
         rows = [row for row in (*await self._pins(), *await self._entries()) if row.at < before]
         if not query:
-            rows += [row for shelf in shelves for memory in await shelf.newest(most) for row in _rows(memory)]
+            rows += [row for reader in readers for memory in await reader.newest(most) for row in _rows(memory)]
             rows.sort(key=lambda row: -row.at)
             # The rows of one turn have one time, so a page does not end between them.
             return [row for row in rows if row.at >= rows[:most][-1].at]
-        for shelf in shelves:
-            window = await shelf.window()
+        for reader in readers:
+            window = await reader.window()
             wanted = {term: 1.0 for language in languages_in(window) for term in terms(query, language)}
-            found = {hit.memory.stamp: hit.memory for hit in await hits_for(shelf, window, wanted, most)}
+            found = {hit.memory.stamp: hit.memory for hit in await hits_for(reader, window, wanted, most)}
             rows += [row for memory in found.values() for row in _rows(memory)]
         return [row for row in rows if _matches(row.text, query)][:most]
 

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from gateway.core.tasks import computed
-from gateway.memory.shelf import Shelf
+from gateway.memory.reader import MemoryReader
 from gateway.search_models.client import space_of
 from gateway.search_models.inquiry import Inquiry
 from gateway.search_models.local import Unavailable
@@ -28,30 +28,30 @@ class MemorySearch:
     def __init__(self) -> None:
         self._vectors: LRUCache[tuple[str, str, int], bytes] = LRUCache(_VECTOR_BYTES, getsizeof=len)
 
-    async def search(self, shelf: Shelf, inquiry: Inquiry, settings: PastChatsSettings) -> Found:
-        window = await shelf.window()
-        if all(row.session == shelf.own for row in window) and len(window) < WINDOW:
+    async def search(self, reader: MemoryReader, inquiry: Inquiry, settings: PastChatsSettings) -> Found:
+        window = await reader.window()
+        if all(row.session == reader.own for row in window) and len(window) < WINDOW:
             return Found()
         query = read(inquiry.thread, await inquiry.rewritten(settings.rewrite), languages_in(window))
         similarities: Mapping[int, Singles] = {}
         if settings.embeddings and query.weights:
             with inquiry.optional("embeddings"):
-                similarities = await self._similarities(shelf, window, inquiry, settings.embeddings, query.text)
+                similarities = await self._similarities(reader, window, inquiry, settings.embeddings, query.text)
         least = settings.embeddings.min_similarity if settings.embeddings else 0
-        found = Found(await hits_for(shelf, window, _weights(query), _CANDIDATES, similarities, least), query.reach)
+        found = Found(await hits_for(reader, window, _weights(query), _CANDIDATES, similarities, least), query.reach)
         if settings.rerank and len(found.hits) > 1:
             with inquiry.optional("the reranker"):
                 found = await _reranked(inquiry, settings.rerank, found, query.text)
         return found
 
     async def _similarities(
-        self, shelf: Shelf, window: Sequence[Any], inquiry: Inquiry, settings: EmbeddingSettings, text: str
+        self, reader: MemoryReader, window: Sequence[Any], inquiry: Inquiry, settings: EmbeddingSettings, text: str
     ) -> dict[int, Singles]:
         space = space_of(inquiry.account.config, settings)
         # A memory's `space` ends with its anchor, so vectors that were made for another reply are not found here.
         keys = {row.stamp: (row.session, row.space, row.stamp) for row in window if row.space.startswith(space)}
         held = {stamp: self._vectors[key] for stamp, key in keys.items() if key in self._vectors}
-        for stamp, data in (await shelf.vectors(keys.keys() - held.keys())).items():
+        for stamp, data in (await reader.vectors(keys.keys() - held.keys())).items():
             held[stamp] = self._vectors[keys[stamp]] = data
         if not held:
             raise Unavailable("the user's other chats have no vectors so far")
@@ -69,7 +69,7 @@ def languages_in(window: Sequence[Any]) -> list[str]:
 
 
 async def hits_for(
-    shelf: Shelf,
+    reader: MemoryReader,
     window: Sequence[Any],
     query: Mapping[str, float],
     most: int,
@@ -79,10 +79,10 @@ async def hits_for(
     """Memories that are still waiting for the indexer are read whole, so the result does not depend on it."""
     if not query:
         return []
-    terms, own = list(query)[:MOST_TERMS], {row.stamp for row in window if row.session == shelf.own}
-    postings = await shelf.postings(terms)
+    terms, own = list(query)[:MOST_TERMS], {row.stamp for row in window if row.session == reader.own}
+    postings = await reader.postings(terms)
     waiting = [row.stamp for row in window if not row.is_indexed and row.stamp not in own]
-    unindexed = await shelf.memories(waiting)
+    unindexed = await reader.memories(waiting)
     new = await computed(lambda: {memory.stamp: postings_of(memory) for memory in unindexed}, long=len(unindexed) > 4)
     for term, found in postings.items():
         indexed = [posting for posting in found if posting[0] not in new and posting[0] not in own]
@@ -90,7 +90,7 @@ async def hits_for(
     stamps = [row.stamp for row in window if row.stamp not in own] or [0]
     others = {stamp: closeness for stamp, closeness in similarities.items() if stamp not in own}
     scores = scored(query, postings, stamps, others, least_similarity)
-    candidates = await shelf.memories(scores.best(most))
+    candidates = await reader.memories(scores.best(most))
     return await computed(lambda: hits_in(candidates, scores), long=len(candidates) > 4)
 
 

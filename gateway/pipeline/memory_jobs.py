@@ -49,7 +49,7 @@ class MemoryJobs:
         def submit(queue: JobQueue, key: Hashable, work: Callable[[], Awaitable[None]]) -> None:
             queue.submit((tenant, key), partial(_logged, work), tenant=tenant, slots=_AT_ONCE)
 
-        if policy.past_chats and (scope := attempt.memory_scope) and not thread[-1].owed:
+        if policy.past_chats and (scope := attempt.memory_scope) and not thread[-1].pending_calls:
             submit(self._in_store, scope, partial(self._indexer.index, tenant, scope))
             if (settings := policy.past_chats.embeddings) and (self._remote_models or not settings.model):
                 submit(self._with_models, scope, partial(self._embed, attempt, scope, settings, state.epoch))

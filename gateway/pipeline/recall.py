@@ -114,10 +114,10 @@ def _briefly(arguments: str) -> str:
 async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside: list[Section], room: int) -> Section:
     attempt, asked = exchange.attempt, question_in(call.arguments)
     request, plan = attempt.request, attempt.plan
-    shelf = searcher.shelf_for(request, attempt.conversation, attempt.policy) if asked.chat else None
-    if shelf and (asked.messages or not asked.query):
+    reader = searcher.memory_reader(request, attempt.conversation, attempt.policy) if asked.chat else None
+    if reader and (asked.messages or not asked.query):
         with suppress(StoreError):
-            turns = await shelf.chat(asked.chat, asked.messages, _MOST_TURNS)
+            turns = await reader.chat(asked.chat, asked.messages, _MOST_TURNS)
             return await computed(lambda: chat_pages(plan.context, turns, asked, room), long=True)
         return plain("That chat cannot be read just now.")
     if asked.document and not asked.messages and (shelves := await searcher.shelves_for(request, attempt.policy)):

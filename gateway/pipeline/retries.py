@@ -4,8 +4,9 @@ import time
 
 from msgspec.structs import replace
 
-from gateway.pipeline.attempt import Attempt, Planner, Refusal
+from gateway.pipeline.attempt import Attempt, Refusal
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.planning import Planner
 from gateway.pipeline.remedies import may_refuse_tools, remedies_for
 from gateway.upstreams.limits import Limits
 from policies.routing.router import Route

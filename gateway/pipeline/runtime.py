@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from gateway.config.live import LiveConfig
 from gateway.core.bundled import load_counter
 from gateway.core.tasks import Tasks
-from gateway.pipeline.attempt import Attempt, Planner
+from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.memory_jobs import MemoryJobs
+from gateway.pipeline.planning import Planner
 from gateway.pipeline.recorder import Recorder
 from gateway.pipeline.summariser import Summariser
 from gateway.pipeline.summary_jobs import SummaryJobs

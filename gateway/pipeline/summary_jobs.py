@@ -92,7 +92,13 @@ class SummaryJobs:
             if until := summary_due(thread, covered, cut, next_cut):
                 self._queue(work(summary, until), state)
         profile, settings = attempt.profile, policy.profile
-        if settings and settings.method == "model" and profile and request.is_remembered and not thread[-1].owed:
+        if (
+            settings
+            and settings.method == "model"
+            and profile
+            and request.is_remembered
+            and not thread[-1].pending_calls
+        ):
             job, key = work(settings, len(thread), profile), request.identity.key
             if earlier := self._postponed.pop(key, None):
                 earlier[1].cancel()

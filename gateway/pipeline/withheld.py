@@ -41,7 +41,7 @@ def withheld_from(target: Target, request: ClientRequest, conversation: Conversa
     if last.provider not in ("", provider):
         return Withheld(provider, reasoning=stored, additions=last.additions)
     refused = _on_branch(last.refused_reasoning, thread)
-    if refused.length and (finished := min(stored, thread[-1].asked)) > refused.length:
+    if refused.length and (finished := min(stored, thread[-1].turn_start)) > refused.length:
         # A provider may need the reasoning of the turn in progress. That of finished turns is not risked again.
         refused = Tip.of(thread[:finished])
     media = _on_branch(last.media, thread)

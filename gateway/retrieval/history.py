@@ -104,7 +104,10 @@ class HistorySearch:
         self, inquiry: Inquiry, settings: EmbeddingSettings, session: str, conversation: Conversation, text: str
     ) -> Meaning:
         held, space = conversation.session.cached.search, space_of(inquiry.account.config, settings)
-        vectors, searched = held.vectors.setdefault(space, {}), conversation.thread[: conversation.thread[-1].asked]
+        vectors, searched = (
+            held.vectors.setdefault(space, {}),
+            conversation.thread[: conversation.thread[-1].turn_start],
+        )
         if conversation.session.state.epoch and not conversation.session.store_down:
             with suppress(StoreError, TimeoutError):
                 async with asyncio.timeout(settings.timeout):
@@ -116,7 +119,7 @@ class HistorySearch:
         if not known:
             raise Unavailable(progress)
         # The last turn is still in the window, and its vectors may well be on their way.
-        if held.problem or any(m.id not in vectors and _spans(m) for m in searched[: max(searched[-1].asked, 0)]):
+        if held.problem or any(m.id not in vectors and _spans(m) for m in searched[: max(searched[-1].turn_start, 0)]):
             inquiry.notes.append(progress)
         query = await inquiry.vector(settings, text)
         if len(query) != known[0].shape[1]:

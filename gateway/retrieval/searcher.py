@@ -15,8 +15,8 @@ from gateway.config.loader import Config
 from gateway.core.jobs import JobQueue
 from gateway.core.tasks import Tasks
 from gateway.knowledge.lookup import Lookup, open_to
+from gateway.memory.reader import MemoryReader, memory_reader
 from gateway.memory.search import MemorySearch
-from gateway.memory.shelf import Shelf, shelf_for
 from gateway.retrieval.history import HistorySearch, by_words
 from gateway.retrieval.turns import Turns
 from gateway.search_models.client import Account, Models
@@ -80,10 +80,10 @@ class Searcher:
     def searches(
         self, request: ClientRequest, conversation: Conversation, policy: Policy, *, preview: bool
     ) -> "Searches":
-        return Searches(self, request, conversation, policy, self.shelf_for(request, conversation, policy), preview)
+        return Searches(self, request, conversation, policy, self.memory_reader(request, conversation, policy), preview)
 
-    def shelf_for(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> Shelf | None:
-        return shelf_for(self._chats, request, conversation, policy)
+    def memory_reader(self, request: ClientRequest, conversation: Conversation, policy: Policy) -> MemoryReader | None:
+        return memory_reader(self._chats, request, conversation, policy)
 
     async def search_for(
         self, request: ClientRequest, conversation: Conversation, inputs: PlanInput, query: str
@@ -101,10 +101,10 @@ class Searcher:
                 inquiry, policy.knowledge.model_copy(update={"rewrite": None}), allowed
             )
         found = Found()
-        if policy.past_chats and (shelf := self.shelf_for(request, conversation, policy)):
+        if policy.past_chats and (reader := self.memory_reader(request, conversation, policy)):
             with suppress(StoreError):
                 found = await self.memories.search(
-                    shelf, inquiry, policy.past_chats.model_copy(update={"rewrite": None})
+                    reader, inquiry, policy.past_chats.model_copy(update={"rewrite": None})
                 )
         conversation.session.cached.search.calls += account.take_calls()
         return recall, documents, found
@@ -166,7 +166,7 @@ class Searches:
     request: ClientRequest
     conversation: Conversation
     policy: Policy
-    shelf: Shelf | None
+    reader: MemoryReader | None
     preview: bool
     notes: list[Explanation] = field(default_factory=list)
     """On what is degraded."""
@@ -195,21 +195,21 @@ class Searches:
         return found if isinstance(found, DocumentSearch) else DocumentSearch()
 
     async def words(self, tokens: int, until: float | None) -> Words:
-        if self.shelf is None:
+        if self.reader is None:
             return Words()
         try:
-            until = self.shelf.until if until is None else stamp_of(until)
-            return await replace(self.shelf, until=until).words(tokens)
+            until = self.reader.until if until is None else stamp_of(until)
+            return await replace(self.reader, until=until).words(tokens)
         except StoreError as error:
             self.notes.append(because("of_layer", "past_chats", str(error)))
             return Words()
 
     async def other_chats(self, settings: PastChatsSettings) -> Found:
-        if self.shelf is None:
+        if self.reader is None:
             return Found()
         inquiry, found = self._inquiry(), Found()
         try:
-            found = await self.searcher.memories.search(self.shelf, inquiry, settings)
+            found = await self.searcher.memories.search(self.reader, inquiry, settings)
         except StoreError as error:
             inquiry.notes.append(str(error))
         self._note("past_chats", inquiry.notes, inquiry)

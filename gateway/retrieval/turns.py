@@ -47,7 +47,7 @@ class Turns:
     ) -> CachedSearch:
         """A question that is sent again is searched again; a second attempt of one request is not."""
         thread, turns = conversation.thread, conversation.session.cached.search.turns
-        key, in_loop = (thread[thread[-1].asked].id, shape), not thread[-1].awaits_reply
+        key, in_loop = (thread[thread[-1].turn_start].id, shape), not thread[-1].awaits_reply
         if (held := turns.get(key)) and (in_loop or held.at == request.at):
             return held
         stored = None
@@ -64,8 +64,8 @@ class Turns:
     def rows_after(self, held: SearchCache, thread: Thread) -> list[Row]:
         """What to store, now that the turn has a reply. A turn that has ended leaves nothing behind."""
         rows = []
-        for key in [key for key in held.turns if key[0] == thread[thread[-1].asked].id]:
-            if not thread[-1].owed:
+        for key in [key for key in held.turns if key[0] == thread[thread[-1].turn_start].id]:
+            if not thread[-1].pending_calls:
                 del held.turns[key]
             elif not (searched := held.turns[key]).stored:
                 held.turns[key] = replace(searched, stored=True)

@@ -103,7 +103,7 @@ async def from_client(threads: Threads, request: ClientRequest, session: Session
         return conversation
     if any(sent.role == "assistant" for sent in messages):
         # A return to an earlier branch looks like a history that has lost its start, but for being stored already.
-        answered = thread[max(thread[max(thread[-1].asked - 1, 0)].asked, 0)]
+        answered = thread[max(thread[max(thread[-1].turn_start - 1, 0)].turn_start, 0)]
         is_known = answered.form in cached.stored or answered.id in cached.dates
         is_trimmed = bool(joined.left_out) or (not is_known and matching.is_trimmed(past.stored, messages))
         return replace(conversation, trimmed=is_trimmed)

@@ -17,6 +17,8 @@ _WHO = ("tenant", "user_id", "session_id", "agent_id")
 _NO_SWITCH = ("fallback", "side_request")
 _REFERENCES = ("system", "tools", "leaf", "reply", "detail")
 
+_FAILED = snapshots.c.outcome.not_in(("ok", "cancelled"))
+
 
 class NotFound(OperatorError):
     """Says what was looked for, and how to find it."""
@@ -65,7 +67,7 @@ async def recent_snapshots(
     """The newest `limit`, oldest first."""
     query = snapshot_query().where(snapshots.c.seq > after, *which.conditions(), *_narrowed(policy, start))
     if failed:
-        query = query.where(snapshots.c.outcome != "ok")
+        query = query.where(_FAILED)
     rows = await database.rows(query.order_by(snapshots.c.seq.desc()).limit(limit))
     return [overview(row._asdict()) for row in reversed(rows)]
 
@@ -80,7 +82,7 @@ async def sampled_snapshots(
     start: float = 0,
 ) -> list[Json]:
     """Whole rows of answered requests, or of failed ones, each as likely as any other. Oldest first."""
-    outcome = snapshots.c.outcome != "ok" if failed else snapshots.c.outcome == "ok"
+    outcome = _FAILED if failed else snapshots.c.outcome == "ok"
     chosen = select(snapshots.c.seq).where(outcome, *_narrowed(policy, start)).correlate(None)
     if conditions := which.conditions():
         chosen = chosen.where(snapshots.c.session.in_(select(sessions.c.key).where(*conditions).correlate(None)))

@@ -77,4 +77,4 @@ class PlanInput(Struct, frozen=True):
         return self.thread[-1].start if self.thread else 0
 
     def adapted(self, message: Message, form: Shown) -> Shown:
-        return self.adaptation.adapted(message, form, self.thread[-1].asked, self.count)
+        return self.adaptation.adapted(message, form, self.thread[-1].turn_start, self.count)

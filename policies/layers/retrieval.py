@@ -235,7 +235,7 @@ def _size(context: Context, message: Message, cap: int) -> int:
     """The room that it takes. A tool's result comes with its turn's question, and never passes the cap."""
     if not _is_from_tool(message):
         return message.tokens + _PASSAGE
-    return min(message.tokens + context.thread[message.asked].tokens + _FRAME, cap)
+    return min(message.tokens + context.thread[message.turn_start].tokens + _FRAME, cap)
 
 
 def _is_from_tool(message: Message) -> bool:

@@ -39,7 +39,7 @@ class ToolResults(Layer[ToolResultsSettings]):
         self.recent_steps = settings.keep
 
     def room(self, request: PlanInput, shares: Shares) -> int:
-        return shares.assured if request.thread[-1].bulky >= 0 else 0
+        return shares.assured if request.thread[-1].last_result_or_media >= 0 else 0
 
     def form(self, context: Context, message: Message, form: Shown, limit: int | None) -> Shown:
         request = context.request

@@ -77,7 +77,9 @@ class Transcript(Layer[TranscriptSettings]):
         if shown < asked:
             said["messages_left_out"] = {"missing": asked - shown, "all": asked}
         # The date of the question holds through its tool loop, so the prefix changes only between turns.
-        now = request.now if thread[-1].awaits_reply else request.dates.get(thread[thread[-1].asked].id, request.now)
+        now = (
+            request.now if thread[-1].awaits_reply else request.dates.get(thread[thread[-1].turn_start].id, request.now)
+        )
         if now is not None:
             said["today"] = {"date": wording.day(now), "timezone": wording.timezone}
         text = " ".join(wording.sentence(name, self.sentences[name], **values) for name, values in said.items())

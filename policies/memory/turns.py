@@ -60,9 +60,9 @@ def stamp_of(at: float) -> int:
 def turns_backwards(thread: Thread) -> Iterator[tuple[Message, Message]]:
     """The first and the last message of each turn, from the newest."""
     end = len(thread)
-    while end and (last := thread[end - 1]).asked >= 0:
-        yield thread[last.asked], last
-        end = last.asked
+    while end and (last := thread[end - 1]).turn_start >= 0:
+        yield thread[last.turn_start], last
+        end = last.turn_start
 
 
 def memory_of(asked: Message, last: Message, struck: Collection[str], count: Count) -> Memory | None:

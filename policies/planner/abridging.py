@@ -64,7 +64,7 @@ def without_middle(inputs: PlanInput, message: Message, tokens: int) -> Shown:
 
 def _asked_about(inputs: PlanInput, text: str) -> Iterator[tuple[Span, int]]:
     """The passages that have the newest question's rarer words, best first."""
-    asked = set(terms(inputs.thread[inputs.thread[-1].asked].text[:_MOST_READ]))
+    asked = set(terms(inputs.thread[inputs.thread[-1].turn_start].text[:_MOST_READ]))
     shared = {span: asked.intersection(terms(text[slice(*span)])) for span in passages(text, _PASSAGE)}
     frequency = Counter(term for found in shared.values() for term in found)
     scores = {span: sum(1 / frequency[term] for term in found) for span, found in shared.items() if found}

@@ -18,7 +18,7 @@ def binding_after(inputs: PlanInput, before: Binding, window: Window, blocks: li
     new = (
         SentBlock(b.tag, b.position, thread[b.position].id, b.text_id, inputs.count(b.text))
         for b in blocks
-        if b.is_fresh and b.position == thread[-1].asked
+        if b.is_fresh and b.position == thread[-1].turn_start
     )
     return replace(
         before,

@@ -107,13 +107,13 @@ def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[in
     position = thread[-1].document if thread else -1
     while position >= 0:
         # The reply that ended the turn stays too, so that users and the assistant still take turns.
-        end = bisect_right(thread, position, key=attrgetter("asked")) - 1
+        end = bisect_right(thread, position, key=attrgetter("turn_start")) - 1
         last = thread[end] if end < len(thread) - 1 else thread[position]
         group = {at: thread[at].tokens for at in (position, *step_of(thread, last.position))}
         if wanted and wanted + sum(group.values()) > most:
             break
         wanted += sum(group.values())
-        if wanted <= spare and (last.opens_turn or (last.role == "assistant" and not last.owed)):
+        if wanted <= spare and (last.opens_turn or (last.role == "assistant" and not last.pending_calls)):
             kept.update(group)
         position = thread[position - 1].document if position else -1
     return wanted, frozenset(kept)

@@ -27,7 +27,7 @@ def cut_to(space: Space, previous: Checkpoint, target: int) -> tuple[int, int]:
     thread = space.inputs.thread
     whole = _earliest(space, previous.cut, previous.stubbed, target)
     recent_steps = max((layer.recent_steps for layer in space.layers.forming), default=0)
-    if whole == previous.cut or not recent_steps or thread[-1].bulky < previous.cut:
+    if whole == previous.cut or not recent_steps or thread[-1].last_result_or_media < previous.cut:
         return whole, previous.stubbed
     stubbed = max(previous.stubbed, _recent_results(space, previous.reach, target // 2, recent_steps))
     if any(message.is_result for message in thread[previous.cut :]):
@@ -115,7 +115,7 @@ def _recent_results(space: Space, floor: int, room: int, most: int) -> int:
     for position in range(len(thread) - 1, floor - 1, -1):
         message = thread[position]
         tokens += _size(space, message, 0)
-        steps += bool(message.calls) and message.owed == len(message.calls)
+        steps += bool(message.calls) and message.pending_calls == len(message.calls)
         if tokens > room or steps > most:
             break
         if may_cut_before(message):

@@ -82,7 +82,7 @@ def _footers(space: Space, context: Context) -> list[Section]:
 def _fresh(space: Space, made: Draft, rooms: Mapping[str, int] | None) -> list[Section]:
     """They are sized on the window as it stood when the turn began, so they are the same all through a tool loop."""
     inputs, context, window = space.inputs, made.context, made.window
-    asked, layers = inputs.thread[inputs.thread[-1].asked], space.layers.lasting("turn")
+    asked, layers = inputs.thread[inputs.thread[-1].turn_start], space.layers.lasting("turn")
     shown = "".join(inputs.block_texts[block.text_id] for block in window.lasting)
 
     def section(n: int, room: int, *, may_insist: bool = False) -> tuple[Section, int]:

@@ -48,7 +48,7 @@ def window_marks(plan: "Plan") -> list[Mark]:
         elif position < cut and position in plan.window.user_documents:
             add(position, position + 1, "kept", because("brought_document"))
         elif position < cut:
-            opens = position == plan.inputs.thread[cut].asked
+            opens = position == plan.inputs.thread[cut].turn_start
             add(position, position + 1, "kept", because("opens_window" if opens else "holds_state"))
         done = position + 1
     return marks

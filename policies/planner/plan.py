@@ -117,7 +117,7 @@ def may_be_cut(inputs: PlanInput) -> bool:
         return True
     space = space_for(inputs)
     room = space.free - sum(layer.cap(space.free) for layer in space.layers.all if _adds_to_any_request(layer))
-    if inputs.adaptation.patches and thread[-1].bulky >= 0:
+    if inputs.adaptation.patches and thread[-1].last_result_or_media >= 0:
         room -= sum(surcharge(message, inputs.count) for message in thread if message.has_media)
     return _history_tokens(inputs) > min(room, settings.tokens or room)
 

@@ -34,7 +34,7 @@ def place_blocks(
     if not any(section.text for section in (*space.fixed, *prefix, *fresh)):
         return lasting
     layers = {layer.name: layer for layer in space.layers.all}
-    first, asked = window.carrier, inputs.thread[-1].asked
+    first, asked = window.carrier, inputs.thread[-1].turn_start
     beside = asked if inputs.policy.placement == "question" or inputs.binding is not None else first
     stable: list[RenderedBlock] = []
     new: list[RenderedBlock] = []

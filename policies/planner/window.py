@@ -67,10 +67,10 @@ class Window(Struct, frozen=True):
         """
         last = self.messages[-1]
         compacted = max((m.position for m in self.messages if m.content.compacts), default=0) if last.state >= 0 else 0
-        opens = self.messages[min(self.place(self.cut), len(self.messages) - 1)].asked
+        opens = self.messages[min(self.place(self.cut), len(self.messages) - 1)].turn_start
         start = max(compacted, min(opens, max(self.user_documents, default=0)))
         candidates = (m.position for m in self.messages[self.place(start) :] if m.opens_turn)
-        return next((at for at in candidates if at not in self.user_documents or at >= self.cut), last.asked)
+        return next((at for at in candidates if at not in self.user_documents or at >= self.cut), last.turn_start)
 
 
 def context_at(space: Space, cut: int, stubbed: int, sections: Iterable[Section] = ()) -> Context:
@@ -80,7 +80,7 @@ def context_at(space: Space, cut: int, stubbed: int, sections: Iterable[Section]
     kept: dict[int, int | None] = {}
     for position in never_cut(inputs.thread, cut) if cut else ():
         message = inputs.thread[position]
-        is_old = (message.is_result or message.has_media) and position != inputs.thread[-1].asked
+        is_old = (message.is_result or message.has_media) and position != inputs.thread[-1].turn_start
         kept[position] = 0 if is_old else None
     kept |= {position: None for position in inputs.user_documents if position < max(cut, stubbed)}
     for step in (step for section in sections for step in section.steps if step.position is not None):
@@ -92,7 +92,7 @@ def context_at(space: Space, cut: int, stubbed: int, sections: Iterable[Section]
 def window_at(space: Space, context: Context, lasting: tuple[SentBlock, ...] = ()) -> Window:
     inputs, thread, cut = space.inputs, context.thread, context.cut
     messages = [*(thread[at] for at in sorted(context.kept) if at < cut), *thread[cut:]]
-    has_forms = bool(messages and space.layers.forming) and thread[-1].bulky >= messages[0].position
+    has_forms = bool(messages and space.layers.forming) and thread[-1].last_result_or_media >= messages[0].position
     changes = {}
     for message in messages if has_forms or inputs.adaptation.is_needed else messages[: len(context.kept)]:
         limit = context.kept.get(message.position, 0 if message.position < context.reach else None)
@@ -105,7 +105,7 @@ def window_at(space: Space, context: Context, lasting: tuple[SentBlock, ...] = (
 def form_of(space: Space, context: Context, message: Message, limit: int | None) -> Shown | None:
     """How the message is sent within `limit`, which is as in `Step`. None if that is sure to be as it came."""
     inputs, form = space.inputs, None
-    is_untouched = message.position == inputs.thread[-1].asked or message.position in inputs.user_documents
+    is_untouched = message.position == inputs.thread[-1].turn_start or message.position in inputs.user_documents
     if (message.is_result or message.has_media) and not is_untouched:
         form = Shown.of(message)
         for layer in space.layers.forming:
@@ -132,9 +132,9 @@ def step_cost(space: Space, context: Context, step: Step) -> dict[int, tuple[int
         if position >= context.cut:
             continue
         limits |= {at: 0 for at in step_of(thread, position) if at not in limits}
-        if (opener := thread[position].asked) >= 0:
+        if (opener := thread[position].turn_start) >= 0:
             limits.setdefault(opener, 0 if thread[opener].has_media else None)
-        next_turn = bisect_right(thread, opener, key=attrgetter("asked"))
+        next_turn = bisect_right(thread, opener, key=attrgetter("turn_start"))
         end = reply_before(thread, next_turn) if next_turn <= context.cut else None
         has_reply = any(thread[at].role == "assistant" for at in step_of(thread, position))
         if end and end.position > opener and not (end.is_result and has_reply):

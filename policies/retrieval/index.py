@@ -249,7 +249,7 @@ def exchange_of(thread: Thread, message: Message) -> int:
     """Where the message's exchange begins. An exchange is a question and its reply, or a call and its results."""
     if message.calls or message.is_result:
         return step_of(thread, message.position).start
-    return max(message.asked, 0)
+    return max(message.turn_start, 0)
 
 
 def messages_of(thread: Thread, start: int) -> list[Message]:
@@ -257,7 +257,7 @@ def messages_of(thread: Thread, start: int) -> list[Message]:
     step = [thread[at] for at in step_of(thread, start)]
     if any(message.calls for message in step):
         return [message for message in step if message.is_result]
-    end = bisect_right(thread, thread[start].asked, key=attrgetter("asked")) - 1
+    end = bisect_right(thread, thread[start].turn_start, key=attrgetter("turn_start")) - 1
     last = [thread[at] for at in step_of(thread, end) if at != start]
     is_reply = not any(message.calls for message in last)
     return [message for message in (thread[start], *last * is_reply) if message.full_text.strip()]
@@ -265,7 +265,7 @@ def messages_of(thread: Thread, start: int) -> list[Message]:
 
 def _searched(thread: Thread) -> int:
     """Where the newest turn begins. Some clients send a note as a second user message, after the user's own."""
-    asked = max(thread[-1].asked, 0) if thread else 0
+    asked = max(thread[-1].turn_start, 0) if thread else 0
     return asked - 1 if asked and thread[asked - 1].opens_turn else asked
 
 

@@ -75,7 +75,7 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
     """
     if rewrite and (better := _read(rewrite, languages)).weights:
         return _with_rewrite(read(thread, None, languages), better)
-    asked = thread[thread[-1].asked]
+    asked = thread[thread[-1].turn_start]
     own = _read(_typed(thread, asked), languages)
     if not own.follows_up:
         return Query(own.text, own.weights, own.reach, request=own.request, words=own.words)
@@ -83,10 +83,10 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
     # Go back through earlier follow-ups, as far as the turn that named the subject.
     weights, texts = dict(own.weights), [own.text]
     for _ in range(_TURNS_BORROWED):
-        if asked.position == 0 or thread[asked.position - 1].asked < 0:
+        if asked.position == 0 or thread[asked.position - 1].turn_start < 0:
             break
         reply = thread[asked.position - 1]
-        asked = thread[reply.asked]
+        asked = thread[reply.turn_start]
         earlier = _read(_typed(thread, asked), languages)
         if reply.role == "assistant":
             _borrow(weights, _read(reply.said, languages), _ASIDE)
@@ -99,7 +99,7 @@ def read(thread: Thread, rewrite: str | None = None, languages: Sequence[str] = 
 
 def openings(thread: Thread, languages: Sequence[str]) -> list[Query]:
     """The newest turn as it reads if its end is a client's note: its first paragraph, and all before the note."""
-    text = _typed(thread, thread[thread[-1].asked]).strip()
+    text = _typed(thread, thread[thread[-1].turn_start]).strip()
     start = text[:_LONGEST_NOTE]
     breaks = [found.start() for found in re.finditer(_PARAGRAPH, start)] or [start.find("\n")]
     # A note in tags may have several paragraphs of its own.
@@ -131,7 +131,7 @@ def own_text(thread: Thread, asked: Message) -> str:
     """A user's message without a note that the client puts at the end of every one."""
 
     def strip() -> str:
-        earlier = thread[asked.position - 1].asked if asked.position else -1
+        earlier = thread[asked.position - 1].turn_start if asked.position else -1
         return _without_note(asked.text.rstrip(), thread[earlier].text.rstrip()) if earlier >= 0 else asked.text
 
     return asked.derived("own text", strip)
@@ -141,7 +141,7 @@ def _typed(thread: Thread, asked: Message) -> str:
     """The turn's words. Some clients send their note as a second user message, after the user's own."""
     if not (asked.position and (first := thread[asked.position - 1]).opens_turn):
         return own_text(thread, asked)
-    earlier = thread[first.position - 1].asked if first.position else -1
+    earlier = thread[first.position - 1].turn_start if first.position else -1
     both = f"{first.text}\n\n{asked.text}".rstrip()
     return _without_note(both, f"…\n{thread[earlier].text}".rstrip()) if earlier >= 0 else both
 

@@ -31,7 +31,7 @@ def is_due(settings: RewriteSettings, thread: Thread) -> bool:
 
 
 def request_for(settings: RewriteSettings, thread: Thread) -> list[Json]:
-    asked = thread[-1].asked
+    asked = thread[-1].turn_start
     before = (m for m in thread[max(asked - 10 * _MESSAGES, 0) : asked] if m.role in ("user", "assistant") and m.text)
     lines = [f"{message.role}: {_ends(message.said)}" for message in before][-_MESSAGES:]
     text = "\n".join(["Conversation:", *lines, "", f"Last message: {_ends(thread[asked].text)}"])

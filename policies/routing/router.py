@@ -32,9 +32,9 @@ class Router(Struct, frozen=True, dict=True):
 
     def route(self, request: Request, mode: Mode | None) -> Route:
         (wanted, rule), thread = self._first_match(request), request.thread
-        if not thread or thread[-1].asked < 0:
+        if not thread or thread[-1].turn_start < 0:
             return wanted
-        turn, turn_id = thread[-1].turn, thread[thread[-1].asked].id
+        turn, turn_id = thread[-1].turn, thread[thread[-1].turn_start].id
         afresh = Mode(wanted.policy, request.model, request.tools, turn_id, rule=rule)
         # Another model, or tools where there were none, is the client's own change of mode and not flapping.
         if (

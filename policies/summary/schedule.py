@@ -12,12 +12,12 @@ def summary_due(thread: Thread, covered: int, cut: int, next_cut: int) -> int:
     `next_cut` is where the next cut is likely to fall, or 0 if none is near.
     """
     done = thread[covered - 1].total if covered else 0
-    if thread[-1].owed:
+    if thread[-1].pending_calls:
         # A tool loop under a small budget cuts every few steps, and one call must serve several cuts.
         is_due = covered < max(cut, next_cut) and thread[-1].total - done >= _BATCH_IN_A_LOOP
         return thread[-1].last_call if is_due else 0
     # The newest exchange often changes: users edit it, and clients tidy the reply or what they added to the question.
-    end = max(cut, thread[-1].asked)
+    end = max(cut, thread[-1].turn_start)
     return end if covered < min(end, max(cut, next_cut)) else 0
 
 

@@ -53,7 +53,7 @@ ENGLISH = {
     "late_retry": "a retry of an earlier turn, which leaves the thread as it is; {0}",
     # The budget
     "policy_budget": "the policy's budget",
-    "stretched_budget": "the default of {0:,} for history, and {1:,} for the prompt, tools and documents",
+    "stretched_budget": "{0:,} for history, and {1:,} for the prompt, tools and documents",
     "refused_as_too_long": "{0:.0%} of {1:,}, which the provider refused as too long",
     "window_unknown": "{0}; the model's window is not known",
     "model_window": "the model's window of {0:,} (from {1})",

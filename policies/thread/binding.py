@@ -32,7 +32,7 @@ class Binding(Struct, frozen=True, omit_defaults=True):
 
     def within(self, thread: Thread, shape: str, known: Container[str]) -> "Binding":
         """With only the blocks of this thread's earlier turns. `known` has the ids of the texts that are at hand."""
-        asked = thread[-1].asked if thread and shape == self.shape else 0
+        asked = thread[-1].turn_start if thread and shape == self.shape else 0
         blocks = tuple(
             block
             for block in self.blocks

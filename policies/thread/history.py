@@ -48,7 +48,7 @@ def history_for(messages: Contents, past: Past, mode: History, *, is_new_turn: b
         return replace(join(stored, messages, preamble=past.preamble), client=client)
 
     shows_history = matching.holds_earlier_turn(messages, first_request=not stored)
-    may_delegate = mode == "auto" and not past.same_prompt and bool(stored and stored[-1].owed)
+    may_delegate = mode == "auto" and not past.same_prompt and bool(stored and stored[-1].pending_calls)
     if may_delegate and client != "resends" and not matching.continues_calls(stored, messages):
         return Joined(messages.raws, because("sub_agent"), is_sub_agent=True)
     if shows_history or keeps_history(client):
@@ -62,7 +62,7 @@ def history_for(messages: Contents, past: Past, mode: History, *, is_new_turn: b
         if start := matching.start_in(stored, messages, anywhere=True):
             return Joined(repaired(stored[:start], messages), because("continues_thread", start + 1))
         return Joined(messages.raws, because("holds_reply"), "resends_loop")
-    if client == "resends_loop" and stored[-1].owed and not messages[0].results:
+    if client == "resends_loop" and stored[-1].pending_calls and not messages[0].results:
         return Joined(messages.raws, because("sent_history_before"))
     if matching.repeats_only_turn(stored, messages) and not is_new_turn:
         return Joined(messages.raws, because("regeneration"))
@@ -96,7 +96,7 @@ def _resent(messages: Contents, past: Past, rule: Reason, *, restores: bool) -> 
     start = matching.start_in(stored[fixed:], messages[fixed:], anywhere=client == "keeps_last")
     if start == 0:
         is_repeat = client == "moved_once" and len(matching.through_last_reply(messages)) < len(stored)
-        return Joined(raws, rule, client if is_repeat else after_growing(client, bool(stored[-1].owed)))
+        return Joined(raws, rule, client if is_repeat else after_growing(client, bool(stored[-1].pending_calls)))
     if start is None:
         if not matching.differs_only_at_first(stored, messages):
             return Joined(raws, rule, "resends")

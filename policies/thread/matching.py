@@ -54,7 +54,7 @@ def _ends_alike(stored: Thread, opening: Contents) -> bool:
         return False
     for n in reversed(range(len(opening))):
         message = stored[start + n]
-        may_differ = message.role == opening[n].role == "user" and (n == 0 or message.position == stored[-1].asked)
+        may_differ = message.role == opening[n].role == "user" and (n == 0 or message.position == stored[-1].turn_start)
         if not (may_differ or begins_with([message], opening[n : n + 1], replies=True)):
             return False
     return True
@@ -83,12 +83,12 @@ def repeats_only_turn(stored: Thread, messages: Contents) -> bool:
     """Whether the stored thread has one turn, and the request is exactly what was asked in it."""
     length = next((message.position for message in stored if message.role == "assistant"), len(stored))
     has_prefill = length == len(messages) - 1 and messages[-1].role == "assistant"
-    return length + has_prefill == len(messages) > stored[-1].asked and begins_with(stored, messages)
+    return length + has_prefill == len(messages) > stored[-1].turn_start and begins_with(stored, messages)
 
 
 def differs_only_at_first(stored: Thread, messages: Contents) -> bool:
     """Whether the request has another first message, and then the stored ones up to the last question."""
-    end = stored[-1].asked if stored else 0
+    end = stored[-1].turn_start if stored else 0
     if end < 3 or len(messages) <= end or stored[0].role != "user" or messages[0].role != "user":
         return False
     return not begins_with(stored, messages[:1]) and begins_with(stored[1:end], messages[1:end])
@@ -97,7 +97,7 @@ def differs_only_at_first(stored: Thread, messages: Contents) -> bool:
 def continues_calls(stored: Thread, messages: Contents) -> bool:
     """Whether the request has results for the stored thread's last calls, or resends the turn that made them."""
     if not through_last_reply(messages):
-        waiting = {call.id for message in stored[max(stored[-1].asked, 0) :] for call in message.calls}
+        waiting = {call.id for message in stored[max(stored[-1].turn_start, 0) :] for call in message.calls}
         return any(result.call_id in waiting for sent in messages[:1] for result in sent.results)
     asked = question(stored)
     has_question = asked is not None and _signature_of(asked) in map(signature, reversed(messages))

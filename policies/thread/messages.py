@@ -22,7 +22,18 @@ T = TypeVar("T")
 
 DOCUMENT_TOKENS = 4000
 """A user message of this size, or one with a file attached, counts as a document that the user brought."""
-_RUNNING = attrgetter("total", "turn", "asked", "bulky", "document", "typed", "replied", "size", "flaw", "state")
+_RUNNING = attrgetter(
+    "total",
+    "turn",
+    "turn_start",
+    "last_result_or_media",
+    "document",
+    "typed",
+    "replied",
+    "size",
+    "first_invalid",
+    "state",
+)
 _TYPED_TOKENS = 300
 """People rarely type more than this. The rest of a longer message is taken to be pasted."""
 _THINKING_TAG = "(?:think|thinking|reasoning|thought)"
@@ -50,9 +61,9 @@ class Message(Struct, frozen=True, eq=False):
     """Tokens in the thread up to and including this message."""
     turn: int
     """The number of this message's turn, from 1; 0 before the first user message."""
-    asked: int
+    turn_start: int
     """The position of the user message that began the turn; -1 before the first."""
-    bulky: int
+    last_result_or_media: int
     """The position of the latest tool result or message with media, up to this one; -1 if there is none."""
     document: int
     """The position of the latest document that the user brought, up to this message; -1 if there is none."""
@@ -62,9 +73,9 @@ class Message(Struct, frozen=True, eq=False):
     """Tokens in the thread so far that did not come from a user."""
     size: int
     """Bytes in the thread so far, as JSON."""
-    owed: int
+    pending_calls: int
     """How many calls of the latest step are still without a result, after this message."""
-    flaw: int
+    first_invalid: int
     """The position of the first message that follows an unanswered call or an empty reply; -1 if there is none."""
     state: int
     """The position of the latest message that holds state, up to this one; -1 if there is none."""
@@ -78,7 +89,7 @@ class Message(Struct, frozen=True, eq=False):
 
     @property
     def opens_turn(self) -> bool:
-        return self.asked == self.position
+        return self.turn_start == self.position
 
     @property
     def is_result(self) -> bool:
@@ -153,7 +164,7 @@ def as_shown(thread: Thread, hidden: int, first: Content | None, count: Count) -
 
 def question(thread: Thread) -> Message | None:
     """The user message that began the newest turn."""
-    return thread[thread[-1].asked] if thread and thread[-1].asked >= 0 else None
+    return thread[thread[-1].turn_start] if thread and thread[-1].turn_start >= 0 else None
 
 
 def is_separable(content: Content, before: Content | None) -> bool:
@@ -185,15 +196,20 @@ def _message(
     parent: Message | None, content: Content, count: Count, tokens: int, own_size: int, id: str, form: str
 ) -> Message:
     role, text, media, results = content.role, content.text, content.media, len(content.results)
-    position, total, turn, asked, bulky, document, typed, replied, size, flaw, state = (
+    position, total, turn, turn_start, last_result_or_media, document, typed, replied, size, first_invalid, state = (
         (parent.position + 1, *_RUNNING(parent)) if parent else (0, 0, 0, -1, -1, -1, 0, 0, 0, -1, -1)
     )
     separable = is_separable(content, parent.content if parent else None)
-    if flaw < 0 and parent and separable and (parent.owed or (parent.separable and parent.content.is_empty_reply)):
-        flaw = position
+    if (
+        first_invalid < 0
+        and parent
+        and separable
+        and (parent.pending_calls or (parent.separable and parent.content.is_empty_reply))
+    ):
+        first_invalid = position
     # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
     if role == "user" and separable and (text.strip() or not (parent and parent.is_result)):
-        turn, asked, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
+        turn, turn_start, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
         is_long = tokens >= DOCUMENT_TOKENS and (not media or count(text) >= DOCUMENT_TOKENS)
         if is_long or any(part.is_file for part in media):
             document = position
@@ -213,16 +229,19 @@ def _message(
         position=position,
         total=total + tokens,
         turn=turn,
-        asked=asked,
-        bulky=position if media or results else bulky,
+        turn_start=turn_start,
+        last_result_or_media=position if media or results else last_result_or_media,
         document=document,
         typed=typed,
         replied=replied,
         size=size + own_size,
-        owed=max(parent.owed - results, 0) + len(content.calls) if parent and not separable else len(content.calls),
-        flaw=flaw,
+        pending_calls=max(parent.pending_calls - results, 0) + len(content.calls)
+        if parent and not separable
+        else len(content.calls),
+        first_invalid=first_invalid,
         state=position if content.holds_state else state,
         last_call=position if content.calls else parent.last_call if parent else -1,
         start=position + 1 if not content.raw else parent.start if parent else 0,
-        awaits_reply=asked == position or bool(parent and parent.awaits_reply and separable and role != "assistant"),
+        awaits_reply=turn_start == position
+        or bool(parent and parent.awaits_reply and separable and role != "assistant"),
     )

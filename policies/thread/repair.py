@@ -14,7 +14,7 @@ def repaired(stored: Thread, new: Sequence[Content]) -> list[Json]:
 
     Only the end of the thread is gone through, unless it has a flaw.
     """
-    start = max((stored[-1].flaw if stored[-1].flaw >= 0 else len(stored)) - 1, 0) if stored else 0
+    start = max((stored[-1].first_invalid if stored[-1].first_invalid >= 0 else len(stored)) - 1, 0) if stored else 0
     while start > 0 and not stored[start].separable:
         start -= 1
     # The user message before a step that is left out may have to be merged with the one after it.

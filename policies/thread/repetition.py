@@ -45,7 +45,7 @@ def _before(thread: Thread, asked: Message) -> Iterator[Message]:
     """The messages that began the turns before, latest first."""
     position = asked.position
     for _ in range(_LOOK_BACK):
-        if position == 0 or (position := thread[position - 1].asked) < 0:
+        if position == 0 or (position := thread[position - 1].turn_start) < 0:
             return
         yield thread[position]
 

@@ -12,7 +12,7 @@ def may_cut_before(message: Message) -> bool:
     return message.opens_turn or (
         message.role == "assistant"
         and message.separable
-        and (message.asked >= 0 or bool(message.calls) or message.state >= 0)
+        and (message.turn_start >= 0 or bool(message.calls) or message.state >= 0)
     )
 
 
@@ -23,7 +23,7 @@ def newest_step(thread: Thread) -> int:
 
 def opener(thread: Thread, cut: int) -> Message | None:
     """The user message that has to stay although it lies before `cut`, because the cut falls inside its turn."""
-    return thread[thread[cut].asked] if cut < len(thread) and 0 <= thread[cut].asked < cut else None
+    return thread[thread[cut].turn_start] if cut < len(thread) and 0 <= thread[cut].turn_start < cut else None
 
 
 def step_of(thread: Thread, position: int) -> range:
@@ -42,7 +42,7 @@ def never_cut(thread: Thread, cut: int) -> set[int]:
     asked = -1
     while at >= 0:
         kept.update(step := step_of(thread, at))
-        asked = thread[at].asked if thread[step.start].role == "assistant" else asked
+        asked = thread[at].turn_start if thread[step.start].role == "assistant" else asked
         at = thread[step.start - 1].state if step.start else -1
     # A conversation may not open with a reply, so the earliest of those keeps its question.
     return kept | ({first.position if first else -1, asked} - {-1})
@@ -78,11 +78,11 @@ def task_messages(thread: Thread) -> list[Message]:
     A short message, such as "yes" or "option B", only answers the reply before it, so the task began earlier.
     """
     found: list[Message] = []
-    position = thread[-1].asked if thread[-1].last_call >= 0 else -1
+    position = thread[-1].turn_start if thread[-1].last_call >= 0 else -1
     while position >= 0 and len(found) < _MOST_ANSWERS:
         found.append(thread[position])
         reply = reply_before(thread, position) if _is_answer(thread[position]) else None
-        position = reply.asked if reply else -1
+        position = reply.turn_start if reply else -1
     return found
 
 

@@ -60,7 +60,7 @@ def wording_of(thread: Thread, result: Message) -> list[str]:
 def _prompts(thread: Thread, result: Message) -> list[Message]:
     """The user message that began the turn, and the message that made the call."""
     caller = next((n for n in range(result.position - 1, -1, -1) if not thread[n].is_result), -1)
-    return [thread[position] for position in (result.asked, caller) if position >= 0]
+    return [thread[position] for position in (result.turn_start, caller) if position >= 0]
 
 
 def _words(message: Message) -> set[str]:

@@ -101,7 +101,12 @@ def test_every_request_of_a_run_is_valid_and_true(dialect, seed):
     for made, sent in plans_of(dialect, Agent(seed).run(), budget):
         full, said = made.inputs.thread, users_text(sent)
         cuts += made.made_cut
-        assert sent[-1].total <= budget and sent[0].opens_turn and sent[-1].flaw < 0 and not sent[-1].owed
+        assert (
+            sent[-1].total <= budget
+            and sent[0].opens_turn
+            and sent[-1].first_invalid < 0
+            and not sent[-1].pending_calls
+        )
         assert len(parts(sent, ToolCall)) == len(parts(sent, ToolResult))
         assert set(parts(sent, ToolCall)) <= set(parts(full, ToolCall))
         assert PLANTED not in said

@@ -179,26 +179,13 @@ async def test_every_api_gets_them(serve, api):
     assert "I keep bees." in api.text and "hive is blue" in (await told(gateway, "c", "Hello.")).text
 
 
-async def test_a_search_reads_no_more_rows_for_a_longer_past(serve, monkeypatch):
-    gateway, read = await serve(**ON), []
-    database = gateway.runtime.store.database
-    rows = database.rows
-
-    async def counted(query, values=None):
-        found = await rows(query, values)
-        read.append(len(found) * ("until" in (values or {})))
-        return found
-
-    monkeypatch.setattr(database, "rows", counted)
-    totals = []
-    for first in (0, 4):
-        for n in range(first, first + 4):
-            await told(gateway, f"s{n}", *(f"apples and pears, lot {n} {k}" for k in range(150)))
-        await gateway.runtime.memories.finish()
-        read.clear()
-        await told(gateway, f"q{first}", "Which apples?")
-        totals.append(sum(read))
-    assert 0 < totals[1] < 1.1 * totals[0]
+async def test_a_rare_word_finds_a_turn_of_any_age(serve):
+    gateway = await serve(**ON)
+    await told(gateway, "first", "Hm.", reply="The apples are from Miradouro.")
+    for n in range(3):
+        await told(gateway, f"s{n}", *(f"apples and pears, lot {n} {k}" for k in range(190)))
+    await gateway.runtime.memories.finish()
+    assert "are from Miradouro" in (await told(gateway, "q", "What is from Miradouro, apples?")).text
 
 
 async def test_eval_takes_a_file_of_a_users_chats(serve, tmp_path):

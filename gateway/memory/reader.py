@@ -49,7 +49,7 @@ _SOME, _VECTORS = select(*WHOLE).where(*_OTHERS, _STAMPED), select(*_m["stamp", 
 _PAGE = select(*WHOLE).where(*_OTHERS).order_by(_NEWEST).limit(bindparam("most"))
 
 
-class Shelf(Struct, frozen=True):
+class MemoryReader(Struct, frozen=True):
     database: Database
     tenant: str
     scope: str
@@ -116,11 +116,13 @@ def _postings_of(terms: int) -> CompoundSelect[*tuple[Any, ...]]:
     return union_all(*map(newest, range(terms)))
 
 
-def shelf_for(database: Database, request: ClientRequest, conversation: Conversation, policy: Policy) -> Shelf | None:
+def memory_reader(
+    database: Database, request: ClientRequest, conversation: Conversation, policy: Policy
+) -> MemoryReader | None:
     """The user's other chats as they stood when the turn began, so that they hold still through a tool loop."""
     settings, who, thread = policy.past_chats, request.identity, conversation.thread
     scope = settings and scope_of(settings.scope, who, request.headers)
     if not scope or not (asked := question(thread)) or conversation.side_request or conversation.session.store_down:
         return None
     began = request.at if thread[-1].awaits_reply else conversation.session.cached.dates.get(asked.id, request.at)
-    return Shelf(database, who.tenant, scope, stamp_of(began), who.key)
+    return MemoryReader(database, who.tenant, scope, stamp_of(began), who.key)
