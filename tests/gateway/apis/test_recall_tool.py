@@ -206,6 +206,7 @@ async def test_the_rounds_are_in_why_and_in_stats_and_not_in_the_thread(serve, u
     await eventually(lambda: gateway.sql("SELECT 1 FROM model_calls"))
     figures = json.loads(await gateway.cli("stats", "--json"))["policies"][0]
     assert figures["recall"] == {"requests": 1, "rounds": 1, "tokens": 2010} and figures["money"]["summariser"] > 0
+    assert await gateway.sql("SELECT kind FROM sent_log WHERE text LIKE '%third barrel%'") == [("recall",)]
 
     following = await gateway.chat([user("Thanks.")], headers={"x-context-history": "gateway"})
     assert following.messages[-2] == assistant("There.") and "innkeeper key" not in following.text

@@ -60,6 +60,7 @@ async def test_the_overview_leads_with_the_net_total_and_narrows_to_a_tenant(mix
         first = page.locator(".tile").first
         await expect(first).to_contain_text("Net loss")
         await expect(first).to_contain_text("No price for home-made, so 1 call is left out")
+        await expect(first).to_contain_text("The tokens of 32 requests are estimated.")
         await page.get_by_role("link", name="shop", exact=True).click()
         await expect(first).to_contain_text("Net saving")
         await page.get_by_role("link", name="Failed 0", exact=True).click()

@@ -56,22 +56,23 @@ export async function overview({ since = "24h", policy, tenant, day: date }) {
 function totals(total) {
   const { money, estimated_usage: usage, estimated_cache: cache } = total;
   const ended = t("endings", total.answered, total.failed, total.cancelled, total.retried);
-  const unreported = money && usage + cache > 0 && t("unreported", usage, cache);
+  const unreported = money ? [usage && t("estimated_usage", usage), cache && t("estimated_cache", cache)] : [];
   return h(
-    "div.tiles.total",
+    "div.tiles",
     moneyTile(t(money?.saved < 0 ? "net_lost" : "net_saved"), total, unreported),
     tile(t("requests"), number(total.requests), ended),
   );
 }
 
-function moneyTile(label, { money, unpriced_calls: calls, unpriced_models: unpriced, estimated_prices: priced }, note) {
+function moneyTile(label, figures, besides = []) {
+  const { money, unpriced_calls: calls, unpriced_models: unpriced, estimated_prices: priced } = figures;
   const notes = [
     money && t("costs", dollars(money.untouched), dollars(money.sent), dollars(money.summariser)),
     unpriced.length > 0 && t("unpriced", unpriced.slice(0, 3).join(", "), calls),
     ...Object.entries(priced)
       .slice(0, 3)
       .map(([model, standIn]) => t("priced_as", model, standIn)),
-    note,
+    ...besides,
   ];
   return tile(label, dollars(money && Math.abs(money.saved)), notes.filter(Boolean).join(" "), toneOf(money));
 }
