@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled_out
 from gateway.knowledge.number_formats import GENERAL, shown
-from gateway.knowledge.office import TRUE, Package, tag_of
+from gateway.knowledge.office import FALSE, TRUE, Package, tag_of
 from gateway.knowledge.reading import Reading
 from gateway.knowledge.tables import Merged, table_parts
 from policies.knowledge.document import Part
@@ -17,6 +18,7 @@ Points = dict[int, str]
 
 _NAMES = {"chart": "a chart", "chartex": "a chart", "diagram": "a SmartArt diagram", "table": "a table"}
 _NUMERALS = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
+_PIES = ("pieChart", "pie3DChart", "ofPieChart", "doughnutChart")
 _DEEPEST_INDENT = 8
 
 
@@ -111,10 +113,26 @@ def _chart(space: Any) -> list[Block]:
     for series in space.iter("{*}ser", "{*}series"):
         name = " ".join(value.text or "" for value in series.iterfind("{*}tx//{*}v"))
         labels, values, sizes = map(_points, _dimensions(series, space))
-        for column in ((name, values), (f"{name} (size)", sizes)):
+        for column in ((name, values), (f"{name} (size)", sizes), (f"{name} (%)", _percentages(series))):
             if column[1]:
                 tables[tuple(labels.items())].append(column)
     return ["\n".join(filter(None, titles)), *(_figures(dict(labels), columns) for labels, columns in tables.items())]
+
+
+def _percentages(series: Any) -> Points:
+    """Those that a pie's labels show. They are not saved, so they are worked out from its values."""
+    if tag_of(plot := series.getparent()) not in _PIES:
+        return {}
+    labels = next((found for owner in (series, plot) for found in owner.iterfind("{*}dLbls")), None)
+    if labels is None or all(flag.get("val") in FALSE for flag in labels.iter("{*}showPercent")):
+        return {}
+    codes = (style.get("formatCode", "") for style in labels.iter("{*}numFmt"))
+    code, sizes = next((code for code in codes if "%" in code), "0%"), dict[int, float]()
+    for point in series.iterfind("{*}val//{*}pt"):
+        with suppress(ValueError):
+            sizes[int(point.get("idx"))] = abs(float(point.findtext("{*}v", "")))
+    total = sum(sizes.values())
+    return {n: shown(repr(size / total), code) for n, size in sizes.items() if total}
 
 
 def _dimensions(series: Any, space: Any) -> list[Any]:

@@ -69,7 +69,12 @@ def _stacked(rows: list[Row], reading: Reading, place: str) -> Iterator[list[Row
         signs = _signs(wide, block[first], below, has_title=bool(first or titles)) if wide else set()
         if "names" in signs or (len(signs) > 1 and signs != _WEAK_SIGNS):
             yield table
-            table, wide = [], []
+            above, table, wide = wide, [], []
+            if signs - _WEAK_SIGNS == {"narrower"} and _is_like(above, block[first], below):
+                reading.doubts.append(
+                    f"has a title over row {block[first].number}{place}, which was read as the header of a new table. "
+                    "If it is a row of the table above, remove the blank line"
+                )
         elif signs in ({"over numbers"}, _WEAK_SIGNS):
             reading.doubts.append(
                 f"has only text in row {block[first].number}{place}, which was read as a row of the table above. "
@@ -98,6 +103,9 @@ def _signs(above: list[Row], row: Row, below: list[Row], *, has_title: bool) -> 
         "other values": any(_kinds(body or above, n).isdisjoint(_kinds(below, n)) for n in columns)
         and (bool(body) or len(row.cells) != len(header.cells)),
         "wider": len(row.cells) > max(len(one.cells) for one in above) and all(row.cells) and len(below) > 1,
+        "narrower": has_title
+        and all(row.cells)
+        and max(len(one.cells) for one in below) <= len(row.cells) < min(len(one.cells) for one in (header, *body)),
         "stands out": row.stands_out and not below[0].stands_out,
         "numbers end": has_title
         and any(
@@ -108,6 +116,11 @@ def _signs(above: list[Row], row: Row, below: list[Row], *, has_title: bool) -> 
         "title": has_title,
     }
     return {sign for sign, holds in signs.items() if holds}
+
+
+def _is_like(above: list[Row], row: Row, below: list[Row]) -> bool:
+    """The rows hold the kinds of values that the table `above` has in the same columns."""
+    return all(_kinds([row, *below], n) - {""} <= _kinds(above[1:], n) for n in range(len(row.cells)))
 
 
 def _are_numbers(rows: list[Row], column: int) -> bool:

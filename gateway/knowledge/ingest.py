@@ -15,7 +15,7 @@ from policies.text.jsontext import digest
 from policies.text.tokens import Count
 
 LARGEST_FILE = 50 * 2**20
-_READERS = "3"
+_READERS = "4"
 """Raise it when the readers make something else of a file, so that adding the file again reads it again."""
 _BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_000_000, 200
 

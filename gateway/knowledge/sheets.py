@@ -21,6 +21,7 @@ from policies.knowledge.document import Part
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _ROW, _VALUE, _TEXT = (_MAIN + tag for tag in ("row", "v", "t"))
+_NOT_CALCULATED = "[not calculated: ="
 _HEIGHTS = {"superscript": RAISED, "subscript": LOWERED}
 
 
@@ -54,6 +55,7 @@ class _Sheet:
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: list[range] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
+    uncalculated: list[str] = field(default_factory=list)
 
 
 def read(data: bytes, reading: Reading) -> list[Part]:
@@ -139,6 +141,11 @@ def _sheet(title: str, package: Package, source: str, book: _Book, reading: Read
             sheet.hidden_columns.append(range(int(element.get("min")), int(element.get("max")) + 1))
         elif tag_of(element) == "mergeCell":
             sheet.merged.append(element.get("ref"))
+    if sheet.uncalculated:
+        reading.doubts.append(
+            f'has formulas with no saved value on the sheet "{title}" ({few(sheet.uncalculated)}). '
+            "Open it in Excel and save it"
+        )
     return sheet
 
 
@@ -154,6 +161,8 @@ def _read_row(row: Any, number: int, sheet: _Sheet, book: _Book, reading: Readin
         except (ValueError, IndexError):
             reading.lose(f'the cell {get_column_letter(column)}{number} of the sheet "{sheet.title}"')
             continue
+        if text.startswith(_NOT_CALCULATED):
+            sheet.uncalculated.append(f"{get_column_letter(column)}{number}")
         if text:
             filled[column] = spelled_out(text.join(STRUCK)) if style.is_struck else text
             is_bold = is_bold and style.is_bold
@@ -171,7 +180,7 @@ def _value(cell: Any, code: str, book: _Book) -> str:
     # A program that writes a workbook may leave its formulas for Excel to work out.
     is_unsaved = (not written and kind != "str") or (written == "0" and book.is_uncalculated)
     if is_unsaved and (formula := cell.findtext(_MAIN + "f")) is not None:
-        return f"[not calculated: ={formula}]"
+        return f"{_NOT_CALCULATED}{formula}]"
     if not written:
         return ""
     if kind == "s":

@@ -7,9 +7,11 @@ from typing import Any
 from gateway.knowledge.drawings import Block, as_parts, graphic, text_of
 from gateway.knowledge.office import FALSE, TRUE, Package, tag_of, unpacked
 from gateway.knowledge.reading import Reading, Unreadable
+from gateway.knowledge.slide_order import Box, Shape, in_order
 from policies.knowledge.document import Part
 
 _TITLES = ("title", "ctrTitle")
+_FOOTERS = ("dt", "ftr", "sldNum")
 
 
 def read(data: bytes, reading: Reading) -> list[Part]:
@@ -25,18 +27,31 @@ def read(data: bytes, reading: Reading) -> list[Part]:
 
 
 def _slide(package: Package, name: str, page: int, reading: Reading) -> list[Part]:
-    slide, title, blocks = package.xml(name), "", list[Block]()
+    slide = package.xml(name)
     if slide.get("show") in FALSE:
         reading.left_out.append(f"hidden slide {page}")
         return []
-    for shape in _shapes(slide.find("{*}cSld/{*}spTree"), _inherited_places(package, name)):
-        with reading.part(f"a shape on slide {page}"):
-            if (data := shape.find("{*}graphic/{*}graphicData")) is not None:
-                blocks += graphic(data, package, name, f"on slide {page}", reading)
-            elif not title and _placeholder(shape).get("type") in _TITLES:
-                title = text_of(shape)
-            elif text := text_of(shape):
-                blocks.append(text)
+    title, footers, boxes = "", list[Block](), _inherited_boxes(package, name)
+
+    def blocks_of(group: Any) -> list[Block]:
+        nonlocal title
+        shapes = []
+        for shape in _visible(group):
+            with reading.part(f"a shape on slide {page}"):
+                placeholder, found = _placeholder(shape), list[Block]()
+                if tag_of(shape) == "grpSp":
+                    found = blocks_of(shape)
+                elif (data := shape.find("{*}graphic/{*}graphicData")) is not None:
+                    found = graphic(data, package, name, f"on slide {page}", reading)
+                elif not title and placeholder.get("type") in _TITLES:
+                    title = text_of(shape)
+                elif text := text_of(shape):
+                    (footers if placeholder.get("type") in _FOOTERS else found).append(text)
+                if found:
+                    shapes.append(Shape(_box(shape) or boxes.get(placeholder.get("idx", "")) or Box(), found))
+        return in_order(shapes)
+
+    blocks = blocks_of(slide.find("{*}cSld/{*}spTree")) + footers
     if not blocks and slide.find(".//{*}pic") is not None:
         reading.left_out.append(f"the picture that is all of slide {page}")
     with reading.part(f"the notes of slide {page}"):
@@ -47,33 +62,33 @@ def _slide(package: Package, name: str, page: int, reading: Reading) -> list[Par
     return [Part(title or f"Slide {page}", 1, page), *as_parts(blocks, reading, page)]
 
 
-def _shapes(group: Any, places: dict[str, tuple[int, int]]) -> Iterator[Any]:
-    """Those that are not hidden, from the top of the slide down."""
-
-    def place(shape: Any) -> tuple[int, int]:
-        return _place(shape) or places.get(_placeholder(shape).get("idx", "")) or (0, 0)
-
+def _visible(group: Any) -> Iterator[Any]:
     # An equation or a newer chart is followed by a picture of it, for older programs.
-    shapes = [shape for one in group for shape in (one[0] if tag_of(one) == "AlternateContent" else [one])]
-    for shape in sorted(shapes, key=place):
+    for shape in (shape for one in group for shape in (one[0] if tag_of(one) == "AlternateContent" else [one])):
         settings = shape.find("*/{*}cNvPr")
         if settings is not None and settings.get("hidden") not in TRUE:
-            yield from _shapes(shape, places) if tag_of(shape) == "grpSp" else [shape]
+            yield shape
 
 
-def _inherited_places(package: Package, slide: str) -> dict[str, tuple[int, int]]:
+def _inherited_boxes(package: Package, slide: str) -> dict[str, Box]:
     """Where the slide's layout puts each placeholder."""
     with suppress(Exception):  # A layout that is missing or damaged costs only the order of the shapes.
         shapes = package.xml(package.related(slide, "slideLayout")[0]).iter("{*}sp")
-        return {_placeholder(shape).get("idx", "0"): place for shape in shapes if (place := _place(shape))}
+        return {_placeholder(shape).get("idx", "0"): box for shape in shapes if (box := _box(shape))}
     return {}
 
 
-def _place(shape: Any) -> tuple[int, int] | None:
-    corner = shape.find(".//{*}xfrm/{*}off")
+def _box(shape: Any) -> Box | None:
+    corner, size = shape.find(".//{*}xfrm/{*}off"), shape.find(".//{*}xfrm/{*}ext")
+    if corner is None:
+        return None
     with suppress(ValueError):
-        return None if corner is None else (int(float(corner.get("y", 0))), int(float(corner.get("x", 0))))
+        return Box(_pair(corner, "y", "x"), (0, 0) if size is None else _pair(size, "cy", "cx"))
     return None
+
+
+def _pair(element: Any, down: str, across: str) -> tuple[int, int]:
+    return int(float(element.get(down, 0))), int(float(element.get(across, 0)))
 
 
 def _placeholder(shape: Any) -> dict[str, str]:

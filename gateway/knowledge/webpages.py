@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from gateway.knowledge.html_forms import write_choices, write_field
 from gateway.knowledge.notation import LOWERED, RAISED, STRUCK, numeral, spelled_out
 from gateway.knowledge.reading import Reading, quoted
 from gateway.knowledge.tables import Merged, table_parts
@@ -35,10 +36,14 @@ def read_html(text: str, reading: Reading) -> list[Part]:
     visibility = Visibility(page)
     for unseen in page.css(_UNSEEN):
         unseen.decompose(recursive=False)
+    for select in page.css("select"):
+        write_choices(select)
     for hidden in visibility.hidden():
         if words := hidden.text(separator=" ").strip():
             reading.left_out.append(f"the hidden text {quoted(words)}")
         hidden.decompose(recursive=False)
+    for field in page.css("input, textarea, button"):
+        write_field(field)
     for link in page.css("a[href^=http], a[href^=mailto], a[href^=tel]"):
         address, words = re.sub("^(?:mailto|tel):", "", link.attributes["href"] or ""), link.text().strip()
         if words and address.rstrip("/") not in words and len(address) <= _LONGEST_ADDRESS:
@@ -107,8 +112,6 @@ def _pieces(root: LexborNode | None, numbers: dict[int, str], reading: Reading |
 
 
 def _in_place_of(node: LexborNode) -> str:
-    if node.tag == "input" and node.attributes.get("type") == "checkbox":
-        return "☒ " if "checked" in node.attributes else "☐ "
     return f" {node.attributes.get('alt') or ''} " if node.tag == "img" else ""
 
 

@@ -14,6 +14,7 @@ from gateway.knowledge.drawings import Block, graphic
 from gateway.knowledge.office import FALSE, Package, lies_in, listing_of, tag_of, unpacked
 from gateway.knowledge.reading import Reading, Unreadable, quoted
 from gateway.knowledge.webpages import read_html
+from gateway.knowledge.word_margins import margins
 from gateway.knowledge.word_styles import Styles, qn
 from policies.knowledge.document import Part
 
@@ -27,6 +28,7 @@ def read(data: bytes, reading: Reading) -> list[Part]:
     with unpacked(data, reading, "Word") as package:
         name, document = package.main("document")
         sides = _side_parts(package, name, reading)
+        around = margins(document, package, name, reading)
         for content in (document, sides["footnotes"], sides["endnotes"]):
             _remove_hidden(content)
             _write_equations(content)
@@ -41,7 +43,7 @@ def read(data: bytes, reading: Reading) -> list[Part]:
     parts = read_html(page, reading)
     if not any(part.text.strip() for part in parts) and "<img" in page:
         raise Unreadable("has only images. Run it through OCR first")
-    return parts
+    return [Part(around), *parts] if around else parts
 
 
 def _side_parts(package: Package, document: str, reading: Reading) -> dict[str, Any]:

@@ -110,3 +110,11 @@ def test_no_layout_loses_a_cell(layout):
     rows = [[cell and f"{n}{at}{cell}" for at, cell in enumerate(row)] for n, row in enumerate(layout, 1)]
     text = text_and_warning("a.csv", "\n".join(map(",".join, rows)))[0]
     assert {cell for row in rows for cell in row if cell} == set(text.replace("|", " ").split())
+
+
+@pytest.mark.parametrize(("cell", "is_clear"), [("12-14", True), ("Cook", False)])
+def test_a_narrower_table_under_a_plain_title_has_its_own_header(file, cell, is_clear):
+    rows = [["dept", "team", "plan"], ["Sales", "East", "1"], [], ["Staff"], ["name", "post"], ["Bo", cell]]
+    text, warning = text_and_warning(*file(rows))
+    assert text.endswith(f"\n\nStaff\n| name | post |\n| Bo | {cell} |")
+    assert not warning if is_clear else "title over row 5" in warning

@@ -160,3 +160,12 @@ def test_a_picture_and_a_comment_do_not_disturb_a_word_file():
 def test_the_zero_that_a_program_saves_for_a_formula_is_not_its_value():
     data = replaced(saved(workbook([[0, "=2+3"]])), "sheet1", b"<v ?/>|<v></v>", b"<v>0</v>")
     assert text_and_warning("a.xlsx", data)[0] == "| 0 | [not calculated: =2+3] |"
+
+
+@pytest.mark.parametrize(("flag", "row"), [(b"1", "| June | 90 | 75% |"), (b"0", "| June | 90 |")])
+def test_a_pie_gives_the_percentages_that_its_labels_show(flag, row):
+    (figures := CategoryChartData()).categories = ["May", "June"]
+    figures.add_series("Sales", [30, 90])
+    labels = b'</c:ser><c:dLbls><c:showPercent val="%s"/></c:dLbls>' % flag
+    data = replaced(deck(XL_CHART_TYPE.PIE, figures), "charts/chart", b"</c:ser>", labels)
+    assert text_and_warning("a.pptx", data)[0].endswith(row)

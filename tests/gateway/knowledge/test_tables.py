@@ -149,6 +149,23 @@ def test_a_row_too_wide_for_a_passage_names_each_of_its_columns():
         (1e9, "yyyy-mm-dd", "1000000000"),
         (datetime.time(9, 30), "h:mm:ss.00", "09:30:00"),
         (datetime.date(2026, 3, 1), "dd/mm/yy", "2026-03-01"),
+        *(
+            (datetime.datetime(2027, 3, 4, 14, 30), code, shown)
+            for code, shown in {
+                "mmm yyyy": "Mar 2027",
+                "mmm-yy": "Mar-2027",
+                'yyyy"年"m"月"': "2027年3月",
+                "[$-409]mmmm;@": "March",
+                "yyyy": "2027",
+                "m/d": "4 Mar",
+                "d-mmm": "4-Mar",
+                "dddd": "Thursday",
+                "ddd h:mm AM/PM": "Thursday 14:30:00",
+                "[$-F800]dddd, mmmm dd, yyyy": "Thursday 2027-03-04",
+                "m/d/yy h:mm": "2027-03-04 14:30:00",
+                'h"时"mm"分"': "14:30:00",
+            }.items()
+        ),
     ],
 )
 def test_a_number_is_written_as_the_sheet_shows_it(value, code, shown):

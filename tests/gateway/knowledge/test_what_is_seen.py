@@ -157,3 +157,77 @@ def test_a_style_sheet_may_strike_a_whole_row():
 )
 def test_a_data_file_is_read_without_its_escapes(name, written, read):
     assert text_of(name, written) == read
+
+
+@pytest.mark.parametrize(
+    ("page", "read"),
+    [
+        ("Size: <select><option>1<option selected>2<option>5</select>", "Size: 2 (other choices: 1; 5)"),
+        ("<select><optgroup><option value=s>S<option label=M>x</select>", "S (other choices: M)"),
+        ("<select><option selected hidden>Pick<option>S</select>", "Pick (other choices: S)"),
+        ("<select multiple><option selected>S<option selected>M</select>", "S; M"),
+        ("<select size=2><option>S<option>M</select>", "(choices: S; M)"),
+        ("Name<input value=Ann>Note<textarea>Late</textarea><button>Send</button>", "Name Ann Note Late Send"),
+        ("<input type=radio value=1>Yes<input type=radio checked>No", "☐ Yes ☒ No"),
+        ("Town<input placeholder=Leeds>", "Town (hint: Leeds)"),
+        ("PIN<input type=PASSWORD value=7><input type=hidden value=8><input hidden value=9>", "PIN"),
+        ("A<div hidden><input value=7></div>", "A"),
+        ("<table><tr><th>Item<th>Count<tr><td>Pen<td><input value=3></table>", "| Item | Count | | Pen | 3 |"),
+    ],
+)
+def test_a_form_reads_as_it_is_shown(page, read):
+    text, warning = text_and_warning("a.html", page)
+    assert " ".join(text.split()) == read and not warning
+
+
+def test_a_formula_with_no_saved_value_is_named():
+    warning = text_and_warning("a.xlsx", saved(workbook([["net", "gross"], [5, "=A2*2"]])))[1]
+    assert 'formulas with no saved value on the sheet "Sheet" (B2)' in warning
+
+
+def test_each_page_header_and_footer_that_word_shows_is_read_once():
+    (made := docx.Document()).add_paragraph("Knock.")
+    made.add_section().header.is_linked_to_previous = False
+    for section in made.sections:
+        section.header.paragraphs[0].text = "DRAFT"
+    first = made.sections[0]
+    first.first_page_header.paragraphs[0].text = first.even_page_header.paragraphs[0].text = "Switched off"
+    (footer := first.footer.paragraphs[0]).text = "Valid until May\t"
+    footer.add_run("Ask Legal").font.hidden = True
+    for run in (
+        '<w:instrText>PAGE</w:instrText><w:t>2</w:t><w:fldChar w:fldCharType="end"/>',
+        '<w:pict><textpath xmlns="urn:schemas-microsoft-com:vml" string="COPY"/></w:pict>',
+    ):
+        footer._p.append(docx.oxml.parse_xml(f"<w:r {docx.oxml.ns.nsdecls('w')}>{run}</w:r>"))
+    text = "Page header: DRAFT\nWatermark: COPY\nPage footer: Valid until May #\n\nKnock."
+    assert text_and_warning("a.docx", saved(made)) == (text, "")
+
+
+def test_each_list_of_a_comparison_slide_follows_its_heading():
+    deck, texts = pptx.Presentation(), ["Pros", "cheap\nfast", "Cons", "loud\nheavy"]
+    for shape, text in zip(list(deck.slides.add_slide(deck.slide_layouts[4]).placeholders)[1:], texts, strict=True):
+        shape.text = text
+    assert text_of("a.pptx", saved(deck)) == "\n\n".join(texts)
+
+
+PLANS = [("Basic", 0, 1, 3, 1), ("$10", 0, 2, 3, 1), ("Pro", 4, 1, 3, 1), ("$30", 4, 2, 3, 1)]
+FACTS = [("Owner", 4, 1, 2, 1), ("Ann", 6, 0.95, 2, 1.1), ("Due", 4, 2, 2, 1), ("May\nor June", 6, 2, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "read"),
+    [
+        (PLANS, "| Basic | Pro |\n| $10 | $30 |"),
+        ([*PLANS, ("Support", 4, 3, 3, 1)], "| Basic | Pro |\n| $10 | $30 |\n|  | Support |"),
+        ([*PLANS, ("Plans", 0, 0, 7, 1), ("Net", 0, 3, 7, 1)], "Plans\n\n| Basic | Pro |\n| $10 | $30 |\n\nNet"),
+        (FACTS, "| Owner | Ann |\n| Due | May; or June |"),
+        ([*FACTS, ("Story", 0, 1, 3, 4)], "Story\n\n| Owner | Ann |\n| Due | May; or June |"),
+        (FACTS[:2], "Owner\n\nAnn"),
+    ],
+)
+def test_a_text_box_stays_with_its_heading_and_its_label(boxes, read):
+    deck = pptx.Presentation()
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    for text, *box in boxes:
+        shapes.add_textbox(*map(pptx.util.Inches, box)).text = text
+    assert text_of("a.pptx", saved(deck)) == read
