@@ -143,7 +143,7 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
     asked = (
         f"{counted(recall['rounds'], 'round')} in {counted(recall['requests'], 'request')}, {recall['tokens']:,} tokens"
     )
-    stood_in = counted(summary["fallbacks"], "request")
+    behind = counted(summary["fallbacks"], "request")
     return [
         *requests,
         ("context", f"{_spread(figures['context_tokens'])} tokens"),
@@ -164,7 +164,7 @@ def _lines(figures: Json) -> list[tuple[str, str]]:
         *_money(figures),
         ("summary", f"{_spread(summary['tokens'])} tokens" if summary["tokens"] else "none sent"),
         *(
-            [("summariser", f"{calls}; rules stood in for {stood_in}")]
+            [("summariser", f"{calls}; the notes were behind in {behind}")]
             if summary["calls"] or summary["fallbacks"]
             else ()
         ),

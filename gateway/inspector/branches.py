@@ -40,12 +40,10 @@ async def _abandoned_in(database: Database, session: str, state: Json) -> dict[s
     rows = await database.rows(query.where(moved_chat_on()).order_by(snapshots.c.seq))
     rows = rows[max((n for n, row in enumerate(rows) if _NEW_START.intersection(row.flags.split())), default=0) :]
     # Of the replies to one message, the thread has one. If the client has tidied it, it is taken to be the newest.
-    live = {
-        row.turn_start: row.id for row in sorted(rows, key=lambda row: row.answer in thread) if row.turn_start in thread
-    }
+    live = {row.asked: row.id for row in sorted(rows, key=lambda row: row.answer in thread) if row.asked in thread}
     found, following = dict[str, str | None](), None
     for row in reversed(rows):
-        if live.get(row.turn_start) == row.id:
+        if live.get(row.asked) == row.id:
             following = row.id
         else:
             found[row.id] = following

@@ -24,7 +24,7 @@ _COUNTERS = {
     "sent_cost_dollars": ("cost:sent", "What the input that was sent cost, with its cache hits."),
     "summariser_cost_dollars": ("cost:own", "What the gateway's own calls cost."),
     "unpriced_calls": ("unpriced", "Calls that are left out of the costs, since their model has no price."),
-    "summariser_fallbacks": ("flag:summary_behind", "Requests in which rules stood in for the summariser."),
+    "summariser_fallbacks": ("flag:summary_behind", "Requests in which the notes were behind the cut."),
     "turns": ("turns", "Requests that began a turn."),
     "repeated_questions": ("flag:repeated", "Turns that asked an earlier question again."),
     "policy_switches": ("switches", "Sessions' switches to this policy."),

@@ -20,7 +20,7 @@ _WORDING = {
     "Move times and ids out of it, into the user's message.",
     "repeated_questions": "{rate:.1%} of turns repeat an earlier question, a sign that the model forgets. "
     "`ctxmode why TEXT` tells where something was lost.",
-    "failing_summariser": "{rate:.0%} of the summariser's calls fail, and rules alone stand in. "
+    "failing_summariser": "{rate:.0%} of the summariser's calls fail, so the notes fall behind. "
     "`ctxmode show` gives the error of a request flagged summary_failed.",
     "losing_money": "It costs {rate:.0%} more than the untouched history would. "
     "Cut less often (a larger budget, or window.slack), or retrieve less.",

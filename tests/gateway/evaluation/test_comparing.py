@@ -214,7 +214,7 @@ async def test_a_failed_summariser_is_noted_once_and_again_when_its_answers_are_
     gateway, _ = await recorded(small=SMALL | {"summary": {"method": "model", "model": SUMMARISER}})
     for _ in range(2):
         ran = await run_cli(*ASK, "--sample", 2, cwd=gateway.folder)
-        assert (ran.out + ran.err).count("he summariser failed, and rules stood in") == 1
+        assert (ran.out + ran.err).count("he summariser failed:") == 1
         assert "summariser failed" not in ran.err
 
 

@@ -74,7 +74,7 @@ async def test_an_edited_config_is_compared_with_the_record_and_nothing_is_chang
     full, recorded, edited = report["results"]
     assert (full["facts_kept"], recorded["facts_kept"], edited["facts_kept"]) == (1, 0, 1)
     assert recorded["summariser_cost"] == 0 < edited["summariser_cost"]
-    assert "rules alone stood in" in report["notes"][0]
+    assert "the summary has no notes" in report["notes"][0]
     after = [await gateway.sql(f"select * from {name}") for name in tables], len(upstream.chats), len(upstream.others)
     assert (after, upstream.summaries) == (before, [])
 
