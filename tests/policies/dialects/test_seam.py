@@ -100,6 +100,7 @@ def test_only_dialects_name_the_keys_of_a_wire_format():
         "gateway/cli/demo/",  # It plays a client and a provider.
         "gateway/evaluation/chats.py",  # Its files spell messages as chat completions do.
         "gateway/snapshots/format_0001.py",
+        "gateway/store/migrations/",  # A view reads stored messages in SQL.
     )
     sources = {
         path.relative_to(ROOT).as_posix(): path
