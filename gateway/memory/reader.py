@@ -44,8 +44,12 @@ _OPENINGS = select(*_BARE).where(*_OTHERS, _m.turn == 1).order_by(_NEWEST).limit
 _WINDOW = (
     select(*_m["stamp", "session", "language", "is_indexed", "space"]).where(*_OURS).order_by(_NEWEST).limit(WINDOW)
 )
-_STAMPED = _m.stamp.in_(bindparam("stamps", expanding=True))
-_SOME, _VECTORS = select(*WHOLE).where(*_OTHERS, _STAMPED), select(*_m["stamp", "vectors"]).where(*_OURS, _STAMPED)
+# Given a range of stamps as well, PostgreSQL would walk that range and not look these up.
+_STAMPED = *_OURS[:2], _m.stamp.in_(bindparam("stamps", expanding=True))
+_SOME, _VECTORS = (
+    select(*WHOLE).where(*_STAMPED, _m.session != bindparam("own")),
+    select(*_m["stamp", "vectors"]).where(*_STAMPED),
+)
 _PAGE = select(*WHOLE).where(*_OTHERS).order_by(_NEWEST).limit(bindparam("most"))
 
 
