@@ -39,9 +39,8 @@ async def pins_endpoint(runtime: Runtime, request: Request, send: Send) -> None:
         elif request.method == "DELETE":
             response = await _remove(runtime, who, request.path_params["id"])
         else:
-            query = select(pins).where(pins.c.scope.in_(who.pin_scopes)).order_by(pins.c.created_at)
-            found = await runtime.store.database.rows(query)
-            response = json_response({"object": "list", "data": [_shown(row._asdict()) for row in found]})
+            found = await runtime.store.pinned.stored(who)
+            response = json_response({"object": "list", "data": list(map(_shown, found))})
     except StoreError as error:
         raise store_down(error) from None
     await response(request.scope, request.receive, send)
@@ -66,11 +65,8 @@ async def _add(runtime: Runtime, who: Identity, text: str) -> Response:
 
 
 async def _remove(runtime: Runtime, who: Identity, id: str) -> Response:
-    async with runtime.store.database.writing() as connection:
-        removal = pins.delete().where(pins.c.scope.in_(who.pin_scopes), pins.c.id == (id if id.isalnum() else ""))
-        if not (await connection.execute(removal)).rowcount:
-            raise APIError(404, "pin_not_found", "This session and user have no pin with that id.")
-    runtime.store.pinned.remove(who, id)
+    if not await runtime.store.pinned.remove(who, id):
+        raise APIError(404, "pin_not_found", "This session and user have no pin with that id.")
     return json_response({"id": id, "deleted": True})
 
 

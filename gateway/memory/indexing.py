@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from sqlalchemy import bindparam, select, tuple_
 
 from gateway.core.tasks import computed
@@ -46,12 +45,9 @@ class Indexer:
             some = tuple_(_m.session, _m.id).in_(missing[start : start + _A_STEP])
             if not (rows := await self._database.rows(select(*WHOLE, _m.anchor).where(some))):
                 continue
-            each = [embedded_texts(Memory(*row[:-1])) for row in rows]
-            texts = [text for group in each for text in group]
-            batches = (texts[first : first + settings.batch] for first in range(0, len(texts), settings.batch))
-            made = np.concatenate([await self._models.passages(account, settings, batch) for batch in batches])
+            made = await self._models.grouped(account, settings, [embedded_texts(Memory(*row[:-1])) for row in rows])
             async with self._database.writing() as connection:
-                for row, vectors in zip(rows, np.split(made, np.cumsum(list(map(len, each)))[:-1]), strict=True):
+                for row, vectors in zip(rows, made, strict=True):
                     change = memories.update().where(*_unchanged([row]))
                     await connection.execute(change.values(space=f"{space} {row.anchor}", vectors=packed(vectors)))
 

@@ -14,11 +14,13 @@ from gateway.memory.reader import MemoryReader
 from gateway.memory.search import hits_for, languages_in
 from gateway.store.scrub import scrub
 from gateway.store.store import Store
-from gateway.store.tables import memories, pins, profiles, sessions
+from gateway.store.tables import memories, profiles, sessions
 from policies.layers.profile import current, in_order
-from policies.memory.turns import Memory
+from policies.memory.turns import Memory, stamp_of
 from policies.text.jsontext import loads
 from policies.text.terms import language_of, terms
+
+Kind = Literal["user", "assistant", "profile", "pin"]
 
 _REPLY = "-reply"
 _LATEST = 2**62
@@ -26,7 +28,7 @@ _LATEST = 2**62
 
 class Listed(Struct, frozen=True):
     id: str
-    kind: Literal["user", "assistant", "profile", "pin"]
+    kind: Kind
     text: str
     date: str
     chat: str | None
@@ -75,17 +77,14 @@ class Memories(Struct, frozen=True):
         givers = {entry.session for some in parts for entry in in_order(some) if entry.text and entry.key == id}
         for session in givers:
             await forget(database, session, keys=[id])
-        async with database.writing() as connection:
-            removal = pins.delete().where(pins.c.scope.in_(self.who.pin_scopes), pins.c.id == id)
-            unpinned = (await connection.execute(removal)).rowcount
-        self.store.pinned.remove(self.who, id)
+        unpinned = await self.store.pinned.remove(self.who, id)
         if is_gone := bool(holders or givers or unpinned):
             await scrub(database)
         return is_gone
 
     async def _pins(self) -> list[Listed]:
-        rows = await self.store.database.rows(select(pins).where(pins.c.scope.in_(self.who.pin_scopes)))
-        return [_listed(row.id, "pin", row.text, row.created_at, row.session_id or None) for row in rows]
+        rows = await self.store.pinned.stored(self.who)
+        return [_listed(r["id"], "pin", r["text"], stamp_of(r["created_at"]), r["session_id"] or None) for r in rows]
 
     async def _entries(self) -> list[Listed]:
         found = []
@@ -96,7 +95,7 @@ class Memories(Struct, frozen=True):
             names = {row.key: row.session_id for row in await self.store.database.rows(query)}
             for entry in current(in_order(parts)):
                 at, chat = entry.said_at or parts[entry.session][0], names.get(entry.session) or entry.session
-                found.append(_listed(entry.key, "profile", entry.text, at, chat))
+                found.append(_listed(entry.key, "profile", entry.text, stamp_of(at), chat))
         return found
 
 
@@ -112,15 +111,14 @@ async def memories_of(store: Store, who: Identity, named: Sequence[str | None] =
 
 
 def _rows(memory: Memory) -> Iterator[Listed]:
-    day = datetime.fromtimestamp(memory.at, UTC).isoformat(timespec="seconds")
     if memory.question:
-        yield Listed(memory.id, "user", memory.question, day, memory.chat, memory.stamp)
+        yield _listed(memory.id, "user", memory.question, memory.stamp, memory.chat)
     if memory.reply:
-        yield Listed(memory.id + _REPLY, "assistant", memory.reply, day, memory.chat, memory.stamp)
+        yield _listed(memory.id + _REPLY, "assistant", memory.reply, memory.stamp, memory.chat)
 
 
-def _listed(id: str, kind: Literal["profile", "pin"], text: str, at: float, chat: str | None) -> Listed:
-    return Listed(id, kind, text, datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds"), chat, int(at * 1e6))
+def _listed(id: str, kind: Kind, text: str, stamp: int, chat: str | None) -> Listed:
+    return Listed(id, kind, text, datetime.fromtimestamp(stamp / 1e6, UTC).isoformat(timespec="seconds"), chat, stamp)
 
 
 def _matches(text: str, query: str) -> bool:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-import numpy as np
 from msgspec.structs import replace
 from sqlalchemy import select
 
@@ -81,12 +80,8 @@ class HistorySearch:
             await self._load(session, space, vectors, thread)
             missing, done = (message for message in thread if message.id not in vectors and _spans(message)), 0
             while done < _PASSAGES_A_TURN and (batch := _batch(missing, settings.batch)):
-                texts = [m.full_text[start:end] for m in batch for start, end in _spans(m)]
-                made = [
-                    await self._models.passages(account, settings, texts[start : start + settings.batch])
-                    for start in range(0, len(texts), settings.batch)
-                ]
-                each = np.split(np.concatenate(made), np.cumsum([len(_spans(m)) for m in batch])[:-1])
+                texts = [[m.full_text[start:end] for start, end in _spans(m)] for m in batch]
+                each = await self._models.grouped(account, settings, texts)
                 new = {message.id: rows for message, rows in zip(batch, each, strict=True)}
                 rows = [
                     {"space": space, "message": id, "passages": len(v), "vectors": packed(v)} for id, v in new.items()
@@ -94,7 +89,7 @@ class HistorySearch:
                 if not await keep(self._database, session, epoch, message_vectors, rows):
                     return
                 vectors.update(new)
-                done += len(texts)
+                done += sum(map(len, texts))
             held.problem = ""
         except (Unavailable, StoreError) as error:
             held.problem, held.not_before = str(error), time.monotonic() + _PAUSE

@@ -91,6 +91,15 @@ class Models:
         halves = (texts[: len(texts) // 2], texts[len(texts) // 2 :])
         return np.concatenate([await self.passages(account, settings, half) for half in halves])
 
+    async def grouped(
+        self, account: Account, settings: EmbeddingSettings, groups: Sequence[Sequence[str]]
+    ) -> list[Singles]:
+        """The vectors of each group of passages. They are made in batches, whatever the groups."""
+        texts = [text for group in groups for text in group]
+        batches = (texts[start : start + settings.batch] for start in range(0, len(texts), settings.batch))
+        made = np.concatenate([await self.passages(account, settings, batch) for batch in batches])
+        return np.split(made, np.cumsum(list(map(len, groups)))[:-1])
+
     async def rerank(self, account: Account, settings: RerankSettings, query: str, texts: Sequence[str]) -> list[float]:
         if not settings.model:
             return await self.local.run(

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from gateway.core.identity import Identity, pin_id
 from gateway.store.database import Database
+from gateway.store.rows import Row
 from gateway.store.tables import pins
 from policies.candidates import Pin
 
@@ -34,9 +35,19 @@ class PinIndex:
     def add(self, scope: str, id: str) -> None:
         self._ids.setdefault(scope, set()).add(id)
 
-    def remove(self, who: Identity, id: str) -> None:
-        for scope in who.pin_scopes:
+    async def stored(self, who: Identity) -> list[Row]:
+        """The pins that a chat of `who` gets, oldest first."""
+        query = select(pins).where(pins.c.scope.in_(who.pin_scopes)).order_by(pins.c.created_at)
+        return [row._asdict() for row in await self._database.rows(query)]
+
+    async def remove(self, who: Identity, id: str) -> bool:
+        """From the store too. Returns whether there was such a pin."""
+        removal = pins.delete().where(pins.c.scope.in_(who.pin_scopes), pins.c.id == (id if id.isalnum() else ""))
+        async with self._database.writing() as connection:
+            removed = (await connection.execute(removal)).rowcount
+        for scope in who.pin_scopes if removed else ():
             self._ids.get(scope, set()).discard(id)
+        return bool(removed)
 
     def note(self, who: Identity, found: list[Pin]) -> None:
         """These are all the pins that the store has just given for `who`."""
