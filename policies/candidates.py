@@ -106,7 +106,16 @@ class Section(Struct, frozen=True, dict=True, omit_defaults=True):
     def text_id(self) -> str:
         return digest(self.text)
 
-    @property
+    @cached_property
+    def quoted(self) -> frozenset[int]:
+        """The positions of the thread's messages that its items came from."""
+        return frozenset(item.position for item in self.items if item.position is not None)
+
+    @cached_property
+    def quoted_whole(self) -> frozenset[int]:
+        return frozenset(item.position for item in self.items if item.position is not None and item.is_whole)
+
+    @cached_property
     def size(self) -> int:
         return self.tokens + sum(step.tokens for step in self.steps)
 

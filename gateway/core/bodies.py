@@ -19,7 +19,6 @@ MOST_VALUES = 1_000_000
 _SLOWEST_UPLOAD = 2000
 """Bytes a second."""
 _PIECE = 2**20
-_SMALL = 100_000
 
 
 async def chunks_of(request: Request, timeout: float) -> AsyncIterator[bytes]:
@@ -96,7 +95,7 @@ def values_in(data: bytes) -> int:
 
     A value follows a comma or an opening bracket. Those within strings are told apart only where it matters.
     """
-    if len(data) < _SMALL:
+    if len(data) <= 2 * MOST_VALUES:
         return len(data) // 2
     found = 0
     for start in range(0, len(data), _PIECE):

@@ -15,7 +15,7 @@ from policies.knowledge.search import DocumentSearch
 from policies.layers.base import Layer
 from policies.layers.guard import Guarded, failure
 from policies.layers.plan_input import PlanInput
-from policies.layers.registry import layers_of, overrides
+from policies.layers.registry import layers_of
 from policies.memory.search import Found
 from policies.memory.words import Words
 from policies.planner.plan import may_be_cut
@@ -70,7 +70,7 @@ class RequestSources:
 
 async def with_gathered(inputs: PlanInput, sources: RequestSources) -> PlanInput:
     """The layers gather at the same time."""
-    layers = [layer for layer in layers_of(inputs.policy).all if overrides(layer, "gather")]
+    layers = layers_of(inputs.policy).gathering
     if not layers:
         return inputs
     context, gathered, failed = space_for(inputs).context, dict[str, Any](), dict[str, Explanation]()

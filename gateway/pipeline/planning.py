@@ -60,6 +60,7 @@ class Planner:
         self._cache_states: LRUCache[Hashable, CacheState] = LRUCache(1000)
 
     async def first_attempt(self, request: ClientRequest, *, preview: bool = False) -> Attempt:
+        self._conversations.share_messages(request)
         router, session = request.config.router, await self._conversations.open(request)
         guess = _likely_policy(request, session)
         request = await with_references(self._store, request, session)

@@ -92,13 +92,21 @@ class CachedSession:
 
     def closest(self, raws: list[Json]) -> tuple[Branch | None, Thread]:
         """The branch that `raws` may take over, if any, and the messages that are already worked out."""
-        shared, best = max(((b.shared_with(raws), b) for b in self.branches), key=lambda p: p[0], default=(0, None))
+        shared, best = self._longest_match(raws)
         if best is None or not shared:
             return None, ()
         # Clients tidy the items of a reply that they send back, however many it has.
         left = best.thread[shared:]
         is_near = len(left) <= _SAME_BRANCH or all(message.role == "assistant" for message in left)
         return best if is_near else None, best.thread[:shared]
+
+    def known_start(self, raws: list[Json]) -> list[Json]:
+        """This session's own copies of the first of `raws`."""
+        shared, best = self._longest_match(raws)
+        return best.raws[:shared] if best else []
+
+    def _longest_match(self, raws: list[Json]) -> tuple[int, Branch | None]:
+        return max(((b.shared_with(raws), b) for b in self.branches), key=lambda p: p[0], default=(0, None))
 
     def ending_at(self, tip: Tip) -> Thread | None:
         for branch in self.branches:

@@ -126,6 +126,14 @@ class ClientRequest(Struct, frozen=True):
         controls = DataControls.of(self.dialect, with_fields(self.body, policy.request.extra))
         return Requester(self.identity.tenant, self.headers, target, self.path, controls)
 
+    def reuse(self, known: list[Json]) -> None:
+        """Replaces its first messages with equal ones. Call it before any reference has been resolved."""
+        raws, listed = self.messages.raws, self.body.get(self.dialect.requests.MESSAGES)
+        if isinstance(listed, list):
+            lead = len(listed) - len(raws)
+            listed[lead : lead + len(known)] = known
+        raws[: len(known)] = known
+
     def in_full(self) -> bytes:
         """All that the caller wrote, for telling what an upstream says from what it quotes."""
         return b" ".join([dumps(self.body), dumps([*self.headers.values(), self.path.prefix, self.path.query])])

@@ -14,7 +14,7 @@ from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.scripts import script_of, scripts_in
 from policies.retrieval.query import Query
-from policies.text.bm25 import Floats, Singles, best, rarity_of
+from policies.text.bm25 import Floats, Singles, best, rarest, rarity_of
 from policies.text.fusion import fused
 from policies.text.reasons import Explanation, Reason, because
 from policies.text.terms import terms
@@ -116,7 +116,7 @@ def _by_words(shelves: list[CollectionIndex], query: Query, foreign: list[str]) 
     """Each passage's score, and whether the best is a match. Rarity is over all the shelves."""
     matches = [shelf.index.match(query.weights) for shelf in shelves]
     size = sum(match.size for match in matches)
-    rarity = rarity_of(np.sum([match.frequency for match in matches], axis=0), size) / rarity_of(1, size)
+    rarity = rarity_of(np.sum([match.frequency for match in matches], axis=0), size) / rarest(size)
     # A word that is nowhere is no rarer than one that is in a single passage, however few passages there are.
     wanted = rarity.clip(_LEAST_RARITY, 1) * list(query.weights.values())
     wanted *= [not (foreign and term[0].isalpha() and script_of(term[0]) in foreign) for term in query.weights]

@@ -1,6 +1,6 @@
 """The interface of a layer. The built-in layers use nothing that a user's own cannot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
@@ -115,16 +115,28 @@ class Context(Struct, frozen=True, dict=True):
     def reach(self) -> int:
         return max(self.cut, self.stubbed)
 
-    def has_just_left(self, position: int) -> bool:
-        """Whether a message is no longer sent, and the layer has not yet had its chance to stand in for it."""
-        was_sent = self.previous is None or position >= self.previous.cut or position in self.previous.kept
-        return was_sent and position < self.cut and position not in self.kept
+    @property
+    def just_left(self) -> list[Message]:
+        """The messages that are no longer sent, and that the layer has not yet had its chance to stand in for."""
+        start, stayed = (self.previous.cut, sorted(self.previous.kept)) if self.previous else (0, [])
+        thread, kept = self.thread, self.kept
+        messages = [*(thread[position] for position in stayed if position < start), *thread[start : self.cut]]
+        return [message for message in messages if message.position not in kept] if kept else messages
 
     @cached_property
     def shown_whole(self) -> set[int]:
         """The positions of the old messages that the model can read in full."""
-        quoted = {item.position for section in self.sections for item in section.items if item.is_whole}
-        return {at for at in (*quoted, *(at for at, limit in self.kept.items() if limit is None)) if at is not None}
+        kept = {position for position, limit in self.kept.items() if limit is None}
+        return kept.union(*(section.quoted_whole for section in self.sections))
+
+    def questions_missing(self, shown: Set[int]) -> int:
+        """How many of the user's messages have left the window, and are not at the positions that are `shown`."""
+        thread, cut = self.thread, self.cut
+
+        def missing() -> int:
+            return thread[cut - 1].turn - sum(thread[position].opens_turn for position in shown if position < cut)
+
+        return thread[0].latest("questions missing", (thread[cut - 1].form, shown), missing) if cut else 0
 
 
 class Layer(Generic[S]):

@@ -1,8 +1,8 @@
 """Makes a policy's layers. This is the only place that lists the built-in ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import Struct
 
@@ -47,9 +47,10 @@ class Layers(Struct, frozen=True, eq=False):
     wording: Wording
     forming: tuple[Layer[Any], ...]
     """Those that change how messages are sent. A layer that makes stubs comes first."""
-
-    def lasting(self, lasts: Lasts, *, fixed: bool = False) -> list[Layer[Any]]:
-        return [layer for layer in self.all if layer.lasts == lasts and layer.is_fixed == fixed]
+    gathering: tuple[Layer[Any], ...]
+    fixed: tuple[Layer[Any], ...]
+    lasting: Mapping[Lasts, tuple[Layer[Any], ...]]
+    """Those that are not fixed, by how long their text holds."""
 
 
 def layers_of(policy: Policy) -> Layers:
@@ -59,8 +60,15 @@ def layers_of(policy: Policy) -> Layers:
         blocks = (*(kind.block for kind, _ in BUILT_IN.values()), *(layer.block for layer in layers))
         wording = Wording(tuple({block.tag: None for block in blocks if block.tag}), policy.wording, policy.timezone)
         forming = (layer for layer in layers if overrides(layer, "form"))
-        made = Layers(layers, wording, tuple(sorted(forming, key=lambda layer: not layer.recent_steps)))
-        policy.__dict__["made_layers"] = made
+        shared = [layer for layer in layers if not layer.is_fixed]
+        policy.__dict__["made_layers"] = Layers(
+            all=layers,
+            wording=wording,
+            forming=tuple(sorted(forming, key=lambda layer: not layer.recent_steps)),
+            gathering=tuple(layer for layer in layers if overrides(layer, "gather")),
+            fixed=tuple(layer for layer in layers if layer.is_fixed),
+            lasting={lasts: tuple(layer for layer in shared if layer.lasts == lasts) for lasts in get_args(Lasts)},
+        )
     found: Layers = policy.__dict__["made_layers"]
     return found
 

@@ -5,7 +5,7 @@ briefly. A model that has the recall tool and sees every earlier question gets o
 What a tool gave is never quoted. It comes back as its own step.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -119,8 +119,8 @@ class Retrieval(Layer[RetrievalSettings]):
         if context.request.repeated or self.settings.uses_models or self.settings.passages:
             return False
         # The opening of a long question is enough for the model to ask by.
-        listed = {item.position for section in context.sections for item in section.items} | context.kept.keys()
-        return context.request.reserved > 0 and not _lacks_questions(context, listed)
+        quoted = (section.quoted for section in context.sections)
+        return context.request.reserved > 0 and not context.questions_missing(set(context.kept).union(*quoted))
 
 
 def _clear_winner(context: Context, recall: Recall) -> list[Match]:
@@ -193,7 +193,7 @@ def _items(
 ) -> Iterator[Item | Step]:
     """While the transcript lacks some of the user's own words, those come before a guess at whole replies."""
     quotations, thread = Quotations(context), context.thread
-    lacks_questions = _lacks_questions(context, context.shown_whole)
+    lacks_questions = context.questions_missing(context.shown_whole) > 0
     rules = context.request.policy.tool_results or ToolResultsSettings()
 
     def within(message: Message, score: float, limit: int | None) -> Item | Step:
@@ -247,9 +247,3 @@ def _has_rule(context: Context, message: Message) -> bool:
     """Whether the policy says in which form this result is sent."""
     settings, calls = context.request.policy.tool_results, calls_answered_by(context.thread, message)
     return settings is not None and any(call and settings.forming(call.name) for call in calls)
-
-
-def _lacks_questions(context: Context, shown: Collection[int | None]) -> bool:
-    """Whether some of the user's messages have left the window and are not at the positions that are `shown`."""
-    thread, cut = context.thread, context.cut
-    return cut > 0 and sum(thread[at].opens_turn for at in shown if at is not None and at < cut) < thread[cut - 1].turn

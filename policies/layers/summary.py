@@ -30,9 +30,9 @@ class Notes(Layer[SummarySettings]):
 
     def entries(self, context: Context) -> list[Entry]:
         """Those for the messages before the cut, most important first. Words that are in view are not quoted again."""
-        request, thread, shown = context.request, context.thread, context.shown_whole
+        request, thread, shown, patterns = context.request, context.thread, context.shown_whole, self.settings.patterns
         left = (message for message in thread[: context.cut] if message.position not in shown)
-        entries = [entry for message in left for entry in facts_of(message, self.settings.patterns)]
+        entries = [entry for message in left for entry in facts_of(message, patterns)] if patterns else []
         # A note on a tool's result would put that tool's words into a user's message.
         notes = (note for note in request.summary.entries if note.position < context.cut and note.speaker != "tool")
         entries += (replace(note, quote="") if note.position in shown else note for note in notes)

@@ -12,7 +12,7 @@ from policies.layers.plan_input import PlanInput
 from policies.retrieval.query import own_text
 from policies.schema.policy import TranscriptSettings
 from policies.summary.facts import facts_of
-from policies.summary.salience import salience
+from policies.summary.salience import most_salient
 from policies.text.blocks import Block
 from policies.text.passages import sentences
 from policies.text.tokens import clip
@@ -56,26 +56,32 @@ class Transcript(Layer[TranscriptSettings]):
         return min(wanted, shares.unpromised, self.cap(shares.free))
 
     def offer(self, context: Context) -> Offer:
-        lines = _Lines(context, self._days(context))
-        left = [message for message in context.thread[: context.cut] if context.has_just_left(message.position)]
-        asked = [m for m in left if m.opens_turn and (m.has_media or m.text.strip()) and not lines.is_struck(m)]
+        lines, left, struck = _Lines(context.request), context.just_left, context.request.struck
+        asked = [m for m in left if m.turn_start == m.position and (m.has_media or m.text.strip())]
+        if struck:
+            asked = [message for message in asked if key_of(message.said, message.name) not in struck]
         if not (asked or context.previous or _accepted(context)):
             return Offer()
         can_recall = self.settings.is_auto("replies") and context.request.reserved > 0
         replies = (m for m in reversed(left) if _is_final_reply(context.thread, m))
         extras = (lines.opening(m, _REPLY_OPENING) for m in replies) if self.settings.replies and not can_recall else ()
-        return Offer(self._items(context, lines, asked), extras=extras)
+        # One cut may ask for several offers.
+        source = context.thread[context.cut - 1].id, context.request.dates, context.wording
+        days = context.thread[0].latest("days", source, lambda: self._days(context))
+
+        def dated(item: Item) -> Item:
+            return replace(item, heading=days[item.position or 0])
+
+        return Offer(map(dated, self._items(context, lines, asked)), extras=map(dated, extras))
 
     def footer(self, context: Context) -> str:
         thread, wording, request = context.thread, context.wording, context.request
-        quoted = [item.position for section in context.sections if section.layer == self.name for item in section.items]
-        if not quoted:
+        quoted = [section.quoted for section in context.sections if section.layer == self.name]
+        if not any(quoted):
             return ""
-        shown = sum(thread[at].opens_turn for at in {*quoted, *context.kept} if at is not None and at < context.cut)
-        asked = thread[context.cut - 1].turn
         said: dict[str, dict[str, object]] = {"replies_left_out": {}}
-        if shown < asked:
-            said["messages_left_out"] = {"missing": asked - shown, "all": asked}
+        if missing := context.questions_missing(set(context.kept).union(*quoted)):
+            said["messages_left_out"] = {"missing": missing, "all": thread[context.cut - 1].turn}
         # The date of the question holds through its tool loop, so the prefix changes only between turns.
         now = (
             request.now if thread[-1].awaits_reply else request.dates.get(thread[thread[-1].turn_start].id, request.now)
@@ -101,9 +107,9 @@ class Transcript(Layer[TranscriptSettings]):
         if rest and is_tight:
             short = list(map(lines.short, rest))
             sizes = [item.tokens for item in short]
-            all_fit = sum(sizes) <= room
-            scores = [0.0] * len(rest) if all_fit else salience(rest, sizes, context.request.summary.corrections)
-            yield from (short[n] for n in sorted(range(len(rest)), key=lambda n: -scores[n]))
+            if sum(sizes) > room:
+                short = [short[n] for n in most_salient(rest, sizes, context.request.summary.corrections)]
+            yield from short
         # A note that the client adds to every message is shown only while there is plenty of room.
         fitting = (m for m in (*rest, *task) if m.has_media or m.tokens <= context.room)
         fitting = (m for m in fitting if not (is_tight and lines.has_note(m) and m.tokens <= _PASTE))
@@ -111,9 +117,9 @@ class Transcript(Layer[TranscriptSettings]):
 
     def _days(self, context: Context) -> list[str]:
         """The day of each message. One that the gateway did not see being said is only known to follow the others."""
-        days, today, after = [], "", ""
+        days, today, after, dates = [], "", "", context.request.dates
         for message in context.thread[: context.cut]:
-            said_at = context.request.dates.get(message.id)
+            said_at = dates.get(message.id)
             if said_at is not None and (day := context.wording.day(said_at)) > today:
                 today, after = day, ""
             elif said_at is None and today and not after:
@@ -125,11 +131,8 @@ class Transcript(Layer[TranscriptSettings]):
 class _Lines:
     """Writes the renderings of a message."""
 
-    def __init__(self, context: Context, days: Sequence[str]) -> None:
-        self._request, self._days, self._count = context.request, days, context.count
-
-    def is_struck(self, message: Message) -> bool:
-        return bool(self._request.struck) and key_of(message.said, message.name) in self._request.struck
+    def __init__(self, request: PlanInput) -> None:
+        self._request, self._count = request, request.count
 
     def has_note(self, message: Message) -> bool:
         return len(message.text) - len(own_text(self._request.thread, message)) >= _SHORTEST_NOTE
@@ -142,6 +145,9 @@ class _Lines:
 
     def short(self, message: Message) -> Item:
         """Without a note that the client adds to every message, and without the middle of a long paste."""
+        return self._short(message) if self._request.struck else message.derived("short", lambda: self._short(message))
+
+    def _short(self, message: Message) -> Item:
         typed, has_note = len(own_text(self._request.thread, message)), self.has_note(message)
         if message.tokens * typed <= _PASTE * len(message.text) or typed <= _PASTE:
             return self._line(message, typed, 0) if has_note else self.whole(message)
@@ -173,8 +179,7 @@ class _Lines:
             position, tokens = message.position, self._count(text + "\n")
             return Item(text if words else "", tokens, (position,), "", "", position, 0, str(position), is_whole)
 
-        item = write() if self._request.struck else message.derived(("line", head, tail), write)
-        return replace(item, heading=self._days[message.position])
+        return write() if self._request.struck else message.derived(("line", head, tail), write)
 
 
 def words_of(request: PlanInput, message: Message, head: int | None = None, tail: int = 0) -> str:

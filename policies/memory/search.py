@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from policies.memory.turns import Memory
-from policies.text.bm25 import Singles, rarity_of
+from policies.text.bm25 import Singles, rarest, rarity_of
 from policies.text.fusion import fused
 from policies.text.passages import Span
 from policies.text.terms import terms, with_prefixes
@@ -92,7 +92,7 @@ def scored(
         if len(found) >= POSTINGS_A_TERM:
             # There are more than were read, as densely as these.
             holders = min(holders * size // max(size - bisect_left(window, min(found)[0]), 1), size)
-        weights[term] = query[term] * float(rarity_of(holders, size) / rarity_of(1, size))
+        weights[term] = query[term] * float(rarity_of(holders, size) / rarest(size))
         for stamp, weight in found:
             scores[stamp] += weights[term] * weight / _UNIT
     if similarities:

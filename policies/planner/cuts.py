@@ -42,7 +42,10 @@ def cut_to(space: Space, previous: Checkpoint, target: int) -> tuple[int, int]:
 
 def window_size(space: Space, cut: int, stubbed: int) -> int:
     """The tokens of the messages from `cut` on, and of those before it that are never cut."""
-    return _before(space, cut) + sum(_size(space, message, stubbed) for message in space.inputs.thread[cut:])
+    inputs, held = space.inputs, space.inputs.thread[cut:]
+    if held and held[-1].last_result_or_media < cut and not (inputs.adaptation.is_needed or inputs.user_documents):
+        return _before(space, cut) + held[-1].total - held[0].total + held[0].tokens
+    return _before(space, cut) + sum(_size(space, message, stubbed) for message in held)
 
 
 def least_window(space: Space, checkpoint: Checkpoint) -> int:

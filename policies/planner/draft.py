@@ -1,6 +1,7 @@
 """What would be sent under one checkpoint: its window, and what each layer gets of the rest."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -60,7 +61,7 @@ def draft(space: Space, checkpoint: Checkpoint, rooms: Mapping[str, int] | None 
     # These take no more than their share, since what they borrowed would change from turn to turn.
     standing = [
         section_of(space, layer, context, space.room(layer) if rooms is None else rooms[layer.name])
-        for layer in space.layers.lasting("request")
+        for layer in space.layers.lasting["request"]
     ]
     prefix = [*standing, *past, *_footers(space, context)]
     context = replace(context, sections=prefix) if standing else context
@@ -74,15 +75,20 @@ def draft(space: Space, checkpoint: Checkpoint, rooms: Mapping[str, int] | None 
 
 
 def _footers(space: Space, context: Context) -> list[Section]:
-    layers = space.layers.lasting("cut") if context.sections else ()
+    layers = space.layers.lasting["cut"] if context.sections else ()
     lines = ((layer.name, context.wording.escaped(layer.footer(context))) for layer in layers)
-    return [Section(name, text=f"{line}\n\n", tokens=context.count(line) + 2) for name, line in lines if line]
+
+    def section(name: str, line: str) -> Section:
+        return Section(name, text=f"{line}\n\n", tokens=context.count(line) + 2)
+
+    first = context.thread[0]
+    return [first.latest(("footer", name), line, partial(section, name, line)) for name, line in lines if line]
 
 
 def _fresh(space: Space, made: Draft, rooms: Mapping[str, int] | None) -> list[Section]:
     """They are sized on the window as it stood when the turn began, so they are the same all through a tool loop."""
     inputs, context, window = space.inputs, made.context, made.window
-    asked, layers = inputs.thread[inputs.thread[-1].turn_start], space.layers.lasting("turn")
+    asked, layers = inputs.thread[inputs.thread[-1].turn_start], space.layers.lasting["turn"]
     shown = "".join(inputs.block_texts[block.text_id] for block in window.lasting)
 
     def section(n: int, room: int, *, may_insist: bool = False) -> tuple[Section, int]:

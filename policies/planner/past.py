@@ -21,7 +21,7 @@ _HEADROOM = 1 / 3
 
 def with_past(space: Space, checkpoint: Checkpoint, before: Checkpoint) -> Checkpoint:
     """The checkpoint with its sections. Those of `before` stay as they are where their layers allow it."""
-    inputs, layers = space.inputs, space.layers.lasting("cut")
+    inputs, layers = space.inputs, space.layers.lasting["cut"]
     earlier = before.sections if before.basis == basis_of(inputs) else ()
     only_stubs = checkpoint.cut == before.cut and checkpoint.stubbed > before.stubbed and bool(earlier)
     appending = {layer.name for layer in layers if layer.appends}
@@ -51,7 +51,7 @@ def with_past(space: Space, checkpoint: Checkpoint, before: Checkpoint) -> Check
 def past_within(space: Space, checkpoint: Checkpoint, rooms: Mapping[str, int]) -> list[Section]:
     """The checkpoint's sections, chosen anew for each layer that has more than its number of tokens in `rooms`."""
     sections: list[Section] = []
-    for layer in space.layers.lasting("cut"):
+    for layer in space.layers.lasting["cut"]:
         own = [section for section in checkpoint.sections if section.layer == layer.name]
         if sum(section.size for section in own) > rooms[layer.name]:
             context = context_at(space, checkpoint.cut, checkpoint.stubbed, sections)
@@ -80,7 +80,7 @@ def basis_of(inputs: PlanInput) -> str:
 
 
 def progress_of(space: Space, cut: int) -> tuple[int, ...]:
-    return tuple(layer.progress(space.inputs, cut) for layer in space.layers.lasting("cut"))
+    return tuple(layer.progress(space.inputs, cut) for layer in space.layers.lasting["cut"])
 
 
 def _with_later_steps(

@@ -136,7 +136,7 @@ def _uncut(space: Space) -> Draft | None:
     if settings and settings.turns and inputs.thread[-1].turn > settings.turns + settings.slack:
         return None
     # What is added for one turn comes and goes, and a cut that came and went with it would break the cache.
-    for_turn = sum(space.room(layer) for layer in space.layers.lasting("turn") if not layer.quotes_thread)
+    for_turn = sum(space.room(layer) for layer in space.layers.lasting["turn"] if not layer.quotes_thread)
     if inputs.checkpoint and _history_tokens(inputs) + for_turn > space.free:
         return None
     whole = draft(space, Checkpoint())

@@ -42,8 +42,7 @@ class Space(Struct, frozen=True, dict=True):
 
     def high_water(self, stable: int) -> int:
         """How far the window can grow beside `stable` tokens of cached sections, and leave the turn's their room."""
-        for_turn = sum(map(self.room, self.layers.lasting("turn")))
-        room = max(self.free - stable - for_turn, min(self.for_window, self.free - stable))
+        room = max(self.free - stable - self._for_turn, min(self.for_window, self.free - stable))
         window = self.inputs.policy.window
         return max(0, min(room, window.tokens) if window and window.tokens else room)
 
@@ -56,19 +55,25 @@ class Space(Struct, frozen=True, dict=True):
         return Packer(self.layers.wording, self.inputs.count).pack(layer.name, layer.block, offer, room, earlier)
 
     @cached_property
+    def _for_turn(self) -> int:
+        return sum(map(self.room, self.layers.lasting["turn"]))
+
+    @cached_property
     def _rooms(self) -> Mapping[str, int]:
-        layers, settings = [layer for layer in self.layers.all if not layer.is_fixed], self.inputs.policy.layer_settings
-        assured = {layer.name: self.assured(layer) for layer in layers}
-
-        def room(layer: Layer[Any], shares: Shares) -> int:
-            return max(0, layer.room(self.inputs, replace(shares, assured=assured[layer.name])))
-
-        # A layer that has nothing to do in this thread claims nothing, and leaves its share to the others.
-        claims = {layer.name: min(assured[layer.name], room(layer, Shares(self.free, 0, 0, 0))) for layer in layers}
-        written = sum(tokens for name, tokens in claims.items() if not settings[name].is_auto("share"))
-        left = self.free - self.for_window
-        shares = Shares(self.free, 0, max(left - sum(claims.values()), 0), max(left - written, 0))
-        return {layer.name: room(layer, shares) for layer in layers}
+        inputs, free, settings = self.inputs, self.free, self.inputs.policy.layer_settings
+        assured = {layer: self.assured(layer) for layer in self.layers.all if not layer.is_fixed}
+        claimed = written = 0
+        for layer, tokens in assured.items():
+            # A layer that has nothing to do in this thread claims nothing, and leaves its share to the others.
+            if claim := tokens and max(0, min(tokens, layer.room(inputs, Shares(free, tokens, 0, 0)))):
+                claimed += claim
+                written += 0 if settings[layer.name].is_auto("share") else claim
+        left = free - self.for_window
+        unclaimed, unpromised = max(left - claimed, 0), max(left - written, 0)
+        return {
+            layer.name: max(0, layer.room(inputs, Shares(free, tokens, unclaimed, unpromised)))
+            for layer, tokens in assured.items()
+        }
 
 
 def space_for(inputs: PlanInput) -> Space:
@@ -78,6 +83,6 @@ def space_for(inputs: PlanInput) -> Space:
     space = Space(inputs, layers_of(inputs.policy), (), free)
     if question(inputs.thread) is None:
         return space
-    offers = ((layer, space.offer(layer, space.context, free)) for layer in space.layers.all if layer.is_fixed)
+    offers = ((layer, space.offer(layer, space.context, free)) for layer in space.layers.fixed)
     fixed = tuple(space.pack(layer, offer, None) for layer, offer in offers if offer.items or offer.has_failed)
     return Space(inputs, space.layers, fixed, free - sum(section.tokens for section in fixed)) if fixed else space

@@ -36,7 +36,7 @@ def timing_of(space: Space, current: Draft) -> Timing:
     is_full = current.window_tokens + max(2 * step, most // 10) > most
     is_full = is_full or bool(settings.turns and current.window.turns >= settings.turns + settings.slack)
     # Where nothing stands in for what leaves, a cut loses it for good, so only the budget is a reason for one.
-    keeps_past = any(layer.appends and space.room(layer) for layer in space.layers.lasting("cut"))
+    keeps_past = any(layer.appends and space.room(layer) for layer in space.layers.lasting["cut"])
     if not (settings.is_auto("low_water") and keeps_past):
         low = int(settings.low_water * high)
         return Timing(_cacheable(space, current, low) if settings.is_auto("low_water") else low, is_near=is_full)
@@ -61,7 +61,7 @@ def _deep_target(space: Space, current: Draft, step: int) -> int:
         return int(_KEPT_IN_A_LOOP * high)
     start = max(start_of_last_turns(thread, _EXCHANGES_KEPT + 1), current.window.cut)
     exchanges = window_size(space, start, current.checkpoint.stubbed)
-    past = current.stable or sum(space.room(layer) for layer in space.layers.lasting("cut") if layer.appends) // 2
+    past = current.stable or sum(space.room(layer) for layer in space.layers.lasting["cut"] if layer.appends) // 2
     settings = space.inputs.policy.window
     most = min(space.free - past - step, settings.tokens if settings and settings.tokens else space.free)
     return exchanges if exchanges <= most else 0

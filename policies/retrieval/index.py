@@ -34,8 +34,8 @@ _CLEAR_MATCH = 0.9
 """A part of a message is searched for alone only if it scores this much. A term that is found once gives about 1."""
 _OPENING_GAIN = 1.5
 """The start of a message is preferred to its other parts, since a client puts its note at the end."""
-_POSITION, _ASKS, _SPEAKER, _BY_USER, _EXCHANGE, _COLUMNS = 0, 3, 4, 5, 6, 7
-"""A passage's row: its message's position, its start and end, whether it asks, who speaks, if a user, its exchange."""
+_POSITION, _ASKS, _SPEAKER, _BY_USER, _COLUMNS = 0, 3, 4, 5, 6
+"""A passage's row: its message's position, its start and end, whether it asks, who speaks, and if a user does."""
 # Group chats, role play and transcripts put the speaker's name, and perhaps the time, in front of each message.
 _SPEAKER_LABEL = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?(\w{1,20}+(?: \w{1,20}+)?)(?:: |：)")
 
@@ -122,19 +122,18 @@ class _Search(Struct, frozen=True):
     query: Query
     matches: Matches
     exchanges: Floats
+    top: float
+    median: float
+    """Those two are of the exchanges' scores."""
 
     @property
     def is_match(self) -> bool:
-        return bool(self.exchanges.max() >= _CLEAR_MATCH)
-
-    @property
-    def median(self) -> float:
-        return float(np.sort(self.exchanges)[(len(self.exchanges) - 1) // 2])
+        return self.top >= _CLEAR_MATCH
 
     @property
     def fit(self) -> float:
         """How far the best exchange stands out, scaled so that a query gains nothing from being long."""
-        return (float(self.exchanges.max()) - self.median) / (hypot(*self.query.weights.values()) or 1)
+        return (self.top - self.median) / (hypot(*self.query.weights.values()) or 1)
 
 
 def spans(message: Message) -> list[Span]:
@@ -146,13 +145,17 @@ def spans(message: Message) -> list[Span]:
 class HistoryIndex:
     """Follows one thread as it grows or is edited. It keeps no text, and takes one caller at a time."""
 
-    __slots__ = ("_bm25", "_ids", "_languages", "_rows")
+    __slots__ = ("_bm25", "_exchanges", "_groups", "_ids", "_languages", "_rows", "_speakers")
 
     def __init__(self) -> None:
         self._bm25 = Bm25()
         self._ids: list[str] = []
         self._languages: list[str] = []
         self._rows = array("q")
+        self._exchanges: dict[int, int] = {}
+        """By where it begins, the number of each exchange. `_groups` has that number for each passage."""
+        self._groups = array("q")
+        self._speakers: set[int] = set()
 
     @property
     def size(self) -> int:
@@ -175,33 +178,37 @@ class HistoryIndex:
         asked = read(thread, query, languages)
         if not (len(self._bm25) and (asked.weights or meaning)):
             return Recall(worth_searching=bool(asked.weights))
-        rows = np.array(self._rows).reshape(-1, _COLUMNS)
-        starts, groups = np.unique(rows[:, _EXCHANGE], return_inverse=True)
-
-        def searched(query: Query) -> _Search:
-            matches = self._bm25.match(query.weights)
-            return _Search(query, matches, self._bm25.group_scores(matches, groups))
 
         # A long message may hold a paste or a client's note beside its request, so its parts are tried alone too.
-        whole, request = searched(asked), searched(asked.request) if asked.request else None
+        queries = [asked, *filter(None, [asked.request]), *(() if query else openings(thread, languages))]
+        whole, *parts = self._searches(queries)
+        request = parts.pop(0) if asked.request else None
         fits = [(whole.fit, whole), *([(request.fit, request)] if request and request.is_match else ())]
-        for part in map(searched, () if query else openings(thread, languages)):
-            fits += [(_OPENING_GAIN * part.fit, part)] if part.is_match else []
+        fits += [(_OPENING_GAIN * part.fit, part) for part in parts if part.is_match]
         chosen = max(fits, key=itemgetter(0))[1]
-        exchanges = [Match(int(starts[n]), float(chosen.exchanges[n])) for n in best(chosen.exchanges, _MOST_EXCHANGES)]
+        top, starts = best(chosen.exchanges, _MOST_EXCHANGES), list(self._exchanges)
+        exchanges = list(map(Match, map(starts.__getitem__, top.tolist()), chosen.exchanges[top].tolist()))
         typical = chosen.median
         if chosen is whole and request and request.is_match:
             chosen = request
         asked = chosen.query
-        hits = () if asked.is_monologue else self._hits(thread, rows, chosen, meaning)
+        hits = () if asked.is_monologue else self._hits(thread, chosen, meaning)
         return Recall(
             asked.text, hits, asked.reach, asked.borrowed_from, typical, words=asked.words, exchanges=exchanges
         )
 
-    def _hits(self, thread: Thread, rows: Ints, search: _Search, meaning: Meaning | None) -> Sequence[Hit]:
+    def _searches(self, queries: list[Query]) -> Iterator[_Search]:
+        each = self._bm25.match_each([query.weights for query in queries])
+        scores = self._bm25.group_scores(each, np.array(self._groups))
+        ordered = np.sort(scores)
+        tops, medians = ordered[:, -1].tolist(), ordered[:, (len(self._exchanges) - 1) // 2].tolist()
+        return map(_Search, queries, each, scores, tops, medians)
+
+    def _hits(self, thread: Thread, search: _Search, meaning: Meaning | None) -> Sequence[Hit]:
         if not (search.matches.weights.any() or meaning):
             return ()
-        speakers = list(set(self._rows[_SPEAKER::_COLUMNS]).intersection(map(hash, search.query.weights)))
+        rows = np.array(self._rows).reshape(-1, _COLUMNS)
+        speakers = list(self._speakers.intersection(map(hash, search.query.weights)))
         named = np.isin(rows[:, _SPEAKER], speakers) if speakers else False
         scores = in_context(search.matches, rows[:, _ASKS] > 0, named)
         scores *= 1 + _USER_GAIN * thread[_searched(thread)].terseness * rows[:, _BY_USER]
@@ -221,7 +228,8 @@ class HistoryIndex:
         if (shared := self._shared(thread)) < len(self._ids):
             kept = bisect_left(range(len(self._bm25)), shared, key=lambda n: self._rows[n * _COLUMNS + _POSITION])
             self._bm25.truncate(kept)
-            del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :]
+            del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :], self._groups[kept:]
+            self._exchanges = dict(islice(self._exchanges.items(), max(self._groups, default=-1) + 1))
         vocabulary = cache(Vocabulary) if self.pending(thread) > _WORTH_A_VOCABULARY else None
         new = (
             terms for message in thread[shared : _searched(thread)] for terms in self._read(thread, message, vocabulary)
@@ -239,9 +247,11 @@ class HistoryIndex:
         for start, end in spans(message):
             passage = text[start:end]
             asks = "?" in passage or "？" in passage
-            self._rows.extend((message.position, start, end, asks, speaker, by_user, exchange))
+            self._rows.extend((message.position, start, end, asks, speaker, by_user))
+            self._groups.append(self._exchanges.setdefault(exchange, len(self._exchanges)))
             yield vocabulary(language).terms(passage) if vocabulary else with_prefixes(terms(passage, language))
         self._ids.append(message.id)
+        self._speakers.add(speaker)
         self._languages.append(language)
 
 

@@ -7,7 +7,7 @@ those before. Terms are counted apart, which puts a passage where two of them me
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.text.bm25 import Floats, Matches, Singles
+from policies.text.bm25 import Floats, Matches, Singles, rarest
 
 _LINGERING_TERMS = 16
 _AFTER, _AFTER_FADE, _AFTER_STEPS = 0.65, 0.89, (1, 2, 4, 8)
@@ -34,7 +34,7 @@ def in_context(matches: Matches, asks: NDArray[np.bool_], named: NDArray[np.bool
     scores: Floats = (1 + _OWN) * own + np.einsum("ij->i", lingering - table)
     scores[1:] += _ANSWER * (own * asks)[:-1]
     scores += np.convolve(own, _TOPIC_SLOPE)[_TOPIC_REACH - 1 : 1 - _TOPIC_REACH]
-    scores *= (1 + _SPEAKER * named) / ((1 + _OWN) * np.log1p((matches.size - 0.5) / 1.5))
+    scores *= (1 + _SPEAKER * named) / ((1 + _OWN) * rarest(matches.size))
     return scores
 
 

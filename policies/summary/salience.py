@@ -1,13 +1,15 @@
 """Ranks a user's messages for a transcript that cannot hold them all, by measures that work in any language."""
 
 import re
+from array import array
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from policies.summary.facts import declaration_in
 from policies.summary.speech import own_words
-from policies.text.bm25 import Floats, Ints
+from policies.text.bm25 import Floats
 from policies.text.terms import terms
 from policies.thread.checkpoint import Correction
 from policies.thread.messages import Message
@@ -26,35 +28,38 @@ _CUES = (
 """Words that often mark a lasting preference. A search would miss one, since later turns do not repeat its words."""
 
 
-def salience(messages: Sequence[Message], sizes: Sequence[int], corrections: Sequence[Correction]) -> Floats:
-    """A score for each message: how much it says that the others do not, for the tokens that it takes.
+def most_salient(messages: Sequence[Message], sizes: Sequence[int], corrections: Sequence[Correction]) -> list[int]:
+    """The messages' places, best first: by how much each says that the others do not, for the tokens that it takes.
 
     Statements gain over questions, and so do messages with an id, a number or a cue word, and recent ones.
     """
-    words = [message.derived("distinct terms", lambda m=message: _hashed_terms(m)) for message in messages]  # type: ignore[misc]
-    owner = np.repeat(np.arange(len(messages)), list(map(len, words)))
-    _, term, frequency = np.unique(np.concatenate(words), return_inverse=True, return_counts=True)
+    words, emphases = zip(*(message.derived("salience", partial(_read, message)) for message in messages), strict=True)
+    owner = np.repeat(np.arange(len(messages)), [len(hashes) // 8 for hashes in words])
+    _, term, frequency = np.unique(np.frombuffer(b"".join(words), np.int64), return_inverse=True, return_counts=True)
     rarity = np.log((len(messages) + 1) / frequency) / np.sqrt(frequency)
     scores: Floats = np.bincount(owner, rarity[term], len(messages)) / np.array(sizes, np.float64)
-    scores *= [message.derived("emphasis", lambda m=message: _emphasis(m)) for message in messages]  # type: ignore[misc]
+    scores *= emphases
     scores *= np.linspace(1, 1 + _RECENT, len(messages))
 
     # A correction ranks above the statement that it corrects, so that the statement is never kept alone.
-    place = {message.position: n for n, message in enumerate(messages)}
+    place = {message.position: n for n, message in enumerate(messages)} if corrections else {}
     for correction in sorted(corrections, key=lambda correction: correction.position):
         if correction.position in place and (later := place.get(correction.later.position)) is not None:
             scores[later] = max(scores[later], 1.01 * scores[place[correction.position]])
-    return scores
+    order: list[int] = (-scores).argsort(kind="stable").tolist()
+    return order
 
 
-def _hashed_terms(message: Message) -> Ints:
-    return np.array([hash(term) for term in sorted(set(terms(message.text[:_READ])))], np.int64)
+def _read(message: Message) -> tuple[bytes, float]:
+    """The 8-byte hashes of its distinct terms, and its emphasis."""
+    return array("q", map(hash, sorted(set(terms(message.text[:_READ]))))).tobytes(), _emphasis(message)
 
 
 def _emphasis(message: Message) -> float:
     written = own_words(message.text)
     weight = 1.0
-    if any(worth >= ID for worth in names_in(written).values()):
+    # No id or path is without one of these characters, and most messages have none.
+    if re.search(r"[\d@/\\]", written) and any(worth >= ID for worth in names_in(written).values()):
         weight = _WITH_ID
     elif re.search(r"\d", written):
         weight = _WITH_NUMBER

@@ -45,7 +45,9 @@ class Wording(Struct, frozen=True, dict=True, eq=False):
 
     def sentence(self, name: str, usual: str, **values: object) -> str:
         written = self.sentences.get(name, usual)
-        return re.sub(r"\{(\w+)\}", lambda found: str(values.get(found[1], found[0])), written)
+        for field, value in values.items():
+            written = written.replace(f"{{{field}}}", str(value))
+        return written
 
     def day(self, timestamp: float) -> str:
         return _day(int(timestamp // _QUARTER_HOUR), self.timezone)

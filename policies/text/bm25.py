@@ -7,6 +7,9 @@ differ between processes, so an index is rebuilt and never stored. Searches may 
 from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from math import log
 from typing import Any
 
 import numpy as np
@@ -18,7 +21,7 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
 
 _K1 = 1.2
-_COMMON_TERMS = 4
+_MOST_TERMS, _COMMON_TERMS = 64, 4
 _FEW = 64
 _HUGE = 8
 """A group of passages is very long at this many times the median length."""
@@ -59,7 +62,7 @@ class _Segment(Struct, frozen=True):
         return self.offsets[self.keys.searchsorted(keys)], self.offsets[self.keys.searchsorted(keys, "right")]
 
 
-class Matches(Struct, frozen=True):
+class Matches(Struct, frozen=True, dict=True):
     """What each term of a query adds to each passage that holds it. Terms are numbered in the query's order."""
 
     size: int
@@ -69,10 +72,20 @@ class Matches(Struct, frozen=True):
     """The inverse document frequency of each term, those that no passage holds included."""
     weights: Floats
     """Rarity times the query's weight; 0 for a term that no passage holds, or that was one too many."""
+    used: Ints
+    """The terms whose postings were read. The next three fields give each posting's term, passage and count."""
     terms: Ints
     passages: Ints
     counts: Singles
-    parts: Singles
+    damping: Singles
+    """For each passage, how much its length counts against it."""
+
+    @cached_property
+    def parts(self) -> Singles:
+        """What each posting adds."""
+        weights, counts = (self.weights * (_K1 + 1)).astype(np.float32), self.counts
+        parts: Singles = weights.take(self.terms) * counts / (counts + self.damping.take(self.passages))
+        return parts
 
     def scores(self) -> Floats:
         """One for each passage; 0 where no term matches."""
@@ -152,63 +165,80 @@ class Bm25:
             if (stay := passages < size).any():
                 self._segments.append(_Segment.of(keys[stay], passages[stay], counts[stay]))
 
-    def match(self, query: Mapping[str, float], most_terms: int = 64) -> Matches:
+    def match(self, query: Mapping[str, float], most_terms: int = _MOST_TERMS) -> Matches:
         """Looks up the query's terms, each with its weight. Of too many, the most telling are used."""
-        keys = np.array([hash(term) for term in query], np.int64)
-        ranges = [segment.ranges(keys) for segment in self._segments]
-        tail = self._scan_tail(keys)
-        frequency = sum((ends - starts for starts, ends in ranges), np.bincount(tail[0], minlength=len(keys)))
-        rarity = rarity_of(frequency, len(self))
-        weights = rarity * np.array(list(query.values())) * (frequency > 0)
-        order = (-weights).argsort(kind="stable")
-        weights[order[most_terms:]] = 0
-        # A term that most passages hold takes the longest to score and tells the least.
-        weights[order[2 * frequency[order] > max(len(self), _FEW)][_COMMON_TERMS:]] = 0
-        used = weights.nonzero()[0]
+        return self.match_each([query], most_terms)[0]
 
-        terms, passages, counts = ([column] for column in tail)
+    def match_each(self, queries: Sequence[Mapping[str, float]], most_terms: int = _MOST_TERMS) -> list[Matches]:
+        """The queries share one look-up, and one numbering of their terms."""
+        size, wanted = len(self), dict.fromkeys(chain(*queries), 0.0)
+        keys = np.fromiter(map(hash, wanted), np.int64, len(wanted))
+        ranges = [segment.ranges(keys) for segment in self._segments]
+        in_tail, places = self._scan_tail(keys)
+        frequency = sum((ends - starts for starts, ends in ranges), np.bincount(in_tail, minlength=len(keys)))
+        rarity = rarity_of(frequency, size)
+        weights = np.array([[*(wanted | dict(query)).values()] for query in queries]) * (rarity * (frequency > 0))
+        # A term that most passages hold takes the longest to score and tells the least.
+        is_common = frequency > max(size, _FEW) // 2
+        for row, order in zip(weights, (-weights).argsort(kind="stable"), strict=True):
+            row[order[most_terms:]] = row[order[is_common[order]][_COMMON_TERMS:]] = 0
+        is_used = np.logical_or.reduce(weights)
+        used, is_read = is_used.nonzero()[0], is_used[in_tail]
+
+        places = places[is_read]
+        terms, passages, counts = (
+            [in_tail[is_read]],
+            [np.array(self._passages)[places]],
+            [np.array(self._counts)[places]],
+        )
         for segment, (starts, ends) in zip(self._segments, ranges, strict=True):
-            slices = list(map(slice, starts[used].tolist(), ends[used].tolist()))
-            terms.append(used.repeat((ends - starts)[used]))
+            starts, ends = starts[used], ends[used]
+            slices = list(map(slice, starts.tolist(), ends.tolist()))
+            terms.append(used.repeat(ends - starts))
             passages += map(segment.passages.__getitem__, slices)
             counts += map(segment.counts.__getitem__, slices)
         term, passage = np.concatenate(terms), np.concatenate(passages, dtype=np.intp)
         count = np.concatenate(counts, dtype=np.float32)
-        slope = _K1 * self._b * len(self) / max(self._total, 1)
-        damping = _K1 * (1 - self._b) + slope * np.array(self._lengths, np.float32)
-        parts = (weights * (_K1 + 1)).astype(np.float32).take(term) * count / (count + damping.take(passage))
-        return Matches(len(self), frequency, rarity, weights, term, passage, count, parts)
+        damping = self._damping(np.array(self._lengths, np.float32))
+        return [Matches(size, frequency, rarity, row, used, term, passage, count, damping) for row in weights]
 
-    def group_scores(self, matches: Matches, groups: Ints) -> Floats:
+    def group_scores(self, each: Sequence[Matches], groups: Ints) -> Floats:
         """BM25 as if each group of passages were one text. `groups` gives each passage's group, numbered from 0.
 
-        A group scores about 1 for each term of the query that is found in it and in no other.
+        There is a row for each query of one `match_each`. A group scores about 1 for each term of the query that is
+        found in it and in no other.
         """
-        lengths = np.bincount(groups, self._lengths)
-        size, is_used = len(lengths), matches.weights > 0
-        rows, used = (is_used.cumsum() - 1).clip(0).take(matches.terms), int(is_used.sum())
-        cells = rows * size + groups.take(matches.passages)
-        counts = np.bincount(cells, matches.counts * is_used.take(matches.terms), used * size).reshape(used, size)
-        weights = (matches.weights / matches.rarity)[is_used] * rarity_of(np.count_nonzero(counts, axis=1), size)
-        damping = _K1 * (1 - self._b + self._b * lengths * size / max(self._total, 1))
-        scores: Floats = weights @ (counts * (_K1 + 1) / (counts + damping)) / rarity_of(1, size)
+        shared, lengths = each[0], np.bincount(groups, self._lengths)
+        size, used = len(lengths), shared.used
+        cells = used.searchsorted(shared.terms) * size + groups.take(shared.passages)
+        counts = np.bincount(cells, shared.counts, len(used) * size).reshape(len(used), size)
+        rarity = rarity_of(np.add.reduce(counts > 0, axis=1), size) * ((_K1 + 1) / rarest(size))
+        weights = np.array([matches.weights for matches in each]).take(used, axis=1) * (rarity / shared.rarity[used])
+        counts = counts / (counts + self._damping(lengths))
+        scores: Floats = weights @ counts
         # A very long group loses too much for its length, so it scores no less than its best passage.
-        if (is_huge := lengths > _HUGE * np.sort(lengths)[(size - 1) // 2]).any():
-            np.maximum.at(scores, groups, matches.scores() * is_huge.take(groups) / rarity_of(1, len(self)))
+        ordered = np.sort(lengths)
+        if ordered[-1] > (longest := _HUGE * ordered[(size - 1) // 2]):
+            for row, matches in zip(scores, each, strict=True):
+                np.maximum.at(row, groups, matches.scores() * (lengths > longest).take(groups) / rarest(len(self)))
         return scores
 
-    def _scan_tail(self, keys: Ints) -> tuple[Ints, Ints, Ints]:
-        """For each new posting of one of `keys`: which of them, its passage and its count."""
+    def _damping(self, lengths: NDArray[Any]) -> NDArray[Any]:
+        slope = _K1 * self._b * len(lengths) / max(self._total, 1)
+        damping: NDArray[Any] = _K1 * (1 - self._b) + slope * lengths
+        return damping
+
+    def _scan_tail(self, keys: Ints) -> tuple[Ints, Ints]:
+        """For each new posting of one of `keys`: which of them, and its place among the new postings."""
         tail = np.array(self._keys)
         # A table of low bits rules out nearly all of them, for less than a binary search for each would cost.
         possible = np.zeros(_TAIL, np.bool_)
         possible[keys & (_TAIL - 1)] = True
         near = possible.take(tail & (_TAIL - 1)).nonzero()[0]
-        order = keys.argsort()
-        terms = order.take(keys[order].searchsorted(tail[near]), mode="clip")
-        same = keys[terms] == tail[near]
-        places = near[same]
-        return terms[same], np.array(self._passages)[places], np.array(self._counts)[places]
+        order, candidates = keys.argsort(), tail[near]
+        terms = order.take(keys.searchsorted(candidates, sorter=order), mode="clip")
+        same = keys[terms] == candidates
+        return terms[same], near[same]
 
     def _seal(self) -> None:
         parts: list[tuple[Ints, Ints, Ints]] = [
@@ -223,8 +253,13 @@ class Bm25:
 
 
 def rarity_of(frequency: Ints | int, size: int) -> Floats:
-    rarity: Floats = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
+    rarity: Floats = np.log((size + 1) / (frequency + 0.5))
     return rarity
+
+
+def rarest(size: int) -> float:
+    """The rarity of a term that only one of so many passages holds."""
+    return log((size + 1) / 1.5)
 
 
 def best(values: Floats, limit: int) -> Ints:

@@ -63,7 +63,8 @@ def uses_in(thread: Thread, message: Message) -> list[Use]:
 
 
 def uses_of(thread: Thread, messages: Iterable[Message]) -> Iterator[Use]:
-    return (use for message in messages for use in uses_in(thread, message))
+    has_calls = bool(thread) and thread[-1].last_call >= 0
+    return (use for message in (messages if has_calls else ()) for use in uses_in(thread, message))
 
 
 def values_of(call: ToolCall) -> dict[str, str]:
