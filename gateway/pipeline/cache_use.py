@@ -62,7 +62,7 @@ def cache_use(attempt: Attempt) -> CacheUse:
     sent, held = last.sent.send([*prompt.prefixes(last.sent, marks)], terms, needs_marks=needs_marks)
     history, history_held = sent, None
     if last.history or plan.is_cut or plan.edits or attempt.target.model != request.model:
-        prompt = _Prompt(inputs, Window(list(inputs.thread), {}), f"{request.model} {tools} 0", attempt.tokens_history)
+        prompt = _Prompt(inputs, Window(inputs.thread, {}), f"{request.model} {tools} 0", attempt.tokens_history)
         before = last.history or last.sent
         history, history_held = before.send([*prompt.prefixes(before, None)], terms, needs_marks=False)
     after = LastPrompt(attempt.target.model, request.at, attempt.sent.lifetime, inputs.cached_since, held, history_held)

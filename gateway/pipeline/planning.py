@@ -60,7 +60,6 @@ class Planner:
         self._cache_states: LRUCache[Hashable, CacheState] = LRUCache(1000)
 
     async def first_attempt(self, request: ClientRequest, *, preview: bool = False) -> Attempt:
-        self._conversations.share_messages(request)
         router, session = request.config.router, await self._conversations.open(request)
         guess = _likely_policy(request, session)
         request = await with_references(self._store, request, session)
@@ -130,7 +129,9 @@ class Planner:
         searches = self._searcher.searches(request, conversation, policy, preview=preview)
         sources = RequestSources(inputs, searches, lambda: self._profile(request, conversation, policy, inputs.dates))
         inputs = await with_gathered(inputs, sources)
-        planned = await computed(lambda: plan(inputs), long=_is_long(conversation))
+        planned = await computed(lambda: plan(inputs), long=_is_long(conversation, _already_read(conversation)))
+        if planned.chose_past_anew:
+            conversation.branch.tokens_read = conversation.thread[-1].total
         notes = tuple(searches.notes)
         notes += tuple(because("layer.left_out", s.layer, s.note) for s in planned.sections if s.has_failed)
         if planned.is_cut and not planned.offers_recall and _gets_recall_tool(policy, target, options):
@@ -287,5 +288,12 @@ def _newest_bytes(conversation: Conversation) -> int:
     return thread[-1].size - (thread[start - 1].size if (start := newest_step(thread)) else 0) if thread else 0
 
 
-def _is_long(conversation: Conversation) -> bool:
-    return bool(conversation.thread) and conversation.thread[-1].total > 3 * LONG_TOKENS
+def _already_read(conversation: Conversation) -> int:
+    """The tokens that a plan need not work through again. It may have to shorten any tool result, however old."""
+    thread = conversation.thread
+    is_plain = thread and thread[-1].last_result_or_media < 0 and not conversation.session.state.struck
+    return conversation.branch.tokens_read - len(thread) if is_plain else 0
+
+
+def _is_long(conversation: Conversation, already_read: int = 0) -> bool:
+    return bool(conversation.thread) and conversation.thread[-1].total - already_read > 3 * LONG_TOKENS

@@ -42,6 +42,8 @@ class Branch:
     lightened: int = 0
     """The media of this many messages are in the store alone, and are not sent again."""
     freed: int = 0
+    tokens_read: int = 0
+    """A cut has gone through this much of the thread, and the messages hold what it worked out."""
 
     @property
     def size(self) -> int:

@@ -127,9 +127,9 @@ class ClientRequest(Struct, frozen=True):
         return Requester(self.identity.tenant, self.headers, target, self.path, controls)
 
     def reuse(self, known: list[Json]) -> None:
-        """Replaces its first messages with equal ones. Call it before any reference has been resolved."""
+        """Replaces its first messages with equal ones."""
         raws, listed = self.messages.raws, self.body.get(self.dialect.requests.MESSAGES)
-        if isinstance(listed, list):
+        if isinstance(listed, list) and self.unresolved is None:
             lead = len(listed) - len(raws)
             listed[lead : lead + len(known)] = known
         raws[: len(known)] = known

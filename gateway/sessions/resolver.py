@@ -32,12 +32,10 @@ class Resolver:
         self._store, self._cache, self._threads = store, cache, Threads(store, count)
         self._previews = previews
 
-    def share_messages(self, request: ClientRequest) -> None:
-        """A history that is sent again is then held in memory once, and not once more for each request."""
-        request.reuse(self._cache.get(request.identity.key).known_start(request.messages.raws))
-
     async def open(self, request: ClientRequest) -> Session:
         cached = self._cache.get(request.identity.key)
+        # A history that is sent again is held in memory once, and not once more for each request.
+        request.reuse(cached.known_start(request.messages.raws))
         if self._previews:
             cached = cached.copy()
         try:

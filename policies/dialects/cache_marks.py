@@ -150,7 +150,8 @@ def marks_in(holder: Any) -> Iterator[Any]:
     if isinstance(holder, dict):
         if holder.get(_MARK):
             yield holder[_MARK]
-        yield from marks_in(holder.get("function"))
+        if "function" in holder:
+            yield from marks_in(holder["function"])
         for name in _NESTED:
             for inner in holder[name] if isinstance(holder.get(name), list) else ():
                 yield from marks_in(inner)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,6 +20,8 @@ from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
 from policies.thread.steps import last_reply, newest_step
 
+_tokens = attrgetter("tokens")
+
 
 class Draft(Struct, frozen=True):
     checkpoint: Checkpoint
@@ -33,11 +36,11 @@ class Draft(Struct, frozen=True):
 
     @property
     def stable(self) -> int:
-        return sum(section.tokens for section in self.prefix)
+        return sum(map(_tokens, self.prefix))
 
     @property
     def added(self) -> int:
-        return self.stable + sum(section.tokens for section in self.fresh)
+        return self.stable + sum(map(_tokens, self.fresh))
 
     @property
     def tokens(self) -> int:
@@ -76,13 +79,18 @@ def draft(space: Space, checkpoint: Checkpoint, rooms: Mapping[str, int] | None 
 
 def _footers(space: Space, context: Context) -> list[Section]:
     layers = space.layers.lasting["cut"] if context.sections else ()
-    lines = ((layer.name, context.wording.escaped(layer.footer(context))) for layer in layers)
+    lines = [(layer.name, layer.footer(context)) for layer in layers]
 
     def section(name: str, line: str) -> Section:
+        line = context.wording.escaped(line)
         return Section(name, text=f"{line}\n\n", tokens=context.count(line) + 2)
 
     first = context.thread[0]
-    return [first.latest(("footer", name), line, partial(section, name, line)) for name, line in lines if line]
+    return [
+        first.latest(("footer", name), (line, context.wording), partial(section, name, line))
+        for name, line in lines
+        if line
+    ]
 
 
 def _fresh(space: Space, made: Draft, rooms: Mapping[str, int] | None) -> list[Section]:

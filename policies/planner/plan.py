@@ -89,6 +89,12 @@ class Plan(Struct, frozen=True, dict=True):
     def made_cut(self) -> bool:
         return self.checkpoint is not None and self.checkpoint is not self.inputs.checkpoint
 
+    @property
+    def chose_past_anew(self) -> bool:
+        """It made a cut that kept no section of an earlier one."""
+        earlier = self.inputs.checkpoint.sections if self.inputs.checkpoint else ()
+        return self.made_cut and not any(section in earlier for section in self.sections)
+
 
 def plan(inputs: PlanInput) -> Plan:
     """A request gets the gateway's tool, and room for its answers, only if there is something to ask for."""

@@ -42,7 +42,8 @@ class Space(Struct, frozen=True, dict=True):
 
     def high_water(self, stable: int) -> int:
         """How far the window can grow beside `stable` tokens of cached sections, and leave the turn's their room."""
-        room = max(self.free - stable - self._for_turn, min(self.for_window, self.free - stable))
+        for_turn = sum(map(self.room, self.layers.lasting["turn"]))
+        room = max(self.free - stable - for_turn, min(self.for_window, self.free - stable))
         window = self.inputs.policy.window
         return max(0, min(room, window.tokens) if window and window.tokens else room)
 
@@ -53,10 +54,6 @@ class Space(Struct, frozen=True, dict=True):
 
     def pack(self, layer: Layer[Any], offer: Offer, room: int | None, earlier: Collection[Section] = ()) -> Section:
         return Packer(self.layers.wording, self.inputs.count).pack(layer.name, layer.block, offer, room, earlier)
-
-    @cached_property
-    def _for_turn(self) -> int:
-        return sum(map(self.room, self.layers.lasting["turn"]))
 
     @cached_property
     def _rooms(self) -> Mapping[str, int]:

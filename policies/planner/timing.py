@@ -27,18 +27,19 @@ class Timing(Struct, frozen=True):
 def timing_of(space: Space, current: Draft) -> Timing:
     """Old messages cost a little on each request, and a cut costs much once. It pays when the two are equal."""
     inputs, thread, checkpoint = space.inputs, space.inputs.thread, current.checkpoint
-    settings, high = inputs.policy.window, space.high_water(current.stable)
-    if settings is None:
-        return Timing(high)
+    if (settings := inputs.policy.window) is None:
+        return Timing(space.high_water(current.stable))
     held = thread[current.window.cut :]
     step = (thread[-1].total - held[0].total + held[0].tokens) // max(_requests(held), 1)
     most = min(space.free - current.stable, settings.tokens or space.free)
     is_full = current.window_tokens + max(2 * step, most // 10) > most
     is_full = is_full or bool(settings.turns and current.window.turns >= settings.turns + settings.slack)
     # Where nothing stands in for what leaves, a cut loses it for good, so only the budget is a reason for one.
-    keeps_past = any(layer.appends and space.room(layer) for layer in space.layers.lasting["cut"])
+    in_use = {section.layer for section in checkpoint.sections}
+    appending = (layer for layer in space.layers.lasting["cut"] if layer.appends)
+    keeps_past = any(layer.name in in_use or space.room(layer) for layer in appending)
     if not (settings.is_auto("low_water") and keeps_past):
-        low = int(settings.low_water * high)
+        low = int(settings.low_water * space.high_water(current.stable))
         return Timing(_cacheable(space, current, low) if settings.is_auto("low_water") else low, is_near=is_full)
 
     target = _cacheable(space, current, _deep_target(space, current, step))
@@ -56,9 +57,9 @@ def timing_of(space: Space, current: Draft) -> Timing:
 
 
 def _deep_target(space: Space, current: Draft, step: int) -> int:
-    thread, high = space.inputs.thread, space.high_water(current.stable)
+    thread = space.inputs.thread
     if thread[-1].last_call >= current.window.cut:
-        return int(_KEPT_IN_A_LOOP * high)
+        return int(_KEPT_IN_A_LOOP * space.high_water(current.stable))
     start = max(start_of_last_turns(thread, _EXCHANGES_KEPT + 1), current.window.cut)
     exchanges = window_size(space, start, current.checkpoint.stubbed)
     past = current.stable or sum(space.room(layer) for layer in space.layers.lasting["cut"] if layer.appends) // 2

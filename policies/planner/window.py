@@ -14,7 +14,7 @@ from policies.planner.abridging import abridged
 from policies.planner.space import Space
 from policies.thread.adaptation import Shown
 from policies.thread.binding import SentBlock
-from policies.thread.messages import Message
+from policies.thread.messages import Message, Thread
 from policies.thread.steps import never_cut, reply_before, step_of
 
 _CLOSING_REPLY = 80
@@ -22,7 +22,7 @@ _CLOSING_REPLY = 80
 
 
 class Window(Struct, frozen=True):
-    messages: list[Message]
+    messages: Thread
     changes: dict[int, Shown]
     """By position, the messages that are not sent in the client's own form, or that this model counts differently."""
     cut: int = 0
@@ -44,6 +44,9 @@ class Window(Struct, frozen=True):
 
     def place(self, position: int) -> int:
         """How many of the messages are before this position."""
+        if self.messages and position >= self.cut:
+            # From the cut on, no message is missing.
+            return len(self.messages) - max(self.messages[-1].position + 1 - position, 0)
         return bisect_left(self.messages, position, key=attrgetter("position"))
 
     def tokens(self, end: int | None = None) -> int:

@@ -21,7 +21,7 @@ _QUESTION = 0.6
 _RECENT = 0.25
 _CUED = 3.0
 _CUES = (
-    r"(?i)\b(?:always|never|prefer\w*|allergic|from now on|remember|my name|instead|no longer|any ?more"
+    r"\b(?:always|never|prefer\w*|allergic|from now on|remember|my name|instead|no longer|any ?more"
     r"|siempre|nunca|prefiero|immer|niemals?|lieber|toujours|jamais|préfère|sempre|всегда|никогда|предпочита\w+)\b"
     r"|以后|总是|不要|偏好|过敏|记住|我叫|改[成到为]|いつも|必ず|ないで|دائم|أبد"
 )
@@ -65,4 +65,4 @@ def _emphasis(message: Message) -> float:
         weight = _WITH_NUMBER
     if message.text.rstrip().endswith(("?", "？", "؟")):
         weight *= _QUESTION
-    return weight * (_CUED if re.search(_CUES, message.text[:_READ]) or declaration_in(message) else 1)
+    return weight * (_CUED if re.search(_CUES, message.text[:_READ].lower()) or declaration_in(message) else 1)

@@ -1,7 +1,6 @@
 """Notices a user who asks an earlier question again, which is a sign that the model has forgotten."""
 
 import re
-from collections.abc import Iterator
 from functools import partial
 
 from policies.text.terms import UNSPACED, terms
@@ -41,13 +40,12 @@ def _earlier(thread: Thread, asked: Message) -> int | None:
     return None
 
 
-def _before(thread: Thread, asked: Message) -> Iterator[Message]:
+def _before(thread: Thread, asked: Message) -> list[Message]:
     """The messages that began the turns before, latest first."""
-    position = asked.position
-    for _ in range(_LOOK_BACK):
-        if position == 0 or (position := thread[position - 1].turn_start) < 0:
-            return
-        yield thread[position]
+    found, position = list[Message](), asked.position
+    while position and len(found) < _LOOK_BACK and (position := thread[position - 1].turn_start) >= 0:
+        found.append(thread[position])
+    return found
 
 
 def _subject(message: Message) -> frozenset[str]:
