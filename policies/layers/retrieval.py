@@ -125,11 +125,11 @@ class Retrieval(Layer[RetrievalSettings]):
 
 def _clear_winner(context: Context, recall: Recall) -> list[Match]:
     """The best exchange, if no other turn comes close. The steps of its own turn that match as well come with it."""
-    if not (recall.exchanges and _missing(context, best := recall.exchanges[0])):
+    if not recall.exchanges or (best := recall.exchanges[0]).score < _LEAST_SCORE:
         return []
     turn = context.thread[best.start].turn
     rival = next((match.score for match in recall.exchanges if context.thread[match.start].turn != turn), 0)
-    if best.score < max(_LEAST_SCORE, _CLEARLY_BETTER * rival):
+    if best.score < _CLEARLY_BETTER * rival or not _missing(context, best):
         return []
     return _about_as_good(_best_old(context, recall))
 
@@ -140,7 +140,9 @@ def _best_old(context: Context, recall: Recall) -> list[Match]:
 
 def _likely_exchanges(context: Context, recall: Recall) -> list[Match]:
     least = max(_LEAST_SCORE, _ABOVE_MEDIAN * recall.typical)
-    old = _best_old(context, recall) if recall.exchanges and recall.exchanges[0].score >= least else []
+    if not recall.exchanges or recall.exchanges[0].score < least:
+        return []
+    old = _best_old(context, recall)
     shown = (match.score for match in recall.exchanges if match.start >= context.cut and not _missing(context, match))
     return _about_as_good(old) if old and old[0].score >= max(least, _BETTER * next(shown, 0)) else []
 

@@ -56,13 +56,14 @@ def _read(message: Message) -> tuple[bytes, float]:
 
 
 def _emphasis(message: Message) -> float:
-    written = own_words(message.text)
     weight = 1.0
-    # No id or path is without one of these characters, and most messages have none.
-    if re.search(r"[\d@/\\]", written) and any(worth >= ID for worth in names_in(written).values()):
-        weight = _WITH_ID
-    elif re.search(r"\d", written):
-        weight = _WITH_NUMBER
+    # Each id, path and number has one of these characters, and most messages have none.
+    if re.search(r"[\d@/\\]", message.text):
+        written = own_words(message.text)
+        if any(worth >= ID for worth in names_in(written).values()):
+            weight = _WITH_ID
+        elif re.search(r"\d", written):
+            weight = _WITH_NUMBER
     if message.text.rstrip().endswith(("?", "？", "؟")):
         weight *= _QUESTION
     return weight * (_CUED if re.search(_CUES, message.text[:_READ].lower()) or declaration_in(message) else 1)

@@ -236,7 +236,7 @@ class Bm25:
         possible[keys & (_TAIL - 1)] = True
         near = possible.take(tail & (_TAIL - 1)).nonzero()[0]
         order, candidates = keys.argsort(), tail[near]
-        terms = order.take(keys.searchsorted(candidates, sorter=order), mode="clip")
+        terms = order.take(keys[order].searchsorted(candidates), mode="clip")
         same = keys[terms] == candidates
         return terms[same], near[same]
 
