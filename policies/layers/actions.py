@@ -14,9 +14,9 @@ from policies.text.blocks import Block
 from policies.tool_results.names import pick
 from policies.tool_results.uses import Use, last_part, uses_of, values_of
 
-_SHARE, _LEAST = 0.1, 300
-_LONGEST = 240
-"""The characters of a call's arguments that its line shows."""
+_SHARE = 0.1
+_LONGEST, _SHORTEST = 240, 60
+"""The characters of a call's arguments that its line shows, and the least that it shows of each."""
 _ROUTINE = 5
 """A kind of read that is made this often folds before any call that may have changed something."""
 
@@ -33,7 +33,7 @@ class Actions(Layer[ActionsSettings]):
     def room(self, request: PlanInput, shares: Shares) -> int:
         if request.thread[-1].last_call < 0:
             return 0
-        auto = min(max(int(_SHARE * shares.free), min(_LEAST, shares.free // 5)), self.settings.max_tokens)
+        auto = min(int(_SHARE * shares.free), self.settings.max_tokens)
         return auto if self.settings.is_auto("share") else shares.assured
 
     def offer(self, context: Context) -> Offer:
@@ -68,7 +68,7 @@ class _Writer:
         if failures := sum(use.has_failed for use in uses):
             text += f" [{failures} {self._failed}]"
         newest = dict.fromkeys(f"{_target(use)}{self._ending(use)}," for use in reversed(uses))
-        names = pick(newest, room - self._context.count(text) - 5, self._context.count)
+        names = pick(newest, room - self._context.count(f"{text}: … \n") - 1, self._context.count)
         listed = " ".join(["…"] * (len(names) < len(newest)) + names[::-1]).removesuffix(",")
         return self._item(f"{text}: {listed}" if names else text, last)
 
@@ -95,7 +95,7 @@ def _within(writer: _Writer, uses: Sequence[Use], room: int) -> Iterator[Item]:
             break
     if spent <= room:
         return iter(lines)
-    while lines and spent > room * 2 // 3:
+    while lines and spent > room // 2:
         spent -= lines.pop().tokens
     by_tool = defaultdict[str, list[Use]](list)
     for use in sorted((use for same in ranked[len(lines) :] for use in same), key=lambda use: (use.position, use.nth)):
@@ -138,7 +138,7 @@ def _arguments(use: Use) -> str:
     values = {name: " ".join(value.split()) for name, value in values_of(use.call).items() if value}
     room, shown = _LONGEST, {}
     for n, name in enumerate(sorted(values, key=lambda name: len(values[name]))):
-        most = max(room // (len(values) - n), _LONGEST // 4)
+        most = max(room // (len(values) - n), _SHORTEST)
         is_text_of_file = bool(use.files) and use.files[0] in values.values() and values[name] != use.files[0]
         is_long = len(values[name]) > most and values[name] not in use.files
         shown[name] = ("…" if is_text_of_file else f"{values[name][:most]}…") if is_long else values[name]
@@ -148,4 +148,4 @@ def _arguments(use: Use) -> str:
 
 
 def _target(use: Use) -> str:
-    return last_part(use.files[0]) if use.files else _arguments(use)[: _LONGEST // 4]
+    return last_part(use.files[0]) if use.files else _arguments(use)[:_SHORTEST]

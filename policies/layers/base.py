@@ -23,6 +23,9 @@ from policies.thread.messages import Message, Thread, question
 
 S = TypeVar("S")
 
+LINE_TOKENS, OPENING_TOKENS = 24, 60
+"""Two short renderings of a message: a line that tells what it is about, and an opening of a few sentences."""
+
 Lasts = Literal["request", "cut", "turn"]
 """How long a layer's text holds, which decides where it goes.
 
@@ -170,7 +173,7 @@ class Layer(Generic[S]):
 
     def cap(self, free: int) -> int:
         """The most that it takes, whatever its share."""
-        return getattr(self.settings, "max_tokens", None) or free
+        return min(getattr(self.settings, "max_tokens", None) or free, free)
 
     def room(self, request: PlanInput, shares: Shares) -> int:
         """The tokens that it is given. A layer that lasts for a turn may also borrow, up to its `cap`."""

@@ -8,19 +8,17 @@ from itertools import islice
 from policies.candidates import Item
 from policies.dialects.content import RemoveMedia, RemoveOutputs, RemoveReasoning, SetText
 from policies.dialects.dialect import Content
-from policies.layers.base import Context
+from policies.layers.base import LINE_TOKENS, Context
 from policies.retrieval.index import Hit
-from policies.text.passages import Span
+from policies.text.passages import Span, opening_length
 from policies.text.reasons import because
 from policies.text.tokens import Count, clip
 from policies.thread.adaptation import Shown
 from policies.thread.excerpts import excerpt, excerpt_tokens, with_gaps
 from policies.thread.messages import Message
 
-_WORTH_SAYING_ONCE = 24
-"""A shorter passage, such as "Yes.", means something else each time that it is said."""
-_MOST_LINES, _LINE_TOKENS = 400, 24
-"""How many lines of a message an outline is chosen from, and how much of each it shows."""
+_MOST_LINES = 400
+"""How many lines of a message an outline is chosen from."""
 
 
 class Quotations:
@@ -38,7 +36,8 @@ class Quotations:
             return
         words = message.full_text[slice(*hit.span)]
         tokens = excerpt_tokens(message, hit.span, self._context.count)
-        if tokens >= _WORTH_SAYING_ONCE and words in self._said:
+        # A shorter passage, such as "Yes.", means something else each time that it is said.
+        if tokens >= LINE_TOKENS and words in self._said:
             return
         self._said.add(words)
         spans.append(hit.span)
@@ -52,8 +51,7 @@ class Quotations:
 
     def opening(self, message: Message, score: float, tokens: int) -> Item:
         """Its first `tokens`, and the passages of it that have been offered."""
-        head = clip(message.full_text, tokens, self._context.count)
-        end = max(head.rfind("\n", len(head) * 3 // 4), 0) or len(head)
+        end = opening_length(message.full_text, tokens, self._context.count)
         return self._item(message, [(0, end), *self._spans.get(message.position, ())], score, 0)
 
     def _item(self, message: Message, spans: list[Span], score: float, tokens: int) -> Item:
@@ -66,12 +64,13 @@ class Quotations:
 
     def _corrections(self, message: Message, spans: list[Span]) -> Iterator[str]:
         """What has overridden the quoted words, and what has overridden that in turn."""
-        corrections = self._context.request.summary.corrections
-        outdated = {message.position: [message.full_text[slice(*span)] for span in spans]} if corrections else {}
-        for correction in corrections:
-            later, quoted = correction.later, outdated.get(correction.position, ())
-            if any(correction.quote[:40] in words or words in correction.quote for words in quoted):
-                outdated.setdefault(later.position, []).append(later.text)
+        overriding: dict[int, list[str]] = {}
+        for correction in self._context.request.summary.corrections:
+            later, quote = correction.later, correction.quote
+            start = message.full_text.find(quote) if correction.position == message.position else -1
+            is_quoted = start >= 0 and any(first < start + len(quote) and start < end for first, end in spans)
+            if is_quoted or any(quote in words or words in quote for words in overriding.get(correction.position, ())):
+                overriding.setdefault(later.position, []).append(later.text)
                 who = f"{later.speaker} {later.name}".rstrip()
                 words = "" if later.speaker == "tool" else f": {' '.join(later.text.split())}"
                 yield f"(Superseded in message {later.position + 1}, by {who}{words})"
@@ -86,7 +85,7 @@ def outline(message: Message, tokens: int, count: Count) -> str:
         if not is_fence:
             start = line.end(1)
             rank = -1 if not ranked else 2 if in_code else 0 if line[2] else 1
-            head = clip(text[start : line.end()], min(_LINE_TOKENS, tokens // 2), count)
+            head = clip(text[start : line.end()], min(LINE_TOKENS, tokens // 2), count)
             ranked.append((rank, len(line[1]) + len(line[2]), (start, start + len(head))))
     spans = [span for _, _, span in sorted(ranked)]
     fitting = bisect_left(range(len(spans)), True, key=lambda n: count(excerpt(message, spans[: n + 1])) > tokens)

@@ -13,10 +13,10 @@ from policies.knowledge.document import Document
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.knowledge.selection import Chooser
-from policies.layers.base import Context
+from policies.layers.base import LINE_TOKENS, Context
 from policies.layers.knowledge import Knowledge
 from policies.layers.packer import Packer
-from policies.layers.past_chats import PastChats, quoted
+from policies.layers.past_chats import WEAKEST, PastChats, quoted
 from policies.layers.quotations import Quotations, outline
 from policies.layers.retrieval import Retrieval
 from policies.memory.search import Found
@@ -24,21 +24,18 @@ from policies.memory.turns import Memory
 from policies.memory.words import page_item, question_item, reply_item
 from policies.retrieval.index import Recall, messages_of
 from policies.text.blocks import Block, heading_line
-from policies.text.tokens import Count, clip
+from policies.text.passages import opening_length
+from policies.text.tokens import Count
 from policies.thread.excerpts import labelled
 from policies.thread.messages import Message
 from policies.thread.steps import step_of
 
 _LONGEST_QUERY = 200
-_WEAKEST = 0.2
-"""The share of the best passage's score that another needs."""
-_MOST_HITS = 200
 _FOR_NOTES = 50
 _NOTHING = "Nothing more than you have been shown holds those words. Other words, or another language, may find it."
 _USAGE = "Give the numbers of messages, or a query."
 _OUTLINED = "The longer ones are outlines. Ask for fewer to read them whole."
 _MOST_NUMBERS = 500
-_SHORTEST_OUTLINE = 30
 
 
 class Question(Struct, frozen=True):
@@ -84,7 +81,7 @@ def message_pages(context: Context, asked: Question, room: int) -> str:
         return _written(context, Retrieval.block, [Item(labelled(messages[0], page))]) + more
 
     room -= _FOR_NOTES
-    most = max(room // _SHORTEST_OUTLINE, 1)
+    most = max(room // LINE_TOKENS, 1)
     items, notes = [], {}
     for n, message in enumerate(shortest_first := sorted(messages[:most], key=lambda message: message.tokens)):
         share = room // (len(shortest_first) - n)
@@ -139,7 +136,7 @@ def chat_pages(context: Context, turns: Sequence[Memory], asked: Question, room:
         page, more = _page(whole, asked.start, room - wording.frame_tokens(PastChats.block, count), count)
         items = [page_item(turns[0], wording, page, asked.start >= len(turns[0].question))]
     else:
-        items = [question_item(turn, wording, count, room // 4) for turn in turns if turn.question]
+        items = [question_item(turn, wording, count, room // 2) for turn in turns if turn.question]
         items += [reply_item(turn, wording) for turn in turns if turn.reply]
     section = Packer(wording, count).pack("", PastChats.block, Offer(items), room + _FOR_NOTES * (len(turns) == 1))
     if not section.is_complete:
@@ -152,7 +149,7 @@ def search_results(
 ) -> Section:
     """`in_view` is the text of the request, and of the earlier answers."""
     thread, count = context.thread, context.count
-    known = (hit for hit in islice(recall.hits, _MOST_HITS) if hit.position < len(thread))
+    known = (hit for hit in recall.hits if hit.position < len(thread))
     hits = [hit for hit in known if thread[hit.position].full_text[slice(*hit.span)].strip() not in in_view]
     for_chats = room // (1 + bool(hits) + bool(documents.relevant))
     unseen = (item for item in quoted(context, chats, in_view, for_chats) if item.text not in in_view)
@@ -164,7 +161,7 @@ def search_results(
         passages, _ = Chooser(documents, None, count).within(for_documents)
     written = _written(context, Knowledge.block, passages)
     quotations = Quotations(context)
-    items = (item for hit in hits if hit.score >= _WEAKEST * hits[0].score for item in quotations.passage(hit))
+    items = (item for hit in hits if hit.score >= WEAKEST * hits[0].score for item in quotations.passage(hit))
     text = section.text + _written(context, Retrieval.block, items, room - count(written)) + written
     return replace(section, text=text or _NOTHING)
 
@@ -175,12 +172,10 @@ def _written(context: Context, block: Block, items: Iterable[Item], room: int | 
 
 def _page(text: str, start: int, room: int, count: Count) -> tuple[str, str]:
     """The text from `start` on, as far as it fits, and a note on how to read the rest."""
-    page = clip(text[start:], max(room - _FOR_NOTES, 1), count)
-    if start + len(page) >= len(text):
-        return page or "(There is no more.)", ""
-    page = next(filter(None, (page[: page.rfind(gap, len(page) * 3 // 4) + 1] for gap in "\n ")), page)
-    end = start + len(page)
-    return page, f"That is {end * 100 // len(text)}% of it. To read on, call again with start: {end}."
+    end = start + opening_length(text[start:], max(room - _FOR_NOTES, 1), count)
+    if end >= len(text):
+        return text[start:] or "(There is no more.)", ""
+    return text[start:end], f"It has {len(text)} characters. To read on, call again with start: {end}."
 
 
 def _section(document: Document, headings: list[str]) -> str:

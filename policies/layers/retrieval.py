@@ -14,6 +14,7 @@ from policies.candidates import Item, Offer, Step
 from policies.layers.base import Context, Layer, Sources
 from policies.layers.quotations import Quotations, with_only_hits
 from policies.retrieval.index import Hit, Match, Recall, messages_of
+from policies.retrieval.query import BRIEF_WORDS
 from policies.schema.search import RetrievalSettings
 from policies.schema.tool_results import ToolResultsSettings
 from policies.text.blocks import Block
@@ -24,15 +25,13 @@ from policies.thread.steps import calls_answered_by
 from policies.tool_results.changes import later_changes
 
 _USUAL_CAP = 4500
-"""With `max_tokens: auto` the cap is this, but at most three quarters of the budget and at least one quarter."""
+"""With `max_tokens: auto` the cap is this, but it takes at least a quarter of the budget, and leaves as much."""
 _BETTER, _CLEARLY_BETTER = 1.3, 1.5
 """One score is better than another, or clearly better, when it is this many times as high."""
 _LEAST_SCORE = 0.8
 """A word that only one exchange has gives it a score of about 1."""
 _ABOVE_MEDIAN, _MOST_EXCHANGES = 3.5, 3
 """Without a clear winner, up to 3 exchanges are sent if the best scores 3.5 times as much as the median one."""
-_BRIEF = 12
-"""A question of more words than this brings some of its own context, so it gets fewer passages."""
 _FOLLOW_UP = 0.3
 """The share of the cap that a follow-up gets, since the window holds most of what it needs."""
 _WHOLE = 0.25
@@ -50,7 +49,8 @@ class Retrieval(Layer[RetrievalSettings]):
     lasts, quotes_thread = "turn", True
 
     def cap(self, free: int) -> int:
-        return self.settings.max_tokens or max(min(_USUAL_CAP, free * 3 // 4), free // 4)
+        quarter = free // 4
+        return self.settings.max_tokens or max(min(_USUAL_CAP, free - quarter), quarter)
 
     async def gather(self, context: Context, sources: Sources) -> Recall | None:
         return None if self._has_long_turns(context) else await sources.history(self.settings)
@@ -166,7 +166,8 @@ def _need(context: Context, recall: Recall) -> tuple[float, Reason]:
         return 0, because("none_stands_out")
     if recall.borrowed_from is not None:
         return _FOLLOW_UP * recall.reach, because("follow_up")
-    need = (recall.reach * min(1, _BRIEF / max(recall.words, 1))) ** 2
+    # A longer question brings some of its own context, so it gets fewer passages.
+    need = (recall.reach * min(1, BRIEF_WORDS / max(recall.words, 1))) ** 2
     return (need, because("asks_about_past")) if need * _USUAL_CAP >= _FRAME / 2 else (0, because("asks_nothing"))
 
 

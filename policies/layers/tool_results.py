@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from policies.candidates import Item, Offer
 from policies.dialects.content import RemoveMedia, SetText
 from policies.dialects.dialect import Content
-from policies.layers.base import Context, Layer, Shares
+from policies.layers.base import LINE_TOKENS, Context, Layer, Shares
 from policies.layers.plan_input import PlanInput
 from policies.schema.tool_results import ToolResultsSettings, ToolRule
 from policies.text.blocks import Block
 from policies.text.reasons import because
+from policies.text.tokens import clip
 from policies.thread.adaptation import Shown
 from policies.thread.messages import Message
 from policies.thread.steps import calls_answered_by
@@ -26,8 +27,6 @@ from policies.tool_results.stubs import stub
 
 Rules = tuple[ToolRule | None, ...]
 """One for each of a message's results."""
-
-_NAMES_A_LINE = 64
 
 
 class ToolResults(Layer[ToolResultsSettings]):
@@ -68,12 +67,12 @@ class ToolResults(Layer[ToolResultsSettings]):
         likely, others = (
             [name for name in names if name not in in_view] for names in ranked(thread, context.cut, ruled)
         )
-        # Each line costs a break, and its first name may cost more for want of a space before it.
-        room = context.room - context.wording.frame_tokens(self.block, count) - 3 * (1 + context.room // _NAMES_A_LINE)
+        # The line costs a break, and its first name may cost more for want of a space before it.
+        room = context.room - context.wording.frame_tokens(self.block, count) - LINE_TOKENS // 2
         names = pick(likely, room, count)
         # Every name is paid for on every request, so long shots only top up a short list.
         names += pick(others, room // 2 - count(" ".join(names)), count)
-        return Offer(Item(" ".join(names[n : n + _NAMES_A_LINE])) for n in range(0, len(names), _NAMES_A_LINE))
+        return Offer([Item(" ".join(names))])
 
 
 def shown(inputs: PlanInput, message: Message, stubbed: bool) -> Shown:
@@ -99,7 +98,7 @@ def _shortened(inputs: PlanInput, message: Message, tokens: int) -> Shown:
 
     content = whole.content
     # A picture is worth keeping only if the text beside it is not crowded out.
-    if content.media and without_text(content) > tokens - min(tokens // 4, count(content.text[:4000])):
+    if content.media and without_text(content) > tokens - count(clip(content.text, tokens // 4, count)):
         content = content.edited(RemoveMedia())
     if content is whole.content or content.tokens(count) > tokens:
         room = (tokens - without_text(content)) // len(which)

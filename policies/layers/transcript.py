@@ -7,26 +7,22 @@ from msgspec.structs import replace
 
 from policies.candidates import Item, Offer
 from policies.dialects.content import RemoveMedia, SetText
-from policies.layers.base import Context, Layer, Shares
+from policies.layers.base import LINE_TOKENS, OPENING_TOKENS, Context, Layer, Shares
 from policies.layers.plan_input import PlanInput
 from policies.retrieval.query import own_text
 from policies.schema.policy import TranscriptSettings
 from policies.summary.facts import facts_of
 from policies.summary.salience import most_salient
 from policies.text.blocks import Block
-from policies.text.passages import sentences
+from policies.text.passages import opening_length, sentences
 from policies.text.tokens import clip
 from policies.thread.checkpoint import key_of
 from policies.thread.excerpts import GAP, labelled, with_gaps
-from policies.thread.messages import Message, Thread
+from policies.thread.messages import TYPED_TOKENS, Message, Thread
 from policies.thread.steps import accepted_replies
 
 _LEAST_SHARE, _USUAL_SHARE, _MOST_SHARE = 0.14, 0.35, 0.45
 """Its share where both sides write as much, where users write next to nothing, and where other layers leave room."""
-_LEAST_TOKENS = 280
-_PASTE = 300
-"""A message of more tokens than this is shortened to its opening before any message is left out."""
-_OPENING, _REPLY_OPENING = 60, 24
 _SHORTEST_NOTE = 40
 _FOR_THE_TASK = 0.7
 """The share of the room that the messages before the first reply can count on."""
@@ -51,8 +47,7 @@ class Transcript(Layer[TranscriptSettings]):
         if not self.settings.is_auto("share"):
             return shares.assured
         worth = _LEAST_SHARE + (_USUAL_SHARE - _LEAST_SHARE) * request.thread[-1].terseness
-        least = min(_LEAST_TOKENS, shares.free // 3)
-        wanted = max(int(worth * shares.free), least, min(shares.unclaimed, int(_MOST_SHARE * shares.free)))
+        wanted = max(int(worth * shares.free), min(shares.unclaimed, int(_MOST_SHARE * shares.free)))
         return min(wanted, shares.unpromised, self.cap(shares.free))
 
     def offer(self, context: Context) -> Offer:
@@ -64,7 +59,7 @@ class Transcript(Layer[TranscriptSettings]):
             return Offer()
         can_recall = self.settings.is_auto("replies") and context.request.reserved > 0
         replies = (m for m in reversed(left) if _is_final_reply(context.thread, m))
-        extras = (lines.opening(m, _REPLY_OPENING) for m in replies) if self.settings.replies and not can_recall else ()
+        extras = (lines.opening(m, LINE_TOKENS) for m in replies) if self.settings.replies and not can_recall else ()
         # One cut may ask for several offers.
         source = context.thread[context.cut - 1].id, context.request.dates, context.wording
         days = context.thread[0].latest("days", source, lambda: self._days(context))
@@ -112,7 +107,7 @@ class Transcript(Layer[TranscriptSettings]):
             yield from short
         # A note that the client adds to every message is shown only while there is plenty of room.
         fitting = (m for m in (*rest, *task) if m.has_media or m.tokens <= context.room)
-        fitting = (m for m in fitting if not (is_tight and lines.has_note(m) and m.tokens <= _PASTE))
+        fitting = (m for m in fitting if not (is_tight and lines.has_note(m) and m.tokens <= TYPED_TOKENS))
         yield from map(lines.whole, sorted(fitting, key=lambda message: message.tokens))
 
     def _days(self, context: Context) -> list[str]:
@@ -141,7 +136,8 @@ class _Lines:
         return self._line(message, len(message.said), 0)
 
     def opening(self, message: Message, tokens: int, ending: int = 0) -> Item:
-        return self._line(message, message.derived(("opening", tokens), lambda: self._head(message, tokens)), ending)
+        head = message.derived(("opening", tokens), lambda: opening_length(message.said, tokens, self._count))
+        return self._line(message, head, ending)
 
     def short(self, message: Message) -> Item:
         """Without a note that the client adds to every message, and without the middle of a long paste."""
@@ -149,27 +145,19 @@ class _Lines:
 
     def _short(self, message: Message) -> Item:
         typed, has_note = len(own_text(self._request.thread, message)), self.has_note(message)
-        if message.tokens * typed <= _PASTE * len(message.text) or typed <= _PASTE:
+        if message.tokens * typed <= TYPED_TOKENS * len(message.text) or typed <= TYPED_TOKENS:
             return self._line(message, typed, 0) if has_note else self.whole(message)
         # People often put their own words in a short last line after a paste.
-        last_line = None if has_note else re.search(r"\n[^\n`<>]*\w[^\n`<>]*\s*\Z", message.text[-4 * _OPENING :])
-        return self.opening(message, _OPENING, len(last_line[0]) - 1 if last_line else 0)
+        ending = "" if has_note else clip(message.text, OPENING_TOKENS, self._count, tail=True)
+        last_line = re.search(r"\n[^\n`<>]*\w[^\n`<>]*\s*\Z", ending)
+        return self.opening(message, OPENING_TOKENS, len(last_line[0]) - 1 if last_line else 0)
 
     def within(self, message: Message, tokens: int) -> Item:
         """Whole if that fits, and otherwise without its middle."""
         if (message.has_media or message.tokens <= 2 * tokens) and self.whole(message).tokens <= tokens:
             return self.whole(message)
-        half = max(tokens - _REPLY_OPENING, 0) // 2
+        half = max(tokens - LINE_TOKENS, 0) // 2
         return self.opening(message, half, len(clip(message.said, half, self._count, tail=True)))
-
-    def _head(self, message: Message, tokens: int) -> int:
-        """The length of the message's first words within `tokens`."""
-        said = message.said
-        head = clip(said, tokens, self._count)
-        if len(head) == len(said):
-            return len(said)
-        ends = [end for _, end in sentences(said[: len(head) + 1]) if len(head) // 2 < end <= len(head)]
-        return max(ends, default=0) or max(head.rfind(" ", len(head) // 2), 0) or len(head)
 
     def _line(self, message: Message, head: int, tail: int) -> Item:
         def write() -> Item:

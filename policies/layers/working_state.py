@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from policies.candidates import Offer, Step
 from policies.dialects.content import SetText
-from policies.layers.base import Context, Layer, Shares
+from policies.layers.base import LINE_TOKENS, Context, Layer, Shares
 from policies.layers.plan_input import PlanInput
 from policies.layers.tool_results import fitted_text
 from policies.schema.policy import WorkingStateSettings
@@ -82,7 +82,7 @@ class WorkingState(Layer[WorkingStateSettings]):
             """Longer results in the same message are shortened to the length of this one."""
             message = thread[use.position]
             results = len(message.content.results)
-            limit = results * (context.count(use.result.text) + _A_CALL // 4) if results > 1 else message.tokens
+            limit = results * (context.count(use.result.text) + LINE_TOKENS) if results > 1 else message.tokens
             return step(use.position, within, limit if limit < message.tokens else None)
 
         yield from (Step(m.position) for m in task_messages(thread) if m.has_media and m.position < reach)

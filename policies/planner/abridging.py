@@ -16,7 +16,7 @@ from policies.thread.messages import Message
 from policies.tool_results.shorten import head_and_tail
 
 _GAP_TOKENS = 12
-_PASSAGE, _MOST_READ = 500, 2000
+_PASSAGE = 500
 _RECOGNISED_BY, _MOST_SOUGHT = 80, 500
 
 
@@ -44,9 +44,7 @@ def abridged(inputs: PlanInput, message: Message, tokens: int, *, about_turn: bo
                 spans.append(span)
                 left -= size
         left += room // 2 - _GAP_TOKENS
-        # A conversation that is to be summarised ends with its newest steps, and with the request itself.
-        for_head, for_tail = (left // 3, left * 2 // 3) if inputs.quoted else (left * 2 // 3, left // 3)
-        head, tail = clip(text, for_head, count), clip(text, for_tail, count, tail=True)
+        head, tail = clip(text, left // 2, count), clip(text, left // 2, count, tail=True)
         kept = [(0, len(head)), *spans, (len(text) - len(tail), len(text))]
         content = content.edited(SetText(with_gaps(text, kept)))
     return Shown.counted(content, count, because("too_large"))
@@ -64,7 +62,7 @@ def without_middle(inputs: PlanInput, message: Message, tokens: int) -> Shown:
 
 def _asked_about(inputs: PlanInput, text: str) -> Iterator[tuple[Span, int]]:
     """The passages that have the newest question's rarer words, best first."""
-    asked = set(terms(inputs.thread[inputs.thread[-1].turn_start].text[:_MOST_READ]))
+    asked = set(terms(inputs.thread[inputs.thread[-1].turn_start].text))
     shared = {span: asked.intersection(terms(text[slice(*span)])) for span in passages(text, _PASSAGE)}
     frequency = Counter(term for found in shared.values() for term in found)
     scores = {span: sum(1 / frequency[term] for term in found) for span, found in shared.items() if found}

@@ -19,11 +19,10 @@ if TYPE_CHECKING:
 
 USABLE_SHARE = 0.8
 _DEFAULT_RESERVE = 1024
-_UNDERCOUNT = 1.1
-"""A model may count this many times the estimate, before its calibration is known."""
+MISCOUNT = 1.15
+"""A model's count and ours may differ by this factor, before its calibration is known."""
 _MARGIN = 32
 _ROOMY = 16_000
-_UNLIMITED = 10**9
 _USUAL_WINDOW = 128_000
 """Where a model's window is not known, documents are kept as if it were this large."""
 _MORE_DOCUMENTS = 3
@@ -72,9 +71,7 @@ def budget_for(
     if policy.has_ceiling:
         return _within(policy.budget, because("policy_budget"), limit, reserve)
 
-    most = _within(
-        _UNLIMITED if limit.context_window else max(_USUAL_WINDOW, policy.budget), "", limit, reserve
-    ).counted
+    most = _within(limit.context_window or max(_USUAL_WINDOW, policy.budget), "", limit, reserve).counted
     spare = most - prompt - min(policy.budget, most - prompt) // 2
     brought, kept = _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
     extra = int((prompt + brought) * limit.ratio)
@@ -94,7 +91,7 @@ def fitted_output_limit(options: RequestOptions, limit: ModelLimit, prompt: int)
     asked, window = options.output_limit, limit.context_window
     if not window or asked <= window // 2:
         return None
-    left = max(window - int(prompt * limit.ratio * _UNDERCOUNT) - _MARGIN, window // 8)
+    left = max(window - int(prompt * limit.ratio * MISCOUNT) - _MARGIN, window // 8)
     return left if options.thinking_budget < left < asked else None
 
 
@@ -119,7 +116,7 @@ def _documents(thread: Thread, spare: int, most: int) -> tuple[int, frozenset[in
     return wanted, frozenset(kept)
 
 
-@lru_cache(maxsize=256)
+@lru_cache
 def _within(budget: int, reason: Explanation, limit: ModelLimit, reserve: int) -> Budget:
     if limit.too_much and (smaller := int(USABLE_SHARE * limit.too_much)) < budget:
         budget, reason = smaller, because("refused_as_too_long", USABLE_SHARE, limit.too_much)
@@ -130,7 +127,7 @@ def _within(budget: int, reason: Explanation, limit: ModelLimit, reserve: int) -
         (budget, reason),
         (int(limit.usable * limit.context_window), because("share_of", limit.usable, window)),
         (
-            max(limit.context_window - reserve - _MARGIN, limit.context_window // 4),
+            max(limit.context_window - reserve - _MARGIN, 1),
             because("less_reply", window, reserve),
         ),
         key=lambda bound: bound[0],

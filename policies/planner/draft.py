@@ -147,7 +147,7 @@ def squeezed(space: Space, full: Draft) -> Draft:
         return _with_layers_within(space, full, room)
 
     room += sum(map(bare.size, large))
-    lean = _with_layers_within(space, full, room // (2 if reply is None else 4))
+    lean = _with_layers_within(space, full, room // 2)
     # Past the budget whatever is done, an emptied result would only leave the model unable to go on.
     left = inputs.budget // 4 if room <= 0 else space.free - lean.tokens + sum(map(lean.window.size, large))
     changes = dict(lean.window.changes)

@@ -20,7 +20,7 @@ from policies.planner.draft import Draft, draft, squeezed
 from policies.planner.past import basis_of, progress_of, with_past
 from policies.planner.render import RenderedBlock, edits_for, place_blocks
 from policies.planner.space import Space, space_for
-from policies.planner.timing import Timing, timing_of
+from policies.planner.timing import MOST_KEPT, Timing, timing_of
 from policies.planner.window import Window
 from policies.text.jsontext import Json
 from policies.text.reasons import Explanation, because
@@ -175,7 +175,7 @@ def _choose(space: Space) -> Draft:
     if reason := _excess(space, current) or timing.reason:
         current = _moved(space, current, *cut_to(space, current.checkpoint, timing.target), reason)
     # A cut adds to the past and leaves more to search, which can take the room that it made.
-    for leeway in (0.75, 0):
+    for leeway in (MOST_KEPT, 0):
         if reason := _excess(space, current):
             kept = sum(step.tokens for section in (*current.prefix, *current.fresh) for step in section.steps)
             target = int(leeway * (space.free - current.added - kept))

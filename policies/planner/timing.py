@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from policies.planner.budget import MISCOUNT
 from policies.planner.cuts import start_of_last_turns, window_size
 from policies.planner.draft import Draft
 from policies.planner.space import Space
@@ -11,8 +12,8 @@ from policies.thread.messages import Thread
 _EXCHANGES_KEPT = 2
 _KEPT_IN_A_LOOP = 0.1
 """The share of the window that a cut in a tool loop keeps. The layers keep the older steps that still matter."""
-_MARGIN = 1.15
-"""A prompt must be this much longer than the shortest that a provider caches, since its count is not ours."""
+MOST_KEPT = 0.75
+"""A cut that left the window fuller than this would soon be followed by another."""
 
 
 class Timing(Struct, frozen=True):
@@ -53,7 +54,7 @@ def timing_of(space: Space, current: Draft) -> Timing:
     patience = 1 if thread[-1].last_call < current.window.cut else 2 if thread[-1].awaits_reply else 4
     if carried >= patience * rewrite:
         return Timing(target, because("cut_pays", round(carried), round(rewrite)), is_near=True)
-    return Timing(target, is_near=is_full or carried + 3 * each >= patience * rewrite)
+    return Timing(target, is_near=is_full or carried + 2 * each >= patience * rewrite)
 
 
 def _deep_target(space: Space, current: Draft, step: int) -> int:
@@ -72,8 +73,8 @@ def _cacheable(space: Space, current: Draft, target: int) -> int:
     """Raises the target if the prompt would be too short to cache, and so would pay the full price on every turn."""
     inputs = space.inputs
     fixed = inputs.budget - inputs.reserved - space.free
-    least = int(_MARGIN * inputs.cache.terms.shortest) - fixed - current.stable
-    return least if target < least <= space.high_water(current.stable) * 3 // 4 else target
+    least = int(MISCOUNT * inputs.cache.terms.shortest) - fixed - current.stable
+    return least if target < least <= MOST_KEPT * space.high_water(current.stable) else target
 
 
 def _costs(space: Space, current: Draft, target: int, old: int, step: int) -> tuple[float, float, float]:

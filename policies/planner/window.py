@@ -9,16 +9,13 @@ from msgspec.structs import replace
 
 from policies.candidates import Section, Step
 from policies.dialects.dialect import Content
-from policies.layers.base import Context
+from policies.layers.base import OPENING_TOKENS, Context
 from policies.planner.abridging import abridged
 from policies.planner.space import Space
 from policies.thread.adaptation import Shown
 from policies.thread.binding import SentBlock
 from policies.thread.messages import Message, Thread
 from policies.thread.steps import never_cut, reply_before, step_of
-
-_CLOSING_REPLY = 80
-"""The tokens of a reply that stays only so that the user and the assistant still take turns."""
 
 
 class Window(Struct, frozen=True):
@@ -141,8 +138,9 @@ def step_cost(space: Space, context: Context, step: Step) -> dict[int, tuple[int
         end = reply_before(thread, next_turn) if next_turn <= context.cut else None
         has_reply = any(thread[at].role == "assistant" for at in step_of(thread, position))
         if end and end.position > opener and not (end.is_result and has_reply):
+            # The reply that ended the turn stays only so that the user and the assistant still take turns.
             closing = (at for at in step_of(thread, end.position) if not limits.get(at, 0) and at != step.position)
-            limits |= {at: 0 if thread[at].is_result else _CLOSING_REPLY for at in closing}
+            limits |= {at: 0 if thread[at].is_result else OPENING_TOKENS for at in closing}
     if step.position < context.reach and step.position >= space.inputs.start:
         limits[step.position] = step.limit
 

@@ -16,7 +16,7 @@ _ASIDE = 0.5
 _PREFIX = 0.5
 _TURNS_BORROWED = 3
 _FOLLOW_UP_WORDS = 4
-_BRIEF_WORDS = 12
+BRIEF_WORDS = 12
 _LONGEST_NOTE = 4000
 _PARAGRAPH = r"\n[^\S\n]*+\n|\n(?=[<\[(【])|(?<=[.?!。？！] )(?=[<\[])"
 """A client's note follows a blank line, or opens with a tag or a bracket."""
@@ -52,7 +52,7 @@ class Query(Struct, frozen=True):
     @property
     def is_monologue(self) -> bool:
         """The turn is long and asks nothing. A search for it would match much of the past by chance."""
-        return not self.reach and not self.request and self.words > _BRIEF_WORDS
+        return not self.reach and not self.request and self.words > BRIEF_WORDS
 
     @property
     def asks(self) -> bool:
@@ -220,18 +220,18 @@ def _read(whole: str, languages: Sequence[str]) -> _Reading:
     weights = _weights(wanted, said)
     follows_up = (points or (bool(asking) and not weights)) and asked_words + said_words <= _FOLLOW_UP_WORDS
     if recalls:
-        reach = min(1.0, _BRIEF_WORDS / max(said_words, 1))
+        reach = min(1.0, BRIEF_WORDS / max(said_words, 1))
     elif asking:
         reach = max(asked_words, 1) / (max(asked_words, 1) + said_words)
         if not follows_up:
             # "Who directed?" leaves its subject to the window just as a pronoun does.
             reach *= _WITH_PRONOUN if points else min(1.0, _WITH_PRONOUN + _PER_WORD * asked_words)
-    elif len(aside) == 1 and said_words <= _BRIEF_WORDS:
+    elif len(aside) == 1 and said_words <= BRIEF_WORDS:
         reach = _BRIEF_REMARK if TELLS.search(aside[0]) else _LIKELY_REQUEST
     else:
         reach = 0.0
     request = None
-    if said_words > _BRIEF_WORDS and reach < _REQUEST:
+    if said_words > BRIEF_WORDS and reach < _REQUEST:
         part = _request_in(whole, asking)
         found, words = (wanted, asked_words) if part == question else _terms(part, languages)
         request = Query(part, _weights(found, []), _REQUEST, words=words) if found else None

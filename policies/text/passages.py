@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from policies.text.tokens import Count, clip
+
 Span = tuple[int, int]
 
 _CLOSERS = "[\"'”’」』）》)\\]]*+"
@@ -47,6 +49,15 @@ def passages(text: str, longest: int) -> list[Span]:
                 spans.append((line + start, line + end))
         line = following
     return spans
+
+
+def opening_length(text: str, tokens: int, count: Count) -> int:
+    """How much of the text's start fits `tokens`. It ends with a sentence or a word, unless that loses half of it."""
+    most = len(clip(text, tokens, count))
+    if most == len(text):
+        return most
+    ends = [end for _, end in sentences(text[: most + 1]) if most // 2 < end <= most]
+    return max(ends, default=0) or max(text.rfind(" ", most // 2, most), 0) or most
 
 
 def _ends(text: str) -> Iterator[int]:

@@ -34,7 +34,7 @@ _RUNNING = attrgetter(
     "first_invalid",
     "state",
 )
-_TYPED_TOKENS = 300
+TYPED_TOKENS = 300
 """People rarely type more than this. The rest of a longer message is taken to be pasted."""
 _THINKING_TAG = "(?:think|thinking|reasoning|thought)"
 # Some chat templates open the reasoning in the prompt, so a reply may hold only the closing tag.
@@ -209,7 +209,7 @@ def _message(
         first_invalid = position
     # Agents hand a tool's screenshot over as a user message without text. That is not a new task.
     if role == "user" and separable and (text.strip() or not (parent and parent.is_result)):
-        turn, turn_start, typed = turn + 1, position, typed + min(tokens, _TYPED_TOKENS)
+        turn, turn_start, typed = turn + 1, position, typed + min(tokens, TYPED_TOKENS)
         is_long = tokens >= DOCUMENT_TOKENS and (not media or count(text) >= DOCUMENT_TOKENS)
         if is_long or any(part.is_file for part in media):
             document = position
