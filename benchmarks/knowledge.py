@@ -108,7 +108,7 @@ async def serve(url: str, questions: list[str], articles: Articles, every: int) 
         lookup = Lookup(store, models)
 
         async def loaded(name: str) -> None:
-            loading, started = asyncio.create_task(lookup.library.shelves(["all"], patient=True)), time.perf_counter()
+            loading, started = asyncio.create_task(lookup.library.indexes(["all"], patient=True)), time.perf_counter()
             stall = 0.0
             while not loading.done():
                 before = time.perf_counter()

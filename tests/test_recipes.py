@@ -4,8 +4,8 @@ from itertools import product
 import pytest
 import yaml
 
+from tests.documents import embeddings
 from tests.rig import ROOT, completion, eventually
-from tests.shelves import embeddings
 from tests.talk import assistant, chatter, noise, turn, user
 
 RECIPES = ROOT / "docs" / "recipes"

@@ -1,6 +1,6 @@
 """The collections that this worker holds in memory, kept in step with the store.
 
-Loading is done beside the requests, a batch at a time, and a shelf is replaced only by a finished one.
+Loading is done beside the requests, a batch at a time, and an index is replaced only by a finished one.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from gateway.core.tasks import Tasks
 from gateway.knowledge.catalogue import Catalogue, DocumentEntry, document_from
 from gateway.store.database import StoreError
 from gateway.store.store import Store
-from policies.knowledge.index import CollectionIndex, Shelving
+from policies.knowledge.index import CollectionIndex, IndexBuilder
 from policies.text.reasons import Reason, because
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _IDLE = 600
 
 @dataclass(slots=True)
 class _Held:
-    shelf: CollectionIndex | None = None
+    index: CollectionIndex | None = None
     revision: str | None = None
     loading: asyncio.Task[None] | None = None
     wait_until: float = 0
@@ -48,12 +48,12 @@ class Library:
     def forget_idle(self) -> None:
         self._held = {name: held for name, held in self._held.items() if time.monotonic() - held.used_at < _IDLE}
 
-    async def shelves(
+    async def indexes(
         self, names: Collection[str], *, patient: bool
     ) -> tuple[dict[str, CollectionIndex], list[Reason], bool]:
         """Those that can be searched now, notes on the others, and whether there are others."""
         helds, revisions = {name: self._held.setdefault(name, _Held()) for name in names}, None
-        cold = any(held.shelf is None for held in helds.values())
+        cold = any(held.index is None for held in helds.values())
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(None if patient else _SMALL_LOAD if cold else _CHECK):
                 revisions = None if "read" in self._store.faults else await self.catalogue.revisions()
@@ -73,14 +73,14 @@ class Library:
             if revisions is not None and name not in revisions:
                 partial = True
                 notes.append(because("no_collection", name))
-            elif held.shelf is None:
+            elif held.index is None:
                 partial = True
                 notes.append(
                     because("collection_loading", name) if held.loading else because("collection_unreadable", name)
                 )
             elif held.loading:
                 notes.append(because("collection_stale", name))
-        return {name: held.shelf for name, held in helds.items() if held.shelf is not None}, notes, partial
+        return {name: held.index for name, held in helds.items() if held.index is not None}, notes, partial
 
     def notes_on_missing(self, names: Iterable[str]) -> list[Reason]:
         """As of the last look at the store."""
@@ -93,25 +93,25 @@ class Library:
             log.warning("a collection does not exist. Make it with `ctxmode kb add`", extra={"collection": name})
         held.reported_missing = revision is None
         if revision is None:
-            held.shelf = held.revision = None
+            held.index = held.revision = None
         elif revision != held.revision and held.loading is None:
-            held.wait_until = time.monotonic() + (_FIRST_LOAD if held.shelf is None else _UPDATE)
+            held.wait_until = time.monotonic() + (_FIRST_LOAD if held.index is None else _UPDATE)
             held.loading = self._tasks.start(self._load(name, held, revision))
 
     async def _load(self, name: str, held: _Held, revision: str) -> None:
         try:
-            old, entries = held.shelf or CollectionIndex(), await self.catalogue.entries(name)
+            old, entries = held.index or CollectionIndex(), await self.catalogue.entries(name)
             versions = {document.name: document.version for document in old.documents}
             leaving = {n for n, version in versions.items() if n not in entries or entries[n].version != version}
             coming = [entry for entry in entries.values() if versions.get(entry.name) != entry.version]
             if len(old) + sum(entry.passages for entry in coming) <= _BATCH_PASSAGES:
                 held.wait_until = time.monotonic() + _SMALL_LOAD
             if leaving or coming:
-                shelving = await asyncio.to_thread(Shelving, old, leaving)
+                builder = await asyncio.to_thread(IndexBuilder, old, leaving)
                 for names in _batches(coming):
-                    await asyncio.to_thread(shelving.add, map(document_from, await self.catalogue.rows(name, names)))
-                old = await asyncio.to_thread(shelving.shelf)
-            held.shelf, held.revision = old, revision
+                    await asyncio.to_thread(builder.add, map(document_from, await self.catalogue.rows(name, names)))
+                old = await asyncio.to_thread(builder.build)
+            held.index, held.revision = old, revision
         except StoreError as error:
             log.warning("a collection could not be read", extra={"collection": name, "problem": str(error)})
         finally:

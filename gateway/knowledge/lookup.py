@@ -42,18 +42,18 @@ class Lookup:
         if not (query := read(inquiry.thread)).weights:
             inquiry.notes += self.library.notes_on_missing(collections)
             return find({}, query)
-        shelves, notes, partial = await self.library.shelves(collections, patient=inquiry.patient)
+        indexes, notes, partial = await self.library.indexes(collections, patient=inquiry.patient)
         inquiry.notes += notes
-        size, similarities, least = sum(map(len, shelves.values())), None, 0.0
+        size, similarities, least = sum(map(len, indexes.values())), None, 0.0
         rewritten = await inquiry.rewritten(settings.rewrite) if size else None
-        if rewritten or languages_of(shelves) != ["english"]:
-            query = read(inquiry.thread, rewritten, languages_of(shelves))
+        if rewritten or languages_of(indexes) != ["english"]:
+            query = read(inquiry.thread, rewritten, languages_of(indexes))
         if size and settings.embeddings:
             with inquiry.optional("embeddings"):
                 least = settings.embeddings.min_similarity
-                similarities = await self._similarities(inquiry, settings.embeddings, shelves, query.text)
+                similarities = await self._similarities(inquiry, settings.embeddings, indexes, query.text)
         limit = max(CANDIDATES, settings.passages or 0, settings.rerank.candidates if settings.rerank else 0)
-        found = await computed(lambda: find(shelves, query, similarities, least, limit), long=size > _MANY_PASSAGES)
+        found = await computed(lambda: find(indexes, query, similarities, least, limit), long=size > _MANY_PASSAGES)
         if settings.rerank and found.hits and (found.relevant or settings.rerank.min_score is not None):
             with inquiry.optional("the reranker"):
                 found = await _reranked(inquiry, settings.rerank, found, query.text, asks=query.asks)
@@ -61,26 +61,26 @@ class Lookup:
         return replace(found, unanswered=found.unanswered and not partial, note=inquiry.with_query(found.note))
 
     async def _similarities(
-        self, inquiry: Inquiry, settings: EmbeddingSettings, shelves: Mapping[str, CollectionIndex], text: str
+        self, inquiry: Inquiry, settings: EmbeddingSettings, indexes: Mapping[str, CollectionIndex], text: str
     ) -> Singles:
         jobs = {
-            name: self.embedding.follow(name, shelf, settings, inquiry.account, embed=False)
-            for name, shelf in shelves.items()
+            name: self.embedding.follow(name, index, settings, inquiry.account, embed=False)
+            for name, index in indexes.items()
         }
         await self.embedding.loaded(jobs, patient=inquiry.patient)
         behind = [
-            f'{job.vectors.known:,} of {len(shelves[name]):,} passages of "{name}" have vectors so far'
+            f'{job.vectors.known:,} of {len(indexes[name]):,} passages of "{name}" have vectors so far'
             + f" ({job.problem})" * bool(job.problem)
             for name, job in jobs.items()
-            if job.vectors.known < len(shelves[name])
+            if job.vectors.known < len(indexes[name])
         ]
         if not any(job.vectors.known for job in jobs.values()):
             raise Unavailable("; ".join(behind))
         inquiry.notes += behind
         vector = await inquiry.vector(settings, text)
         return await computed(
-            lambda: np.concatenate([job.vectors.similarities(shelves[name], vector) for name, job in jobs.items()]),
-            long=sum(map(len, shelves.values())) > _MANY_PASSAGES // 10,
+            lambda: np.concatenate([job.vectors.similarities(indexes[name], vector) for name, job in jobs.items()]),
+            long=sum(map(len, indexes.values())) > _MANY_PASSAGES // 10,
         )
 
 

@@ -86,12 +86,12 @@ async def embed(
     name, settings = await settings_for(lookup, config, collections, policy, embedding=True)
     if settings.embeddings is None:
         raise OperatorError("no policy asks for vectors of these documents. Add `embeddings` to its `knowledge` layer.")
-    shelves, notes, _ = await lookup.library.shelves(settings.collections, patient=True)
+    indexes, notes, _ = await lookup.library.indexes(settings.collections, patient=True)
     if notes:
         raise OperatorError(f"{notes[0]}.")
-    total, account = sum(map(len, shelves.values())), Account(config, name)
+    total, account = sum(map(len, indexes.values())), Account(config, name)
     while True:
-        jobs = [lookup.embedding.follow(*held, settings.embeddings, account, embed=True) for held in shelves.items()]
+        jobs = [lookup.embedding.follow(*held, settings.embeddings, account, embed=True) for held in indexes.items()]
         progress(done := sum(job.vectors.known for job in jobs), total)
         if problem := next((job.problem for job in jobs if job.failures), None):
             raise OperatorError(f"embedding stopped at {done:,} of {total:,} passages: {problem}.")

@@ -58,18 +58,18 @@ class Embedding:
         self._jobs = {key: job for key, job in self._jobs.items() if key in self._queue or job.used_at > oldest}
 
     def follow(
-        self, name: str, shelf: CollectionIndex, settings: EmbeddingSettings, account: Account, *, embed: bool
+        self, name: str, index: CollectionIndex, settings: EmbeddingSettings, account: Account, *, embed: bool
     ) -> VectorJob:
-        """Starts to read the stored vectors of `shelf`. With `embed`, it also makes the missing ones."""
+        """Starts to read the stored vectors of `index`. With `embed`, it also makes the missing ones."""
         key, now = (name, space_of(account.config, settings)), time.monotonic()
         if (job := self._jobs.get(key)) is None:
-            job = self._jobs[key] = VectorJob(Vectors(self._store.database, *key), shelf)
+            job = self._jobs[key] = VectorJob(Vectors(self._store.database, *key), index)
         may_embed = embed and now >= job.not_before
-        is_behind = shelf is not job.vectors.shelf or (may_embed and job.vectors.known < len(shelf))
-        if shelf is not job.wanted or (is_behind and key not in self._queue):
-            if shelf is not job.vectors.shelf:
+        is_behind = index is not job.vectors.index or (may_embed and job.vectors.known < len(index))
+        if index is not job.wanted or (is_behind and key not in self._queue):
+            if index is not job.vectors.index:
                 job.loaded.clear()
-            job.wanted, job.began = shelf, now
+            job.wanted, job.began = index, now
             own = Account(account.config, account.policy) if may_embed else None
             self._queue.submit(key, partial(self._run, name, job, settings, own))
         job.used_at = now
@@ -82,12 +82,12 @@ class Embedding:
                     await job.loaded.wait()
 
     async def _run(self, name: str, job: VectorJob, settings: EmbeddingSettings, account: Account | None) -> None:
-        shelf = job.wanted
+        index = job.wanted
         try:
-            await job.vectors.load(shelf)
-            if job.wanted is shelf:
+            await job.vectors.load(index)
+            if job.wanted is index:
                 job.loaded.set()
-                if account and job.vectors.known < len(shelf):
+                if account and job.vectors.known < len(index):
                     await self._embed(job, settings, account)
         except (Unavailable, StoreError) as error:
             job.not_before = time.monotonic() + min(_FIRST_PAUSE * 2 ** min(job.failures, 10), _LONGEST_PAUSE)
@@ -95,7 +95,7 @@ class Embedding:
             log.warning("a collection could not be embedded", extra={"collection": name, "problem": job.problem})
         finally:
             # If the collection has changed meanwhile, the job that is queued next loads it.
-            if job.wanted is shelf:
+            if job.wanted is index:
                 job.loaded.set()
 
     async def _embed(self, job: VectorJob, settings: EmbeddingSettings, account: Account) -> None:
@@ -106,10 +106,10 @@ class Embedding:
             return
         try:
             # Whoever held the lease may have stored more since it was last read.
-            await vectors.load(vectors.shelf)
+            await vectors.load(vectors.index)
             job.problem = ""
             while (
-                job.wanted is vectors.shelf and (passages := vectors.missing(settings.batch)) and await vectors.lease()
+                job.wanted is vectors.index and (passages := vectors.missing(settings.batch)) and await vectors.lease()
             ):
                 await vectors.keep(passages, await self._models.passages(account, settings, vectors.texts(passages)))
                 job.failures = 0

@@ -25,19 +25,19 @@ _READ_PASSAGES, _READ_DOCUMENTS = 2000, 200
 
 
 class _Matrix(Struct, frozen=True):
-    shelf: CollectionIndex
+    index: CollectionIndex
     rows: Singles
     """One for each passage. They have no width until the first is known."""
     known: NDArray[np.bool_]
 
     @classmethod
-    def empty(cls, shelf: CollectionIndex, width: int) -> "_Matrix":
-        return cls(shelf, np.zeros((len(shelf), width), np.float32), np.zeros(len(shelf), np.bool_))
+    def empty(cls, index: CollectionIndex, width: int) -> "_Matrix":
+        return cls(index, np.zeros((len(index), width), np.float32), np.zeros(len(index), np.bool_))
 
     def moved(self, to: CollectionIndex) -> "_Matrix":
         empty = self.empty(to, self.rows.shape[1])
         return _Matrix(
-            to, self.shelf.carried(self.rows, to, empty.rows), self.shelf.carried(self.known, to, empty.known)
+            to, self.index.carried(self.rows, to, empty.rows), self.index.carried(self.known, to, empty.known)
         )
 
 
@@ -49,26 +49,26 @@ class Vectors:
         self._matrix, self._holder = _Matrix.empty(CollectionIndex(), 0), secrets.token_hex(8)
 
     @property
-    def shelf(self) -> CollectionIndex:
-        return self._matrix.shelf
+    def index(self) -> CollectionIndex:
+        return self._matrix.index
 
     @property
     def known(self) -> int:
         return int(np.count_nonzero(self._matrix.known))
 
-    def similarities(self, shelf: CollectionIndex, query: Singles) -> Singles:
+    def similarities(self, index: CollectionIndex, query: Singles) -> Singles:
         """NaN for a passage that has no vector yet."""
-        matrix, unknown = self._matrix, np.full(len(shelf), np.nan, np.float32)
+        matrix, unknown = self._matrix, np.full(len(index), np.nan, np.float32)
         if not (width := matrix.rows.shape[1]):
             return unknown
         _check_width(len(query), width)
         found = np.where(matrix.known.copy(), matrix.rows @ query, np.float32("nan"))
-        return found if shelf is matrix.shelf else matrix.shelf.carried(found, shelf, unknown)
+        return found if index is matrix.index else matrix.index.carried(found, index, unknown)
 
-    async def load(self, shelf: CollectionIndex) -> None:
-        """Follows the collection to `shelf`, and reads what the store has that is missing here."""
-        if shelf is not self.shelf:
-            self._matrix = await asyncio.to_thread(self._matrix.moved, shelf)
+    async def load(self, index: CollectionIndex) -> None:
+        """Follows the collection to `index`, and reads what the store has that is missing here."""
+        if index is not self.index:
+            self._matrix = await asyncio.to_thread(self._matrix.moved, index)
         stored = kb_vectors.c
         query = select(stored.document, stored.passage, stored.vector).where(
             stored.collection == self._collection, stored.space == self._space
@@ -82,7 +82,7 @@ class Vectors:
         return passages
 
     def texts(self, passages: Sequence[int]) -> list[str]:
-        return [document.with_headings(n) for document, n in map(self.shelf.place, passages)]
+        return [document.with_headings(n) for document, n in map(self.index.place, passages)]
 
     async def lease(self, seconds: float = _LEASE) -> bool:
         """Takes or renews the right to embed this collection. With 0 seconds, gives it up."""
@@ -97,7 +97,7 @@ class Vectors:
     async def keep(self, passages: Sequence[int], vectors: Singles) -> None:
         """Nothing is stored for a document that has been removed or replaced meanwhile."""
         _check_width(vectors.shape[1], self._matrix.rows.shape[1] or vectors.shape[1])
-        places = list(map(self.shelf.place, passages))
+        places = list(map(self.index.place, passages))
         documents = kb_documents.c
         versions = select(documents.name, documents.version).where(
             documents.collection == self._collection, documents.name.in_({document.name for document, _ in places})
@@ -118,13 +118,13 @@ class Vectors:
 
     def _incomplete(self) -> Iterator[dict[Document, int]]:
         """Documents that lack a vector, each with its first passage, in batches."""
-        shelf = self.shelf
-        whole = np.logical_and.reduceat(self._matrix.known, shelf.starts[:-1]) if len(shelf) else np.ones(0, np.bool_)
+        index = self.index
+        whole = np.logical_and.reduceat(self._matrix.known, index.starts[:-1]) if len(index) else np.ones(0, np.bool_)
         batch: dict[Document, int] = {}
         passages = 0
         for n in np.flatnonzero(~whole).tolist():
-            batch[shelf.documents[n]] = int(shelf.starts[n])
-            if (passages := passages + len(shelf.documents[n])) >= _READ_PASSAGES or len(batch) >= _READ_DOCUMENTS:
+            batch[index.documents[n]] = int(index.starts[n])
+            if (passages := passages + len(index.documents[n])) >= _READ_PASSAGES or len(batch) >= _READ_DOCUMENTS:
                 yield batch
                 batch, passages = {}, 0
         if batch:
@@ -144,7 +144,7 @@ class Vectors:
 
     def _set(self, passages: Sequence[int], vectors: Singles) -> None:
         if not self._matrix.rows.shape[1]:
-            self._matrix = _Matrix.empty(self.shelf, vectors.shape[1])
+            self._matrix = _Matrix.empty(self.index, vectors.shape[1])
         _check_width(vectors.shape[1], self._matrix.rows.shape[1])
         self._matrix.rows[passages] = vectors
         self._matrix.known[passages] = True

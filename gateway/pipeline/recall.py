@@ -120,8 +120,8 @@ async def _answer(exchange: Exchange, searcher: Searcher, call: ToolCall, beside
             turns = await reader.chat(asked.chat, asked.messages, _MOST_TURNS)
             return await computed(lambda: chat_pages(plan.context, turns, asked, room), long=True)
         return plain("That chat cannot be read just now.")
-    if asked.document and not asked.messages and (shelves := await searcher.shelves_for(request, attempt.policy)):
-        return plain(await computed(lambda: document_page(plan.context, shelves, asked, room), long=True))
+    if asked.document and not asked.messages and (indexes := await searcher.indexes_for(request, attempt.policy)):
+        return plain(await computed(lambda: document_page(plan.context, indexes, asked, room), long=True))
     if asked.messages or not asked.query:
         return plain(await computed(lambda: message_pages(plan.context, asked, room), long=True))
     found = await searcher.search_for(request, attempt.conversation, plan.inputs, asked.query)

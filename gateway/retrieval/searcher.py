@@ -109,8 +109,8 @@ class Searcher:
         conversation.session.cached.search.calls += account.take_calls()
         return recall, documents, found
 
-    async def shelves_for(self, request: ClientRequest, policy: Policy) -> dict[str, CollectionIndex]:
-        return (await self.lookup.library.shelves(_collections(request, policy), patient=False))[0]
+    async def indexes_for(self, request: ClientRequest, policy: Policy) -> dict[str, CollectionIndex]:
+        return (await self.lookup.library.indexes(_collections(request, policy), patient=False))[0]
 
     def after_turn(
         self, request: ClientRequest, conversation: Conversation, policy: Policy, thread: Thread, state: SessionState
@@ -150,12 +150,12 @@ class Searcher:
         if not layers:
             return
         named = {name for layer in layers.values() for name in layer.collections}
-        shelves, _, _ = await self.lookup.library.shelves(named, patient=False)
+        indexes, _, _ = await self.lookup.library.indexes(named, patient=False)
         for policy, settings in layers.items():
             for name in settings.collections:
-                if settings.embeddings and name in shelves:
+                if settings.embeddings and name in indexes:
                     account = Account(config, policy)
-                    self.lookup.embedding.follow(name, shelves[name], settings.embeddings, account, embed=True)
+                    self.lookup.embedding.follow(name, indexes[name], settings.embeddings, account, embed=True)
 
 
 @dataclass
@@ -184,7 +184,7 @@ class Searches:
 
     async def collections(self, settings: KnowledgeSettings) -> Mapping[str, CollectionIndex]:
         allowed = open_to(self.request.config, self.request.identity.tenant, settings.collections)
-        return (await self.searcher.lookup.library.shelves(allowed, patient=self.preview))[0] if allowed else {}
+        return (await self.searcher.lookup.library.indexes(allowed, patient=self.preview))[0] if allowed else {}
 
     async def documents(self, settings: KnowledgeSettings, leave_out: Sequence[str]) -> DocumentSearch:
         allowed = open_to(self.request.config, self.request.identity.tenant, settings.collections)

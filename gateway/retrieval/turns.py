@@ -84,10 +84,10 @@ class Turns:
         written = decoded(rows[0].json, _Written)
         if written.rest is None:
             return CachedSearch(written.recall or Recall(), written.notes)
-        shelves, _, _ = await self._library.shelves({hit[0] for hit in written.hits}, patient=False)
+        indexes, _, _ = await self._library.indexes({hit[0] for hit in written.hits}, patient=False)
         hits = []
         for rank, (collection, name, version, passage, score) in enumerate(written.hits):
-            document = shelves[collection].named.get(name) if collection in shelves else None
+            document = indexes[collection].named.get(name) if collection in indexes else None
             if document is not None and document.version == version:
                 hits.append(DocumentHit(collection, document, passage, score))
             elif rank < written.rest[0]:

@@ -1,4 +1,4 @@
-"""A collection as it stood at one moment. A change makes another shelf, so a search never sees half of one."""
+"""A collection as it stood at one moment. A change makes another index, so a search never sees half of one."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -19,16 +19,16 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 class CollectionIndex(Struct, frozen=True, eq=False):
     documents: Sequence[Document] = ()
-    index: Bm25 = field(default_factory=Bm25)
+    bm25: Bm25 = field(default_factory=Bm25)
     starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
-    """Passages are numbered through the shelf. This is each document's first, and then their count."""
+    """Passages are numbered through the index. This is each document's first, and then their count."""
     scripts: Counter[str] = field(default_factory=Counter)
     """How many documents are written in each script."""
     named: Mapping[str, Document] = {}
     lexicon: Lexicon = field(default_factory=Lexicon)
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.bm25)
 
     @property
     def tokens(self) -> int:
@@ -40,7 +40,7 @@ class CollectionIndex(Struct, frozen=True, eq=False):
         return self.documents[n], passage - int(self.starts[n])
 
     def carried(self, rows: Array, to: "CollectionIndex", into: Array) -> Array:
-        """Copies what is known of this shelf's passages to the places that they have on another."""
+        """Copies what is known of this index's passages to the places that they have on another."""
         starts = dict(zip(self.documents, self.starts.tolist(), strict=False))
         for document, start in zip(to.documents, to.starts.tolist(), strict=False):
             if (old := starts.get(document)) is not None:
@@ -48,16 +48,16 @@ class CollectionIndex(Struct, frozen=True, eq=False):
         return into
 
 
-class Shelving:
-    """Makes the next shelf, a batch of documents at a time. The work on those that stay is only to renumber them."""
+class IndexBuilder:
+    """Makes the next index, a batch of documents at a time. The work on those that stay is only to renumber them."""
 
-    def __init__(self, shelf: CollectionIndex, leaving: Container[str]) -> None:
-        stay = np.array([document.name not in leaving for document in shelf.documents], np.bool_)
-        self._documents = [document for document in shelf.documents if document.name not in leaving]
-        self._index = shelf.index.keeping(stay.repeat(np.diff(shelf.starts)))
-        self._lexicon, self._words, self._languages = shelf.lexicon, set[str](), set[str]()
-        gone = (document for document in shelf.documents if document.name in leaving)
-        self._scripts = shelf.scripts - Counter(script for document in gone for script in scripts_in(document.text))
+    def __init__(self, index: CollectionIndex, leaving: Container[str]) -> None:
+        stay = np.array([document.name not in leaving for document in index.documents], np.bool_)
+        self._documents = [document for document in index.documents if document.name not in leaving]
+        self._bm25 = index.bm25.keeping(stay.repeat(np.diff(index.starts)))
+        self._lexicon, self._words, self._languages = index.lexicon, set[str](), set[str]()
+        gone = (document for document in index.documents if document.name in leaving)
+        self._scripts = index.scripts - Counter(script for document in gone for script in scripts_in(document.text))
 
     def add(self, batch: Iterable[tuple[Document, Postings]]) -> None:
         keys, counts, sizes = [], [], []
@@ -74,9 +74,9 @@ class Shelving:
             size, count = np.concatenate(sizes), np.concatenate(counts)
             passages = np.arange(len(size)).repeat(size)
             lengths = np.bincount(passages, count, len(size)).astype(np.int32)
-            self._index.extend(np.concatenate(keys), passages, count, lengths)
+            self._bm25.extend(np.concatenate(keys), passages, count, lengths)
 
-    def shelf(self) -> CollectionIndex:
+    def build(self) -> CollectionIndex:
         starts, named = np.cumsum([0, *map(len, self._documents)]), {d.name: d for d in self._documents}
         lexicon = self._lexicon.extended(self._words, self._languages)
-        return CollectionIndex(self._documents, self._index, starts, self._scripts, named, lexicon)
+        return CollectionIndex(self._documents, self._bm25, starts, self._scripts, named, lexicon)

@@ -58,27 +58,27 @@ class DocumentSearch(Struct, frozen=True):
 
 
 def find(
-    shelves: Mapping[str, CollectionIndex],
+    indexes: Mapping[str, CollectionIndex],
     query: Query,
     similarities: Singles | None = None,
     least: float = 0,
     limit: int = CANDIDATES,
 ) -> DocumentSearch:
-    """`similarities` has the query's to each passage, shelf after shelf, and `least` is the lowest that is a match."""
+    """`similarities` has the query's to each passage, index after index, and `least` is the lowest that is a match."""
     if not query.weights:
         return DocumentSearch(note=because("no_subject"))
-    if not any(map(len, shelves.values())):
+    if not any(map(len, indexes.values())):
         return DocumentSearch(unanswered=query.asks, note=because("no_documents"))
-    query = replace(query, weights=_with_spellings(list(shelves.values()), query))
-    scripts = sum((shelf.scripts for shelf in shelves.values()), Counter[str]())
+    query = replace(query, weights=_with_spellings(list(indexes.values()), query))
+    scripts = sum((index.scripts for index in indexes.values()), Counter[str]())
     foreign = [script for script in scripts_in(query.text) if script not in scripts]
-    scores, matched = _by_words(list(shelves.values()), query, foreign)
+    scores, matched = _by_words(list(indexes.values()), query, foreign)
     if similarities is not None and (similarities >= least).any():
         scores, matched = fused(scores * matched, similarities, least), True
         if not scores.any():
             scores = np.nan_to_num(similarities).astype(np.float64)
 
-    hits = _hits(shelves, scores, limit)
+    hits = _hits(indexes, scores, limit)
     relevant = sum(hit.score >= _RELEVANT * hits[0].score for hit in hits) if matched else 0
     note = because("relevant_passages", relevant, len(hits)) if relevant else because("no_passage")
     if similarities is None and not (matched and query.rewritten):
@@ -90,20 +90,20 @@ def find(
     )
 
 
-def languages_of(shelves: Mapping[str, CollectionIndex]) -> list[str]:
-    return sorted({language for shelf in shelves.values() for language in shelf.lexicon.languages}) or ["english"]
+def languages_of(indexes: Mapping[str, CollectionIndex]) -> list[str]:
+    return sorted({language for index in indexes.values() for language in index.lexicon.languages}) or ["english"]
 
 
-def _with_spellings(shelves: list[CollectionIndex], query: Query) -> dict[str, float]:
+def _with_spellings(indexes: list[CollectionIndex], query: Query) -> dict[str, float]:
     """The query's terms, and the documents' own ways of writing them."""
-    weights, lexicons = dict(query.weights), [shelf.lexicon for shelf in shelves]
+    weights, lexicons = dict(query.weights), [index.lexicon for index in indexes]
     text = query.text[:_READ_FOR_PAIRS].casefold()
     typed = re.findall(r"[^\W\d_]+", text)
     # "log in", "e-mail" and "E-23" may each be one word in the documents.
     joined = terms(" ".join(map("".join, pairwise(typed))))
     found = [(term, _RESPELT) for term in joined if len(term) > 4 and any(term in lexicon for lexicon in lexicons)]
     codes = map("".join, re.findall(r"\b([a-z]{1,4})[- ](\d+)\b", text))
-    found += ((code, 1) for code in codes if any(shelf.index.match({code: 1}).passages.size for shelf in shelves))
+    found += ((code, 1) for code in codes if any(index.bm25.match({code: 1}).passages.size for index in indexes))
     stems = {term: weight for term, weight in islice(query.weights.items(), _MOST_RESPELT) if weight >= 1}
     for term in stems:
         if not any(term in lexicon for lexicon in lexicons):
@@ -112,18 +112,18 @@ def _with_spellings(shelves: list[CollectionIndex], query: Query) -> dict[str, f
     return weights | {term: max(weight, weights.get(term, 0)) for term, weight in found}
 
 
-def _by_words(shelves: list[CollectionIndex], query: Query, foreign: list[str]) -> tuple[Floats, bool]:
-    """Each passage's score, and whether the best is a match. Rarity is over all the shelves."""
-    matches = [shelf.index.match(query.weights) for shelf in shelves]
+def _by_words(indexes: list[CollectionIndex], query: Query, foreign: list[str]) -> tuple[Floats, bool]:
+    """Each passage's score, and whether the best is a match. Rarity is over all the indexes."""
+    matches = [index.bm25.match(query.weights) for index in indexes]
     size = sum(match.size for match in matches)
     rarity = rarity_of(np.sum([match.frequency for match in matches], axis=0), size) / rarest(size)
     # A word that is nowhere is no rarer than one that is in a single passage, however few passages there are.
     wanted = rarity.clip(_LEAST_RARITY, 1) * list(query.weights.values())
     wanted *= [not (foreign and term[0].isalpha() and script_of(term[0]) in foreign) for term in query.weights]
     every, top, held = [], 0.0, np.zeros(len(wanted), np.bool_)
-    for shelf, match in zip(shelves, matches, strict=True):
+    for index, match in zip(indexes, matches, strict=True):
         own = np.bincount(match.passages, match.parts * (rarity / match.rarity).take(match.terms), match.size)
-        every.append(scores := _with_neighbours(own.astype(np.float64, copy=False), shelf))
+        every.append(scores := _with_neighbours(own.astype(np.float64, copy=False), index))
         if match.size and scores[passage := scores.argmax()] > top:
             top, held = scores[passage], np.isin(np.arange(len(wanted)), match.terms[match.passages == passage])
     # What was borrowed or rewritten may be beside the point, and must not outweigh a match of the user's own words.
@@ -142,21 +142,21 @@ def _is_match(held: list[str], covered: float, score: float) -> bool:
     return names_a_code or covered >= _LEAST_COVERED or score >= _ENOUGH
 
 
-def _with_neighbours(own: Floats, shelf: CollectionIndex) -> Floats:
+def _with_neighbours(own: Floats, index: CollectionIndex) -> Floats:
     """A passage that matches gains from the better of the two beside it, which may name what it calls "it"."""
     if not len(own):
         return own
     before, after = np.roll(own, 1), np.roll(own, -1)
-    before[shelf.starts[:-1]], after[shelf.starts[1:] - 1] = 0, 0
+    before[index.starts[:-1]], after[index.starts[1:] - 1] = 0, 0
     scores: Floats = own + _NEIGHBOUR * np.maximum(before, after) * (own > 0)
     return scores
 
 
-def _hits(shelves: Mapping[str, CollectionIndex], scores: Floats, limit: int) -> list[DocumentHit]:
+def _hits(indexes: Mapping[str, CollectionIndex], scores: Floats, limit: int) -> list[DocumentHit]:
     hits, start = [], 0
-    for name, shelf in shelves.items():
-        own, start = scores[start : start + len(shelf)], start + len(shelf)
-        hits += [DocumentHit(name, *shelf.place(n), round(float(own[n]), 6)) for n in best(own, limit).tolist()]
+    for name, index in indexes.items():
+        own, start = scores[start : start + len(index)], start + len(index)
+        hits += [DocumentHit(name, *index.place(n), round(float(own[n]), 6)) for n in best(own, limit).tolist()]
     # Replicas have loaded the documents in different orders, so that must not settle a tie.
     return sorted(hits, key=lambda hit: (-hit.score, hit.collection, hit.document.name, hit.passage))[:limit]
 

@@ -81,7 +81,7 @@ def message_pages(context: Context, asked: Question, room: int) -> str:
         return _written(context, Retrieval.block, [Item(labelled(messages[0], page))]) + more
 
     room -= _FOR_NOTES
-    most = max(room // LINE_TOKENS, 1)
+    most = max(room // (2 * LINE_TOKENS), 1)
     items, notes = [], {}
     for n, message in enumerate(shortest_first := sorted(messages[:most], key=lambda message: message.tokens)):
         share = room // (len(shortest_first) - n)
@@ -110,12 +110,12 @@ def _meant(context: Context, position: int) -> list[Message]:
     return [message]
 
 
-def document_page(context: Context, shelves: Mapping[str, CollectionIndex], asked: Question, room: int) -> str:
+def document_page(context: Context, indexes: Mapping[str, CollectionIndex], asked: Question, room: int) -> str:
     """A document is named as its passages are labelled."""
     name, *headings = re.sub(r", pages? [0-9-]+$", "", asked.document.strip("[]")).split(" > ")
-    wanted = [(shelf, name.removeprefix(f"{collection}: ")) for collection, shelf in shelves.items()]
-    named = [shelf.named[own] for shelf, own in wanted if own in shelf.named] or [
-        document for shelf, own in wanted for document in shelf.documents if document.name.endswith(f"/{own}")
+    wanted = [(index, name.removeprefix(f"{collection}: ")) for collection, index in indexes.items()]
+    named = [index.named[own] for index, own in wanted if own in index.named] or [
+        document for index, own in wanted for document in index.documents if document.name.endswith(f"/{own}")
     ]
     if not named or not (text := _section(document := named[0], headings)):
         return "There is no such document or heading. Search first, and use the label above a passage."

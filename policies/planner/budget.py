@@ -73,8 +73,10 @@ def budget_for(
 
     most = _within(limit.context_window or max(_USUAL_WINDOW, policy.budget), "", limit, reserve).counted
     spare = most - prompt - min(policy.budget, most - prompt) // 2
-    brought, kept = _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
-    extra = int((prompt + brought) * limit.ratio)
+    document_tokens, kept = (
+        _documents(thread, spare, _MORE_DOCUMENTS * policy.budget) if policy.window else (0, frozenset())
+    )
+    extra = int((prompt + document_tokens) * limit.ratio)
     reason = because("stretched_budget", policy.budget, extra)
     budget = _within(policy.budget + extra, reason if extra else because("policy_budget"), limit, reserve)
     window = policy.window

@@ -7,9 +7,9 @@ import re
 import anthropic
 import pytest
 
+from tests.documents import MANUAL
 from tests.providers import Call
 from tests.rig import DONE, completion, error, event, eventually, stream
-from tests.shelves import MANUAL
 from tests.talk import assistant, chatter, noise, tool_step, turn, user
 
 KEY = "The innkeeper hid the key under the third barrel."

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
+from tests.documents import upload
 from tests.rig import error, eventually
-from tests.shelves import upload
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
 
 ORDER = turn("My order number is A2001.")

@@ -4,7 +4,7 @@ from gateway.knowledge.catalogue import Catalogue
 from gateway.knowledge.folders import add_paths
 from gateway.knowledge.ingest import Ingest
 from gateway.store.store import open_store
-from tests.shelves import pdf
+from tests.documents import pdf
 from tests.talk import count
 
 

@@ -12,7 +12,7 @@ from gateway.core.errors import OperatorError
 from gateway.knowledge.formats import encoding_named
 from gateway.knowledge.pdf import unwrapped
 from gateway.knowledge.reading import Unreadable
-from tests.shelves import edited, passages, pdf, saved
+from tests.documents import edited, passages, pdf, saved
 
 
 def test_markdown_headings_are_found_and_front_matter_and_comments_in_code_are_not():

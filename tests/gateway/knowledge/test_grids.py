@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.styles import Font
 
+from tests.documents import passages, saved
 from tests.gateway.knowledge.test_tables import line, workbook
 from tests.gateway.knowledge.test_what_is_seen import text_and_warning
-from tests.shelves import passages, saved
 
 HEAD = ["sku", "name", "price"]
 ROWS = [[f"S{n}", f"Lamp {n}", f"{n}.50"] for n in range(90)]

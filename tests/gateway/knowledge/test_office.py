@@ -12,9 +12,9 @@ from pptx.chart.data import CategoryChartData, XyChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
 from gateway.knowledge.reading import Unreadable
+from tests.documents import edited, saved
 from tests.gateway.knowledge.test_tables import workbook
 from tests.gateway.knowledge.test_what_is_seen import text_and_warning
-from tests.shelves import edited, saved
 
 DRAWING = "http://schemas.openxmlformats.org/drawingml/2006"
 LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"

@@ -5,8 +5,8 @@ import pytest
 
 from gateway.store.tables import kb_documents
 from policies.knowledge.postings import Postings
+from tests.documents import MANUAL, TONER, admin, embeddings, upload
 from tests.rig import completion, eventually
-from tests.shelves import MANUAL, TONER, admin, embeddings, upload
 from tests.stock import file_bytes
 from tests.talk import chatter, noise, tool_step, turn, user
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from xlfmt import format_value
 
 from gateway.knowledge import number_formats
-from tests.shelves import edited, passages, saved
+from tests.documents import edited, passages, saved
 
 HEAD = ["item", "cost", "sale price", "note"]
 ROWS = [[f"part{n}", str(3 * n), "" if n % 7 == 3 else str(5 * n), "new" if n % 2 else ""] for n in range(120)]

@@ -11,8 +11,8 @@ from fpdf import FPDF
 from openpyxl.styles import Font
 
 from gateway.knowledge.reading import Reading
+from tests.documents import passages, saved
 from tests.gateway.knowledge.test_tables import HEAD, ROWS, line, workbook
-from tests.shelves import passages, saved
 
 
 def text_of(name, data):

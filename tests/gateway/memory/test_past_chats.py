@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from tests.documents import TOPICS, embeddings, reranker
 from tests.rig import completion
-from tests.shelves import TOPICS, embeddings, reranker
 from tests.talk import assistant, chatter, noise, system, tool_step, turn, user
 
 pytestmark = pytest.mark.both_stores

@@ -11,7 +11,7 @@ from gateway.core import bodies as body
 from tests.rig import eventually
 from tests.talk import chatter, user
 
-MANY = b'{"model":"m","messages":[{"role":"user","content":"x"}],"metadata":[' + b"{}," * 600_000 + b"{}]}"
+MANY = b'{"model":"m","messages":[{"role":"user","content":"x"}],"metadata":[' + b"{}," * 1_000_000 + b"{}]}"
 
 
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/context/preview", "/v1/embeddings"])

@@ -9,8 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from gateway.search_models.onnx import LocalModel
+from tests.documents import TONER, upload
 from tests.rig import eventually
-from tests.shelves import TONER, upload
 from tests.talk import user
 
 WORDS = {"?": [0, 0, 0.01], "toner": [1, 0, 0], "ink": [1, 0, 0], "door": [0, 1, 0]}

@@ -7,8 +7,8 @@ from gateway.sessions.request import parse_request
 from gateway.store.derived import keep
 from gateway.store.tables import message_vectors
 from gateway.upstreams.paths import APIPath
+from tests.documents import MANUAL, TONER, embedded, embeddings, reranker, upload
 from tests.rig import SUMMARISER, completion, error, eventually
-from tests.shelves import MANUAL, TONER, embedded, embeddings, reranker, upload
 from tests.talk import chatter, tool_step, turn, user
 
 EMBED = {"embeddings": {"model": "embedder"}}

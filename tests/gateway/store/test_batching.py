@@ -17,18 +17,22 @@ async def test_calls_that_arrive_together_share_a_round_trip_and_each_gets_its_o
     assert (trips, first, type(second), third, fourth) == ([[1, 2, 3], [4]], -1, ValueError, -3, -4)
 
 
-async def test_a_call_starts_at_once_and_those_that_arrive_meanwhile_share_the_next_round_trip():
-    trips, released = [], asyncio.Event()
+async def test_calls_that_are_ready_share_a_round_trip_and_those_that_arrive_meanwhile_share_the_next():
+    trips, begun, released = [], asyncio.Event(), asyncio.Event()
 
     async def run(items):
         trips.append(len(items))
+        begun.set()
         await released.wait()
         return items
 
     batcher = Batcher(run, patience=60)
-    calls = []
-    for arrivals in (10, 1, 1):
-        calls += [batcher.submit(n) for n in range(arrivals)]
+    calls = [batcher.submit(n) for n in range(9)]
+    await asyncio.sleep(0)
+    calls.append(batcher.submit(9))
+    await begun.wait()
+    for n in range(2):
+        calls.append(batcher.submit(n))
         await asyncio.sleep(0)
     released.set()
     await asyncio.gather(*calls)

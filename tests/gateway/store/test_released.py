@@ -10,8 +10,8 @@ from sqlalchemy import MetaData
 
 from gateway.store.database import Database
 from gateway.store.upgrade import formats
+from tests.documents import TONER
 from tests.rig import ROOT
-from tests.shelves import TONER
 from tests.stock import POLICY, tables_holding
 from tests.talk import user
 

@@ -11,8 +11,8 @@ from gateway.upstreams.requester import Requester
 from gateway.upstreams.target import target_for
 from policies.dialects.data_controls import DataControls
 from policies.dialects.known import CHAT, MESSAGES, RESPONSES
+from tests.documents import embeddings
 from tests.rig import DONE, SUMMARISER, Upstream, completion, error, event, eventually, stream
-from tests.shelves import embeddings
 from tests.talk import chatter, turn, user
 
 BY_MODEL = {"method": "model", "model": SUMMARISER}

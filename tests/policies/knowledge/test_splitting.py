@@ -8,7 +8,7 @@ from policies.knowledge.chunks import PASSAGE_TOKENS, split
 from policies.knowledge.document import Part
 from policies.knowledge.search import DocumentHit, DocumentSearch
 from policies.knowledge.selection import Chooser
-from tests.shelves import document
+from tests.documents import document
 from tests.talk import count, noise
 
 

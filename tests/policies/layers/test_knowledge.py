@@ -6,8 +6,8 @@ from policies.layers.plan_input import PlanInput
 from policies.planner.plan import plan
 from policies.retrieval.query import read
 from policies.schema.policy import Policy
+from tests.documents import MANUAL, TONER, index_of
 from tests.planner import section
-from tests.shelves import MANUAL, TONER, shelf
 from tests.talk import chatter, count, noise, thread, user
 
 VALVES = "# Valves\n\n" + "\n\n".join(
@@ -24,7 +24,9 @@ def planned(question, texts, budget=2000, before=(), **settings):
     policy = Policy.model_validate({"window": {}, "knowledge": {"collections": "docs", **settings}})
     messages = thread([*before, user(question)])
     made = plan(
-        PlanInput(policy, budget, count, messages, gathered={"knowledge": find({"docs": shelf(texts)}, read(messages))})
+        PlanInput(
+            policy, budget, count, messages, gathered={"knowledge": find({"docs": index_of(texts)}, read(messages))}
+        )
     )
     assert sum(tokens_of(message, count) for message in made.messages) <= made.total <= budget
     return made

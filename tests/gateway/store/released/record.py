@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from gateway.store.upgrade import VERSION_TABLE, formats
+from tests.documents import TONER, upload
 from tests.rig import completion
-from tests.shelves import TONER, upload
 from tests.stock import POLICY, contents, pin, stock
 from tests.talk import chatter, tool_step, user
 

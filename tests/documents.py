@@ -10,7 +10,7 @@ from gateway.knowledge.formats import encoding_named, read
 from gateway.knowledge.markup import read_markdown
 from gateway.knowledge.reading import Reading
 from policies.knowledge.chunks import split
-from policies.knowledge.index import CollectionIndex, Shelving
+from policies.knowledge.index import CollectionIndex, IndexBuilder
 from policies.knowledge.postings import postings_of
 from tests.talk import count
 
@@ -32,10 +32,10 @@ def document(name, text):
     return split(name, read_markdown(text), count)
 
 
-def shelf(texts, onto=None, leaving=()):
-    shelving = Shelving(onto or CollectionIndex(), leaving)
-    shelving.add((made := document(name, text), postings_of(made)) for name, text in texts.items())
-    return shelving.shelf()
+def index_of(texts, onto=None, leaving=()):
+    builder = IndexBuilder(onto or CollectionIndex(), leaving)
+    builder.add((made := document(name, text), postings_of(made)) for name, text in texts.items())
+    return builder.build()
 
 
 def pdf(*pages, password=None):
