@@ -215,6 +215,17 @@ def test_a_superseded_passage_comes_with_its_correction():
     assert result.tokens >= count(result.text)
 
 
+def test_a_correction_comes_only_with_a_passage_that_holds_some_of_its_words():
+    filler = " ".join(f"Sentence {n} is about nothing much." for n in range(900))
+    said = f"The ferry leaves from pier 4. {filler} My locker is number 12."
+    later = Entry("facts", "It is 13 now.", "", 40, "model")
+    made = Summary(corrections=(Correction(0, "My locker is number 12.", later),))
+    raws = [user(said), assistant("Noted."), *chatter(40)]
+    assert "It is 13 now." in text(retrieved([*raws, user("Which locker?")], summary=made))
+    about_ferry = text(retrieved([*raws, user("Which pier?")], summary=made))
+    assert "pier 4" in about_ferry and "13 now" not in about_ferry
+
+
 PLANS = [
     (
         "Plan my weekend.",

@@ -1,6 +1,7 @@
 import math
 import random
 
+import numpy as np
 import pytest
 
 from policies.text.bm25 import Bm25, best
@@ -64,3 +65,15 @@ def test_a_long_query_keeps_its_rarest_terms():
 
 def test_a_term_may_occur_any_number_of_times():
     assert [number for number, _ in search(indexed([["cat"] * 256, ["dog"]]), ["cat"], 5)] == [0]
+
+
+def test_queries_that_share_a_look_up_score_as_they_do_alone():
+    rng = random.Random(2)
+    passages = [passage(rng) for _ in range(300)]
+    index, groups = indexed(passages), np.arange(300) // 3
+    queries = [{term: rng.choice([0.5, 1]) for term in passage(rng)[:size]} | {"w9": 1} for size in (40, 3, 12)]
+    together = index.match_each(queries)
+    for query, matches, of_groups in zip(queries, together, index.group_scores(together, groups), strict=True):
+        alone = index.match(query)
+        assert matches.scores().any() and matches.scores() == pytest.approx(alone.scores())
+        assert of_groups == pytest.approx(index.group_scores([alone], groups)[0])

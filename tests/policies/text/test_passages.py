@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.text.passages import passages, sentences
+from policies.text.passages import opening_length, passages, sentences
 
 
 @pytest.mark.parametrize(
@@ -36,3 +36,20 @@ def test_passages_fit_and_lose_nothing_but_white_space(text, longest):
     spans = passages(text, longest)
     assert all(0 < end - start <= longest for start, end in spans)
     assert "".join("".join(text[start:end] for start, end in spans).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "opening"),
+    [
+        ("It is short.", "It is short."),
+        ("The first sentence ends here. The second does not fit.", "The first sentence ends here."),
+        ("Hi. This sentence goes on for much too long to fit.", "Hi. This sentence goes on for much too"),
+        (
+            "第一句话比较长，一直写到这里才算是真正地结束了。第二句话也很长，已经放不下了，只好留到后面再说。",
+            "第一句话比较长，一直写到这里才算是真正地结束了。",
+        ),
+        ("x" * 100, "x" * 40),
+    ],
+)
+def test_an_opening_ends_with_a_sentence_or_a_word_unless_that_loses_half_of_it(text, opening):
+    assert text[: opening_length(text, 40, len)] == opening
