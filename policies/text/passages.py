@@ -56,7 +56,7 @@ def opening_length(text: str, tokens: int, count: Count) -> int:
     most = len(clip(text, tokens, count))
     if most == len(text):
         return most
-    ends = [end for _, end in sentences(text[: most + 1]) if most // 2 < end <= most]
+    ends = [end for _, end in sentences(text[: 2 * most]) if most // 2 < end <= most]
     return max(ends, default=0) or max(text.rfind(" ", most // 2, most), 0) or most
 
 

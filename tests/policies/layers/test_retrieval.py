@@ -220,7 +220,7 @@ def test_a_correction_comes_only_with_a_passage_that_holds_some_of_its_words():
     said = f"The ferry leaves from pier 4. {filler} My locker is number 12."
     later = Entry("facts", "It is 13 now.", "", 40, "model")
     made = Summary(corrections=(Correction(0, "My locker is number 12.", later),))
-    raws = [user(said), assistant("Noted."), *chatter(40)]
+    raws = [user(said), assistant("Noted."), *PAST[2:]]
     assert "It is 13 now." in text(retrieved([*raws, user("Which locker?")], summary=made))
     about_ferry = text(retrieved([*raws, user("Which pier?")], summary=made))
     assert "pier 4" in about_ferry and "13 now" not in about_ferry
