@@ -89,9 +89,11 @@ def _first_said(traces: Traces) -> Stored | None:
     return next((request for request, _ in traces.requests if request.leaf in holding), None)
 
 
-async def apart(store: Store, holder: Json, other: Json) -> Finding:
-    """Why `other` is not the session that holds the text."""
+async def apart(store: Store, holder: Json, other: Json, *, is_about_other: bool = False) -> Finding:
+    """Why `other` is not the session that holds the text. The reader has asked about `holder`, or else `other`."""
     code, fact = _difference(holder, other)
+    if is_about_other and code == "other_session_id":
+        fact = because("said_under_id", fact.values[0], holder["session_id"])
     newest = select(snapshots.c.id).where(snapshots.c.session == other["key"]).order_by(snapshots.c.seq.desc())
     snapshot = next((row.id for row in await store.database.rows(newest.limit(1))), None)
     if await _carries_on(store, holder["key"], other["key"]):

@@ -1,4 +1,4 @@
-"""Finds a text where it waits to be sent, in documents and pins, and says why no request of a session got it."""
+"""Finds a text where it waits to be sent, such as in documents and pins, and says why no request got it."""
 
 from sqlalchemy import select
 
@@ -9,6 +9,7 @@ from gateway.knowledge.lookup import open_to
 from gateway.snapshots.snapshot import Snapshot
 from gateway.store.store import Store
 from gateway.store.tables import kb_documents, pins
+from policies.text.jsontext import Json
 from policies.text.reasons import Reason, because
 
 _MOST = 3
@@ -29,6 +30,26 @@ async def sources(store: Store, config: Config, needle: Needle, last: Snapshot |
             owner = row.tenant, row.user_id or "(none)", row.session_id or "(any)"
             found.append(Finding("said", "pins", because("said.pin", *owner)))
     return found
+
+
+def unsent_items(last: Snapshot) -> list[Finding]:
+    """For a text that is nowhere in the store. What a layer fetched is stored only if it was sent."""
+    found = []
+    for name, layer in last.layers.items():
+        unsent = [item for item in layer.items if item.span is None and item.position is None]
+        if unsent and name != "knowledge":
+            origins = ", ".join(item.origin or "?" for item in unsent)
+            found.append(Finding("cause", name, because("unsent_items", name, origins), last.row["id"]))
+    return found
+
+
+def left_to_past_chats(config: Config, holder: Json, last: Snapshot) -> Finding | None:
+    """For a text of another session, `holder`, which the request's policy could have quoted."""
+    policy, row = config.router.policies.get(last.row["policy"]), last.row
+    is_by_user = policy and policy.past_chats and policy.past_chats.scope.lower() == "x-user-id"
+    if not (is_by_user and row["user_id"] and (row["tenant"], row["user_id"]) == (holder["tenant"], holder["user_id"])):
+        return None
+    return Finding("cause", "past_chats", because("not_from_past_chats"), row["id"], session=holder["key"])
 
 
 def _passed_over(config: Config, collection: str, document: str, last: Snapshot | None) -> tuple[str, Reason] | None:

@@ -13,12 +13,12 @@ from gateway.explain.needle import Needle
 from gateway.explain.remedies import remedies
 from gateway.explain.request_names import Names
 from gateway.explain.session_mismatch import apart, mixups, said_before
-from gateway.explain.sources import sources
+from gateway.explain.sources import left_to_past_chats, sources, unsent_items
 from gateway.explain.timeline import lapse, runs, story, subject
 from gateway.explain.traces import MOST_REQUESTS, Traces, sessions_of, traces_in
 from gateway.explain.visibility import Sighting, sightings
 from gateway.snapshots.queries import NotFound, SessionFilter, find_snapshot, snapshot_query
-from gateway.snapshots.snapshot import load_snapshot
+from gateway.snapshots.snapshot import Snapshot, load_snapshot
 from gateway.store.store import Store
 from gateway.store.tables import snapshots
 from policies.text.english import ENGLISH
@@ -81,6 +81,8 @@ class Why(Struct, frozen=True):
             notes += await self._waiting(needle, named, cases, until)
         if not cases and not rest and not any(note.kind == "said" for note in notes):
             notes.append(Finding("note", "not_found", because("not_found", needle.text)))
+            if named and (last := await self._last_request(named[0]["key"], until)):
+                notes += unsent_items(last)
         elif not (named or cases or rest) and notes[-1].code == "documents":
             notes.append(Finding("verdict", "never_sent", because("never_sent")))
         if rest:
@@ -107,11 +109,13 @@ class Why(Struct, frozen=True):
         case = next((case for case in cases if case.session["key"] == key), None)
         if case and (case.traces.said or (case.seen and case.seen[-1].through)):
             return []
-        query = snapshot_query().where(snapshots.c.session == key, snapshots.c.leaf.is_not(None))
+        return await sources(self.store, self.config, needle, await self._last_request(key, until))
+
+    async def _last_request(self, session: str | None, until: int | None) -> Snapshot | None:
+        query = snapshot_query().where(snapshots.c.session == session, snapshots.c.leaf.is_not(None))
         query = query.where(snapshots.c.seq <= until) if until else query
         rows = await self.store.database.rows(query.order_by(snapshots.c.seq.desc()).limit(1))
-        last = await load_snapshot(self.store, rows[0]._asdict()) if rows else None
-        return await sources(self.store, self.config, needle, last)
+        return await load_snapshot(self.store, rows[0]._asdict()) if rows else None
 
     async def _cases(
         self, candidates: list[Json], needle: Needle, limit: int, until: int | None = None
@@ -148,8 +152,10 @@ class Why(Struct, frozen=True):
                 break
         verdict = because("not_yet") if request else because("not_here")
         notes = [Finding("verdict", "not_here", verdict, request["id"] if request else None)]
-        if cases and cases[0].is_private and related(cases[0].session):
-            notes.append(await apart(self.store, cases[0].session, named))
+        if holder := next((case.session for case in cases if case.is_private and related(case.session)), None):
+            cause = await apart(self.store, holder, named, is_about_other=True)
+            last = await self._last_request(named["key"], request["seq"] if request else None)
+            notes.append((cause.kind == "note" and last and left_to_past_chats(self.config, holder, last)) or cause)
         return cases, notes
 
     async def _report(self, case: _Case, needle: Needle, holders: set[str], *, fix: bool, is_named: bool) -> Json:

@@ -247,6 +247,8 @@ CHINESE = {
     "passed_over": "对于最后一个请求，{0}。可用 `ctxmode kb search` 尝试其他说法和选项。",
     "other_passages_sent": "发送的是该文档的其他段落",
     "turned_down": "该文档是候选（得分 {0:g}），但被排除或没有空间",
+    "unsent_items": "{0} 层有些条目放不下，其中可能有这段文字：{1}。请提高它的 `share`。",
+    "not_from_past_chats": "它是在该用户的另一个对话中说的，而 `past_chats` 在这一轮没有选中它。",
     "document_unmatched": "问题与该文档不匹配",
     # `why`: other sessions
     "same_user": "同一用户",
@@ -254,6 +256,7 @@ CHINESE = {
     "later_without_id": "{0}的一个请求没有 X-Session-Id，因此只有它自己携带的历史。",
     "said_without_id": '提到它时没有 X-Session-Id，而{0}的一个请求使用了 "{1}"。',
     "other_session_id": '{0}的一个请求使用了另一个会话 ID "{1}"。',
+    "said_under_id": '它是在{0}的一个请求中说的，该请求使用了另一个会话 ID "{1}"。',
     "id_shared": 'ID "{0}" 也被另一个 {1} 使用过（{2}，而非 {3}）。',
     "quotes_reply": "它引用了含有这段文字的会话中的回复，却是另一个会话，其中没有这段文字。",
     "separate_session": "那是另一个会话，其中没有这段文字。",

@@ -254,6 +254,8 @@ ENGLISH = {
     "passed_over": "For the last request, {0}. `ctxmode kb search` tries other wordings and options.",
     "other_passages_sent": "other passages of that document were sent",
     "turned_down": "that document was a candidate (score {0:g}), and was turned down or had no room",
+    "unsent_items": "The layer {0} had no room for some items, which may have held it: {1}. Raise its `share`.",
+    "not_from_past_chats": "It was said in another chat of this user, and `past_chats` did not choose it.",
     "document_unmatched": "the question did not match that document",
     # `why`: other sessions
     "same_user": "from the same user",
@@ -261,6 +263,7 @@ ENGLISH = {
     "later_without_id": "A request {0} had no X-Session-Id, so it got no history but what it sent itself.",
     "said_without_id": 'It was said with no X-Session-Id. A request {0} had "{1}".',
     "other_session_id": 'A request {0} had another session id, "{1}".',
+    "said_under_id": 'It was said in a request {0} that had another session id, "{1}".',
     "id_shared": 'The id "{0}" was also used with another {1} ({2}, not {3}).',
     "quotes_reply": "It quotes a reply from the session that has the text, but is separate and lacks the text.",
     "separate_session": "That is a separate session, which does not have the text.",

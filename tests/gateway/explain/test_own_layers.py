@@ -43,6 +43,14 @@ async def test_why_names_it_and_says_when_it_was_left_out(gateway):
     assert "ConnectionError" in (await findings(gateway, "platinum", "note"))["degraded"]["text"]
 
 
+async def test_why_points_to_its_items_that_had_no_room(serve):
+    gateway = await serve(**POLICY, layers=LAYERS | {"crm": LAYERS["crm"] | {"max_tokens": 5}})
+    assert "platinum" not in (await gateway.chat(HISTORY)).text
+    assert "crm had no room for some items, which may have held it: record 42" in await gateway.cli(
+        "why", "platinum", "--session", "s"
+    )
+
+
 async def test_why_suggests_a_larger_share_for_it(serve):
     gateway = await serve(**POLICY, layers=LAYERS)
     await gateway.chat([*turn("When?", f"I promise {noise(1, 110)} by Friday."), *HISTORY[2:]])

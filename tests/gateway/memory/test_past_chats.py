@@ -59,6 +59,7 @@ async def test_a_long_past_gives_a_list_the_latest_words_and_what_the_turn_is_ab
     assert "Miradouro" not in (await told(gateway, "other", "Write a haiku about frost.")).text
     assert (await gateway.snapshot(asked))["tokens_sent"] <= ON["budget"]
     assert "chat trip" in await gateway.cli("why", "Miradouro", "--session", "new")
+    assert "`past_chats` did not choose it" in await gateway.cli("why", "Miradouro", "--session", "other")
 
 
 @pytest.mark.parametrize("chats", [0, 6])
