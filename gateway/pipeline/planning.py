@@ -6,6 +6,7 @@ Nothing here writes to the store, so a preview is the same code. Finding the thr
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -49,7 +50,7 @@ from policies.text.tokens import Count
 from policies.thread.binding import Binding
 from policies.thread.checkpoint import Checkpoint, Summary
 from policies.thread.repetition import repeated_question
-from policies.thread.steps import newest_step
+from policies.thread.steps import last_reply, newest_step
 
 
 class Planner:
@@ -211,8 +212,15 @@ class Planner:
     async def _checkpoint(
         self, request: ClientRequest, conversation: Conversation, policy: Policy, budget: Budget
     ) -> Checkpoint | None:
-        shape, limit = checkpoint_shape(policy, budget), newest_step(conversation.thread)
-        return await self._conversations.furthest(request.identity.key, conversation, shape, limit, Checkpoint)
+        thread = conversation.thread
+        furthest = partial(
+            self._conversations.furthest, request.identity.key, conversation, checkpoint_shape(policy, budget)
+        )
+        found = await furthest(newest_step(thread), Checkpoint)
+        # After an edit, a cut that was made on the old branch may have dropped what is now the previous exchange.
+        if found and found.made_at >= len(thread) and (reply := last_reply(thread)) is not None and found.cut > reply:
+            return await furthest(reply, Checkpoint)
+        return found
 
     async def _summary(self, request: ClientRequest, conversation: Conversation, settings: Record | None) -> Summary:
         if settings is None or settings.method != "model":

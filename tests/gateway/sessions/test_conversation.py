@@ -120,6 +120,15 @@ async def test_an_edit_takes_its_facts_along_and_going_back_restores_them(serve)
     assert await text_with("KX-1111") == first
 
 
+async def test_an_edit_at_any_place_keeps_the_previous_exchange(serve):
+    gateway, history = await serve(budget=1500), chatter(30)
+    for end in range(1, len(history), 2):
+        await gateway.chat(history[:end])
+    for place in range(len(history) - 2, 0, -2):
+        sent = await gateway.chat([*history[:place], user("Shorter, please.")])
+        assert sent.messages[-2] == history[place - 1], place
+
+
 async def test_a_retry_replaces_its_first_attempt_and_a_second_yes_is_a_new_turn(serve, upstream):
     gateway = await serve()
     await sent(gateway, user("a"))
