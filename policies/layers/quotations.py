@@ -12,7 +12,7 @@ from policies.layers.base import LINE_TOKENS, Context
 from policies.retrieval.index import Hit
 from policies.text.passages import Span, opening_length
 from policies.text.reasons import because
-from policies.text.tokens import Count, clip
+from policies.text.tokens import Count
 from policies.thread.adaptation import Shown
 from policies.thread.excerpts import excerpt, excerpt_tokens, with_gaps
 from policies.thread.messages import Message
@@ -85,8 +85,8 @@ def outline(message: Message, tokens: int, count: Count) -> str:
         if not is_fence:
             start = line.end(1)
             rank = -1 if not ranked else 2 if in_code else 0 if line[2] else 1
-            head = clip(text[start : line.end()], min(LINE_TOKENS, tokens // 2), count)
-            ranked.append((rank, len(line[1]) + len(line[2]), (start, start + len(head))))
+            shown = opening_length(text[start : line.end()], min(LINE_TOKENS, tokens // 2), count)
+            ranked.append((rank, len(line[1]) + len(line[2]), (start, start + shown)))
     spans = [span for _, _, span in sorted(ranked)]
     fitting = bisect_left(range(len(spans)), True, key=lambda n: count(excerpt(message, spans[: n + 1])) > tokens)
     return excerpt(message, spans[:fitting])

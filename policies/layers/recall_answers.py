@@ -75,10 +75,11 @@ def message_pages(context: Context, asked: Question, room: int) -> str:
     messages = list({message.position: message for message in found}.values())
     if not messages:
         return f"There is no such message. They are numbered from 1 to {len(thread)}." if asked.messages else _USAGE
-    room -= context.wording.frame_tokens(Retrieval.block, count)
+    past_end = f" There are only {len(thread)} messages." * (max(asked.messages) > len(thread))
+    room -= context.wording.frame_tokens(Retrieval.block, count) + count(past_end)
     if len(messages) == 1:
         page, more = _page(messages[0].full_text or "(It has no text.)", asked.start, room, count)
-        return _written(context, Retrieval.block, [Item(labelled(messages[0], page))]) + more
+        return _written(context, Retrieval.block, [Item(labelled(messages[0], page))]) + (more + past_end).lstrip()
 
     room -= _FOR_NOTES
     most = max(room // (2 * LINE_TOKENS), 1)
@@ -94,7 +95,7 @@ def message_pages(context: Context, asked: Question, room: int) -> str:
         notes["left"] = (
             f"There was no room for message {messages[most].position + 1} and those that you named after it."
         )
-    return _written(context, Retrieval.block, items) + " ".join(notes.values())
+    return _written(context, Retrieval.block, items) + (" ".join(notes.values()) + past_end).lstrip()
 
 
 def _meant(context: Context, position: int) -> list[Message]:

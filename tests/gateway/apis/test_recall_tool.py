@@ -252,6 +252,11 @@ async def test_the_model_is_told_which_messages_had_no_room(serve, upstream):
     assert "Guide 0 begins." in answer and "There was no room for message" in answer
 
 
+async def test_the_model_is_told_of_a_number_past_the_end(serve, upstream):
+    answer = await answer_to(serve, upstream, messages=[2, 999])
+    assert "Guide 0 begins." in answer and "There are only" in answer
+
+
 async def test_the_number_of_a_question_that_is_shown_gives_its_reply(serve, upstream):
     assert guide(3) in await answer_to(serve, upstream, messages=[7])
 
