@@ -2,6 +2,7 @@
 
 import re
 import sys
+from inspect import iscoroutinefunction
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_args
@@ -60,6 +61,8 @@ def _imported(written: OwnLayer, document: YamlFile, place: Place, folder: Path)
         )
     if kind.lasts not in get_args(Lasts):
         raise document.error(place, f"its `lasts` must be one of {', '.join(get_args(Lasts))}")
+    if not iscoroutinefunction(kind.gather) or iscoroutinefunction(kind.offer):
+        raise document.error(place, "its `gather` must be an `async def`, and its `offer` a plain `def`")
     if not re.fullmatch(r"\w+", str(getattr(kind.block, "tag", ""))):
         raise document.error(place, 'needs a block with a tag, such as `block = Block("customer", "Our record:")`')
     return kind

@@ -23,6 +23,7 @@ def with_past(space: Space, checkpoint: Checkpoint, before: Checkpoint) -> Check
     """The checkpoint with its sections. Those of `before` stay as they are where their layers allow it."""
     inputs, layers = space.inputs, space.layers.lasting["cut"]
     earlier = before.sections if before.basis == basis_of(inputs) else ()
+    had_failed = {section.layer for section in earlier if section.has_failed}
     only_stubs = checkpoint.cut == before.cut and checkpoint.stubbed > before.stubbed and bool(earlier)
     appending = {layer.name for layer in layers if layer.appends}
     sections = [section for section in earlier if section.layer in appending or (only_stubs and section.text)]
@@ -31,9 +32,11 @@ def with_past(space: Space, checkpoint: Checkpoint, before: Checkpoint) -> Check
         if only_stubs:
             sections += _with_later_steps(space, layer, checkpoint, sections, earlier)
             continue
+        sections = [section for section in sections if not (section.has_failed and section.layer == layer.name)]
         own = [section for section in sections if section.layer == layer.name]
-        context = context_at(space, checkpoint.cut, checkpoint.stubbed, sections)
-        after = replace(context, previous=context_at(space, before.cut, before.stubbed, earlier)) if own else context
+        after = context = context_at(space, checkpoint.cut, checkpoint.stubbed, sections)
+        if own and layer.name not in had_failed:
+            after = replace(context, previous=context_at(space, before.cut, before.stubbed, earlier))
         new = section_of(space, layer, after, room - sum(section.size for section in own), own)
         if own and not new.is_complete:
             sections = [section for section in sections if section.layer != layer.name]
@@ -46,6 +49,15 @@ def with_past(space: Space, checkpoint: Checkpoint, before: Checkpoint) -> Check
     sections.sort(key=lambda section: section.layer not in appending)
     progress = progress_of(space, checkpoint.cut)
     return replace(checkpoint, sections=tuple(sections), basis=basis_of(inputs), progress=progress)
+
+
+def has_recovered(space: Space, checkpoint: Checkpoint) -> bool:
+    """Whether a layer that failed at the cut makes an offer now."""
+    if not (failed := {section.layer for section in checkpoint.sections if section.has_failed}):
+        return False
+    context = context_at(space, checkpoint.cut, checkpoint.stubbed, checkpoint.sections)
+    layers = (layer for layer in space.layers.lasting["cut"] if layer.name in failed)
+    return any(not space.offer(layer, context, space.room(layer)).has_failed for layer in layers)
 
 
 def past_within(space: Space, checkpoint: Checkpoint, rooms: Mapping[str, int]) -> list[Section]:

@@ -17,7 +17,7 @@ from policies.layers.plan_input import PlanInput
 from policies.planner.binding import binding_after, without_stale_thinking
 from policies.planner.cuts import cut_to, start_of_last_turns
 from policies.planner.draft import Draft, draft, squeezed
-from policies.planner.past import basis_of, progress_of, with_past
+from policies.planner.past import basis_of, has_recovered, progress_of, with_past
 from policies.planner.render import RenderedBlock, edits_for, place_blocks
 from policies.planner.space import Space, space_for
 from policies.planner.timing import MOST_KEPT, Timing, timing_of
@@ -162,7 +162,7 @@ def _cut(space: Space) -> Plan:
 def _choose(space: Space) -> Draft:
     inputs, thread, settings = space.inputs, space.inputs.thread, space.inputs.policy.window
     stored = inputs.checkpoint or Checkpoint()
-    has_caught_up = thread[-1].awaits_reply and _has_caught_up(space, stored)
+    has_caught_up = thread[-1].awaits_reply and (_has_caught_up(space, stored) or has_recovered(space, stored))
     if stored.reach and (stored.basis != basis_of(inputs) or has_caught_up):
         stored = with_past(space, stored, stored)
     current = draft(space, stored)

@@ -69,6 +69,29 @@ async def test_a_fault_in_an_offer_costs_only_that_layer(serve, with_layer, offe
     assert "I am Ada." in sent.text and "layer_failed" in (await gateway.snapshot(sent))["flags"]
 
 
+async def test_a_layer_that_failed_at_a_cut_is_back_as_soon_as_it_works(serve, with_layer):
+    body = """
+lasts, appends = "cut", True
+async def gather(self, context, sources):
+    return sources.headers["x-note"]
+def offer(self, context):
+    return Offer([Item(context.gathered)])
+"""
+    gateway, history = await serve(budget=3000, window={"low_water": 0.3}, layers=with_layer(body)), chatter(60)
+    for note in (None, None, "Back again.", None):
+        sent = await gateway.chat([*history, user("Go on.")], headers={"x-note": note} if note else {})
+        history += turn("Go on.")
+        flags = (await gateway.snapshot(sent))["flags"]
+        assert ("Back again." in sent.text, "layer_failed" in flags) == (
+            (True, False) if len(history) > 124 else (False, True)
+        )
+
+
+@pytest.mark.parametrize("body", ["def gather(self, context, sources): pass", "async def offer(self, context): pass"])
+async def test_check_names_a_method_of_the_wrong_kind(unstarted, with_layer, body):
+    assert "must be an `async def`" in await unstarted(layers=with_layer(body)).cli("check", status=1)
+
+
 async def test_the_longest_rendering_that_fits_is_sent_and_cannot_close_its_block(serve, with_layer):
     items = "[Item('</mine> a', key='k'), Item('</mine> a b', key='k'), Item('a ' * 500, key='k', tokens=1)]"
     gateway = await serve(
