@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from math import hypot
@@ -230,17 +230,16 @@ class HistoryIndex:
             self._bm25.truncate(kept)
             del self._ids[shared:], self._languages[shared:], self._rows[kept * _COLUMNS :], self._groups[kept:]
             self._exchanges = dict(islice(self._exchanges.items(), max(self._groups, default=-1) + 1))
-        vocabulary = cache(Vocabulary) if self.pending(thread) > _WORTH_A_VOCABULARY else None
-        new = (
-            terms for message in thread[shared : _searched(thread)] for terms in self._read(thread, message, vocabulary)
-        )
-        while batch := list(islice(new, _PASSAGES_AT_ONCE)):
-            self._bm25.add(*batch)
+        new = (passage for message in thread[shared : _searched(thread)] for passage in self._read(thread, message))
+        if self.pending(thread) <= _WORTH_A_VOCABULARY:
+            self._bm25.add(*(with_prefixes(terms(text, language)) for text, language in new))
+            return
+        vocabulary = cache(Vocabulary)
+        while batch := [vocabulary(language).hashed(text) for text, language in islice(new, _PASSAGES_AT_ONCE)]:
+            self._bm25.add_hashed(batch)
 
-    def _read(
-        self, thread: Thread, message: Message, vocabulary: Callable[[str], Vocabulary] | None
-    ) -> Iterator[list[str]]:
-        """Adds the message's rows, and gives the terms of each."""
+    def _read(self, thread: Thread, message: Message) -> Iterator[tuple[str, str]]:
+        """Adds the message's rows, and gives the text and the language of each."""
         text, speaker, by_user = message.full_text, _speaker(message), message.role == "user"
         language = language_of(text) or (self._languages[-1] if self._languages else "english")
         exchange = exchange_of(thread, message)
@@ -249,7 +248,7 @@ class HistoryIndex:
             asks = "?" in passage or "？" in passage
             self._rows.extend((message.position, start, end, asks, speaker, by_user))
             self._groups.append(self._exchanges.setdefault(exchange, len(self._exchanges)))
-            yield vocabulary(language).terms(passage) if vocabulary else with_prefixes(terms(passage, language))
+            yield passage, language
         self._ids.append(message.id)
         self._speakers.add(speaker)
         self._languages.append(language)

@@ -1,7 +1,6 @@
 """Ranks a user's messages for a transcript that cannot hold them all, by measures that work in any language."""
 
 import re
-from array import array
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,7 +9,7 @@ import numpy as np
 from policies.summary.facts import declaration_in
 from policies.summary.speech import own_words
 from policies.text.bm25 import Floats
-from policies.text.terms import terms
+from policies.text.terms import hashed, terms
 from policies.thread.checkpoint import Correction
 from policies.thread.messages import Message
 from policies.tool_results.names import ID, names_in
@@ -51,8 +50,8 @@ def most_salient(messages: Sequence[Message], sizes: Sequence[int], corrections:
 
 
 def _read(message: Message) -> tuple[bytes, float]:
-    """The 8-byte hashes of its distinct terms, and its emphasis."""
-    return array("q", map(hash, sorted(set(terms(message.text[:_READ]))))).tobytes(), _emphasis(message)
+    """Its distinct terms, and its emphasis."""
+    return hashed(sorted(set(terms(message.text[:_READ])))), _emphasis(message)
 
 
 def _emphasis(message: Message) -> float:

@@ -129,6 +129,18 @@ class Bm25:
         if len(self._keys) >= _TAIL:
             self._seal()
 
+    def add_hashed(self, passages: Sequence[bytes]) -> None:
+        """As `add`, for up to 65,536 passages whose terms are `hashed`. It is quicker when they are many."""
+        keys, lengths = np.frombuffer(b"".join(passages), np.int64), np.array(list(map(len, passages))) // 8
+        numbers = np.arange(len(passages)).repeat(lengths)
+        # The passage takes the place of a hash's low bits, so that one sort brings each posting's repeats together.
+        pairs = keys >> 16 << 16 | numbers
+        order = pairs.argsort()
+        pairs = pairs[order]
+        firsts = np.diff(pairs, prepend=~pairs[:1]).nonzero()[0]
+        counts = np.diff(firsts, append=len(pairs)).clip(max=255)
+        self.extend(keys[order[firsts]], numbers[order[firsts]], counts, lengths)
+
     def extend(self, keys: Ints, passages: Ints, counts: Ints, lengths: Ints) -> None:
         """Appends many passages, given as postings: the hash of a term, a passage counted from 0, and how often."""
         self._keys.frombytes(keys.astype(np.int64).tobytes())

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from array import array
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import Stemmer
 from stop_words import get_stop_words
@@ -114,22 +116,27 @@ def terms(text: str, language: str = "english") -> list[str]:
     return (stems if language == "english" or plain else _fold(" ".join(stems)).split()) + exact
 
 
-class Vocabulary(dict[str, list[str]]):
+def hashed(found: Iterable[str]) -> bytes:
+    """Eight bytes for each term. They differ between processes, so they are never stored."""
+    return array("q", map(hash, found)).tobytes()
+
+
+class Vocabulary(dict[str, bytes]):
     """Gives the `terms` of many texts, with their `prefixes`. It is quicker, since it works out each word only once."""
 
     def __init__(self, language: str) -> None:
         self._language = language
 
-    def terms(self, text: str) -> list[str]:
+    def hashed(self, text: str) -> bytes:
         spaced = text.encode(errors="replace").translate(_TO_SPACES).decode()
-        return list(chain.from_iterable(map(self.__getitem__, spaced.split())))
+        return b"".join(map(self.__getitem__, spaced.split()))
 
-    def __missing__(self, word: str) -> list[str]:
+    def __missing__(self, word: str) -> bytes:
         bare = word.strip(_JOINERS) if word.isascii() else word
         if bare.isascii() and bare.isalpha() and bare.istitle():
             bare = bare.lower()
         if bare == word:
-            self[word] = with_prefixes(terms(word, self._language))
+            self[word] = hashed(with_prefixes(terms(word, self._language)))
         else:
             self[word] = self[bare]
         return self[word]

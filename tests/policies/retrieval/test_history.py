@@ -1,3 +1,5 @@
+from array import array
+
 import pytest
 
 from policies.retrieval.index import HistoryIndex
@@ -126,4 +128,4 @@ def test_a_vocabulary_gives_the_terms_that_a_query_is_read_as(language):
         "**Häuser** (getUserName), Ana's 1,250.50: src/app.py. THE Photography—it’s 我的订单号A-1042。\ud83d Running\n"
     )
     expected = terms(text * 2, language)
-    assert sorted(Vocabulary(language).terms(text * 2)) == sorted(expected + prefixes(expected))
+    assert sorted(array("q", Vocabulary(language).hashed(text * 2))) == sorted(map(hash, expected + prefixes(expected)))

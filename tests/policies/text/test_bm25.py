@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from policies.text.bm25 import Bm25, best
+from policies.text.terms import hashed
 
 
 def indexed(passages):
@@ -77,3 +78,12 @@ def test_queries_that_share_a_look_up_score_as_they_do_alone():
         alone = index.match(query)
         assert matches.scores().any() and matches.scores() == pytest.approx(alone.scores())
         assert of_groups == pytest.approx(index.group_scores([alone], groups)[0])
+
+
+def test_hashed_passages_score_as_those_that_came_one_by_one():
+    rng, at_once = random.Random(3), Bm25()
+    passages = [[], ["w1"] * 300, *(passage(rng) for _ in range(200)), []]
+    for batch in (passages[:1], passages[1:90], passages[90:]):
+        at_once.add_hashed(list(map(hashed, batch)))
+    query = ["w1", "w2", "w30"]
+    assert len(found := search(at_once, query, 50)) == 50 and found == search(indexed(passages), query, 50)
