@@ -67,8 +67,6 @@ class CacheState(Struct, frozen=True):
     """The provider caches only at marks, which stand between the parts of a message."""
 
     def rates(self, prompt: int) -> Rates:
-        if not self.tiers:
-            return Rates()
         return self.tiers.get(max((above for above in self.tiers if prompt > above), default=0), Rates())
 
 

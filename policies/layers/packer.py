@@ -28,10 +28,6 @@ class Packer(Struct, frozen=True):
         self, layer: str, block: Block, offer: Offer, room: int | None, earlier: Collection[Section] = ()
     ) -> Section:
         """What the `earlier` sections of the layer hold is not taken again. With no `room`, all is taken."""
-        if offer.items == () == offer.extras and not offer.passed:
-            return Section(
-                layer, block.tag, allowed=room, note=offer.note, has_failed=offer.has_failed, has_more=offer.has_more
-            )
         most = min((limit for limit in (room, offer.max_tokens) if limit is not None), default=None)
         load = _Load(self, block, {item.key for section in earlier for item in section.items})
         load.take(offer.items, most)

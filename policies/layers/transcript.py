@@ -52,7 +52,7 @@ class Transcript(Layer[TranscriptSettings]):
 
     def offer(self, context: Context) -> Offer:
         lines, left, struck = _Lines(context.request), context.just_left, context.request.struck
-        asked = [m for m in left if m.turn_start == m.position and (m.has_media or m.text.strip())]
+        asked = [m for m in left if m.opens_turn and (m.has_media or m.text.strip())]
         if struck:
             asked = [message for message in asked if key_of(message.said, message.name) not in struck]
         if not (asked or context.previous or _accepted(context)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,8 +19,6 @@ from policies.thread.checkpoint import Checkpoint
 from policies.thread.messages import Message
 from policies.thread.steps import last_reply, newest_step
 
-_tokens = attrgetter("tokens")
-
 
 class Draft(Struct, frozen=True):
     checkpoint: Checkpoint
@@ -36,11 +33,11 @@ class Draft(Struct, frozen=True):
 
     @property
     def stable(self) -> int:
-        return sum(map(_tokens, self.prefix))
+        return sum(section.tokens for section in self.prefix)
 
     @property
     def added(self) -> int:
-        return self.stable + sum(map(_tokens, self.fresh))
+        return self.stable + sum(section.tokens for section in self.fresh)
 
     @property
     def tokens(self) -> int:

@@ -27,8 +27,7 @@ def asides(thread: Thread, cut: int) -> list[Message]:
 
     A client's routine notes all open alike, so the rarest openings come first, and of those the newest.
     """
-    others = (m for m in thread if m.role != "assistant" and m.turn_start != m.position)
-    newest = {text: message for message in others if (text := aside_in(message))}
+    newest = {text: message for message in thread if (text := aside_in(message))}
     openings = Counter(text[: BRIEF // 8] for text in newest)
     ranked = sorted(newest, key=lambda text: (openings[text[: BRIEF // 8]], -newest[text].position))
     return [newest[text] for text in ranked if newest[text].position < cut]
