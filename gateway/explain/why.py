@@ -71,18 +71,19 @@ class Why(Struct, frozen=True):
             # Full-width forms cost another pass over the store, so they are looked for only now.
             candidates = await sessions_of(self.store, which, _MOST_CANDIDATES + limit, needle, wide=True)
             cases, rest = await self._cases(candidates, needle, limit, until)
-        if is_elsewhere := bool(named and not cases):
-            cases, notes = await self._elsewhere(named[0], needle, limit, row)
+        is_elsewhere = bool(named and not cases)
+        last = await self._last_request(named[0]["key"], until) if is_elsewhere else None
+        if is_elsewhere:
+            cases, notes = await self._elsewhere(named[0], needle, limit, row, last)
             rest = []
         elif row and "side_request" in row["flags"]:
             verdict = because("side_held") if cases[0].was_sent_in(row) else because("side_lacked")
             notes.append(Finding("verdict", "side_request", verdict, row["id"]))
         if not rest:
-            notes += await self._waiting(needle, named, cases, until)
+            notes += await self._waiting(needle, named, cases, until, last)
         if not cases and not rest and not any(note.kind == "said" for note in notes):
             notes.append(Finding("note", "not_found", because("not_found", needle.text)))
-            if named and (last := await self._last_request(named[0]["key"], until)):
-                notes += unsent_items(last)
+            notes += unsent_items(last) if last else []
         elif not (named or cases or rest) and notes[-1].code == "documents":
             notes.append(Finding("verdict", "never_sent", because("never_sent")))
         if rest:
@@ -103,13 +104,15 @@ class Why(Struct, frozen=True):
             for finding in findings
         ]
 
-    async def _waiting(self, needle: Needle, named: list[Json], cases: list[_Case], until: int | None) -> list[Finding]:
+    async def _waiting(
+        self, needle: Needle, named: list[Json], cases: list[_Case], until: int | None, last: Snapshot | None
+    ) -> list[Finding]:
         """Documents and pins, unless the session in question has the text from a message or was just sent it."""
         key = named[0]["key"] if named else cases[0].session["key"] if cases else None
         case = next((case for case in cases if case.session["key"] == key), None)
         if case and (case.traces.said or (case.seen and case.seen[-1].through)):
             return []
-        return await sources(self.store, self.config, needle, await self._last_request(key, until))
+        return await sources(self.store, self.config, needle, last or await self._last_request(key, until))
 
     async def _last_request(self, session: str | None, until: int | None) -> Snapshot | None:
         query = snapshot_query().where(snapshots.c.session == session, snapshots.c.leaf.is_not(None))
@@ -137,7 +140,7 @@ class Why(Struct, frozen=True):
         return _Case(session, traces, seen) if seen or replied else None
 
     async def _elsewhere(
-        self, named: Json, needle: Needle, limit: int, request: Json | None
+        self, named: Json, needle: Needle, limit: int, request: Json | None, last: Snapshot | None
     ) -> tuple[list[_Case], list[Finding]]:
         """The sessions that hold the text. First come those that may have been meant: of its id, or of its caller."""
 
@@ -154,7 +157,6 @@ class Why(Struct, frozen=True):
         notes = [Finding("verdict", "not_here", verdict, request["id"] if request else None)]
         if holder := next((case.session for case in cases if case.is_private and related(case.session)), None):
             cause = await apart(self.store, holder, named, is_about_other=True)
-            last = await self._last_request(named["key"], request["seq"] if request else None)
             notes.append((cause.kind == "note" and last and left_to_past_chats(self.config, holder, last)) or cause)
         return cases, notes
 

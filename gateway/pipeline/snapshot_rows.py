@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from gateway.core.credentials import credentials_in
 from gateway.pipeline.attempt import Attempt, summary_shape
-from gateway.pipeline.cache_use import cache_use
 from gateway.pipeline.exchange import Exchange, Round
 from gateway.pipeline.summariser import summariser_of
 from gateway.snapshots.detail import Detail, ItemRecord, LayerRecord, RoundRecord
@@ -150,14 +149,14 @@ def outcome_columns(exchange: Exchange, flags: str) -> Row:
     }
 
 
-def round_rows(exchange: Exchange) -> list[Row]:
+def round_rows(exchange: Exchange, stored: int) -> list[Row]:
     """For `model_calls`: the requests after the first are the gateway's own.
 
     Each has the output that asked for it, since the last reply would have been paid for without the gateway too.
+    `stored` is how many tokens of the first request the provider's cache should hold.
     """
     attempt, ends = exchange.attempt, [*(done.at for done in exchange.rounds[1:]), time.time()]
     asking = [exchange.first_reader, *(done.reader for done in exchange.rounds)]
-    stored = cache_use(attempt).sent.stored if exchange.rounds else 0
     return [
         {"at": done.at, "purpose": "recall", "policy": attempt.route.policy, "model": attempt.target.model}
         | {"error": None if done.reader.complete else exchange.outcome, "ms": _ms(end - done.at)}
