@@ -16,7 +16,7 @@ from policies.thread.messages import Message
 from policies.tool_results.shorten import head_and_tail
 
 _GAP_TOKENS = 12
-_PASSAGE = 500
+_PASSAGE, _MOST_READ = 500, 2000
 _RECOGNISED_BY, _MOST_SOUGHT = 80, 500
 
 
@@ -62,7 +62,7 @@ def without_middle(inputs: PlanInput, message: Message, tokens: int) -> Shown:
 
 def _asked_about(inputs: PlanInput, text: str) -> Iterator[tuple[Span, int]]:
     """The passages that have the newest question's rarer words, best first."""
-    asked = set(terms(inputs.thread[inputs.thread[-1].turn_start].text))
+    asked = set(terms(inputs.thread[inputs.thread[-1].turn_start].text[:_MOST_READ]))
     shared = {span: asked.intersection(terms(text[slice(*span)])) for span in passages(text, _PASSAGE)}
     frequency = Counter(term for found in shared.values() for term in found)
     scores = {span: sum(1 / frequency[term] for term in found) for span, found in shared.items() if found}
