@@ -88,7 +88,8 @@ async def test_a_request_its_plan_and_its_attempt_are_under_the_callers_span(rec
     gateway, usage = await serve(), {"prompt_tokens": 12, "completion_tokens": 3}
     chunks = event({"content": "A walnut."}), event(finish="stop"), event(usage=usage)
     gateway.upstream.script = [(lambda r: stream(r, *chunks)) if streamed else completion("A walnut.", usage=usage)]
-    answer = await gateway.send([user("My secret order.")], headers=TRACED, stream=streamed)
+    # The usual key will not do: a span names the tenant, whose id is "key-" and random hex digits.
+    answer = await gateway.send([user("My secret order.")], key="sk-private", headers=TRACED, stream=streamed)
 
     (request,), (plan,), (call,) = [await receiver.named(name) for name in (REQUEST, "plan", "chat gpt-4o")]
     assert (request.parent, plan.parent, call.parent) == (CALLER, request.id, request.id)
@@ -100,7 +101,7 @@ async def test_a_request_its_plan_and_its_attempt_are_under_the_callers_span(rec
     expected |= {"usage.input_tokens": 12, "usage.output_tokens": 3, "response.finish_reasons": ["stop"]}
     assert {name: call.attributes[f"gen_ai.{name}"] for name in expected} == expected
     assert (request.attributes["http.response.status_code"], receiver.services) == (200, {"context-mode-gateway"})
-    assert not any(text in receiver.raw for text in (b"secret", b"walnut", b"key-a"))
+    assert [text for text in (b"secret", b"walnut", b"private") if text in receiver.raw] == []
 
 
 async def test_each_attempt_has_a_span_and_a_failure_is_given_without_its_words(receiver, serve):
