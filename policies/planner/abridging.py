@@ -6,6 +6,7 @@ from functools import reduce
 
 from policies.dialects.content import RemoveMedia, RemoveOutputs, RemoveReasoning, SetText
 from policies.layers.plan_input import PlanInput
+from policies.text.fitting import head_and_tail
 from policies.text.passages import Span, passages
 from policies.text.reasons import because
 from policies.text.terms import terms
@@ -13,7 +14,6 @@ from policies.text.tokens import clip
 from policies.thread.adaptation import Shown
 from policies.thread.excerpts import with_gaps
 from policies.thread.messages import Message
-from policies.tool_results.shorten import head_and_tail
 
 _GAP_TOKENS = 12
 _PASSAGE, _MOST_READ = 500, 2000

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
+from policies.text.fitting import left_out
 from policies.text.passages import Span
 from policies.tool_results.names import best_first, names_in
 from policies.tool_results.wanted import named
@@ -148,10 +149,6 @@ def errors_in(text: str) -> list[str]:
     """A line for each different error, from both ends inwards. Output that is wrapped in JSON is read by its lines."""
     text = text.replace("\\n", "\n")
     return [text[start:end] for start, end in Excerpts(text).errors]
-
-
-def left_out(characters: int) -> str:
-    return f"[… {characters:,} characters left out …]"
 
 
 def _from_both_ends(groups: list[list[Span]]) -> list[list[Span]]:

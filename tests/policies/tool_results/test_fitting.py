@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.tool_results.shorten import by_kind, head_and_tail
+from policies.text.fitting import head_and_tail
+from policies.tool_results.shorten import by_kind
 from tests.talk import count, noise
 
 
