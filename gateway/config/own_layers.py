@@ -61,6 +61,8 @@ def _imported(written: OwnLayer, document: YamlFile, place: Place, folder: Path)
         )
     if kind.lasts not in get_args(Lasts):
         raise document.error(place, f"its `lasts` must be one of {', '.join(get_args(Lasts))}")
+    if kind.appends and kind.lasts != "cut":
+        raise document.error(place, 'its `appends` has no effect unless it also has `lasts = "cut"`')
     if not iscoroutinefunction(kind.gather) or iscoroutinefunction(kind.offer):
         raise document.error(place, "its `gather` must be an `async def`, and its `offer` a plain `def`")
     if not re.fullmatch(r"\w+", str(getattr(kind.block, "tag", ""))):

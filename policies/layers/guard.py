@@ -52,19 +52,30 @@ class Guarded(Layer[Any]):
             return Offer(note=failure(error), has_failed=True)
 
     def cap(self, free: int) -> int:
-        return _or(free, lambda: int(self.inner.cap(free)))
+        return self._or(free, lambda: int(self.inner.cap(free)))
 
     def room(self, request: PlanInput, shares: Shares) -> int:
-        return _or(shares.assured, lambda: min(int(self.inner.room(request, shares)), shares.free))
+        return self._or(shares.assured, lambda: min(int(self.inner.room(request, shares)), shares.free))
 
     def footer(self, context: Context) -> str:
-        return _or("", lambda: "" + self.inner.footer(context))
+        return self._or("", lambda: "" + self.inner.footer(context))
 
     def progress(self, request: PlanInput, cut: int) -> int:
-        return _or(0, lambda: int(self.inner.progress(request, cut)))
+        return self._or(0, lambda: int(self.inner.progress(request, cut)))
 
     def form(self, context: Context, message: Message, form: Shown, limit: int | None) -> Shown:
-        return _or(form, lambda: self.inner.form(context, message, form, limit))
+        def recounted() -> Shown:
+            made = self.inner.form(context, message, form, limit)
+            return form if made is form else Shown.counted(made.content, context.count, str(made.reason))
+
+        return self._or(form, recounted)
+
+    def _or(self, default: T, call: Callable[[], T]) -> T:
+        try:
+            return call()
+        except Exception:
+            log.warning("a layer's method failed, so its default was used", extra={"layer": self.name}, exc_info=True)
+            return default
 
 
 def _checked(candidates: Iterable[Item | Step], length: int) -> list[Item | Step]:
@@ -78,10 +89,3 @@ def _checked(candidates: Iterable[Item | Step], length: int) -> list[Item | Step
             raise IndexError("no message has this position")
         checked.append(made if isinstance(made, Step) else replace(made, tokens=0))
     return checked
-
-
-def _or(default: T, call: Callable[[], T]) -> T:
-    try:
-        return call()
-    except Exception:
-        return default

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.rig import ROOT, error
-from tests.talk import chatter, turn, user
+from tests.talk import chatter, count, tool_step, turn, user
 
 HEAD = "from policies.layer import *\n\nclass Mine(Layer):\n    block = Block('mine', 'Notes:')\n"
 
@@ -90,6 +90,40 @@ def offer(self, context):
 @pytest.mark.parametrize("body", ["def gather(self, context, sources): pass", "async def offer(self, context): pass"])
 async def test_check_names_a_method_of_the_wrong_kind(unstarted, with_layer, body):
     assert "must be an `async def`" in await unstarted(layers=with_layer(body)).cli("check", status=1)
+
+
+async def test_check_refuses_appends_on_a_layer_that_does_not_last_for_a_cut(unstarted, with_layer):
+    assert 'lasts = "cut"' in await unstarted(layers=with_layer("appends = True")).cli("check", status=1)
+
+
+@pytest.mark.parametrize("result", ["1 / 0", "None"])
+@pytest.mark.parametrize("method", ["cap", "room", "footer", "progress", "form"])
+async def test_a_fault_in_another_method_is_logged_and_the_reply_goes_on(serve, with_layer, caplog, method, result):
+    body = f"""
+lasts = "cut"
+def offer(self, context): return Offer([Item("A note.")])
+def {method}(self, *given): return {result}
+"""
+    gateway = await serve(budget=1500, layers=with_layer(body))
+    sent = await gateway.chat([*chatter(30), user("Read it."), *tool_step("The page.")])
+    assert "A note." in sent.text and sent.messages[-1]["content"] == "The page."
+    assert {record.layer for record in caplog.records if record.name == "gateway.layers"} == {"mine"}
+
+
+async def test_a_form_is_counted_by_the_gateway_and_not_by_the_layer(serve, with_layer):
+    body = "def form(self, context, message, form, limit): return type(form)(form.content, 1)"
+    gateway = await serve(budget=1500, layers=with_layer(body))
+    steps = [message for n in range(12) for message in tool_step(f"word{n} " * 200)]
+    assert count((await gateway.chat([user("Read it."), *steps])).text) < 2000
+
+
+async def test_a_layer_can_open_a_file_beside_the_config(serve, with_layer, tmp_path):
+    (tmp_path / "hours.txt").write_text("Open until six.")
+    body = """
+async def gather(self, context, sources): return (sources.folder / "hours.txt").read_text()
+def offer(self, context): return Offer([Item(context.gathered)])
+"""
+    assert "Open until six." in (await (await serve(layers=with_layer(body))).chat([user("When?")])).text
 
 
 async def test_the_longest_rendering_that_fits_is_sent_and_cannot_close_its_block(serve, with_layer):
