@@ -10,6 +10,7 @@ import typer
 
 from gateway.cli.terminal import say
 from gateway.core.errors import OperatorError
+from gateway.core.logs import set_up_command_logging
 
 _COMMANDS = {
     "run": ("run",),
@@ -66,6 +67,7 @@ def _ctxmode(
 def main() -> None:
     # Importing makes many objects and no garbage, and most commands do little else. This saves a tenth of a start.
     gc.set_threshold(500_000)
+    set_up_command_logging()
     try:
         build(*sys.argv[1:2])()
     except OperatorError as failure:

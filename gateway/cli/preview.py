@@ -13,6 +13,7 @@ from gateway.cli.options import AsJson, ConfigPath, SessionId, StoreUrl, Tenant,
 from gateway.cli.snapshot_view import say_snapshot
 from gateway.cli.terminal import say_json
 from gateway.core.errors import OperatorError
+from gateway.core.logs import set_up_command_logging
 from policies.text.jsontext import Json, dumps
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def preview(
 
     if (file is None) == (message is None):
         raise OperatorError("Give a request as a file, or the next message with --message.")
+    set_up_command_logging(tracebacks=True)
     loaded = trials.trial_config(config, store, budget)
     chosen = trials.chosen_policies([policy] if policy else None, loaded)[0]
     caller = trials.caller_of(loaded, header, tenant, model)

@@ -1,9 +1,12 @@
 """Warnings about a config that is valid and will hurt."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from gateway.config.document import Place
 from gateway.config.loader import Config
+from policies.layers.base import Layer
+from policies.layers.guard import Guarded
 from policies.layers.registry import layers_of, overrides
 from policies.planner.budget import is_cramped
 from policies.routing.reachability import covers, why_impossible
@@ -50,6 +53,7 @@ def _on_collections(config: Config) -> Iterator[tuple[Place, str]]:
 
 
 def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
+    yield from _on_own_layers(policy)
     window, fallback = policy.window, policy.fallback
     if (total := sum(policy.shares.values())) > 1.001:
         listed = ", ".join(f"{name} {share:.0%}" for name, share in policy.shares.items() if share)
@@ -91,6 +95,18 @@ def _on_policy(policy: Policy) -> Iterator[tuple[Place, str]]:
         and policy.profile.fields.keys() - {"identity", "preferences"}
     ):
         yield ("profile", "fields"), "rules cannot fill fields of your own. Leave out `method: rules`."
+
+
+def _on_own_layers(policy: Policy) -> Iterator[tuple[Place, str]]:
+    """Python takes a misspelled attribute for a new one."""
+    interface = {name for name in vars(Layer) if not name.startswith("_")}
+    for layer in layers_of(policy).all:
+        if not isinstance(layer, Guarded):
+            continue
+        written = vars(type(layer.inner)).keys()
+        for name in sorted(name for name in written - interface if not name.startswith("_")):
+            for meant in get_close_matches(name, interface - written, n=1, cutoff=0.85):
+                yield ("layers", layer.name), f"has `{name}`, which the gateway does not read. Did you mean `{meant}`?"
 
 
 def _after_a_cut(policy: Policy) -> list[str]:

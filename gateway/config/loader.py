@@ -39,12 +39,11 @@ def build(source: Source, data: bytes | None) -> Config:
     document = source.document(data)
     settings = validated(ConfigFile, {**document.values, "policies": {}}, document)
     policies = resolve_policies(document)
-    for title, policy in policies.items():
-        if policy.layers or policy.wording:
-            # Only a config that needs the layers pays for importing them.
-            from gateway.config.own_layers import check_layers
+    if any(policy.layers or policy.wording for policy in policies.values()):
+        # Only a config that needs the layers pays for importing them.
+        from gateway.config.own_layers import check_layers
 
-            check_layers(policy, document, ("policies", title), source.folder)
+        check_layers(policies, document, source.folder)
     if source.budget is not None:
         policies = {name: _with_budget(policy, source.budget) for name, policy in policies.items()}
     named: dict[tuple[str | int, ...], str | None] = {

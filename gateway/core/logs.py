@@ -37,11 +37,27 @@ def set_up_logging(level: str) -> None:
     # Libraries stay at warnings: below that, some of them log the requests that they make.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("gateway").setLevel(level.upper())
+    logging.getLogger("gateway").handlers.clear()
     # No line shows them, and each costs something on every request.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.captureWarnings(True)
     # When a line cannot be written, as on a full disk, the report of that would quote its arguments.
     logging.raiseExceptions = False
+
+
+def set_up_command_logging(*, tracebacks: bool = False) -> None:
+    """Prints each warning once, although a replay may meet it on every request. A traceback has the error's words."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        before = len(seen)
+        seen.add(repr((_ours(record), record.exc_info and record.exc_info[0])))
+        return len(seen) > before
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(None if tracebacks else LineFormatter(as_json=False))
+    handler.addFilter(is_new)
+    logging.getLogger("gateway").handlers = [handler]
 
 
 def _ours(record: logging.LogRecord) -> tuple[str, dict[str, object]]:

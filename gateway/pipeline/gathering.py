@@ -1,8 +1,7 @@
 """Runs each layer's `gather`. One of a user's own that raises or is late is left out, and the reply goes on."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,10 +9,11 @@ from msgspec.structs import replace
 from gateway.core.credentials import CREDENTIAL_HEADERS
 from gateway.retrieval.searcher import Searches
 from gateway.sessions.profiles import Profile
+from policies.candidates import Section
 from policies.knowledge.index import CollectionIndex
 from policies.knowledge.search import DocumentSearch
 from policies.layers.base import Layer
-from policies.layers.guard import Guarded, failure
+from policies.layers.guard import Guarded, failure, log_failure
 from policies.layers.plan_input import PlanInput
 from policies.layers.registry import layers_of
 from policies.memory.search import Found
@@ -24,8 +24,6 @@ from policies.retrieval.index import Recall
 from policies.schema.search import KnowledgeSettings, PastChatsSettings, RetrievalSettings
 from policies.text.reasons import Explanation, because
 from policies.thread.checkpoint import Entry
-
-log = logging.getLogger(__name__)
 
 
 class RequestSources:
@@ -76,18 +74,36 @@ async def with_gathered(inputs: PlanInput, sources: RequestSources) -> PlanInput
         return inputs
     context, gathered, failed = space_for(inputs).context, dict[str, Any](), dict[str, Explanation]()
 
+    def leave_out(layer: Layer[Any], why: Explanation, error: Exception | None = None) -> None:
+        failed[layer.name] = why
+        log_failure(layer, why, error)
+
     async def gather(layer: Layer[Any]) -> None:
         if not isinstance(layer, Guarded):
             gathered[layer.name] = await layer.gather(context, sources)
             return
-        deadline = asyncio.timeout(layer.settings.timeout)
+        seconds, clock = layer.settings.timeout, asyncio.get_running_loop().time
+        due = clock() + seconds
         try:
-            async with deadline:
-                gathered[layer.name] = await layer.gather(context, sources)
+            async with asyncio.timeout_at(due) as deadline:
+                found = await layer.gather(context, sources)
         except Exception as error:
-            is_late = deadline.expired()
-            failed[layer.name] = because("layer.late", layer.settings.timeout) if is_late else failure(error)
-            log.warning("a layer was left out", extra={"layer": layer.name}, exc_info=not is_late)
+            if deadline.expired():
+                leave_out(layer, because("layer.late", seconds))
+            else:
+                leave_out(layer, failure(error), error)
+            return
+        if clock() > due:
+            # No timeout can interrupt code that blocks the event loop.
+            leave_out(layer, because("layer.blocked", seconds))
+        else:
+            gathered[layer.name] = found
 
     await (gather(layers[0]) if len(layers) == 1 else asyncio.gather(*map(gather, layers)))
     return replace(inputs, gathered=gathered, failed=failed)
+
+
+def failure_notes(sections: Sequence[Section]) -> Iterator[Explanation]:
+    for failed in (section for section in sections if section.has_failed):
+        is_sent = any(section.size for section in sections if section.layer == failed.layer)
+        yield because("layer.added_nothing" if is_sent else "layer.left_out", failed.layer, failed.note)

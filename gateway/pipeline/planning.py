@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gateway.core.session_ids import scope_of
 from gateway.core.tasks import LONG_TOKENS, computed
 from gateway.pipeline.attempt import RELAYED, Attempt, checkpoint_shape, summary_shape
-from gateway.pipeline.gathering import RequestSources, with_gathered
+from gateway.pipeline.gathering import RequestSources, failure_notes, with_gathered
 from gateway.pipeline.rendering import render, with_settings
 from gateway.pipeline.withheld import adaptation_for, left_out, withheld_from, within_bytes
 from gateway.retrieval.searcher import Searcher
@@ -133,8 +133,7 @@ class Planner:
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation, _already_read(conversation)))
         if planned.chose_past_anew:
             conversation.branch.tokens_read = conversation.thread[-1].total
-        notes = tuple(searches.notes)
-        notes += tuple(because("layer.left_out", s.layer, s.note) for s in planned.sections if s.has_failed)
+        notes = (*searches.notes, *failure_notes(planned.sections))
         if planned.is_cut and not planned.offers_recall and _gets_recall_tool(policy, target, options):
             why = in_the_way or because("recall.no_room" if has_recall else "recall.refused")
             notes += (because("recall.aside", why),)

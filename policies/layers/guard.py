@@ -22,13 +22,19 @@ _MOST_ITEMS = 10_000
 _DECLARED = ("block", "lasts", "appends", "is_fixed", "quotes_thread", "sentences", "recent_steps")
 
 
-class NotAnOffer(TypeError):
-    """Its name is what the snapshot says."""
+class _NotAnOffer(TypeError):
+    pass
 
 
 def failure(error: Exception) -> Explanation:
     """The error's own words may hold a key or a customer's data, so only its kind is given."""
+    if isinstance(error, _NotAnOffer):
+        return because("layer.not_an_offer")
     return because("layer.raised", type(error).__name__)
+
+
+def log_failure(layer: Layer[Any], why: Explanation, error: Exception | None) -> None:
+    log.warning("a layer was left out", extra={"layer": layer.name, "problem": str(why)}, exc_info=error)
 
 
 class Guarded(Layer[Any]):
@@ -43,12 +49,12 @@ class Guarded(Layer[Any]):
     def offer(self, context: Context) -> Offer:
         try:
             if not isinstance(offer := self.inner.offer(context), Offer):
-                raise NotAnOffer
+                raise _NotAnOffer(f"expected an Offer, and got {type(offer).__name__}")
             items = _checked(offer.items, len(context.thread))
             extras = [item for item in _checked(offer.extras, len(context.thread)) if isinstance(item, Item)]
             return replace(offer, items=items, extras=extras, note=str(offer.note), min_tokens=int(offer.min_tokens))
         except Exception as error:
-            log.warning("a layer was left out", extra={"layer": self.name}, exc_info=True)
+            log_failure(self, failure(error), error)
             return Offer(note=failure(error), has_failed=True)
 
     def cap(self, free: int) -> int:
@@ -81,11 +87,16 @@ class Guarded(Layer[Any]):
 def _checked(candidates: Iterable[Item | Step], length: int) -> list[Item | Step]:
     """Raises an error for a field of the wrong type. The packer counts each text itself."""
     checked: list[Item | Step] = []
-    for candidate in islice(candidates, _MOST_ITEMS):
+    for number, candidate in enumerate(islice(candidates, _MOST_ITEMS), 1):
+        if not isinstance(candidate, Item | Step):
+            raise _NotAnOffer(f"expected an Item or a Step, and got {type(candidate).__name__}")
         fields = asdict(candidate)
         made = msgspec.convert(fields, Step) if isinstance(candidate, Step) else msgspec.convert(fields, Item)
         positions = (made.position, *made.along) if isinstance(made, Step) else (made.position,)
         if any(position is not None and not 0 <= position < length for position in positions):
             raise IndexError("no message has this position")
+        if isinstance(made, Item) and made.position is None:
+            # The text of an item that does not fit is not stored, so the snapshot needs another name for it.
+            made = replace(made, origin=made.origin or made.key or f"#{number}")
         checked.append(made if isinstance(made, Step) else replace(made, tokens=0))
     return checked

@@ -28,7 +28,7 @@ _WHOLE_REPLIES = 2
 
 class RecentChats(Layer[PastChatsSettings]):
     block, is_fixed = Block("other_chats", _LEAD), True
-    sentences = {"other_chats_today": "Today is {day}."}  # noqa: RUF012
+    sentences = {"other_chats_today": "Today is {date}."}  # noqa: RUF012
 
     async def gather(self, context: Context, sources: Sources) -> Offer:
         room = _room_for_words(self.settings, context)
@@ -36,7 +36,7 @@ class RecentChats(Layer[PastChatsSettings]):
         if not (words.latest or words.openings):
             return Offer()
         day = context.wording.day(context.request.cached_since)
-        today = Item(context.wording.sentence("other_chats_today", self.sentences["other_chats_today"], day=day))
+        today = Item(context.wording.sentence("other_chats_today", self.sentences["other_chats_today"], date=day))
         items = [today, *_questions(context, words.latest, room)]
         if not (words.is_all and len(_fitting(context, items, room)) == len({item.key for item in items})):
             room = min(room, int(_GLIMPSE * self.cap(context.free)) + _frame(context))

@@ -6,10 +6,11 @@ import shutil
 
 import pytest
 
-from tests.rig import ROOT, error
+from tests.rig import ROOT, error, run_cli
 from tests.talk import chatter, count, tool_step, turn, user
 
 HEAD = "from policies.layer import *\n\nclass Mine(Layer):\n    block = Block('mine', 'Notes:')\n"
+OFFERS = "def offer(self, context): return Offer([Item('A note.')])"
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ async def test_check_refuses_appends_on_a_layer_that_does_not_last_for_a_cut(uns
 async def test_a_fault_in_another_method_is_logged_and_the_reply_goes_on(serve, with_layer, caplog, method, result):
     body = f"""
 lasts = "cut"
-def offer(self, context): return Offer([Item("A note.")])
+{OFFERS}
 def {method}(self, *given): return {result}
 """
     gateway = await serve(budget=1500, layers=with_layer(body))
@@ -124,6 +125,61 @@ async def gather(self, context, sources): return (sources.folder / "hours.txt").
 def offer(self, context): return Offer([Item(context.gathered)])
 """
     assert "Open until six." in (await (await serve(layers=with_layer(body))).chat([user("When?")])).text
+
+
+async def test_a_gather_that_blocks_past_its_timeout_is_named(serve, with_layer):
+    body = f"async def gather(self, context, sources): __import__('time').sleep(0.1)\n{OFFERS}"
+    gateway = await serve(layers=with_layer(body, timeout=0.05))
+    sent = await gateway.chat([user("Hello.")])
+    assert "A note." not in sent.text and "asyncio.to_thread" in str((await gateway.snapshot(sent))["notes"])
+
+
+@pytest.mark.parametrize("offer", ["None", "[Item('a')]", "Offer(['a'])"])
+async def test_the_note_on_a_wrong_result_says_what_to_return(serve, with_layer, offer):
+    gateway = await serve(layers=with_layer(f"def offer(self, context): return {offer}"))
+    assert "must return `Offer([Item(" in str((await gateway.snapshot(await gateway.chat([user("a")])))["notes"])
+
+
+async def test_a_layer_that_appends_keeps_what_it_had_when_it_fails(serve, with_layer):
+    body = f"lasts, appends = 'cut', True\nasync def gather(self, context, sources): sources.headers['x-up']\n{OFFERS}"
+    gateway, history = await serve(budget=1500, layers=with_layer(body)), chatter(60)
+    await gateway.chat([*history[:60], user("Go on.")], headers={"x-up": "1"})
+    sent = await gateway.chat([*history, user("Go on.")])
+    assert "A note." in sent.text and "mine keeps what it had" in str((await gateway.snapshot(sent))["notes"])
+
+
+async def test_only_preview_prints_an_errors_words_and_replay_names_the_fault_once(serve, with_layer):
+    gateway = await serve(layers=with_layer("def offer(self, context): raise KeyError('card ' + '4111')"))
+    await gateway.play(chatter(3))
+    replay = await run_cli("replay", "--session", "s", "-p", "test", "--config", gateway.config, cwd=gateway.folder)
+    assert (replay.status, replay.err.count("layer=mine"), "card 4111" in replay.out + replay.err) == (0, 1, False)
+    assert "card 4111" in (await run_cli("preview", "-m", "a", "--config", gateway.config, cwd=gateway.folder)).err
+
+
+async def test_an_item_that_does_not_fit_is_named_by_its_key_or_its_number(serve, with_layer):
+    body = "def offer(self, context): return Offer([Item('a ' * 99, key='terms'), Item('b ' * 99)])"
+    gateway = await serve(layers=with_layer(body, max_tokens=50))
+    items = (await gateway.snapshot(await gateway.chat([user("a")])))["layers"]["mine"]["items"]
+    assert [item["origin"] for item in items] == ["terms", "#2"]
+
+
+async def test_a_policy_may_turn_off_a_layer_whose_wording_it_inherits(serve, with_layer):
+    bare = {"policies": {"bare": {"extends": "test", "layers": {"mine": False}}}}
+    gateway = await serve(bare, layers=with_layer(OFFERS), wording={"mine": "备注："})
+    assert "备注：" in (await gateway.chat([user("a")])).text
+    assert (await gateway.chat([user("b")], session="t", headers={"x-context-policy": "bare"})).messages == [user("b")]
+
+
+async def test_check_names_a_misspelled_part_of_a_layer(unstarted, with_layer):
+    misnamed = unstarted(layers=with_layer(OFFERS.replace("offer(", "offers(")))
+    assert "no method `offer" in await misnamed.cli("check", status=1)
+    said = await unstarted(layers=with_layer(f"last = 'turn'\nformat = _offer = 1\n{OFFERS}")).cli("check")
+    assert said.count("Did you mean") == said.count("Did you mean `lasts`?") == 1
+
+
+async def test_check_says_that_a_module_has_the_name_of_one_of_pythons(unstarted, tmp_path):
+    (tmp_path / "calendar.py").write_text(HEAD)
+    assert "rename calendar.py" in await unstarted(layers={"mine": {"use": "calendar:Mine"}}).cli("check", status=1)
 
 
 async def test_the_longest_rendering_that_fits_is_sent_and_cannot_close_its_block(serve, with_layer):
@@ -169,7 +225,11 @@ async def test_the_wording_and_the_time_zone_are_the_policys(serve):
 
 @pytest.mark.parametrize(
     ("policy", "problem"),
-    [({"wording": {"todays": "x"}}, 'Did you mean "today"?'), ({"timezone": "Peking"}, "is not a time zone")],
+    [
+        ({"wording": {"todays": "x"}}, 'Did you mean "today"?'),
+        ({"wording": {"today": "今天 {data}"}}, 'Did you mean "{date}"?'),
+        ({"timezone": "Peking"}, "is not a time zone"),
+    ],
 )
 async def test_check_names_an_unknown_sentence_or_time_zone(unstarted, policy, problem):
     assert problem in await unstarted(**policy).cli("check", status=1)
