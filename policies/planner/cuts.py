@@ -75,7 +75,10 @@ def _before(space: Space, cut: int) -> int:
 
 
 def _size(space: Space, message: Message, stubbed: int) -> int:
-    return size_of(space, space.context, message, 0 if message.position < stubbed else None)
+    key = message.position, message.position < stubbed
+    if (size := space.sizes.get(key)) is None:
+        size = space.sizes[key] = size_of(space, space.context, message, 0 if key[1] else None)
+    return size
 
 
 def _latest_cut(space: Space, floor: int, stubbed: int) -> int:

@@ -28,6 +28,11 @@ class Space(Struct, frozen=True, dict=True):
         """What a layer knows before anything is cut."""
         return Context(self.inputs, self.layers.wording, self.free)
 
+    @cached_property
+    def sizes(self) -> dict[tuple[int, bool], int]:
+        """Tokens by position, and by whether the message is a stub. Choosing a cut adds them up several times."""
+        return {}
+
     @property
     def for_window(self) -> int:
         return max(0, int(self.inputs.policy.shares.get("window", 0) * self.free))
