@@ -119,7 +119,7 @@ def fitted_text(inputs: PlanInput, message: Message, text: str, room: int) -> st
 
 def _rules(inputs: PlanInput, message: Message) -> Rules:
     settings, results = inputs.policy.tool_results, message.content.results
-    if not (settings and settings.tools and results):
+    if not (settings and settings.sets_forms and results):
         return (None,) * len(results)
     calls = calls_answered_by(inputs.thread, message)
     return tuple(settings.forming((call or result).name) for call, result in zip(calls, results, strict=True))

@@ -78,6 +78,10 @@ class ToolResultsSettings(LayerSettings):
         return any(rule.keep for rule in self.tools.values())
 
     @cached_property
+    def sets_forms(self) -> bool:
+        return any(rule.sets_form for rule in self.tools.values())
+
+    @cached_property
     def rewrites(self) -> bool:
         return any(rule.fields or rule.template for rule in self.tools.values())
 

@@ -52,6 +52,8 @@ def labelled_ids(text: str) -> list[str]:
 def names_in(text: str) -> dict[str, float]:
     found: dict[str, float] = {}
     for run, times in Counter(_RUN.findall(_COLOUR.sub(" ", _sample(text)))).items():
+        if run.isalpha() and run.islower():
+            continue  # Most of any text is plain words.
         # Chinese has no spaces to end a name, so it counts as part of one only inside a file's path.
         whole = run.isascii() or (run.startswith(("/", "./", "~/")) and _FILE.search(run))
         for piece in (run,) if whole else _ASCII_RUN.findall(run):
