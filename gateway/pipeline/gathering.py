@@ -35,7 +35,7 @@ class RequestSources:
         self._inputs, self._searches, self._read_profile = inputs, searches, read_profile
         who = searches.request.identity
         self.tenant, self.user, self.session = who.tenant, who.header_user, who.session
-        self.folder = searches.request.config.folder
+        self.folder = str(searches.request.config.folder)
         self.profile_read: Profile | None = None
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Struct
@@ -43,7 +42,7 @@ class Sources(Protocol):
     user: str
     """The request's `X-User-Id`. Empty if it has none."""
     session: str
-    folder: Path
+    folder: str
     """The config's folder, to which paths in it are relative."""
 
     @property

@@ -9,7 +9,12 @@ import pytest
 from tests.rig import ROOT, error, run_cli
 from tests.talk import chatter, count, tool_step, turn, user
 
-HEAD = "from policies.layer import *\n\nclass Mine(Layer):\n    block = Block('mine', 'Notes:')\n"
+HEAD = """from pathlib import Path
+from policies.layer import *
+
+class Mine(Layer):
+    block = Block("mine", "Notes:")
+"""
 OFFERS = "def offer(self, context): return Offer([Item('A note.')])"
 
 
@@ -121,7 +126,7 @@ async def test_a_form_is_counted_by_the_gateway_and_not_by_the_layer(serve, with
 async def test_a_layer_can_open_a_file_beside_the_config(serve, with_layer, tmp_path):
     (tmp_path / "hours.txt").write_text("Open until six.")
     body = """
-async def gather(self, context, sources): return (sources.folder / "hours.txt").read_text()
+async def gather(self, context, sources): return Path(sources.folder, "hours.txt").read_text()
 def offer(self, context): return Offer([Item(context.gathered)])
 """
     assert "Open until six." in (await (await serve(layers=with_layer(body))).chat([user("When?")])).text
