@@ -22,6 +22,7 @@ from policies.dialects.fields import tool_names
 from policies.layers.plan_input import PlanInput
 from policies.planner.window import Window
 from policies.text.tokens import REQUEST_FRAMING
+from policies.thread.messages import tokens_between
 
 _NEWEST = 6
 """A client's own marks are looked for in so many of the last messages."""
@@ -111,7 +112,7 @@ class _Prompt(Struct, frozen=True):
             blocks = self.blocks.get(message.position, ())
             if (skipped := place - done - 1) > 0:
                 first, last = messages[done + 1], messages[place - 1]
-                key, tokens = _hashed(last.id, layout), tokens + last.total - first.total + first.tokens
+                key, tokens = _hashed(last.id, layout), tokens + tokens_between(first, last)
                 is_counted = not anywhere and skipped < _COUNTED
                 parts += sum(len(m.content.parts) or 1 for m in messages[done + 1 : place]) if is_counted else skipped
                 yield Prefix(last.position, key, tokens, parts, anywhere and bool(blocks))

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from policies.planner.space import Space
 from policies.planner.window import size_of
 from policies.thread.checkpoint import Checkpoint
-from policies.thread.messages import Message, Thread
+from policies.thread.messages import Message, Thread, tokens_between
 from policies.thread.steps import last_reply, may_cut_before, never_cut, newest_step
 
 _STUBS_SUFFICE = 0.3
@@ -44,7 +44,7 @@ def window_size(space: Space, cut: int, stubbed: int) -> int:
     """The tokens of the messages from `cut` on, and of those before it that are never cut."""
     inputs, held = space.inputs, space.inputs.thread[cut:]
     if held and held[-1].last_result_or_media < cut and not (inputs.adaptation.is_needed or inputs.user_documents):
-        return _before(space, cut) + held[-1].total - held[0].total + held[0].tokens
+        return _before(space, cut) + tokens_between(held[0], held[-1])
     return _before(space, cut) + sum(_size(space, message, stubbed) for message in held)
 
 

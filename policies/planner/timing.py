@@ -7,7 +7,7 @@ from policies.planner.cuts import start_of_last_turns, window_size
 from policies.planner.draft import Draft
 from policies.planner.space import Space
 from policies.text.reasons import Explanation, because
-from policies.thread.messages import Thread
+from policies.thread.messages import Thread, tokens_between
 
 _EXCHANGES_KEPT = 2
 _KEPT_IN_A_LOOP = 0.1
@@ -31,7 +31,7 @@ def timing_of(space: Space, current: Draft) -> Timing:
     if (settings := inputs.policy.window) is None:
         return Timing(space.high_water(current.stable))
     held = thread[current.window.cut :]
-    step = (thread[-1].total - held[0].total + held[0].tokens) // max(_requests(held), 1)
+    step = tokens_between(held[0], thread[-1]) // max(_requests(held), 1)
     most = min(space.free - current.stable, settings.tokens or space.free)
     is_full = current.window_tokens + max(2 * step, most // 10) > most
     is_full = is_full or bool(settings.turns and current.window.turns >= settings.turns + settings.slack)
@@ -94,7 +94,7 @@ def _costs(space: Space, current: Draft, target: int, old: int, step: int) -> tu
 
     # Each earlier request since the cut ended just before a reply.
     replies = (m for m in thread[current.checkpoint.made_at :] if m.role == "assistant" and m.separable)
-    earlier = sum(cost_of(max(old - (thread[-1].total - reply.total + reply.tokens), 0)) for reply in replies)
+    earlier = sum(cost_of(max(old - tokens_between(reply, thread[-1]), 0)) for reply in replies)
     # The window that stays is written again, and so is each section that does not only grow.
     appending = {layer.name for layer in space.layers.all if layer.appends}
     rewritten = (s for s in current.checkpoint.sections if not (s.layer in appending and s.is_complete))

@@ -14,7 +14,7 @@ from policies.planner.abridging import abridged
 from policies.planner.space import Space
 from policies.thread.adaptation import Shown
 from policies.thread.binding import SentBlock
-from policies.thread.messages import Message, Thread
+from policies.thread.messages import Message, Thread, tokens_between
 from policies.thread.steps import never_cut, reply_before, step_of
 
 
@@ -52,7 +52,7 @@ class Window(Struct, frozen=True):
         lasting, first = sum(block.tokens for block in self.lasting), self.place(self.cut)
         if self.changes or self.user_documents or first >= len(held):
             return lasting + sum(map(self.size, held))
-        return lasting + sum(message.tokens for message in held[: first + 1]) + held[-1].total - held[first].total
+        return lasting + sum(message.tokens for message in held[:first]) + tokens_between(held[first], held[-1])
 
     @property
     def turns(self) -> int:

@@ -162,6 +162,11 @@ def as_shown(thread: Thread, hidden: int, first: Content | None, count: Count) -
     return shown
 
 
+def tokens_between(first: Message, last: Message) -> int:
+    """Of both messages, and of all between them in their thread."""
+    return last.total - first.total + first.tokens
+
+
 def question(thread: Thread) -> Message | None:
     """The user message that began the newest turn."""
     return thread[thread[-1].turn_start] if thread and thread[-1].turn_start >= 0 else None
