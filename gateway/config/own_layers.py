@@ -11,7 +11,7 @@ from typing import Any, get_args
 from gateway.config.document import Place, YamlFile
 from gateway.config.validation import unknown, validated
 from policies.layers.base import Lasts, Layer
-from policies.layers.registry import BUILT_IN, layers_of
+from policies.layers.registry import BUILT_IN, layers_of, overrides
 from policies.schema.policy import Policy
 from policies.schema.values import OwnLayer
 
@@ -57,11 +57,15 @@ def _kinds(policy: Policy, document: YamlFile, place: Place, folder: Path) -> li
         validated(kind.Settings, written.model_dump(exclude_unset=True), document, where)
         kinds.append(kind)
     try:
-        layers_of(policy)
+        made = layers_of(policy).all
     except Exception as error:
         raise document.error(
             (*place, "layers"), f"a layer could not be made: {type(error).__name__}: {error}"
         ) from None
+    for layer in made:
+        if not any(overrides(layer, method) for method in ("offer", "footer", "form")):
+            problem = "sends nothing, since it has no method `offer(self, context)`"
+            raise document.error((*place, "layers", layer.name, "use"), problem)
     return kinds
 
 
@@ -86,8 +90,6 @@ def _imported(written: OwnLayer, document: YamlFile, place: Place, folder: Path)
         raise document.error(place, "its `gather` must be an `async def`, and its `offer` a plain `def`")
     if not re.fullmatch(r"\w+", str(getattr(kind.block, "tag", ""))):
         raise document.error(place, 'needs a block with a tag, such as `block = Block("customer", "Our record:")`')
-    if all(getattr(kind, method) is getattr(Layer, method) for method in ("offer", "footer", "form")):
-        raise document.error(place, "sends nothing, since it has no method `offer(self, context)`")
     return kind
 
 

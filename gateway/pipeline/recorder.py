@@ -92,7 +92,6 @@ class Recording:
         self.stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._saving: asyncio.Task[StoreError | None] | None = None
         self._row: Row | None = None
-        self._tokens_stored = 0
         self._epoch = exchange.attempt.conversation.session.state.epoch
 
     async def commit(self) -> None:
@@ -128,10 +127,8 @@ class Recording:
 
     async def _finish(self, saving: asyncio.Task[StoreError | None], late: Row) -> None:
         failed = await saving
-        rows, request = (
-            Rows(model_calls=round_rows(self._exchange, self._tokens_stored)),
-            self._exchange.attempt.request,
-        )
+        calls = round_rows(self._exchange, self._row["tokens_stored"]) if self._row else []
+        rows, request = Rows(model_calls=calls), self._exchange.attempt.request
         if self._row and self._exchange.streaming:
             self._row = self._row | late | {"flags": f"{self._row['flags']} {late['flags']}".strip()}
             rows.snapshots.append(self._row)
@@ -164,7 +161,6 @@ class Recording:
         rows.provider_ids = id_rows(exchange, reply, rows)
         row, detail = plan_row(attempt, rows)
         row |= commit.cache_use.columns
-        self._tokens_stored = commit.cache_use.sent.stored
         row["flags"] = f"{row['flags']} recalled".strip() if exchange.rounds else row["flags"]
         row["flags"] = f"{row['flags']} retried".strip() if exchange.is_retried else row["flags"]
         row["detail"] = rows.json(with_reply(detail, exchange, rows, joined=len(reply)))
