@@ -58,6 +58,8 @@ class Commit:
         attempt, cached, rows = self._attempt, self._cached, self.rows
         request, conversation, count = attempt.request, attempt.conversation, attempt.plan.inputs.count
         cached.dates.update(conversation.new_dates(request.at))
+        if attempt.plan.chose_past_anew:
+            conversation.branch.tokens_read = conversation.thread[-1].total
         if reply:
             long = len(dumps(reply)) > 4 * LONG_TOKENS
             self.thread = await computed(lambda: extend(self.thread, reply, count, request.dialect), long=long)

@@ -131,8 +131,6 @@ class Planner:
         sources = RequestSources(inputs, searches, lambda: self._profile(request, conversation, policy, inputs.dates))
         inputs = await with_gathered(inputs, sources)
         planned = await computed(lambda: plan(inputs), long=_is_long(conversation, _already_read(conversation)))
-        if planned.chose_past_anew:
-            conversation.branch.tokens_read = conversation.thread[-1].total
         notes = (*searches.notes, *failure_notes(planned.sections))
         if planned.is_cut and not planned.offers_recall and _gets_recall_tool(policy, target, options):
             why = in_the_way or because("recall.no_room" if has_recall else "recall.refused")
